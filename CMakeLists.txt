@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.22)
+project(tflq VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Post-training quantizer for TensorFlow Lite models")
+
+option(TFLQ_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
+option(TFLQ_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/Layers.cmake)
+include(cmake/Dependencies.cmake)
+
+# Each layer uses only those above it.
+add_subdirectory(base)
+add_subdirectory(kernels)
+add_subdirectory(graph)
+add_subdirectory(schema)
+add_subdirectory(runtime)
+add_subdirectory(calibration)
+add_subdirectory(verification)
+add_subdirectory(converter)
+
+if(TFLQ_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,83 @@
+#include "base/job.h"
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <new>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#ifdef __linux__
+#include <sched.h>
+#endif
+
+namespace tflq {
+namespace {
+
+// An exception that leaves a thread ends the process, which a library must never do.
+template <typename Call>
+absl::Status Guarded(const Call& call) {
+  try {
+    return call();
+  } catch (const std::bad_alloc&) {
+    return OverLimit("out of memory; lower --memory-budget or --threads");
+  } catch (const std::exception& error) {
+    return absl::InternalError(error.what());
+  }
+}
+
+}  // namespace
+
+absl::Status Job::Report(std::string_view stage, int64_t done, int64_t total) const {
+  if (stage.empty() || !progress || progress(stage, done, total)) return absl::OkStatus();
+  return absl::CancelledError("cancelled");
+}
+
+int AvailableThreads() {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+absl::Status ParallelFor(const Job& job, std::string_view stage, int64_t count,
+                         const std::function<absl::Status(int worker, int64_t index)>& body) {
+  std::atomic<int64_t> next = 0;
+  std::atomic<bool> stop = false;
+  std::mutex mutex;
+  absl::Status failure;
+  int64_t failed_index = count;
+  const auto work = [&](int worker) {
+    while (!stop) {
+      const int64_t index = next++;
+      if (index >= count) return;
+      absl::Status status = Guarded([&] {
+        if (worker == 0) TFLQ_RETURN_IF_ERROR(job.Report(stage, index, count));
+        return body(worker, index);
+      });
+      if (status.ok()) continue;
+      stop = true;
+      const std::lock_guard lock(mutex);
+      if (index < failed_index) {
+        failed_index = index;
+        failure = std::move(status);
+      }
+    }
+  };
+
+  std::vector<std::thread> threads;
+  for (int worker = 1; worker < std::min<int64_t>(job.threads, count); ++worker) {
+    try {
+      threads.emplace_back(work, worker);
+    } catch (const std::system_error&) {
+      break;  // Fewer threads give the same result.
+    }
+  }
+  work(0);
+  for (std::thread& thread : threads) thread.join();
+  return failure.ok() ? job.Report(stage, count, count) : failure;
+}
+
+}  // namespace tflq

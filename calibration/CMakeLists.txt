@@ -1,0 +1,1 @@
+tflq_add_layer(calibration PUBLIC tflq_runtime)

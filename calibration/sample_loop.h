@@ -1,0 +1,50 @@
+#ifndef TFLQ_CALIBRATION_SAMPLE_LOOP_H_
+#define TFLQ_CALIBRATION_SAMPLE_LOOP_H_
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/job.h"
+#include "calibration/sample_source.h"
+#include "runtime/session.h"
+
+namespace tflq {
+
+// What every pass over data needs to know.
+struct RunSettings {
+  Job job;
+  RuntimeOptions runtime;
+  // Reset variables before each sample. Otherwise state carries over, and one thread does the work.
+  bool reset_state = false;
+};
+
+// One sample, as a worker holds it.
+struct SampleStep {
+  int worker = 0;
+  size_t feed = 0;
+  int64_t index = 0;
+  const Sample& sample;
+  // One of each for every program, in order.
+  std::span<const std::unique_ptr<Session>> sessions;
+  std::span<const Entry> entries;
+
+  // Runs a program on the sample. Inputs are matched to the first program's by name, and by
+  // position where the names differ.
+  absl::Status Run(size_t program) const;
+  const TensorView& Output(size_t program, size_t output) const {
+    return sessions[program]->Output(entries[program], output);
+  }
+};
+
+// Reads every sample of every feed and hands it to `body`, which runs the programs it wants to.
+// Errors get the sample's name. Workers are numbered below settings.job.threads.
+absl::Status ForEachSample(std::span<const std::shared_ptr<const Program>> programs,
+                           std::span<const Feed> feeds, const RunSettings& settings,
+                           std::string_view stage,
+                           const std::function<absl::Status(const SampleStep&)>& body);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CALIBRATION_SAMPLE_LOOP_H_

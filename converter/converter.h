@@ -1,0 +1,46 @@
+#ifndef TFLQ_CONVERTER_CONVERTER_H_
+#define TFLQ_CONVERTER_CONVERTER_H_
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "converter/options.h"
+#include "verification/conversion_record.h"
+
+namespace tflq {
+
+struct Conversion {
+  Model quantized;
+  // The float model as it was quantized: normalized and equalized. Its outputs are the original's,
+  // and its inner tensors are the ones to hold against those of `quantized`, by name.
+  Model prepared;
+  ConversionRecord record;
+  // JSON that reproduces the choice of precisions.
+  std::string recipe;
+};
+
+// The content of a statistics file, and its name for messages.
+struct StatisticsFile {
+  std::string name;
+  Bytes content;
+};
+
+// The whole pipeline between reading a model and writing one.
+absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> calibration,
+                                   std::span<const StatisticsFile> statistics,
+                                   const ConverterOptions& options);
+
+// The content of a statistics file for this model and data.
+absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
+                                                 std::span<const Feed> calibration,
+                                                 const RunSettings& settings);
+
+// The runtime whose arithmetic a target has.
+inline Runtime RuntimeOf(Target target) {
+  return target == Target::kLiteRt ? Runtime::kLiteRt : Runtime::kMicro;
+}
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_CONVERTER_H_

@@ -1,0 +1,71 @@
+#ifndef TFLQ_CONVERTER_OPTIONS_H_
+#define TFLQ_CONVERTER_OPTIONS_H_
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "calibration/sample_loop.h"
+
+namespace tflq {
+
+enum class Mode { kInt8, kInt16x8, kDynamic, kWeightOnly, kFloat16 };
+enum class Effort { kFast, kNormal, kBest };
+enum class Target { kLiteRt, kMicro, kEthosU };
+enum class RangeMethod { kMinMax, kPercentile, kMse, kKl };
+
+// Parameters that an input or output must have, for firmware whose front end is fixed.
+struct Pin {
+  // As in the signature, or the tensor's name.
+  std::string name;
+  Affine params;
+};
+
+// What --auto-precision has to reach.
+struct PrecisionGoal {
+  std::optional<double> min_sqnr_db;
+  // Points of top-1 accuracy; needs `labels`.
+  std::optional<double> max_drop;
+  // The data that the goal is judged on. Empty: the calibration data.
+  std::vector<Feed> data;
+  // The class of each sample of the first feed, as an index into the first output.
+  std::vector<int64_t> labels;
+};
+
+struct ConverterOptions {
+  Mode mode = Mode::kInt8;
+  Effort effort = Effort::kNormal;
+  Target target = Target::kLiteRt;
+  // An operator that would stay in float or be widened is an error.
+  bool integer_only = false;
+  // Float32, int8, uint8 or int16. Unset: float32, unless the target or the recipe says otherwise.
+  std::optional<DType> io_type;
+  std::vector<Pin> pins;
+
+  int weight_bits = 8;
+  int block_size = 0;
+  // Each is an operator type, or a regex that is searched in output tensor names.
+  std::vector<std::string> keep_float;
+  std::vector<std::string> int16;
+  // Operator types, or "*" for all weights.
+  std::vector<std::string> per_tensor;
+  // A recipe's JSON text. It takes the place of `mode`.
+  std::optional<std::string> recipe;
+
+  // Unset: as the effort has it.
+  std::optional<RangeMethod> ranges;
+  bool equalization = true;
+  bool bias_correction = true;
+  bool weight_rounding = true;
+  bool rescue = true;
+  std::optional<PrecisionGoal> auto_precision;
+
+  // Fill in TensorRecord::histogram.
+  bool record_histograms = false;
+  RunSettings run;
+};
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_OPTIONS_H_

@@ -1,0 +1,1 @@
+tflq_add_layer(graph PUBLIC tflq_base)

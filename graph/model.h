@@ -1,0 +1,142 @@
+#ifndef TFLQ_GRAPH_MODEL_H_
+#define TFLQ_GRAPH_MODEL_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+#include "graph/attributes.h"
+#include "graph/op_code.h"
+#include "graph/quant_params.h"
+#include "graph/types.h"
+
+// A model as plain values. Copying one is cheap, since constants share their bytes.
+
+namespace tflq {
+
+// Stands in for an optional input that is left out.
+inline constexpr int32_t kNoTensor = -1;
+
+struct SparseDimension {
+  bool compressed = false;
+  int32_t dense_size = 0;
+  std::vector<int32_t> segments;
+  std::vector<int32_t> indices;
+};
+
+struct Sparsity {
+  std::vector<int32_t> traversal_order;
+  std::vector<int32_t> block_map;
+  std::vector<SparseDimension> dimensions;
+};
+
+struct VariantElement {
+  Shape shape;
+  DType type = DType::kFloat32;
+  bool has_rank = false;
+};
+
+// Parameters that training fixed for a float tensor, lifted from its quantize/dequantize pair.
+struct TrainedParams {
+  DType type = DType::kInt8;
+  QuantParams quant;
+};
+
+struct Tensor {
+  std::string name;
+  DType type = DType::kFloat32;
+  Shape shape;
+  // Like `shape`, with -1 for extents that may change. Empty where none may.
+  Shape shape_signature;
+  bool has_rank = false;
+  // State that an operator updates in place, such as an LSTM's cell.
+  bool is_variable = false;
+  // Aligned for the element type. Empty unless the tensor is constant.
+  Bytes data;
+  QuantParams quant;
+  std::optional<Sparsity> sparsity;
+  std::vector<VariantElement> variant_elements;
+  uint32_t external_buffer = 0;
+  // Never written to a file. A constant that has it holds values that lie on its grid.
+  std::optional<TrainedParams> trained;
+
+  bool is_constant() const { return !data.empty(); }
+  int64_t size() const { return NumElements(shape); }
+};
+
+struct Node {
+  OpCode code = OpCode::kAdd;
+  std::string custom_name;
+  int32_t version = 1;
+  std::vector<int32_t> inputs;
+  std::vector<int32_t> outputs;
+  std::vector<int32_t> intermediates;
+  Attributes options;
+  Bytes custom_options;
+  std::vector<bool> mutating_variable_inputs;
+  int32_t debug_metadata_index = -1;
+  // Never written to a file. In a converted model: the index of the float node this one came from,
+  // or -1 for a conversion that was inserted.
+  int32_t origin = -1;
+
+  int32_t input(size_t i) const { return i < inputs.size() ? inputs[i] : kNoTensor; }
+};
+
+struct Subgraph {
+  std::string name;
+  std::vector<Tensor> tensors;
+  // In the order of execution.
+  std::vector<Node> nodes;
+  std::vector<int32_t> inputs;
+  std::vector<int32_t> outputs;
+  int32_t debug_metadata_index = -1;
+};
+
+struct NamedTensor {
+  std::string name;
+  int32_t tensor = 0;
+};
+
+struct Signature {
+  std::string key;
+  int32_t subgraph = 0;
+  std::vector<NamedTensor> inputs;
+  std::vector<NamedTensor> outputs;
+};
+
+struct Metadata {
+  std::string name;
+  Bytes data;
+};
+
+struct ExternalBuffer {
+  uint32_t id = 0;
+  uint32_t group = 0;
+  uint64_t offset = 0;
+  uint64_t length = 0;
+  std::string packing;
+};
+
+// A zip archive of label files after the model. Its offsets count from the start of the file it
+// was found in, where it began at `origin`.
+struct AppendedArchive {
+  Bytes data;
+  uint64_t origin = 0;
+};
+
+struct Model {
+  std::string description;
+  std::vector<Subgraph> subgraphs;
+  std::vector<Signature> signatures;
+  std::vector<Metadata> metadata;
+  std::vector<Bytes> unnamed_metadata;
+  std::vector<std::string> external_groups;
+  std::vector<ExternalBuffer> external_buffers;
+  AppendedArchive archive;
+};
+
+}  // namespace tflq
+
+#endif  // TFLQ_GRAPH_MODEL_H_

@@ -1,0 +1,7 @@
+#include "runtime/ops/families.h"
+
+namespace tflq {
+
+void AddMovementOps(OpList&) {}
+
+}  // namespace tflq

@@ -1,0 +1,1 @@
+tflq_add_layer(schema PUBLIC tflq_graph)

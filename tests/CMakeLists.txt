@@ -1,0 +1,33 @@
+find_package(GTest REQUIRED)
+
+add_subdirectory(support)
+
+# One program for each folder of tests.
+function(tflq_add_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(NOT sources)
+    return()
+  endif()
+  string(REPLACE "/" "_" name ${folder}_test)
+  add_executable(${name} ${sources})
+  # Optimizing the tests themselves would triple their build time.
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+endfunction()
+
+tflq_add_tests(base tflq_base)
+
+tflq_add_tests(kernels tflq_kernels hwy::hwy)
+
+tflq_add_tests(graph tflq_graph)
+
+tflq_add_tests(schema tflq_schema tflq_test_support)
+
+tflq_add_tests(runtime tflq_test_support)
+
+tflq_add_tests(calibration tflq_test_support)
+
+tflq_add_tests(verification tflq_verification tflq_test_support)
+
+tflq_add_tests(converter tflq_converter tflq_test_support)

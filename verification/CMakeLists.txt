@@ -1,0 +1,1 @@
+tflq_add_layer(verification PUBLIC tflq_calibration PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,67 @@
+#ifndef TFLQ_VERIFICATION_CONVERSION_RECORD_H_
+#define TFLQ_VERIFICATION_CONVERSION_RECORD_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/range.h"
+
+// What a conversion decided, as reports need it.
+
+namespace tflq {
+
+enum class Precision {
+  kFloat,
+  kInt8,
+  kInt16,       // int16 activations, int8 weights
+  kDynamic,     // float activations, integer weights that the kernel reads
+  kWeightOnly,  // float arithmetic on integer weights behind a DEQUANTIZE
+  kFloat16,     // float arithmetic on float16 weights behind a DEQUANTIZE
+  kUntouched,   // no real values to quantize: shape arithmetic, control flow
+};
+
+inline std::string_view PrecisionName(Precision precision) {
+  constexpr std::string_view kNames[] = {"float",       "int8",    "int16",    "dynamic",
+                                         "weight-only", "float16", "untouched"};
+  return kNames[static_cast<int>(precision)];
+}
+
+struct OperatorRecord {
+  int32_t subgraph = 0;
+  std::string type;
+  // The name of its first output in the float model.
+  std::string name;
+  Precision precision = Precision::kFloat;
+  // Why it is not at the mode's own precision; empty where it is.
+  std::string reason;
+  // The number of its constant weights, and their width as stored.
+  int64_t weights = 0;
+  int weight_bits = 0;
+};
+
+struct TensorRecord {
+  int32_t subgraph = 0;
+  std::string name;
+  Range observed;
+  Range chosen;
+  // Equal bins over `histogram_range`; empty unless histograms were asked for.
+  Range histogram_range;
+  std::vector<uint64_t> histogram;
+};
+
+struct ConversionRecord {
+  std::vector<OperatorRecord> operators;
+  std::vector<TensorRecord> tensors;
+  int64_t calibration_samples = 0;
+  // The accuracy methods that were applied, such as "bias correction".
+  std::vector<std::string> methods;
+  // Whole sentences. Notes say what was done; warnings, what the user should look into.
+  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
+};
+
+}  // namespace tflq
+
+#endif  // TFLQ_VERIFICATION_CONVERSION_RECORD_H_
