@@ -1,0 +1,1 @@
+tflq_add_layer(data PUBLIC tflq_calibration)
