@@ -1,0 +1,29 @@
+#ifndef TFLQ_VERIFICATION_CENSUS_H_
+#define TFLQ_VERIFICATION_CENSUS_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/model.h"
+#include "verification/conversion_record.h"
+
+namespace tflq {
+
+// The precision of a model's operators, read from the types of their operands.
+struct Census {
+  // In the order of execution, without QUANTIZE and DEQUANTIZE. None has a reason.
+  std::vector<OperatorRecord> operators;
+  // QUANTIZE and DEQUANTIZE operators.
+  int64_t conversions = 0;
+
+  int64_t Count(Precision precision) const;
+  // Operators that compute in float, however their weights are stored.
+  int64_t FloatOperators() const;
+};
+
+Census TakeCensus(const Model& model);
+
+}  // namespace tflq
+
+#endif  // TFLQ_VERIFICATION_CENSUS_H_

@@ -1,0 +1,58 @@
+#ifndef TFLQ_VERIFICATION_GATES_H_
+#define TFLQ_VERIFICATION_GATES_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "verification/comparison.h"
+
+namespace tflq {
+
+struct Gates {
+  // For each real-valued output, and each part of a joined one.
+  std::optional<double> min_sqnr_db;
+  // Points of top-1 accuracy.
+  std::optional<double> max_drop;
+  // In percent; a value up to 1 is a share, so 0.99 and 99 mean the same.
+  std::optional<double> min_agreement;
+  std::optional<int64_t> max_size_bytes;
+  std::optional<int64_t> max_float_ops;
+};
+
+struct GateResult {
+  // The flag without its dashes: "min-sqnr".
+  std::string name;
+  bool passed = false;
+  double limit = 0;
+  double value = 0;
+  // "output 'scores' has 21.3 dB, 3.7 dB under the limit of 25 dB"
+  std::string message;
+};
+
+struct GateFacts {
+  // Null where there was no data.
+  const Comparison* comparison = nullptr;
+  bool on_calibration_data = false;
+  int64_t size_bytes = 0;
+  int64_t float_operators = 0;
+};
+
+struct GateVerdict {
+  std::vector<GateResult> results;
+  std::vector<std::string> warnings;
+
+  bool passed() const;
+};
+
+// The usage errors that show before any work is done: a limit that makes no sense, or a gate that
+// lacks its data or labels.
+absl::Status CheckGates(const Gates& gates, bool has_data, bool has_labels);
+
+// A gate that cannot be judged is a usage error, never a pass.
+absl::StatusOr<GateVerdict> JudgeGates(const Gates& gates, const GateFacts& facts);
+
+}  // namespace tflq
+
+#endif  // TFLQ_VERIFICATION_GATES_H_

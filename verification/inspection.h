@@ -1,0 +1,21 @@
+#ifndef TFLQ_VERIFICATION_INSPECTION_H_
+#define TFLQ_VERIFICATION_INSPECTION_H_
+
+#include <string>
+
+#include "runtime/kernel.h"
+#include "verification/report.h"
+
+// What `inspect` says of a model: entries with their inputs and outputs, operators by type and
+// precision, weights, metadata, and the operators that tflq lacks.
+
+namespace tflq {
+
+std::string RenderInspection(const Model& model, const ModelFileFacts& file,
+                             const RuntimeOptions& options = {});
+std::string RenderInspectionJson(const Model& model, const ModelFileFacts& file,
+                                 const RuntimeOptions& options = {});
+
+}  // namespace tflq
+
+#endif  // TFLQ_VERIFICATION_INSPECTION_H_

@@ -1,0 +1,63 @@
+#ifndef TFLQ_VERIFICATION_REPORT_H_
+#define TFLQ_VERIFICATION_REPORT_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "verification/census.h"
+#include "verification/comparison.h"
+#include "verification/conversion_record.h"
+#include "verification/gates.h"
+#include "verification/layers.h"
+
+namespace tflq {
+
+// Raised only when a field of the JSON report goes away or changes its meaning.
+inline constexpr int kReportVersion = 1;
+
+struct ModelFileFacts {
+  std::string path;
+  int64_t bytes = 0;
+};
+
+// All that is known about one quantized model. Strings are raw; each renderer escapes them.
+struct Report {
+  ModelFileFacts reference;
+  ModelFileFacts candidate;
+  // Of the candidate.
+  Census census;
+  // Absent for a model that was only verified.
+  std::optional<ConversionRecord> conversion;
+  // One line each: what was read, what was passed over, where the normalization came from.
+  std::vector<std::string> data;
+  // Absent where there was no data.
+  std::optional<Comparison> comparison;
+  bool on_calibration_data = false;
+  std::optional<LayerAnalysis> layers;
+  GateVerdict gates;
+  // Whole sentences, such as those about the target. Those of the members above are not repeated.
+  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
+};
+
+// Judges the gates on what the report holds, and fills in `report.gates`.
+absl::Status ApplyGates(const Gates& gates, Report& report);
+
+// The report's own, and those of its members.
+std::vector<std::string> AllNotes(const Report& report);
+std::vector<std::string> AllWarnings(const Report& report);
+
+// For a terminal, ending in a newline. Warnings and gates come last.
+std::string RenderSummary(const Report& report);
+// Only the lines for warnings and failed gates, for a quiet run.
+std::string RenderProblems(const Report& report);
+std::string RenderJson(const Report& report);
+std::string RenderJUnit(const Report& report);
+// One page that needs no other file and no network.
+std::string RenderHtml(const Report& report);
+
+}  // namespace tflq
+
+#endif  // TFLQ_VERIFICATION_REPORT_H_
