@@ -1,0 +1,9 @@
+"""These tests hold quantize_model against the real runtimes. TFLQ_TOOL names the program."""
+
+import os
+
+import pytest
+
+# Each run of a real runtime forks, which is unsafe once numpy has started threads.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+pytest.register_assert_rewrite("oracle")
