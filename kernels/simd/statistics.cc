@@ -1,0 +1,166 @@
+#include "kernels/statistics.h"
+
+#include <numeric>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/statistics.cc"
+#include "hwy/foreach_target.h"  // IWYU pragma: keep
+#include "hwy/highway.h"
+#include "kernels/simd/map-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tflq::HWY_NAMESPACE {
+namespace {
+
+using namespace lanes;  // NOLINT(google-build-using-namespace)
+
+Extent FindExtentOf(std::span<const float> values) {
+  const size_t lanes = hn::Lanes(Floats());
+  if (values.size() < 2 * lanes) return reference::FindExtent(values);
+  FloatVec lo = Splat(kInfinity);
+  FloatVec hi = Splat(-kInfinity);
+  // x - x has no bit of its exponent set unless x is infinite or NaN.
+  FloatVec residue = Splat(0.0f);
+  const size_t last = values.size() - 2 * lanes;
+  for (size_t i = 0;; i = std::min(i + 2 * lanes, last)) {
+    const FloatVec a = LoadWide(&values[i]);
+    const FloatVec b = LoadWide(&values[i + lanes]);
+    lo = hn::Min(lo, hn::Min(a, b));
+    hi = hn::Max(hi, hn::Max(a, b));
+    residue = hn::Or3(residue, hn::Sub(a, a), hn::Sub(b, b));
+    if (i == last) break;
+  }
+  if (!hn::AllTrue(Floats(), hn::Eq(residue, Splat(0.0f)))) return reference::FindExtent(values);
+  return {{hn::GetLane(hn::MinOfLanes(Floats(), lo)), hn::GetLane(hn::MaxOfLanes(Floats(), hi))}};
+}
+
+// Ways to take a value into an accumulator, for one lane and for a vector.
+struct Sum {
+  static float Fold(float a, float b) { return a + b; }
+  static int32_t Fold(int32_t a, int32_t b) { return WrappingAdd(a, b); }
+  template <typename V>
+  static V FoldLanes(V a, V b) {
+    return hn::Add(a, b);
+  }
+};
+struct Least {
+  static float Fold(float a, float b) { return std::min(a, b); }
+  static FloatVec FoldLanes(FloatVec a, FloatVec b) { return Lesser(a, b); }
+};
+struct Greatest {
+  static float Fold(float a, float b) { return std::max(a, b); }
+  static FloatVec FoldLanes(FloatVec a, FloatVec b) { return Greater(a, b); }
+};
+
+template <typename Way, typename T, typename Total>
+void FoldRows(const T* values, size_t rows, std::span<Total> totals) {
+  const size_t lanes = hn::Lanes(Ints());
+  const size_t width = totals.size();
+  const size_t whole = width - width % lanes;
+  size_t row = 0;
+  // Four rows at a time spare most loads and stores of the totals.
+  for (; row + 4 <= rows; row += 4) {
+    const T* from = values + row * width;
+    for (size_t c = 0; c < whole; c += lanes) {
+      auto total = LoadWide(&totals[c]);
+      total = Way::FoldLanes(total, LoadWide(from + c));
+      total = Way::FoldLanes(total, LoadWide(from + width + c));
+      total = Way::FoldLanes(total, LoadWide(from + 2 * width + c));
+      StoreWide(Way::FoldLanes(total, LoadWide(from + 3 * width + c)), &totals[c]);
+    }
+  }
+  for (; row < rows; ++row) {
+    for (size_t c = 0; c < whole; c += lanes) {
+      StoreWide(Way::FoldLanes(LoadWide(&totals[c]), LoadWide(values + row * width + c)),
+                &totals[c]);
+    }
+  }
+  for (row = 0; whole < width && row < rows; ++row) {
+    for (size_t c = whole; c < width; ++c) {
+      totals[c] = Way::Fold(totals[c], static_cast<Total>(values[row * width + c]));
+    }
+  }
+}
+
+// Narrow rows are laid side by side until they fill several whole vectors.
+template <typename Way, typename T, typename Total>
+void FoldChannels(std::span<const T> values, Total identity, std::span<Total> totals) {
+  constexpr size_t kMaxWidth = 2048;
+  const size_t lanes = hn::Lanes(Ints());
+  const size_t channels = totals.size();
+  if (channels == 0) return;
+  size_t width = std::lcm(channels, lanes);
+  while (width < 4 * lanes) width *= 2;
+  size_t done = 0;
+  if (width != channels && width <= kMaxWidth && values.size() >= 4 * width) {
+    HWY_ALIGN Total wide[kMaxWidth];
+    std::fill_n(wide, width, identity);
+    FoldRows<Way>(values.data(), values.size() / width, std::span(wide, width));
+    FoldRows<Way>(wide, width / channels, totals);
+    done = values.size() - values.size() % width;
+  }
+  FoldRows<Way>(values.data() + done, (values.size() - done) / channels, totals);
+}
+
+void UpdateExtents(std::span<const float> values, std::span<float> lo, std::span<float> hi) {
+  FoldChannels<Least>(values, kInfinity, lo);
+  FoldChannels<Greatest>(values, -kInfinity, hi);
+}
+
+template <typename T, typename Total>
+void SumChannels(std::span<const T> values, std::span<Total> sums) {
+  FoldChannels<Sum>(values, Total{0}, sums);
+}
+
+template <typename T, typename Total>
+void SumRows(std::span<const T> values, std::span<Total> sums) {
+  if (sums.empty()) return;
+  const size_t length = values.size() / sums.size();
+  if (length < hn::Lanes(Ints())) return reference::AddRowSums(values, sums);
+  for (size_t row = 0; row < sums.size(); ++row) {
+    const auto itself = [](auto v) HWY_ATTR { return v; };
+    sums[row] = Sum::Fold(sums[row], RowSum(values.subspan(row * length, length), itself));
+  }
+}
+
+// Highway exports plain functions only.
+constexpr auto& SumFloatChannels = SumChannels<float, float>;
+constexpr auto& SumInt8Channels = SumChannels<int8_t, int32_t>;
+constexpr auto& SumFloatRows = SumRows<float, float>;
+constexpr auto& SumInt8Rows = SumRows<int8_t, int32_t>;
+
+}  // namespace
+}  // namespace tflq::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tflq {
+
+HWY_EXPORT(FindExtentOf);
+HWY_EXPORT(UpdateExtents);
+HWY_EXPORT(SumFloatChannels);
+HWY_EXPORT(SumInt8Channels);
+HWY_EXPORT(SumFloatRows);
+HWY_EXPORT(SumInt8Rows);
+
+Extent FindExtent(std::span<const float> values) {
+  return HWY_DYNAMIC_DISPATCH(FindExtentOf)(values);
+}
+void UpdateChannelExtents(std::span<const float> values, std::span<float> lo, std::span<float> hi) {
+  HWY_DYNAMIC_DISPATCH(UpdateExtents)(values, lo, hi);
+}
+void AddChannelSums(std::span<const float> values, std::span<float> sums) {
+  HWY_DYNAMIC_DISPATCH(SumFloatChannels)(values, sums);
+}
+void AddChannelSums(std::span<const int8_t> values, std::span<int32_t> sums) {
+  HWY_DYNAMIC_DISPATCH(SumInt8Channels)(values, sums);
+}
+void AddRowSums(std::span<const float> values, std::span<float> sums) {
+  HWY_DYNAMIC_DISPATCH(SumFloatRows)(values, sums);
+}
+void AddRowSums(std::span<const int8_t> values, std::span<int32_t> sums) {
+  HWY_DYNAMIC_DISPATCH(SumInt8Rows)(values, sums);
+}
+
+}  // namespace tflq
+#endif

@@ -1,0 +1,26 @@
+#include "kernels/softmax.h"
+
+#include <bit>
+
+#include "kernels/fixed_point_functions.h"
+
+namespace tflq {
+
+SoftmaxTable::SoftmaxTable(double step) {
+  const Multiplier to_logit = ToMultiplier(std::min(step * 0x1p26, 0x1p31 - 1));
+  reach = static_cast<int>(std::min(std::ldexp(31.0, 26 - to_logit.exponent), 255.0)) + 1;
+  for (int distance = 0; distance < reach; ++distance) {
+    logit[distance] = MultiplyDoubleRounding(-distance, to_logit);
+    weight[distance] = FixedExp(logit[distance], 5);
+  }
+}
+
+Multiplier SoftmaxNormalizer(int64_t sum, int bits) {
+  const int excess = std::max(33 - std::countl_zero(static_cast<uint64_t>(sum)), 0);
+  Multiplier normalizer =
+      FixedReciprocal(static_cast<int32_t>(sum >> excess), 31 - kSoftmaxSumBits);
+  normalizer.exponent += bits - 31 - excess;
+  return normalizer;
+}
+
+}  // namespace tflq

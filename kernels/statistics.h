@@ -1,0 +1,46 @@
+#ifndef TFLQ_KERNELS_STATISTICS_H_
+#define TFLQ_KERNELS_STATISTICS_H_
+
+#include <cstdint>
+#include <span>
+
+#include "base/range.h"
+
+// Channels are the last axis, and there are as many as the accumulator has entries. Rows are the
+// other way to cut the same values: one accumulator entry for each run of equal length. Integer
+// sums wrap.
+
+namespace tflq {
+
+struct Extent {
+  Range finite;
+  bool has_nan = false;
+  bool has_positive_infinity = false;
+  bool has_negative_infinity = false;
+
+  friend bool operator==(const Extent&, const Extent&) = default;
+};
+
+Extent FindExtent(std::span<const float> values);
+
+// Widens [lo, hi] of each channel to hold its values. NaN is ignored.
+void UpdateChannelExtents(std::span<const float> values, std::span<float> lo, std::span<float> hi);
+
+void AddChannelSums(std::span<const float> values, std::span<float> sums);
+void AddChannelSums(std::span<const int8_t> values, std::span<int32_t> sums);
+void AddRowSums(std::span<const float> values, std::span<float> sums);
+void AddRowSums(std::span<const int8_t> values, std::span<int32_t> sums);
+
+namespace reference {
+
+Extent FindExtent(std::span<const float> values);
+void UpdateChannelExtents(std::span<const float> values, std::span<float> lo, std::span<float> hi);
+void AddChannelSums(std::span<const float> values, std::span<float> sums);
+void AddChannelSums(std::span<const int8_t> values, std::span<int32_t> sums);
+void AddRowSums(std::span<const float> values, std::span<float> sums);
+void AddRowSums(std::span<const int8_t> values, std::span<int32_t> sums);
+
+}  // namespace reference
+}  // namespace tflq
+
+#endif  // TFLQ_KERNELS_STATISTICS_H_
