@@ -14,6 +14,8 @@ class Program {
  public:
   struct Graph {
     std::vector<PreparedNode> nodes;
+    // Nodes that only unpack a constant, which was done once.
+    std::vector<bool> folded;
     // For each tensor, its place in the arena; 0 bytes where it has none.
     std::vector<int64_t> offsets;
     std::vector<int64_t> bytes;
@@ -31,6 +33,7 @@ class Program {
 
  private:
   Program() = default;
+  absl::Status PrepareGraph(int32_t subgraph, bool is_called);
 
   Model model_;
   RuntimeOptions options_;

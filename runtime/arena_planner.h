@@ -1,0 +1,27 @@
+#ifndef TFLQ_RUNTIME_ARENA_PLANNER_H_
+#define TFLQ_RUNTIME_ARENA_PLANNER_H_
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "graph/model.h"
+
+namespace tflq {
+
+// For each tensor, the last node that needs it: -1 if none does, and the number of nodes for the
+// subgraph's outputs.
+std::vector<int32_t> LastUses(const Subgraph& graph);
+
+struct ArenaPlan {
+  std::vector<int64_t> offsets;
+  int64_t bytes = 0;
+};
+
+// Places the node outputs, of the given sizes, so that none overlap while they are alive. Low
+// offsets are reused first, which keeps the working set in cache.
+ArenaPlan PlanArena(const Subgraph& graph, std::span<const int64_t> sizes);
+
+}  // namespace tflq
+
+#endif  // TFLQ_RUNTIME_ARENA_PLANNER_H_

@@ -1,0 +1,10 @@
+#include "runtime/ops/control/control.h"
+
+namespace tflq {
+
+void AddControlOps(OpList& ops) {
+  AddCallOps(ops);
+  AddVariableOps(ops);
+}
+
+}  // namespace tflq
