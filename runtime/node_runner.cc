@@ -1,5 +1,7 @@
 #include "runtime/node_runner.h"
 
+#include <cmath>
+
 #include "graph/query.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
@@ -66,6 +68,22 @@ std::vector<Slot> MakeSlots(const Subgraph& graph) {
   return slots;
 }
 
+void RoundToTrainedGrid(Slot& slot) {
+  TensorView& view = slot.view;
+  const std::optional<TrainedParams>& trained = view.tensor->trained;
+  if (!trained || view.type != DType::kFloat32 || trained->quant.per_channel()) return;
+  const auto [scale, zero_point] = trained->quant.affine();
+  const IntegerBounds bounds = BoundsOf(trained->type);
+  const Range steps = {static_cast<float>(bounds.lo - zero_point),
+                       static_cast<float>(bounds.hi - zero_point)};
+  // An input's values belong to the caller.
+  const std::span<const float> values = view.Span<const float>();
+  if (view.data != slot.planned) view.data = slot.storage.Reserve(view.bytes());
+  for (size_t i = 0; i < values.size(); ++i) {
+    view.As<float>()[i] = scale * steps.Clamp(std::round(values[i] / scale));
+  }
+}
+
 absl::StatusOr<PreparedNode> PrepareNode(const NodeSite& site, std::span<Slot> slots,
                                          bool values_known) {
   PreparedNode prepared{.def = FindOp(site.node, site.options)};
@@ -110,7 +128,9 @@ absl::Status NodeRunner::Run(const NodeSite& site, std::span<Slot> slots,
           RunContext(site.node, slots, site.options, scratch_, host_ != nullptr ? *host_ : none));
     }
   }
-  return status.ok() ? status : Annotate(status, Describe(site.graph, site.node));
+  if (!status.ok()) return Annotate(status, Describe(site.graph, site.node));
+  for (const int32_t output : site.node.outputs) RoundToTrainedGrid(slots[output]);
+  return status;
 }
 
 absl::StatusOr<std::vector<Array>> EvaluateNode(const NodeSite& site,

@@ -24,6 +24,9 @@ struct PreparedNode {
 // One slot for each tensor, with the file's shapes and its constants' data.
 std::vector<Slot> MakeSlots(const Subgraph& graph);
 
+// Rounds a float tensor that has trained parameters to their grid, as the pair that was lifted did.
+void RoundToTrainedGrid(Slot& slot);
+
 struct NodeSite {
   const Model& model;
   const Subgraph& graph;

@@ -221,6 +221,7 @@ class Session::Impl : public Host {
     const Program::Graph& graph = program_->graph(subgraph);
     Frame& frame = frames_[subgraph];
     current_ = subgraph;
+    for (const int32_t input : source.inputs) RoundToTrainedGrid(frame.slots[input]);
     Show(subgraph, source.inputs);
     for (int32_t n = 0; n < source.nodes.size(); ++n) {
       if (graph.folded[n]) continue;
