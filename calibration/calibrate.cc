@@ -1,0 +1,153 @@
+#include "calibration/calibrate.h"
+
+#include <numeric>
+
+#include "kernels/statistics.h"
+
+namespace tflq {
+namespace {
+
+// Histograms shape a range and do not bound it, so a part of a large tensor is enough.
+constexpr size_t kMostHistogramValues = 1 << 14;
+constexpr int32_t kMostChannels = 1 << 14;
+// A row whose maximum lies below this is masked whole, and says nothing about the logits.
+constexpr float kMaskedRow = -5000;
+
+struct SampleId {
+  size_t feed = 0;
+  int64_t index = -1;
+  friend bool operator==(const SampleId&, const SampleId&) = default;
+};
+
+// It shares no factor with the tensor's size, so that every channel and column is visited.
+size_t HistogramStride(size_t size) {
+  size_t stride = (size + kMostHistogramValues - 1) / kMostHistogramValues;
+  while (std::gcd(stride, size) != 1) ++stride;
+  return stride;
+}
+
+class Collector : public Observer {
+ public:
+  Collector(const Program& program, Detail detail)
+      : program_(program), detail_(detail), statistics_(program.model()) {
+    for (const auto& tensors : statistics_.tensors) peak_samples_.emplace_back(tensors.size());
+  }
+
+  void Begin(SampleId sample, int32_t subgraph) {
+    sample_ = sample;
+    ++statistics_.samples;
+    statistics_.entered[subgraph] = true;
+  }
+
+  void OnTensor(int32_t subgraph, int32_t tensor, const TensorView& view) override {
+    statistics_.entered[subgraph] = true;
+    if (view.type != DType::kFloat32) return;
+    TensorStatistics& seen = statistics_.tensors[subgraph][tensor];
+    const bool first = !seen.seen;
+    seen.seen = true;
+    if (detail_.channels && first && view.rank() > 0 &&
+        HasFixedChannels(*view.tensor, view.dim(-1))) {
+      seen.channel_lo.assign(view.dim(-1), kInfinity);
+      seen.channel_hi.assign(view.dim(-1), -kInfinity);
+    }
+    const std::span<const float> values = view.Span<const float>();
+    if (values.empty()) return;
+
+    const Extent extent = FindExtent(values);
+    seen.finite = Hull(seen.finite, extent.finite);
+    seen.has_nan |= extent.has_nan;
+    seen.has_positive_infinity |= extent.has_positive_infinity;
+    seen.has_negative_infinity |= extent.has_negative_infinity;
+    UpdatePeaks(extent.finite.magnitude(), seen.peaks, peak_samples_[subgraph][tensor]);
+    if (view.rank() > 0 && view.dim(-1) == seen.channel_lo.size()) {
+      UpdateChannelExtents(values, seen.channel_lo, seen.channel_hi);
+    } else {
+      seen.channel_lo.clear();
+      seen.channel_hi.clear();
+    }
+    if (detail_.histograms) seen.histogram.Add(values, HistogramStride(values.size()));
+  }
+
+  void OnNode(int32_t subgraph, int32_t node, std::span<const Slot> slots) override {
+    statistics_.entered[subgraph] = true;
+    if (program_.graph(subgraph).nodes[node].def->flow != Flow::kSoftmax) return;
+    const int32_t input = program_.model().subgraphs[subgraph].nodes[node].inputs[0];
+    const TensorView& logits = slots[input].view;
+    if (logits.type != DType::kFloat32 || logits.rank() == 0) return;
+    float& floor = statistics_.tensors[subgraph][input].row_floor;
+    const std::span<const float> values = logits.Span<const float>();
+    for (size_t at = 0; at < values.size(); at += logits.dim(-1)) {
+      const float top = FindExtent(values.subspan(at, logits.dim(-1))).finite.hi;
+      if (top > kMaskedRow) floor = std::min(floor, top);
+    }
+  }
+
+  void OnProbe(int32_t subgraph, const Node& node, int probe,
+               std::span<const float> values) override {
+    std::vector<Range>& probes = statistics_.tensors[subgraph][node.outputs[0]].probes;
+    if (probe >= probes.size()) probes.resize(probe + 1);
+    probes[probe] = Hull(probes[probe], FindExtent(values).finite);
+  }
+
+  Statistics Finish(std::span<const Feed> feeds) {
+    for (size_t s = 0; s < peak_samples_.size(); ++s) {
+      for (size_t t = 0; t < peak_samples_[s].size(); ++t) {
+        for (int i = 0; i < 2; ++i) {
+          const SampleId id = peak_samples_[s][t][i];
+          if (id.index < 0) continue;
+          statistics_.tensors[s][t].peaks[i].sample = feeds[id.feed].samples->Name(id.index);
+        }
+      }
+    }
+    return std::move(statistics_);
+  }
+
+ private:
+  static bool HasFixedChannels(const Tensor& tensor, int32_t channels) {
+    return channels <= kMostChannels && !tensor.shape.empty() && tensor.shape.back() == channels &&
+           (tensor.shape_signature.empty() || tensor.shape_signature.back() >= 0);
+  }
+
+  // A tensor in a loop is seen many times for one sample, which must still give one peak.
+  void UpdatePeaks(float magnitude, std::array<Peak, 2>& peaks,
+                   std::array<SampleId, 2>& ids) const {
+    const int place = ids[0] == sample_ ? 0 : 1;
+    if (magnitude <= peaks[place].magnitude) return;
+    peaks[place].magnitude = magnitude;
+    ids[place] = sample_;
+    if (peaks[1].magnitude > peaks[0].magnitude) {
+      std::swap(peaks[0].magnitude, peaks[1].magnitude);
+      std::swap(ids[0], ids[1]);
+    }
+  }
+
+  const Program& program_;
+  Detail detail_;
+  Statistics statistics_;
+  std::vector<std::vector<std::array<SampleId, 2>>> peak_samples_;
+  SampleId sample_;
+};
+
+}  // namespace
+
+absl::StatusOr<Statistics> Calibrate(const Model& model, std::span<const Feed> feeds, Detail detail,
+                                     const RunSettings& settings) {
+  TFLQ_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
+                        Program::Create(model, settings.runtime));
+  std::vector<std::unique_ptr<Collector>> collectors(std::max(settings.job.threads, 1));
+  const auto observe = [&](const SampleStep& step) {
+    std::unique_ptr<Collector>& collector = collectors[step.worker];
+    if (collector == nullptr) collector = std::make_unique<Collector>(*program, detail);
+    collector->Begin({step.feed, step.index}, step.entries[0].subgraph);
+    step.sessions[0]->SetObserver(collector.get());
+    return step.Run(0);
+  };
+  TFLQ_RETURN_IF_ERROR(ForEachSample({&program, 1}, feeds, settings, "calibrating", observe));
+  Statistics statistics(model);
+  for (const auto& collector : collectors) {
+    if (collector != nullptr) statistics.Merge(collector->Finish(feeds));
+  }
+  return statistics;
+}
+
+}  // namespace tflq

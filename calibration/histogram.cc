@@ -1,0 +1,70 @@
+#include "calibration/histogram.h"
+
+#include <bit>
+
+namespace tflq {
+namespace {
+
+constexpr int kDroppedBits = 23 - std::countr_zero(unsigned{Histogram::kBinsPerOctave});
+constexpr int kFirstKey = (127 + Histogram::kLeastExponent) * Histogram::kBinsPerOctave;
+
+float LowerEdge(int bin) { return std::bit_cast<float>((kFirstKey + bin) << kDroppedBits); }
+
+// The first bin counts as exact zeros, which quantization keeps without error.
+Range Magnitudes(int bin) {
+  return bin == 0 ? Range{0, 0} : Range{LowerEdge(bin), LowerEdge(bin + 1)};
+}
+
+}  // namespace
+
+void Histogram::Add(std::span<const float> values, size_t stride) {
+  counts_.resize(kBins);
+  for (size_t i = 0; i < values.size(); i += stride) {
+    const auto bits = std::bit_cast<uint32_t>(values[i]);
+    const int key = static_cast<int>((bits & 0x7fffffff) >> kDroppedBits) - kFirstKey;
+    ++counts_[std::clamp(key, 0, kBinsPerSide - 1) + (bits >> 31) * kBinsPerSide];
+  }
+}
+
+void Histogram::AddToBin(int bin, uint64_t count) {
+  counts_.resize(kBins);
+  counts_[bin] += count;
+}
+
+void Histogram::Merge(const Histogram& other) {
+  for (int bin = 0; bin < other.counts_.size(); ++bin) AddToBin(bin, other.counts_[bin]);
+}
+
+std::vector<Histogram::Bin> Histogram::Bins(Range window) const {
+  std::vector<Bin> bins;
+  if (empty()) return bins;
+  for (int i = -kBinsPerSide; i < kBinsPerSide; ++i) {
+    const int bin = i < 0 ? -i - 1 : i;
+    const uint64_t count = counts_[i < 0 ? kBinsPerSide + bin : bin];
+    if (count == 0) continue;
+    Range range = Magnitudes(bin);
+    if (bin == kBinsPerSide - 1) range.hi = kInfinity;
+    if (i < 0) range = {-range.hi, -range.lo};
+    bins.push_back({ClampTo(range, window), static_cast<double>(count)});
+  }
+  return bins;
+}
+
+std::vector<double> Histogram::Resample(Range range, int bins) const {
+  std::vector<double> counts(bins);
+  const double width = (static_cast<double>(range.hi) - range.lo) / bins;
+  if (!(width > 0 && width < kInfinity)) return counts;
+  for (const Bin& bin : Bins(range)) {
+    const double from = (static_cast<double>(bin.range.lo) - range.lo) / width;
+    const double to = (static_cast<double>(bin.range.hi) - range.lo) / width;
+    const int first = std::min(static_cast<int>(from), bins - 1);
+    if (to <= from) counts[first] += bin.count;
+    for (int i = first; from < to && i < to && i < bins; ++i) {
+      counts[i] +=
+          bin.count * (std::min<double>(to, i + 1) - std::max<double>(from, i)) / (to - from);
+    }
+  }
+  return counts;
+}
+
+}  // namespace tflq

@@ -1,0 +1,22 @@
+#ifndef TFLQ_CALIBRATION_RANGE_ESTIMATORS_H_
+#define TFLQ_CALIBRATION_RANGE_ESTIMATORS_H_
+
+#include "calibration/histogram.h"
+
+// Each chooses the part of `whole`, a finite range, that 8 bits should cover. Values outside
+// `whole` count as lying at its ends.
+
+namespace tflq {
+
+// Leaves out one value in ten thousand at each end.
+Range PercentileRange(const Histogram& histogram, Range whole);
+
+// Least rounding plus clipping error.
+Range MseRange(const Histogram& histogram, Range whole);
+
+// Least Kullback-Leibler divergence between the values' distribution and their quantized one.
+Range KlRange(const Histogram& histogram, Range whole);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CALIBRATION_RANGE_ESTIMATORS_H_

@@ -1,0 +1,136 @@
+#include "verification/parts.h"
+
+#include <algorithm>
+#include <map>
+
+#include "runtime/node_runner.h"
+#include "runtime/registry.h"
+
+namespace tflq {
+namespace {
+
+// Joins lie close to the output; further back, the search would only cost time.
+constexpr int kMostDepth = 24;
+constexpr int64_t kMostElements = 1 << 24;
+constexpr size_t kMostParts = 64;
+
+// Gives each element the number of the tensor it came from, or 0, by running the copying operators
+// on those numbers.
+class Tracer {
+ public:
+  Tracer(const Model& model, const Subgraph& graph, const RuntimeOptions& options)
+      : model_(model), graph_(graph), options_(options), uses_(graph) {}
+
+  const Array& Labels(int32_t tensor, int depth) {
+    if (const auto found = labels_.find(tensor); found != labels_.end()) return found->second;
+    std::optional<Array> traced = depth < kMostDepth ? Trace(tensor, depth) : std::nullopt;
+    if (!traced) {
+      traced.emplace().Reset(DType::kFloat32, graph_.tensors[tensor].shape);
+      if (!IsConstant(tensor)) {
+        sources_.push_back(tensor);
+        std::ranges::fill(traced->As<float>(), static_cast<float>(sources_.size()));
+      }
+    }
+    return labels_[tensor] = *std::move(traced);
+  }
+
+  const std::vector<int32_t>& sources() const { return sources_; }
+
+ private:
+  // Float16 constants sit behind a conversion.
+  bool IsConstant(int32_t tensor) const {
+    const int32_t producer = uses_.producer[tensor];
+    return graph_.tensors[tensor].is_constant() ||
+           (producer >= 0 && graph_.nodes[producer].code == OpCode::kDequantize &&
+            graph_.tensors[graph_.nodes[producer].inputs[0]].is_constant());
+  }
+
+  std::optional<Array> Trace(int32_t tensor, int depth) {
+    if (uses_.producer[tensor] < 0) return std::nullopt;
+    const Node& node = graph_.nodes[uses_.producer[tensor]];
+    const OpDef* def = FindOp(node, options_);
+    if (def == nullptr) return std::nullopt;
+    std::vector<int> data;
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] == kNoTensor || !HasInput(def->data_inputs, i)) continue;
+      const Tensor& input = graph_.tensors[node.inputs[i]];
+      if (input.type != DType::kFloat32 || input.size() > kMostElements) return std::nullopt;
+      if (!IsConstant(node.inputs[i])) data.push_back(i);
+    }
+    if (def->flow == Flow::kCopy && !data.empty()) return TraceCopy(node, *def, tensor, depth);
+
+    constexpr Flow kByElement[] = {Flow::kRectifier, Flow::kClamp,      Flow::kElementwise,
+                                   Flow::kSum,       Flow::kDifference, Flow::kProduct};
+    if (std::ranges::count(kByElement, def->flow) == 0 || data.size() != 1 ||
+        graph_.tensors[node.inputs[data[0]]].shape != graph_.tensors[tensor].shape) {
+      return std::nullopt;
+    }
+    return IfJoined(Labels(node.inputs[data[0]], depth + 1));
+  }
+
+  std::optional<Array> TraceCopy(const Node& node, const OpDef& def, int32_t tensor, int depth) {
+    std::vector<const Array*> inputs(node.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (node.inputs[i] == kNoTensor || !HasInput(def.data_inputs, i)) continue;
+      inputs[i] = &Labels(node.inputs[i], depth + 1);
+    }
+    const size_t which = std::ranges::find(node.outputs, tensor) - node.outputs.begin();
+    if (node.code == OpCode::kReshape &&
+        inputs[0]->As<float>().size() == graph_.tensors[tensor].size()) {
+      // Its shape operand may be computed, as it is in models with an open batch size.
+      return IfJoined({DType::kFloat32, graph_.tensors[tensor].shape, inputs[0]->bytes});
+    }
+    Node plain = node;
+    if (plain.options.Has("fused_activation_function"))
+      plain.options.Set("fused_activation_function", 0);
+    const auto outputs = EvaluateNode({model_, graph_, plain, options_}, inputs);
+    if (!outputs.ok() || (*outputs)[which].shape != graph_.tensors[tensor].shape)
+      return std::nullopt;
+    return IfJoined((*outputs)[which]);
+  }
+
+  // A tensor of one piece becomes a source itself, so that parts are named after what was joined.
+  static std::optional<Array> IfJoined(const Array& labels) {
+    float first = 0;
+    for (const float label : labels.As<float>()) {
+      if (first == 0) first = label;
+      if (label != 0 && label != first) return labels;
+    }
+    return std::nullopt;
+  }
+
+  const Model& model_;
+  const Subgraph& graph_;
+  const RuntimeOptions& options_;
+  UseIndex uses_;
+  std::map<int32_t, Array> labels_;
+  std::vector<int32_t> sources_;
+};
+
+}  // namespace
+
+OutputParts FindParts(const Model& model, int32_t subgraph, int32_t output,
+                      const RuntimeOptions& options) {
+  const Subgraph& graph = model.subgraphs[subgraph];
+  const Tensor& tensor = graph.tensors[output];
+  if (tensor.type != DType::kFloat32 || tensor.size() > kMostElements) return {};
+  Tracer tracer(model, graph, options);
+  const std::span<const float> labels = tracer.Labels(output, 0).As<float>();
+  OutputParts parts;
+  std::vector<int32_t> part_of_source(tracer.sources().size(), -1);
+  for (const float label : labels) {
+    if (!(label >= 1 && label <= static_cast<float>(part_of_source.size()))) {
+      parts.part_of.push_back(-1);
+      continue;
+    }
+    const auto source = static_cast<size_t>(label) - 1;
+    if (part_of_source[source] < 0) {
+      part_of_source[source] = static_cast<int32_t>(parts.names.size());
+      parts.names.push_back(graph.tensors[tracer.sources()[source]].name);
+    }
+    parts.part_of.push_back(part_of_source[source]);
+  }
+  return parts.names.size() >= 2 && parts.names.size() <= kMostParts ? parts : OutputParts();
+}
+
+}  // namespace tflq
