@@ -17,6 +17,8 @@ add_subdirectory(runtime)
 add_subdirectory(calibration)
 add_subdirectory(verification)
 add_subdirectory(converter)
+add_subdirectory(api)
+add_subdirectory(tools)
 
 if(TFLQ_BUILD_TESTS)
   enable_testing()

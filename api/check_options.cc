@@ -1,0 +1,110 @@
+#include "api/check_options.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tflq::api {
+namespace {
+
+struct Flag {
+  std::string_view name;
+  bool given;
+};
+
+// Fails for the first flag that was given, if `condition` holds.
+absl::Status Forbid(bool condition, std::initializer_list<Flag> flags, std::string_view why) {
+  for (const Flag& flag : flags) {
+    if (condition && flag.given) return Misuse("--", flag.name, " ", why);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckModeOptions(const Options& options) {
+  const Mode mode = options.mode.value_or(Mode::kInt8);
+  TFLQ_RETURN_IF_ERROR(Forbid(options.recipe.has_value(),
+                              {{"mode", options.mode.has_value()},
+                               {"weight-bits", options.weight_bits != 8},
+                               {"block-size", options.block_size != 0}},
+                              "conflicts with --recipe, which makes that choice"));
+  TFLQ_RETURN_IF_ERROR(
+      Forbid(mode != Mode::kInt8 && mode != Mode::kInt16x8,
+             {{"integer-only", options.integer_only},
+              {"io-type", options.io_type.value_or(Type::kFloat32) != Type::kFloat32},
+              {"pin", !options.pins.empty()},
+              {"int16", !options.int16.empty()},
+              {"ranges", options.ranges.has_value()},
+              {"stats", !options.statistics.empty()}},
+             "needs integer activations: use --mode int8 or int16x8"));
+  return Forbid(mode == Mode::kFloat16,
+                {{"weight-bits", options.weight_bits != 8},
+                 {"block-size", options.block_size != 0},
+                 {"per-tensor", !options.per_tensor.empty()}},
+                "has no effect with --mode float16");
+}
+
+}  // namespace
+
+absl::Status CheckDataOptions(const Options& options, std::span<const Data> first,
+                              std::span<const Data> second) {
+  if (options.max_samples < 0) return Misuse("--max-samples cannot be negative");
+  if (options.shard < 1 || options.shard > options.shard_count || options.shard_count > 1 << 20) {
+    return Misuse("--shard takes I/N, with I from 1 to N");
+  }
+  if (!options.labels.empty() && !options.labels_path.empty()) {
+    return Misuse("labels were given both as a path and as numbers");
+  }
+  const auto is_path = [](const Data& data) { return !data.path.empty(); };
+  TFLQ_RETURN_IF_ERROR(
+      Forbid(std::ranges::none_of(first, is_path) && std::ranges::none_of(second, is_path),
+             {{"mean", !options.mean.empty()},
+              {"std", !options.stddev.empty()},
+              {"preset", !options.preset.empty()},
+              {"normalize-arrays", options.normalize_arrays},
+              {"resize", options.resize != Resize::kStretch},
+              {"color-order", options.color_order != ColorOrder::kRgb},
+              {"layout", options.layout != Layout::kAuto},
+              {"raw-type", !options.raw_type.empty()}},
+             "has no effect, since no data comes from files"));
+  TFLQ_RETURN_IF_ERROR(
+      Forbid(first.empty() && second.empty(),
+             {{"labels", !options.labels.empty() || !options.labels_path.empty()},
+              {"label-offset", options.label_offset != 0},
+              {"max-samples", options.max_samples != 0},
+              {"skip-bad-samples", options.skip_bad_samples},
+              {"dump-inputs", !options.dump_inputs.empty()},
+              {"reset-state", options.reset_state},
+              {"auto-precision", options.auto_precision},
+              {"layers", options.layers},
+              {"layer-csv", options.documents.contains(Document::kLayerCsv)},
+              {"model-explorer", options.documents.contains(Document::kModelExplorer)},
+              {"golden", options.documents.contains(Document::kGolden)}},
+             "needs data: give --calib or --eval"));
+  return Forbid(options.max_samples == 0, {{"seed", options.seed != 0}}, "needs --max-samples");
+}
+
+absl::Status CheckConversionOptions(const Options& options) {
+  if (options.weight_bits != 4 && options.weight_bits != 8) {
+    return Misuse("--weight-bits must be 4 or 8");
+  }
+  if (options.block_size < 0) return Misuse("--block-size cannot be negative");
+  const Type io = options.io_type.value_or(Type::kFloat32);
+  if (io != Type::kFloat32 && io != Type::kInt8 && io != Type::kUint8 && io != Type::kInt16) {
+    return Misuse("--io-type must be float, int8, uint8 or int16");
+  }
+  for (const Pin& pin : options.pins) {
+    if (!std::isnormal(pin.scale) || pin.scale < 0) {
+      return Misuse("--pin ", pin.name, ": the scale must be a positive number");
+    }
+  }
+  if (options.auto_precision && !options.min_sqnr && !options.max_drop) {
+    return Misuse("--auto-precision needs a goal: --min-sqnr, or --max-drop with labels");
+  }
+  if (options.shard_count != 1) return Misuse("--shard is for the calibrate command");
+  TFLQ_RETURN_IF_ERROR(Forbid(
+      options.integer_only,
+      {{"keep-float", !options.keep_float.empty()}, {"auto-precision", options.auto_precision}},
+      "conflicts with --integer-only"));
+  return CheckModeOptions(options);
+}
+
+}  // namespace tflq::api

@@ -1,0 +1,193 @@
+#include "api/feeds.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "api/caller_data.h"
+#include "api/check_options.h"
+#include "calibration/data/labels.h"
+#include "calibration/data/npz_writer.h"
+#include "verification/escape.h"
+
+namespace tflq::api {
+namespace {
+
+constexpr size_t kSkippedSamplesNamed = 5;
+
+DataOptions DataOptionsOf(const Options& options, const Limits& limits, bool primary) {
+  DataOptions data;
+  data.mean = options.mean;
+  data.stddev = options.stddev;
+  data.preset = options.preset;
+  data.normalize_arrays = options.normalize_arrays;
+  data.resize = options.resize == Resize::kCrop        ? ResizeMode::kCrop
+                : options.resize == Resize::kLetterbox ? ResizeMode::kLetterbox
+                                                       : ResizeMode::kStretch;
+  data.color_order =
+      options.color_order == ColorOrder::kBgr ? tflq::ColorOrder::kBgr : tflq::ColorOrder::kRgb;
+  data.layout = options.layout == Layout::kNhwc   ? ImageLayout::kNhwc
+                : options.layout == Layout::kNchw ? ImageLayout::kNchw
+                                                  : ImageLayout::kAuto;
+  data.raw_type = options.raw_type;
+  data.skip_bad_samples = options.skip_bad_samples;
+  data.limits = limits;
+  if (primary) {
+    data.max_samples = options.max_samples;
+    data.seed = options.seed;
+    data.shard_index = options.shard - 1;
+    data.shard_count = options.shard_count;
+  }
+  return data;
+}
+
+bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+// Paths and signature keys may both contain '=', so the model's keys decide where to split.
+Data SplitSignature(Data data, const Model& model) {
+  if (!data.signature.empty()) return data;
+  for (const Signature& signature : model.signatures) {
+    if (!data.path.starts_with(signature.key + "=")) continue;
+    std::string rest = data.path.substr(signature.key.size() + 1);
+    if (Exists(rest) || !Exists(data.path)) return {std::move(rest), nullptr, signature.key};
+  }
+  // A misspelt key is better reported as that than as a missing file.
+  const size_t split = data.path.find('=');
+  if (split != std::string::npos && !Exists(data.path) && Exists(data.path.substr(split + 1))) {
+    return {data.path.substr(split + 1), nullptr, data.path.substr(0, split)};
+  }
+  return data;
+}
+
+void AddLines(const DataDescription& data, std::string_view purpose, Feeds& feeds) {
+  const int64_t kept = data.origins.size();
+  std::string line = Cat(purpose, ": ", kept, kept == data.found ? "" : Cat(" of ", data.found),
+                         " samples (", data.kind, ") from ", data.path, "; ", data.normalization);
+  if (data.ignored_files > 0) line += Cat("; other files passed over: ", data.ignored_files);
+  feeds.lines.push_back(std::move(line));
+  for (const std::string& warning : data.warnings) feeds.warnings.push_back(warning);
+  for (size_t i = 0; i < std::min(data.skipped.size(), kSkippedSamplesNamed); ++i) {
+    feeds.warnings.push_back(Cat("A bad sample was skipped: ", data.skipped[i]));
+  }
+  if (data.skipped.size() > kSkippedSamplesNamed) {
+    feeds.warnings.push_back(
+        Cat("In all, ", data.skipped.size(), " bad samples of ", data.path, " were skipped."));
+  }
+  feeds.normalized |= data.normalized;
+}
+
+absl::Status Dump(const Feeds& feeds, const Model& model, const std::string& path, const Job& job) {
+  if (feeds.feeds.size() > 1) return Misuse("--dump-inputs takes the data of one signature");
+  TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feeds.feeds[0].signature));
+  return DumpSamples(*feeds.feeds[0].samples, entry, path, job);
+}
+
+bool FoldersAreClasses(const Feeds& feeds, const Model& model) {
+  const absl::StatusOr<Entry> entry = FindEntry(model, feeds.feeds[0].signature);
+  if (!entry.ok() || entry->outputs.empty()) return false;
+  const int64_t classes = model.subgraphs[entry->subgraph].tensors[entry->outputs[0].tensor].size();
+  return std::ranges::all_of(feeds.parts[0], [&](const DataDescription& part) {
+    return !part.classes.empty() && std::ssize(part.classes) == classes;
+  });
+}
+
+absl::StatusOr<std::vector<int64_t>> GivenLabels(std::span<const DataDescription> parts,
+                                                 const Options& options) {
+  int64_t found = 0;
+  for (const DataDescription& part : parts) found += part.found;
+  TFLQ_ENSURE(found == std::ssize(options.labels), "there are ", options.labels.size(),
+              " labels for ", found, " samples");
+  std::vector<int64_t> labels;
+  int64_t first = 0;
+  for (const DataDescription& part : parts) {
+    for (int64_t origin : part.origins) {
+      labels.push_back(int64_t{options.labels[first + origin]} + options.label_offset);
+    }
+    first += part.found;
+  }
+  return labels;
+}
+
+}  // namespace
+
+absl::StatusOr<Feeds> OpenFeeds(const FeedRequest& request, const Model& model,
+                                const Options& options, const RunSettings& settings) {
+  const DataOptions reading = DataOptionsOf(options, settings.runtime.limits, request.primary);
+  Feeds result;
+  for (const Data& given : request.data) {
+    if (given.path.empty() == (given.dataset == nullptr)) {
+      return Misuse(request.purpose, " data needs either a path or a data set");
+    }
+    const Data data = SplitSignature(given, model);
+    TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, data.signature));
+    TFLQ_ASSIGN_OR_RETURN(DataSet set,
+                          data.dataset
+                              ? OpenCallerData(data.dataset, model, entry, reading, settings.job)
+                              : OpenData(data.path, model, entry, reading, settings.job));
+    AddLines(set.description,
+             model.signatures.size() > 1 ? Cat(request.purpose, " of '", entry.key, "'")
+                                         : std::string(request.purpose),
+             result);
+    const size_t index =
+        std::ranges::find(result.feeds, entry.key, &Feed::signature) - result.feeds.begin();
+    if (index == result.feeds.size()) {
+      result.feeds.push_back({entry.key, set.samples});
+      result.parts.emplace_back();
+    } else {
+      result.feeds[index].samples = JoinedSource({result.feeds[index].samples, set.samples});
+    }
+    result.parts[index].push_back(std::move(set.description));
+  }
+  if (request.primary && !result.empty() && !options.dump_inputs.empty()) {
+    TFLQ_RETURN_IF_ERROR(Dump(result, model, options.dump_inputs, settings.job));
+  }
+  return result;
+}
+
+absl::StatusOr<Feeds> OpenOnlyFeeds(const FeedRequest& request, const Model& model,
+                                    const Options& options, const RunSettings& settings) {
+  if (request.data.empty()) return Misuse("there is no ", request.purpose, " data");
+  TFLQ_RETURN_IF_ERROR(CheckDataOptions(options, request.data));
+  TFLQ_ASSIGN_OR_RETURN(Feeds feeds, OpenFeeds(request, model, options, settings));
+  TFLQ_RETURN_IF_ERROR(CheckNormalizationWasUsed(options, feeds.normalized));
+  return feeds;
+}
+
+Report ReportOnData(const Feeds& feeds) {
+  Report report;
+  for (const std::string& line : feeds.lines) report.summary += EscapeForTerminal(line) + "\n";
+  for (const std::string& warning : feeds.warnings) {
+    report.warnings.push_back(EscapeForTerminal(warning));
+    report.summary += Cat("warning: ", report.warnings.back(), "\n");
+  }
+  return report;
+}
+
+absl::Status CheckNormalizationWasUsed(const Options& options, bool normalized) {
+  return CheckOptionsWereUsed(DataOptionsOf(options, {}, true), normalized);
+}
+
+absl::StatusOr<std::vector<int64_t>> LabelsOf(const Feeds& feeds, const Model& model,
+                                              const Options& options, const Limits& limits,
+                                              bool guess) {
+  std::vector<int64_t> labels;
+  if (feeds.empty()) return labels;
+  const std::vector<DataDescription>& parts = feeds.parts[0];
+  if (!options.labels.empty()) return GivenLabels(parts, options);
+  if (options.labels_path.empty()) {
+    const bool wanted = options.max_drop || options.label_offset != 0;
+    const bool folders = std::ranges::none_of(parts, [](auto& p) { return p.classes.empty(); });
+    if (options.label_offset != 0 && !folders) return Misuse("--label-offset needs --labels");
+    if (!(wanted ? folders : guess && FoldersAreClasses(feeds, model))) return labels;
+  } else if (parts.size() > 1) {
+    return Misuse("--labels goes with one data path, but there are ", parts.size());
+  }
+  for (const DataDescription& part : parts) {
+    TFLQ_ASSIGN_OR_RETURN(const std::vector<int32_t> more,
+                          ReadLabels(options.labels_path, part, {options.label_offset, limits}));
+    labels.insert(labels.end(), more.begin(), more.end());
+  }
+  return labels;
+}
+
+}  // namespace tflq::api

@@ -1,0 +1,51 @@
+#ifndef TFLQ_API_FEEDS_H_
+#define TFLQ_API_FEEDS_H_
+
+#include "api/bridge.h"
+#include "calibration/data/open.h"
+
+namespace tflq::api {
+
+// The data of one purpose, calibration or evaluation, with one feed for each signature.
+struct Feeds {
+  std::vector<Feed> feeds;
+  // What each feed is joined from.
+  std::vector<std::vector<DataDescription>> parts;
+  // For reports.
+  std::vector<std::string> lines;
+  std::vector<std::string> warnings;
+  bool normalized = false;
+
+  bool empty() const { return feeds.empty(); }
+};
+
+struct FeedRequest {
+  std::span<const Data> data;
+  // "calibration"
+  std::string_view purpose;
+  // Whether --max-samples, --shard and --dump-inputs are about this data.
+  bool primary = true;
+};
+
+absl::StatusOr<Feeds> OpenFeeds(const FeedRequest& request, const Model& model,
+                                const Options& options, const RunSettings& settings);
+
+// The same for a command that reads one set of data, with every check of the options.
+absl::StatusOr<Feeds> OpenOnlyFeeds(const FeedRequest& request, const Model& model,
+                                    const Options& options, const RunSettings& settings);
+
+// For the commands that have no more to say than what they read.
+Report ReportOnData(const Feeds& feeds);
+
+// Fails if a normalization was stated that no data took.
+absl::Status CheckNormalizationWasUsed(const Options& options, bool normalized);
+
+// The class of each sample of the first feed, or none. With `guess`, class folders are taken for
+// labels unasked, provided that there is one for each class of the model.
+absl::StatusOr<std::vector<int64_t>> LabelsOf(const Feeds& feeds, const Model& model,
+                                              const Options& options, const Limits& limits,
+                                              bool guess);
+
+}  // namespace tflq::api
+
+#endif  // TFLQ_API_FEEDS_H_

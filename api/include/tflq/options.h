@@ -1,0 +1,151 @@
+#ifndef TFLQ_API_OPTIONS_H_
+#define TFLQ_API_OPTIONS_H_
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string_view>
+
+#include "tflq/types.h"
+
+// Later versions add fields and enumerators, so set fields by name. A field means what the flag of
+// the same name means on the command line.
+
+namespace tflq::api {
+inline namespace v1 {
+
+enum class Mode { kInt8, kInt16x8, kDynamic, kWeightOnly, kFloat16 };
+enum class Effort { kFast, kNormal, kBest };
+enum class Target { kLiteRt, kMicro, kEthosU };
+enum class Ranges { kMinMax, kPercentile, kMse, kKl };
+enum class Resize { kStretch, kCrop, kLetterbox };
+enum class ColorOrder { kRgb, kBgr };
+enum class Layout { kAuto, kNhwc, kNchw };
+enum class Kernels { kTuned, kReference };
+
+// What a report can hold beside its summary and its JSON.
+enum class Document {
+  kHtml,
+  kJUnit,
+  kLayerCsv,       // the columns of TensorFlow's quantization debugger
+  kModelExplorer,  // node data for Model Explorer
+  kRecipe,         // reproduces the choice of precisions
+  kCArray,         // the model as C source
+  kGolden,         // inputs and expected outputs as C source
+};
+
+// The samples for one signature, from a path or from a data set.
+struct Data {
+  // A folder or a file. It may start with "SIGNATURE=" where `signature` is empty.
+  std::string path = {};
+  std::shared_ptr<const Dataset> dataset = {};
+  // May be empty where the model has only one.
+  std::string signature = {};
+};
+
+// The scale and zero point that an input or output must have.
+struct Pin {
+  std::string name;
+  float scale = 0;
+  int32_t zero_point = 0;
+};
+
+// The float kernel of a custom operator. The outputs come with the types and shapes that the model
+// declares; the kernel fills them, and may change their shapes. It is called from several threads
+// at once, and keeps no state between calls.
+using CustomKernel = std::function<Status(
+    std::span<const Tensor> inputs, std::span<const uint8_t> options, std::span<Tensor> outputs)>;
+
+struct Options {
+  // Data. Quantize and Calibrate read `calibration`; Quantize, Verify and Run read `evaluation`.
+  std::vector<Data> calibration;
+  std::vector<Data> evaluation;
+  // Results of Calibrate, which are merged.
+  std::vector<Blob> statistics;
+  // The classes of the first signature's evaluation samples: a path, or one number for each.
+  std::string labels_path;
+  std::vector<int32_t> labels;
+  int32_t label_offset = 0;
+  bool reset_state = false;
+  // 0 keeps all.
+  int64_t max_samples = 0;
+  uint64_t seed = 0;
+  // For Calibrate. Shards count from 1.
+  int64_t shard = 1;
+  int64_t shard_count = 1;
+  bool skip_bad_samples = false;
+  // The path of an .npz file that gets the samples as they are fed.
+  std::string dump_inputs;
+
+  // Preprocessing, for data that comes from paths.
+  std::vector<float> mean;
+  std::vector<float> stddev;
+  std::string preset;
+  bool normalize_arrays = false;
+  Resize resize = Resize::kStretch;
+  ColorOrder color_order = ColorOrder::kRgb;
+  Layout layout = Layout::kAuto;
+  std::string raw_type;
+
+  // What to make. Without a mode or a recipe, int8.
+  std::optional<Mode> mode;
+  // The JSON text of an AI Edge Quantizer recipe, or of Document::kRecipe.
+  std::optional<std::string> recipe;
+  Target target = Target::kLiteRt;
+  bool integer_only = false;
+  std::optional<Type> io_type;
+  std::vector<Pin> pins;
+  int weight_bits = 8;
+  int block_size = 0;
+  // Each is an operator type, or a regex that is searched in output tensor names.
+  std::vector<std::string> keep_float;
+  std::vector<std::string> int16;
+  // Operator types, or "*" for all weights.
+  std::vector<std::string> per_tensor;
+
+  // Accuracy methods.
+  Effort effort = Effort::kNormal;
+  std::optional<Ranges> ranges;
+  bool equalization = true;
+  bool bias_correction = true;
+  bool weight_rounding = true;
+  bool rescue = true;
+  bool auto_precision = false;
+
+  // Gates. One that fails is no error: see Report::passed.
+  std::optional<double> min_sqnr;       // dB
+  std::optional<double> max_drop;       // points of top-1 accuracy
+  std::optional<double> min_agreement;  // percent
+  std::optional<int64_t> max_size;      // bytes
+  std::optional<int64_t> max_float_ops;
+
+  // Reports.
+  std::set<Document> documents;
+  // Measure each layer's error even where no document needs it.
+  bool layers = false;
+  // How reports call the model that Quantize makes.
+  std::string output_name = "the quantized model";
+  // The identifier in C source.
+  std::string c_name = "model";
+
+  // Resources. With 0 threads, one for each processor. Results do not depend on the number.
+  int threads = 0;
+  int64_t memory_budget = int64_t{1} << 30;
+  Kernels kernels = Kernels::kTuned;
+  // Changes to the bounds on what an input may ask for, such as {"tensor-bytes", 1 << 20}.
+  std::map<std::string, int64_t> limits;
+  // By operator name.
+  std::map<std::string, CustomKernel> custom_ops;
+  // Returns false, or throws, to cancel. Called only on the calling thread. Stage names may change.
+  std::function<bool(std::string_view stage, int64_t done, int64_t total)> progress;
+};
+
+// Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the
+// command line, flags that can be repeated add up, and "recipe" and "stats" take paths.
+// ("document", "report") asks for the document that --report writes, and so on.
+TFLQ_EXPORT Status SetOption(Options& options, std::string_view name, std::string_view value);
+
+}  // namespace v1
+}  // namespace tflq::api
+
+#endif  // TFLQ_API_OPTIONS_H_

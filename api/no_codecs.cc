@@ -1,0 +1,39 @@
+// Takes the place of calibration/data in a build with TFLQ_WITH_CODECS off.
+
+#include "calibration/data/labels.h"
+#include "calibration/data/npz_writer.h"
+#include "calibration/data/open.h"
+
+namespace tflq {
+namespace {
+
+absl::Status NoCodecs(const std::string& path) {
+  return Unsupported(path, ": this build of tflq has no codecs for data files; supply a data set, ",
+                     "or build with -DTFLQ_WITH_CODECS=ON");
+}
+
+}  // namespace
+
+absl::StatusOr<DataSet> OpenData(const std::string& path, const Model&, const Entry&,
+                                 const DataOptions&, const Job&) {
+  return NoCodecs(path);
+}
+
+// Preprocessing without a path is refused before any data is opened.
+absl::Status CheckOptionsWereUsed(const DataOptions&, bool) { return absl::OkStatus(); }
+
+absl::StatusOr<std::vector<int32_t>> ReadLabels(const std::string& path, const DataDescription&,
+                                                const LabelOptions&) {
+  return NoCodecs(path);
+}
+
+absl::StatusOr<std::unique_ptr<NpzWriter>> NpzWriter::Create(const std::string& path,
+                                                             std::vector<std::string>, int64_t) {
+  return NoCodecs(path);
+}
+
+absl::Status DumpSamples(const SampleSource&, const Entry&, const std::string& path, const Job&) {
+  return NoCodecs(path);
+}
+
+}  // namespace tflq

@@ -1,0 +1,203 @@
+#include <algorithm>
+#include <numeric>
+
+#include "api/check_options.h"
+#include "api/reporting.h"
+#include "converter/converter.h"
+#include "runtime/registry.h"
+#include "schema/model_file.h"
+
+namespace tflq::api {
+namespace {
+
+// How many calibration samples verify a model when nothing depends on the exact figure.
+constexpr int64_t kSpotCheckSamples = 64;
+constexpr int64_t kFastSpotCheckSamples = 32;
+
+struct AllData {
+  Feeds calibration;
+  Feeds evaluation;
+  // For the first feed of judged().
+  std::vector<int64_t> labels;
+
+  const Feeds& judged() const { return evaluation.empty() ? calibration : evaluation; }
+};
+
+// The converter passes over the data many times. Decoding it once is worth a quarter of the memory.
+void Cache(std::vector<Feed*> feeds, Job& job) {
+  if (feeds.empty()) return;
+  const int64_t share = job.memory_budget / 4;
+  for (Feed* feed : feeds) feed->samples = CachedSource(feed->samples, share / std::ssize(feeds));
+  job.memory_budget -= share;
+}
+
+absl::StatusOr<AllData> OpenAllData(const Model& model, const Options& options,
+                                    RunSettings& settings) {
+  AllData inputs;
+  TFLQ_ASSIGN_OR_RETURN(inputs.calibration,
+                        OpenFeeds({options.calibration, "calibration"}, model, options, settings));
+  TFLQ_ASSIGN_OR_RETURN(inputs.evaluation,
+                        OpenFeeds({options.evaluation, "evaluation", inputs.calibration.empty()},
+                                  model, options, settings));
+  TFLQ_RETURN_IF_ERROR(CheckNormalizationWasUsed(
+      options, inputs.calibration.normalized || inputs.evaluation.normalized));
+  TFLQ_ASSIGN_OR_RETURN(inputs.labels,
+                        LabelsOf(inputs.judged(), model, options, settings.runtime.limits,
+                                 /*guess=*/!inputs.evaluation.empty()));
+  TFLQ_RETURN_IF_ERROR(
+      CheckGates(GatesOf(options), !inputs.judged().empty(), !inputs.labels.empty()));
+
+  std::vector<Feed*> repeated;
+  for (Feed& feed : inputs.calibration.feeds) repeated.push_back(&feed);
+  if (options.auto_precision) {
+    for (Feed& feed : inputs.evaluation.feeds) repeated.push_back(&feed);
+  }
+  Cache(std::move(repeated), settings.job);
+  return inputs;
+}
+
+// The public enumerations list these in the same order.
+static_assert(static_cast<int>(Mode::kFloat16) == static_cast<int>(tflq::Mode::kFloat16));
+static_assert(static_cast<int>(Effort::kBest) == static_cast<int>(tflq::Effort::kBest));
+static_assert(static_cast<int>(Ranges::kKl) == static_cast<int>(RangeMethod::kKl));
+
+ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& settings,
+                                    const AllData& inputs) {
+  ConverterOptions result;
+  result.mode = static_cast<tflq::Mode>(options.mode.value_or(Mode::kInt8));
+  result.effort = static_cast<tflq::Effort>(options.effort);
+  result.target = ToInternal(options.target);
+  result.integer_only = options.integer_only;
+  if (options.io_type) result.io_type = static_cast<DType>(*options.io_type);
+  for (const Pin& pin : options.pins)
+    result.pins.push_back({pin.name, {pin.scale, pin.zero_point}});
+  result.weight_bits = options.weight_bits;
+  result.block_size = options.block_size;
+  result.keep_float = options.keep_float;
+  result.int16 = options.int16;
+  result.per_tensor = options.per_tensor;
+  result.recipe = options.recipe;
+  if (options.ranges) result.ranges = static_cast<RangeMethod>(*options.ranges);
+  result.equalization = options.equalization;
+  result.bias_correction = options.bias_correction;
+  result.weight_rounding = options.weight_rounding;
+  result.rescue = options.rescue;
+  if (options.auto_precision) {
+    result.auto_precision = {options.min_sqnr, options.max_drop, inputs.evaluation.feeds,
+                             inputs.labels};
+  }
+  result.record_histograms = options.documents.contains(Document::kHtml);
+  result.run = settings;
+  return result;
+}
+
+// Gives up the model and each piece as it goes, so that the weights are never in memory twice.
+absl::StatusOr<Bytes> Serialize(Model model) {
+  TFLQ_ASSIGN_OR_RETURN(std::vector<Bytes> pieces, WriteModel(model));
+  model = {};
+  size_t size = 0;
+  for (const Bytes& piece : pieces) size += piece.size();
+  std::vector<uint8_t> file;
+  file.reserve(size);
+  for (Bytes& piece : pieces) {
+    file.insert(file.end(), piece.data(), piece.data() + piece.size());
+    piece = {};
+  }
+  return Bytes::Of(std::move(file));
+}
+
+bool CarriesState(const Model& model, const RunSettings& settings) {
+  return !settings.reset_state && std::ranges::any_of(model.subgraphs, [&](const Subgraph& graph) {
+    return std::ranges::any_of(graph.tensors, &tflq::Tensor::is_variable) ||
+           std::ranges::any_of(graph.nodes, [&](const Node& node) {
+             return FindOp(node, settings.runtime)->stateful;
+           });
+  });
+}
+
+std::vector<Feed> FeedsToVerify(const Model& model, const AllData& inputs, const Options& options,
+                                const RunSettings& settings) {
+  std::vector<Feed> feeds = inputs.judged().feeds;
+  if (!inputs.evaluation.empty() || !inputs.labels.empty() || options.min_sqnr ||
+      options.min_agreement) {
+    return feeds;
+  }
+  const int64_t count = options.effort == Effort::kFast ? kFastSpotCheckSamples : kSpotCheckSamples;
+  for (Feed& feed : feeds) {
+    std::vector<int64_t> indices = EvenSubset(feed.samples->size(), count);
+    if (CarriesState(model, settings)) std::iota(indices.begin(), indices.end(), 0);
+    feed.samples = SubsetSource(feed.samples, std::move(indices));
+  }
+  return feeds;
+}
+
+absl::StatusOr<Conversion> ConvertFile(const Blob& file, const Model& model, const AllData& inputs,
+                                       const Options& options, const RunSettings& settings) {
+  std::vector<StatisticsFile> statistics;
+  for (const Blob& blob : options.statistics) {
+    statistics.push_back({blob.name.empty() ? "the statistics" : blob.name, ToBytes(blob)});
+  }
+  absl::StatusOr<Conversion> conversion = Convert(model, inputs.calibration.feeds, statistics,
+                                                  ConverterOptionsOf(options, settings, inputs));
+  if (!conversion.ok()) return Annotate(conversion.status(), NameOf(file));
+  return conversion;
+}
+
+absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
+  TFLQ_RETURN_IF_ERROR(CheckConversionOptions(options));
+  TFLQ_RETURN_IF_ERROR(CheckDataOptions(options, options.calibration, options.evaluation));
+  TFLQ_ASSIGN_OR_RETURN(RunSettings settings, SettingsOf(options));
+  TFLQ_ASSIGN_OR_RETURN(const Model model, ReadBlob(file, settings.runtime.limits));
+  TFLQ_RETURN_IF_ERROR(Annotate(CheckOps(model, settings.runtime), NameOf(file)));
+  TFLQ_ASSIGN_OR_RETURN(const AllData inputs, OpenAllData(model, options, settings));
+
+  TFLQ_ASSIGN_OR_RETURN(Conversion conversion, ConvertFile(file, model, inputs, options, settings));
+  TFLQ_ASSIGN_OR_RETURN(Bytes bytes, Serialize(std::move(conversion.quantized)));
+  Blob output = ToBlob(std::move(bytes), options.output_name);
+  TFLQ_ASSIGN_OR_RETURN(const Model written, ReadBlob(output, settings.runtime.limits));
+
+  tflq::Report findings;
+  findings.reference = {NameOf(file), std::ssize(file.bytes)};
+  findings.candidate = {output.name, std::ssize(output.bytes)};
+  findings.conversion = std::move(conversion.record);
+  findings.on_calibration_data = inputs.evaluation.empty() && !inputs.calibration.empty();
+  AddData(inputs.calibration, findings);
+  AddData(inputs.evaluation, findings);
+  const std::vector<Feed> feeds = FeedsToVerify(model, inputs, options, settings);
+  TFLQ_RETURN_IF_ERROR(Judge({model, written, &conversion.prepared, feeds, inputs.labels}, options,
+                             settings, findings));
+
+  Report report = Publish(findings, options);
+  if (options.documents.contains(Document::kRecipe)) {
+    report.documents[Document::kRecipe] = std::move(conversion.recipe);
+  }
+  report.output = std::move(output);
+  return report;
+}
+
+absl::StatusOr<Report> CalibrateFile(const Blob& file, const Options& options) {
+  TFLQ_ASSIGN_OR_RETURN(const RunSettings settings, SettingsOf(options));
+  TFLQ_ASSIGN_OR_RETURN(const Model model, ReadBlob(file, settings.runtime.limits));
+  TFLQ_ASSIGN_OR_RETURN(const Feeds data, OpenOnlyFeeds({options.calibration, "calibration"}, model,
+                                                        options, settings));
+  const absl::StatusOr<std::string> content = GatherStatisticsFile(model, data.feeds, settings);
+  if (!content.ok()) return Annotate(content.status(), NameOf(file));
+  Report report = ReportOnData(data);
+  report.output = ToBlob(Bytes::Of(std::vector<char>(content->begin(), content->end())), "");
+  return report;
+}
+
+}  // namespace
+
+inline namespace v1 {
+
+Result<Report> Quantize(const Blob& model, const Options& options) {
+  return PublicResult<Report>([&] { return QuantizeFile(model, options); });
+}
+
+Result<Report> Calibrate(const Blob& model, const Options& options) {
+  return PublicResult<Report>([&] { return CalibrateFile(model, options); });
+}
+
+}  // namespace v1
+}  // namespace tflq::api

@@ -1,0 +1,83 @@
+#include "api/reporting.h"
+
+#include <algorithm>
+
+#include "verification/escape.h"
+
+namespace tflq::api {
+namespace {
+
+bool AsksForLayers(const Options& options) {
+  return options.layers || options.documents.contains(Document::kHtml) ||
+         options.documents.contains(Document::kLayerCsv) ||
+         options.documents.contains(Document::kModelExplorer);
+}
+
+absl::Status AddLayers(const Trial& trial, const Options& options, const RunSettings& settings,
+                       tflq::Report& findings) {
+  const bool trouble = !findings.gates.passed() || !findings.comparison->warnings.empty();
+  if (!AsksForLayers(options) && !trial.always_layers && !trouble) return absl::OkStatus();
+  absl::StatusOr<LayerAnalysis> layers =
+      AnalyzeLayers(trial.prepared ? *trial.prepared : trial.reference, trial.candidate,
+                    trial.feeds, {.run = settings, .undo_equalization = !trial.prepared});
+  if (layers.ok()) {
+    findings.layers = *std::move(layers);
+  } else if (AsksForLayers(options) || absl::IsCancelled(layers.status())) {
+    return layers.status();
+  } else {
+    findings.warnings.push_back(
+        Cat("The layers could not be analyzed: ", std::string(layers.status().message())));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Gates GatesOf(const Options& options) {
+  return {.min_sqnr_db = options.min_sqnr,
+          .max_drop = options.max_drop,
+          .min_agreement = options.min_agreement,
+          .max_size_bytes = options.max_size,
+          .max_float_ops = options.max_float_ops};
+}
+
+absl::Status Judge(const Trial& trial, const Options& options, const RunSettings& settings,
+                   tflq::Report& findings) {
+  findings.census = TakeCensus(trial.candidate);
+  if (trial.feeds.empty()) return ApplyGates(GatesOf(options), findings);
+  TFLQ_ASSIGN_OR_RETURN(findings.comparison, Compare(trial.reference, trial.candidate, trial.feeds,
+                                                     {.run = settings, .labels = trial.labels}));
+  TFLQ_RETURN_IF_ERROR(ApplyGates(GatesOf(options), findings));
+  return AddLayers(trial, options, settings, findings);
+}
+
+void AddData(const Feeds& feeds, tflq::Report& findings) {
+  findings.data.insert(findings.data.end(), feeds.lines.begin(), feeds.lines.end());
+  for (const std::string& warning : feeds.warnings) {
+    if (std::ranges::count(findings.warnings, warning) == 0) findings.warnings.push_back(warning);
+  }
+}
+
+Report Publish(const tflq::Report& findings, const Options& options) {
+  Report report;
+  report.passed = findings.gates.passed();
+  for (const GateResult& gate : findings.gates.results) {
+    if (gate.passed) continue;
+    report.failed_gates.push_back(EscapeForTerminal(Cat("--", gate.name, ": ", gate.message)));
+  }
+  for (const std::string& warning : AllWarnings(findings)) {
+    report.warnings.push_back(EscapeForTerminal(warning));
+  }
+  report.summary = RenderSummary(findings);
+  report.json = RenderJson(findings);
+  for (Document document : options.documents) {
+    std::string& text = report.documents[document];
+    if (document == Document::kHtml) text = RenderHtml(findings);
+    if (document == Document::kJUnit) text = RenderJUnit(findings);
+    if (document == Document::kLayerCsv) text = RenderDebuggerCsv(findings.layers.value());
+    if (document == Document::kModelExplorer) text = RenderExplorerJson(findings.layers.value());
+  }
+  return report;
+}
+
+}  // namespace tflq::api

@@ -1,0 +1,36 @@
+#ifndef TFLQ_API_REPORTING_H_
+#define TFLQ_API_REPORTING_H_
+
+#include "api/feeds.h"
+#include "verification/report.h"
+
+// What Quantize and Verify share: from two models and data to a report.
+
+namespace tflq::api {
+
+Gates GatesOf(const Options& options);
+
+struct Trial {
+  const Model& reference;
+  const Model& candidate;
+  // The float model whose inner tensors match the candidate's, where that is known.
+  const Model* prepared = nullptr;
+  // May be empty.
+  std::span<const Feed> feeds;
+  std::span<const int64_t> labels;
+  // Analyze the layers even if all is well, and no option asks for it.
+  bool always_layers = false;
+};
+
+// Adds the census, the comparison, the gates and the layers to `findings`.
+absl::Status Judge(const Trial& trial, const Options& options, const RunSettings& settings,
+                   tflq::Report& findings);
+
+void AddData(const Feeds& feeds, tflq::Report& findings);
+
+// Renders the summary, the JSON, and those documents that follow from `findings` alone.
+Report Publish(const tflq::Report& findings, const Options& options);
+
+}  // namespace tflq::api
+
+#endif  // TFLQ_API_REPORTING_H_

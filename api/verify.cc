@@ -1,0 +1,62 @@
+#include "api/reporting.h"
+#include "runtime/registry.h"
+#include "verification/inspection.h"
+
+namespace tflq::api {
+namespace {
+
+absl::StatusOr<Report> CompareFiles(const Blob& first, const Blob& second, const Options& options) {
+  for (Document document : {Document::kRecipe, Document::kCArray, Document::kGolden}) {
+    if (options.documents.contains(document)) {
+      return Misuse("recipes, C arrays and golden vectors come from quantizing, not verifying");
+    }
+  }
+  TFLQ_ASSIGN_OR_RETURN(const RunSettings settings, SettingsOf(options));
+  const Limits& limits = settings.runtime.limits;
+  TFLQ_ASSIGN_OR_RETURN(const Model reference, ReadBlob(first, limits));
+  TFLQ_ASSIGN_OR_RETURN(const Model candidate, ReadBlob(second, limits));
+  TFLQ_RETURN_IF_ERROR(Annotate(CheckOps(reference, settings.runtime), NameOf(first)));
+  TFLQ_RETURN_IF_ERROR(Annotate(CheckOps(candidate, settings.runtime), NameOf(second)));
+  TFLQ_ASSIGN_OR_RETURN(const Feeds data, OpenOnlyFeeds({options.evaluation, "evaluation"},
+                                                        reference, options, settings));
+  TFLQ_ASSIGN_OR_RETURN(const std::vector<int64_t> labels,
+                        LabelsOf(data, reference, options, limits, /*guess=*/true));
+  TFLQ_RETURN_IF_ERROR(CheckGates(GatesOf(options), /*has_data=*/true, !labels.empty()));
+
+  tflq::Report findings;
+  findings.reference = {NameOf(first), std::ssize(first.bytes)};
+  findings.candidate = {NameOf(second), std::ssize(second.bytes)};
+  AddData(data, findings);
+  const Trial trial = {.reference = reference,
+                       .candidate = candidate,
+                       .feeds = data.feeds,
+                       .labels = labels,
+                       .always_layers = true};
+  TFLQ_RETURN_IF_ERROR(Judge(trial, options, settings, findings));
+  return Publish(findings, options);
+}
+
+absl::StatusOr<Report> InspectFile(const Blob& file, const Options& options) {
+  TFLQ_ASSIGN_OR_RETURN(const RunSettings settings, SettingsOf(options));
+  TFLQ_ASSIGN_OR_RETURN(const Model model, ReadBlob(file, settings.runtime.limits));
+  const ModelFileFacts facts = {NameOf(file), std::ssize(file.bytes)};
+  Report report;
+  report.summary = RenderInspection(model, facts, settings.runtime);
+  report.json = RenderInspectionJson(model, facts, settings.runtime);
+  return report;
+}
+
+}  // namespace
+
+inline namespace v1 {
+
+Result<Report> Verify(const Blob& reference, const Blob& candidate, const Options& options) {
+  return PublicResult<Report>([&] { return CompareFiles(reference, candidate, options); });
+}
+
+Result<Report> Inspect(const Blob& model, const Options& options) {
+  return PublicResult<Report>([&] { return InspectFile(model, options); });
+}
+
+}  // namespace v1
+}  // namespace tflq::api

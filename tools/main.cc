@@ -1,0 +1,113 @@
+// quantize_model: a thin layer over the public C++ interface.
+
+#include <cstdio>
+#include <exception>
+
+#include "tflq/tflq.h"
+#include "tools/command_line.h"
+#include "tools/output_files.h"
+#include "tools/terminal.h"
+
+namespace tflq::cli {
+namespace {
+
+enum ExitStatus { kDone = 0, kGateFailed = 1, kWrongUsage = 2, kCannotHandle = 3 };
+
+ExitStatus Fail(const api::Status& status) {
+  Complain(Interrupted() ? "interrupted" : status.message);
+  return status.code == api::Code::kUsage ? kWrongUsage : kCannotHandle;
+}
+
+api::Result<api::Options> OptionsOf(const CommandLine& line) {
+  api::Options options;
+  for (const auto& [name, value] : line.settings) {
+    if (name == "output") {
+      options.output_name = value;
+    } else if (const auto document = DocumentOf(name)) {
+      options.documents.insert(*document);
+    } else if (name != "json" && name != "quiet" && name != "signature") {
+      if (api::Status status = api::SetOption(options, name, value); !status.ok()) return status;
+    }
+  }
+  if (const std::string* signature = line.Find("signature")) {
+    for (api::Data& data : options.evaluation) data.signature = *signature;
+  }
+  return options;
+}
+
+api::Result<api::Report> Execute(const CommandLine& line, const api::Options& options) {
+  std::vector<api::Blob> models;
+  for (const std::string& path : line.models) {
+    const api::Result<api::Blob> model = api::LoadFile(path);
+    if (!model.ok()) return model.status();
+    models.push_back(*model);
+  }
+  if (api::Status status = CheckOutputs(line); !status.ok()) return status;
+  switch (line.command) {
+    case kVerify:
+      return api::Verify(models[0], models[1], options);
+    case kRun:
+      return api::Run(models[0], options, *line.Find("output"));
+    case kInspect:
+      return api::Inspect(models[0], options);
+    case kCalibrate:
+      return api::Calibrate(models[0], options);
+    default:
+      return api::Quantize(models[0], options);
+  }
+}
+
+ExitStatus Print(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return kDone;
+  return Fail({api::Code::kBadInput, "standard output cannot be written"});
+}
+
+ExitStatus Present(const CommandLine& line, const api::Report& report) {
+  const bool json = line.Find("json") && *line.Find("json") == "-";
+  const bool quiet = json || line.Find("quiet");
+  if (Print(json ? report.json : quiet ? "" : report.summary) != kDone) return kCannotHandle;
+  if (quiet) {
+    for (const std::string& warning : report.warnings) Complain("warning: " + warning);
+  }
+  if (report.passed) return kDone;
+  for (const std::string& gate : report.failed_gates) Complain("gate failed: " + gate);
+  if (line.command == kQuantize) Complain(*line.Find("output") + " was written all the same");
+  return kGateFailed;
+}
+
+ExitStatus Main(CommandLine line) {
+  if (!line.usage_error.empty()) return Fail({api::Code::kUsage, line.usage_error});
+  if (!line.help.empty()) return Print(line.help);
+  if (line.command == kQuantize && !line.Find("output")) {
+    line.settings.push_back({"output", DefaultOutput(line)});
+  }
+  api::Result<api::Options> options = OptionsOf(line);
+  if (!options.ok()) return Fail(options.status());
+
+  ProgressBar bar(!line.Find("quiet"));
+  options->progress = [&](std::string_view stage, int64_t done, int64_t total) {
+    bar.Update(stage, done, total);
+    return !Interrupted();
+  };
+  const api::Result<api::Report> report = Execute(line, *options);
+  bar.Clear();
+  if (!report.ok() || Interrupted()) return Fail(report.status());
+  if (const api::Status status = SaveOutputs(line, *report); !status.ok()) return Fail(status);
+  return Present(line, *report);
+}
+
+}  // namespace
+}  // namespace tflq::cli
+
+int main(int argc, char** argv) {
+  using namespace tflq::cli;  // NOLINT(google-build-using-namespace)
+  CatchInterrupts();
+  try {
+    const int status = Main(ParseCommandLine(argc, argv, tflq::api::Version()));
+    ExitIfInterrupted();
+    return status;
+  } catch (const std::exception& error) {
+    Complain(error.what());
+    return kCannotHandle;
+  }
+}

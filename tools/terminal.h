@@ -1,0 +1,36 @@
+#ifndef TFLQ_TOOLS_TERMINAL_H_
+#define TFLQ_TOOLS_TERMINAL_H_
+
+#include <chrono>
+#include <cstdint>
+#include <string_view>
+
+namespace tflq::cli {
+
+// One line on standard error, after the program's name, with control characters made harmless.
+void Complain(std::string_view message);
+
+// Ctrl-C and SIGTERM ask the work to stop, so that it cleans up. If it has not stopped after two
+// seconds, or at a second signal, the process ends all the same.
+void CatchInterrupts();
+bool Interrupted();
+// Ends the process by the signal that was caught, if one was, as shells expect.
+void ExitIfInterrupted();
+
+// Draws on standard error, and only if that is a terminal.
+class ProgressBar {
+ public:
+  explicit ProgressBar(bool wanted);
+
+  void Update(std::string_view stage, int64_t done, int64_t total);
+  void Clear();
+
+ private:
+  bool enabled_;
+  bool drawn_ = false;
+  std::chrono::steady_clock::time_point next_draw_;
+};
+
+}  // namespace tflq::cli
+
+#endif  // TFLQ_TOOLS_TERMINAL_H_
