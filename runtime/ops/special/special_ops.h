@@ -1,0 +1,16 @@
+#ifndef TFLQ_RUNTIME_OPS_SPECIAL_SPECIAL_OPS_H_
+#define TFLQ_RUNTIME_OPS_SPECIAL_SPECIAL_OPS_H_
+
+#include "runtime/ops/families.h"
+
+namespace tflq::special {
+
+void AddLstmOps(OpList& ops);
+void AddRnnOps(OpList& ops);
+void AddSvdf(OpList& ops);
+void AddConv3DOps(OpList& ops);
+void AddDetection(OpList& ops);
+
+}  // namespace tflq::special
+
+#endif  // TFLQ_RUNTIME_OPS_SPECIAL_SPECIAL_OPS_H_
