@@ -10,6 +10,10 @@
 
 namespace tflq {
 
+inline constexpr Precision kAllPrecisions[] = {
+    Precision::kInt8,    Precision::kInt16, Precision::kDynamic,  Precision::kWeightOnly,
+    Precision::kFloat16, Precision::kFloat, Precision::kUntouched};
+
 // The precision of a model's operators, read from the types of their operands.
 struct Census {
   // In the order of execution, without QUANTIZE and DEQUANTIZE. None has a reason.
@@ -22,7 +26,13 @@ struct Census {
   int64_t FloatOperators() const;
 };
 
+// QUANTIZE or DEQUANTIZE.
+bool IsConversion(const Node& node);
+
 Census TakeCensus(const Model& model);
+
+// "28 int8, 2 float"
+std::string DescribeCensus(const Census& census);
 
 }  // namespace tflq
 

@@ -24,6 +24,8 @@ struct Layer {
   std::string name;
   std::string type;
   Precision precision = Precision::kFloat;
+  // At the shape that the file declares.
+  int64_t elements = 0;
   // Zeros for a float tensor.
   Affine params;
 

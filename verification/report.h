@@ -49,6 +49,9 @@ absl::Status ApplyGates(const Gates& gates, Report& report);
 std::vector<std::string> AllNotes(const Report& report);
 std::vector<std::string> AllWarnings(const Report& report);
 
+// Those that stayed in float or were widened. Only a conversion knows their reasons.
+std::vector<OperatorRecord> ExceptionalOperators(const Report& report);
+
 // For a terminal, ending in a newline. Warnings and gates come last.
 std::string RenderSummary(const Report& report);
 // Only the lines for warnings and failed gates, for a quiet run.

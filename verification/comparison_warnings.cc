@@ -1,0 +1,84 @@
+#include "verification/comparison_warnings.h"
+
+#include "verification/wording.h"
+
+namespace tflq {
+namespace {
+
+// Under this, the noise has a third of the signal's amplitude.
+constexpr double kRuinedDb = 10;
+constexpr double kRuinedAgreement = 50;
+constexpr double kHeavyClipping = 5;
+constexpr size_t kMostPartsNamed = 3;
+
+constexpr std::string_view kRemedy =
+    "check the preprocessing (--mean, --std), then widen the worst layers with --auto-precision, "
+    "--int16 or --keep-float";
+
+void WarnOfParts(const OutputComparison& output, std::vector<std::string>& warnings) {
+  std::string named;
+  size_t ruined = 0;
+  for (const PartComparison& part : output.parts) {
+    if (part.error.SqnrDb() >= kRuinedDb || ++ruined > kMostPartsNamed) continue;
+    named +=
+        Cat(named.empty() ? "" : ", ", Quoted(part.name), " (", Decibels(part.error.SqnrDb()), ")");
+  }
+  if (ruined == 0) return;
+  if (ruined > kMostPartsNamed) named += Cat(" and ", ruined - kMostPartsNamed, " more");
+  warnings.push_back(Cat(DescribeOutput(output), " joins several tensors, and little is left of ",
+                         named, ". One scale may not fit them all: keep the outputs in float ",
+                         "(--io-type float) and widen the operators that join them, with ",
+                         "--auto-precision, --int16 or --keep-float."));
+}
+
+void WarnOfOutput(const OutputComparison& output, std::vector<std::string>& warnings) {
+  const std::string name = DescribeOutput(output);
+  if (output.shape_mismatches > 0) {
+    warnings.push_back(Cat(name, " has another size than the reference's on ",
+                           Counted(output.shape_mismatches, "sample"),
+                           "; the values that only one model gave count as errors."));
+  }
+  if (output.error.broken > 0) {
+    warnings.push_back(Cat(name, " has NaN or infinity in one model or both, at ",
+                           Counted(output.error.broken, "value"), "; ", kRemedy, "."));
+  } else if (!output.discrete && output.error.SqnrDb() < kRuinedDb) {
+    warnings.push_back(Cat(name, " has an SQNR of only ", Decibels(output.error.SqnrDb()),
+                           ", so it is probably unusable; ", kRemedy, "."));
+  } else if (output.agreement && output.agreement->total > 0 &&
+             output.agreement->Percent() < kRuinedAgreement) {
+    warnings.push_back(Cat(name, " has an agreement of only ",
+                           Percentage(output.agreement->Percent()), "; ", kRemedy, "."));
+  }
+  WarnOfParts(output, warnings);
+}
+
+// A drop means nothing where the reference itself is guessing.
+bool IsGuessing(const Accuracy& accuracy) {
+  const Interval interval = ConfidenceInterval(accuracy.top1.reference());
+  const double chance = 100.0 / accuracy.classes;
+  return interval.hi < 2 * chance + 10 && interval.hi < chance + 20;
+}
+
+}  // namespace
+
+std::vector<std::string> ComparisonWarnings(const Comparison& comparison) {
+  std::vector<std::string> warnings;
+  for (const FedInput& input : comparison.inputs) {
+    if (input.clipped.Percent() < kHeavyClipping) continue;
+    warnings.push_back(Cat("input ", Quoted(input.name), " of the quantized model cannot hold ",
+                           Percentage(input.clipped.Percent()), " of the values fed, which span ",
+                           RangeText(input.range), "; check that the preprocessing (--mean, ",
+                           "--std) is the one it was calibrated with."));
+  }
+  for (const OutputComparison& output : comparison.outputs) WarnOfOutput(output, warnings);
+  if (comparison.accuracy && IsGuessing(*comparison.accuracy)) {
+    warnings.push_back(Cat("the reference itself gets only ",
+                           Percentage(comparison.accuracy->top1.reference().Percent()),
+                           " of the labels right among ", comparison.accuracy->classes,
+                           " classes, so the drop says little; check the order of the labels, ",
+                           "--label-offset and the preprocessing."));
+  }
+  return warnings;
+}
+
+}  // namespace tflq

@@ -1,0 +1,151 @@
+#include "verification/gates.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "verification/wording.h"
+
+namespace tflq {
+namespace {
+
+constexpr int64_t kFewestSamplesForSqnr = 10;
+// A drop of exactly 0.3 points must pass a limit of 0.3, which has no exact binary form.
+constexpr double kSlack = 1e-9;
+
+enum class Bound { kAtLeast, kAtMost };
+
+// `finding` is a sentence without its end; the distance to the limit is added to it.
+GateResult Judge(std::string name, double value, Bound bound, double limit,
+                 std::string_view finding, const std::string& limit_text,
+                 const std::string& distance_text) {
+  const bool at_least = bound == Bound::kAtLeast;
+  const bool passed = at_least ? value >= limit - kSlack : value <= limit + kSlack;
+  const std::string relation = passed ? (at_least ? "which meets" : "within")
+                                      : Cat(distance_text, at_least ? " under" : " over");
+  return {std::move(name), passed, limit, value,
+          Cat(finding, ", ", relation, " the limit of ", limit_text)};
+}
+
+// One decimal, or as many digits as it takes for a narrow miss not to read as none.
+std::string Distance(double a, double b) {
+  const double distance = std::abs(a - b);
+  return distance < 0.1 ? Brief(distance) : Fixed(distance, 1);
+}
+
+void WarnIfUnresolved(const GateResult& result, Interval interval, int64_t samples,
+                      GateVerdict& verdict) {
+  if (result.limit <= interval.lo || result.limit >= interval.hi) return;
+  verdict.warnings.push_back(Cat("--", result.name, " was judged on too few samples (", samples,
+                                 ") to resolve it: its limit of ", Brief(result.limit),
+                                 " lies inside the 95% confidence interval, ",
+                                 Fixed(interval.lo, 1), " to ", Fixed(interval.hi, 1),
+                                 ". More data would settle it."));
+}
+
+absl::Status JudgeSqnr(double limit, const Comparison& comparison, GateVerdict& verdict) {
+  const std::optional<WorstOutput> worst = WorstSqnr(comparison);
+  if (!worst) {
+    return Misuse("--min-sqnr needs a real-valued output, and this model gave none; ",
+                  "use --min-agreement");
+  }
+  verdict.results.push_back(Judge("min-sqnr", worst->sqnr_db, Bound::kAtLeast, limit,
+                                  Cat(worst->what, " has ", Decibels(worst->sqnr_db)),
+                                  Brief(limit) + " dB", Distance(worst->sqnr_db, limit) + " dB"));
+  if (comparison.samples < kFewestSamplesForSqnr) {
+    verdict.warnings.push_back(Cat("--min-sqnr was judged on too few samples (", comparison.samples,
+                                   ") to be relied on; give at least ", kFewestSamplesForSqnr,
+                                   "."));
+  }
+  return absl::OkStatus();
+}
+
+void JudgeDrop(double limit, const PairedScore& top1, GateVerdict& verdict) {
+  const std::string finding =
+      Cat("top-1 accuracy goes from ", Percentage(top1.reference().Percent()), " to ",
+          Percentage(top1.candidate().Percent()), ", a drop of ", Fixed(top1.Drop(), 2), " points");
+  verdict.results.push_back(Judge("max-drop", top1.Drop(), Bound::kAtMost, limit, finding,
+                                  Brief(limit), Distance(top1.Drop(), limit)));
+  WarnIfUnresolved(verdict.results.back(), top1.DropInterval(), top1.total(), verdict);
+}
+
+absl::Status JudgeAgreement(double limit, const Comparison& comparison, GateVerdict& verdict) {
+  const OutputComparison* worst = nullptr;
+  for (const OutputComparison& output : comparison.outputs) {
+    if (!output.agreement || output.agreement->total == 0) continue;
+    if (!worst || output.agreement->Percent() < worst->agreement->Percent()) worst = &output;
+  }
+  if (worst == nullptr) {
+    return Misuse("--min-agreement needs a classifier, or an integer or boolean output, and this ",
+                  "model has none; use --min-sqnr, or give --labels if it does classify");
+  }
+  const double value = worst->agreement->Percent();
+  const double percent = limit <= 1 ? 100 * limit : limit;
+  verdict.results.push_back(Judge("min-agreement", value, Bound::kAtLeast, percent,
+                                  Cat(DescribeOutput(*worst), " agrees on ", Percentage(value)),
+                                  Brief(percent) + "%", Distance(value, percent) + " points"));
+  WarnIfUnresolved(verdict.results.back(), ConfidenceInterval(*worst->agreement),
+                   comparison.samples, verdict);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool GateVerdict::passed() const { return std::ranges::all_of(results, &GateResult::passed); }
+
+absl::Status CheckGates(const Gates& gates, bool has_data, bool has_labels) {
+  const auto outside = [](const auto& limit, double lo, double hi) {
+    return limit && !(*limit >= lo && *limit <= hi);
+  };
+  if (outside(gates.min_sqnr_db, -kSqnrLimit, kSqnrLimit)) {
+    return Misuse("--min-sqnr must be from ", -kSqnrLimit, " to ", kSqnrLimit, " dB");
+  }
+  if (outside(gates.max_drop, -100, 100))
+    return Misuse("--max-drop must be from -100 to 100 points");
+  if (outside(gates.min_agreement, 0, 100)) return Misuse("--min-agreement must be from 0 to 100");
+  if (gates.max_size_bytes.value_or(0) < 0) return Misuse("--max-size must not be negative");
+  if (gates.max_float_ops.value_or(0) < 0) return Misuse("--max-float-ops must not be negative");
+
+  const char* needs_data = gates.min_sqnr_db     ? "--min-sqnr"
+                           : gates.max_drop      ? "--max-drop"
+                           : gates.min_agreement ? "--min-agreement"
+                                                 : nullptr;
+  if (needs_data != nullptr && !has_data) {
+    return Misuse(needs_data, " cannot be judged without data; give --eval (--data for verify)");
+  }
+  if (gates.max_drop && !has_labels) {
+    return Misuse("--max-drop cannot be judged without labels; give --labels, or use ",
+                  "--min-agreement, which needs none");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<GateVerdict> JudgeGates(const Gates& gates, const GateFacts& facts) {
+  const Comparison* comparison = facts.comparison;
+  TFLQ_RETURN_IF_ERROR(
+      CheckGates(gates, comparison != nullptr, comparison != nullptr && comparison->accuracy));
+  GateVerdict verdict;
+  if (gates.min_sqnr_db) TFLQ_RETURN_IF_ERROR(JudgeSqnr(*gates.min_sqnr_db, *comparison, verdict));
+  if (gates.max_drop) JudgeDrop(*gates.max_drop, comparison->accuracy->top1, verdict);
+  if (gates.min_agreement) {
+    TFLQ_RETURN_IF_ERROR(JudgeAgreement(*gates.min_agreement, *comparison, verdict));
+  }
+  if (facts.on_calibration_data && !verdict.results.empty()) {
+    verdict.warnings.emplace_back(
+        "the gates were judged on the calibration data, which flatters the model; give other "
+        "samples with --eval.");
+  }
+  if (const auto limit = gates.max_size_bytes) {
+    verdict.results.push_back(Judge("max-size", facts.size_bytes, Bound::kAtMost, *limit,
+                                    Cat("the file has ", Counted(facts.size_bytes, "byte")),
+                                    Cat(*limit), Cat(facts.size_bytes - *limit)));
+  }
+  if (const auto limit = gates.max_float_ops) {
+    verdict.results.push_back(
+        Judge("max-float-ops", facts.float_operators, Bound::kAtMost, *limit,
+              Cat("the model has ", Counted(facts.float_operators, "float operator")), Cat(*limit),
+              Cat(facts.float_operators - *limit)));
+  }
+  return verdict;
+}
+
+}  // namespace tflq

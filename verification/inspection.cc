@@ -1,0 +1,148 @@
+#include "verification/inspection.h"
+
+#include <map>
+#include <set>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "graph/query.h"
+#include "runtime/registry.h"
+#include "verification/json_values.h"
+#include "verification/text_block.h"
+#include "verification/wording.h"
+
+namespace tflq {
+namespace {
+
+// Raised only when a field goes away or changes its meaning.
+constexpr int kInspectionVersion = 1;
+
+struct Inventory {
+  Census census;
+  std::map<std::string, Census> by_type;
+  std::set<std::string> unsupported;
+  // Constants' elements, by the name of their type.
+  std::map<std::string, int64_t> constants;
+};
+
+Inventory TakeInventory(const Model& model, const RuntimeOptions& options) {
+  Inventory inventory{TakeCensus(model)};
+  for (const OperatorRecord& op : inventory.census.operators) {
+    inventory.by_type[op.type].operators.push_back(op);
+  }
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Node& node : graph.nodes) {
+      if (IsConversion(node)) ++inventory.by_type[OpName(node)].conversions;
+      if (FindOp(node, options) == nullptr) inventory.unsupported.insert(OpName(node));
+    }
+    for (const Tensor& tensor : graph.tensors) {
+      // A sparse tensor's shape is not bounded by its bytes.
+      constexpr int64_t kMostCounted = int64_t{1} << 62;
+      if (!tensor.is_constant()) continue;
+      int64_t& count = inventory.constants[std::string(TypeName(tensor.type))];
+      count = std::min(count + tensor.size(), kMostCounted);
+    }
+  }
+  return inventory;
+}
+
+const Shape& OpenShape(const Tensor& tensor) {
+  return tensor.shape_signature.empty() ? tensor.shape : tensor.shape_signature;
+}
+
+std::string EndText(const Subgraph& graph, const NamedTensor& end) {
+  const Tensor& tensor = graph.tensors[end.tensor];
+  std::string text =
+      Cat("'", end.name, "': ", TypeName(tensor.type), " ", ShapeText(OpenShape(tensor)));
+  if (tensor.quant.scale.size() == 1) {
+    absl::StrAppendFormat(&text, ", scale %.9g, zero point %d", tensor.quant.affine().scale,
+                          tensor.quant.affine().zero_point);
+  }
+  return tensor.name == end.name ? text : Cat(text, " (tensor ", Quoted(tensor.name), ")");
+}
+
+Json EndsJson(const Subgraph& graph, const std::vector<NamedTensor>& ends) {
+  Json list = Json::array();
+  for (const NamedTensor& end : ends) {
+    const Tensor& tensor = graph.tensors[end.tensor];
+    const bool affine = tensor.quant.scale.size() == 1;
+    list.push_back({{"name", end.name},
+                    {"tensor", tensor.name},
+                    {"type", TypeName(tensor.type)},
+                    {"shape", tensor.shape},
+                    {"shape_signature", OpenShape(tensor)},
+                    {"scale", affine ? FloatJson(tensor.quant.affine().scale) : Json()},
+                    {"zero_point", affine ? Json(tensor.quant.affine().zero_point) : Json()}});
+  }
+  return list;
+}
+
+}  // namespace
+
+std::string RenderInspection(const Model& model, const ModelFileFacts& file,
+                             const RuntimeOptions& options) {
+  const Inventory inventory = TakeInventory(model, options);
+  TextBlock block;
+  block.Line(file.path);
+  block.Row("size", Cat(ByteCount(file.bytes), ", ", Counted(model.subgraphs.size(), "subgraph")));
+  if (!model.description.empty()) block.Row("about", model.description);
+  for (const Entry& entry : Entries(model)) {
+    const Subgraph& graph = model.subgraphs[entry.subgraph];
+    if (!model.signatures.empty()) block.Row("signature", Cat("'", entry.key, "'"));
+    for (const NamedTensor& input : entry.inputs) block.Row("input", EndText(graph, input));
+    for (const NamedTensor& output : entry.outputs) block.Row("output", EndText(graph, output));
+  }
+  block.Row("operators", DescribeCensus(inventory.census));
+  for (const auto& [type, census] : inventory.by_type) {
+    block.Row("operators", absl::StrFormat("  %-28s %s", type,
+                                           census.conversions > 0 ? Cat(census.conversions)
+                                                                  : DescribeCensus(census)));
+  }
+  for (const auto& [type, count] : inventory.constants) {
+    block.Row("constants", Counted(count, type + " value"));
+  }
+  for (const Metadata& metadata : model.metadata) {
+    block.Row("metadata", Cat(Quoted(metadata.name), ": ", ByteCount(metadata.data.size())));
+  }
+  if (!model.archive.data.empty()) {
+    block.Row("metadata", "an appended zip archive: " + ByteCount(model.archive.data.size()));
+  }
+  if (!inventory.unsupported.empty()) {
+    block.Line("warning: tflq has no kernel for " + absl::StrJoin(inventory.unsupported, ", ") +
+               ", so it cannot run or calibrate this model.");
+  }
+  return block.text();
+}
+
+std::string RenderInspectionJson(const Model& model, const ModelFileFacts& file,
+                                 const RuntimeOptions& options) {
+  const Inventory inventory = TakeInventory(model, options);
+  Json entries = Json::array();
+  for (const Entry& entry : Entries(model)) {
+    const Subgraph& graph = model.subgraphs[entry.subgraph];
+    entries.push_back({{"signature", entry.key},
+                       {"inputs", EndsJson(graph, entry.inputs)},
+                       {"outputs", EndsJson(graph, entry.outputs)}});
+  }
+  Json types = Json::array();
+  for (const auto& [type, census] : inventory.by_type) {
+    types.push_back({{"type", type}, {"count", census.conversions + census.operators.size()}});
+  }
+  Json metadata = Json::array();
+  for (const Metadata& item : model.metadata) {
+    metadata.push_back({{"name", item.name}, {"bytes", item.data.size()}});
+  }
+  return JsonText({{"version", kInspectionVersion},
+                   {"model", FileJson(file)},
+                   {"description", model.description},
+                   {"subgraphs", model.subgraphs.size()},
+                   {"entries", entries},
+                   {"operator_counts", CensusJson(inventory.census)},
+                   {"operator_types", types},
+                   {"unsupported_operators", inventory.unsupported},
+                   {"constant_values", inventory.constants},
+                   {"metadata", metadata},
+                   {"archive_bytes", model.archive.data.size()}});
+}
+
+}  // namespace tflq

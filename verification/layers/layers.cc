@@ -1,0 +1,299 @@
+#include "verification/layers.h"
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <numeric>
+
+#include "kernels/statistics.h"
+#include "verification/census.h"
+#include "verification/in_order.h"
+#include "verification/layers/probe.h"
+
+namespace tflq {
+namespace {
+
+constexpr int kBins = 60;
+// A histogram reaches this share of the representable range beyond each of its ends.
+constexpr float kHistogramMargin = 0.25f;
+// Above this, an operator only copies, or differs as two float implementations do.
+constexpr double kNoErrorDb = 90;
+
+const Tensor& TensorOf(const Model& model, TensorKey key) {
+  return model.subgraphs[key.first].tensors[key.second];
+}
+
+TensorKey KeyOf(const Layer& layer) { return {layer.subgraph, layer.tensor}; }
+
+Layer DescribeLayer(const Correspondence& models, TensorKey key, int32_t node,
+                    Precision precision) {
+  const Model& candidate = models.pair.candidate();
+  const Tensor& tensor = TensorOf(candidate, key);
+  Layer layer{key.first,
+              node,
+              key.second,
+              tensor.name,
+              TensorOf(models.pair.reference(), models.Counterpart(key)).name,
+              OpName(candidate.subgraphs[key.first].nodes[node]),
+              precision,
+              tensor.size()};
+  if (!IsAffine(tensor)) return layer;
+  layer.params = tensor.quant.affine();
+  layer.representable = RepresentableRange(tensor);
+  const float margin = kHistogramMargin * layer.representable.width();
+  layer.histogram_range = {layer.representable.lo - margin, layer.representable.hi + margin};
+  return layer;
+}
+
+LayerAnalysis ListLayers(const Correspondence& models) {
+  const Model& candidate = models.pair.candidate();
+  const Census census = TakeCensus(candidate);
+  auto record = census.operators.begin();
+  LayerAnalysis analysis;
+  for (int32_t s = 0; s < candidate.subgraphs.size(); ++s) {
+    const Subgraph& graph = candidate.subgraphs[s];
+    const std::vector<bool> is_activation = FindActivations(graph);
+    for (int32_t n = 0; n < graph.nodes.size(); ++n) {
+      const Node& node = graph.nodes[n];
+      if (node.code == OpCode::kDequantize) continue;
+      Precision precision = IsConversion(node) ? Precision::kInt8 : record++->precision;
+      for (const int32_t output : node.outputs) {
+        if (!is_activation[output]) continue;
+        if (IsConversion(node) && graph.tensors[output].type == DType::kInt16) {
+          precision = Precision::kInt16;
+        }
+        if (models.matches[s].counterpart[output] == kNoTensor) {
+          ++analysis.unmatched;
+        } else {
+          analysis.layers.push_back(DescribeLayer(models, {s, output}, n, precision));
+        }
+      }
+    }
+  }
+  return analysis;
+}
+
+std::vector<Feed> Thinned(std::span<const Feed> feeds, int64_t count, bool consecutive) {
+  std::vector<Feed> thinned;
+  for (const Feed& feed : feeds) {
+    std::vector<int64_t> indices = EvenSubset(feed.samples->size(), std::max<int64_t>(count, 1));
+    if (consecutive) std::iota(indices.begin(), indices.end(), 0);
+    thinned.push_back({feed.signature, SubsetSource(feed.samples, std::move(indices))});
+  }
+  return thinned;
+}
+
+// What the traces of one sample take, going by the shapes in the files.
+double TraceBytes(const ModelPair& pair) {
+  double bytes = 1;
+  for (const auto& program : pair.programs) {
+    for (const Subgraph& graph : program->model().subgraphs) {
+      for (const Tensor& tensor : graph.tensors) {
+        if (!tensor.is_constant()) bytes += ByteSize(tensor.type, tensor.size());
+      }
+    }
+  }
+  return bytes;
+}
+
+// A probe for each worker, made when it is first needed.
+class Probes {
+ public:
+  Probes(const Correspondence& models, const Job& job)
+      : models_(models), probes_(std::max(job.threads, 1)) {}
+
+  Probe& operator[](int worker) {
+    if (!probes_[worker]) probes_[worker] = std::make_unique<Probe>(models_);
+    return *probes_[worker];
+  }
+
+ private:
+  const Correspondence& models_;
+  std::vector<std::unique_ptr<Probe>> probes_;
+};
+
+absl::StatusOr<std::vector<Traces>> GatherTraces(const Correspondence& models,
+                                                 std::span<const Feed> feeds,
+                                                 const RunSettings& run) {
+  std::vector<int64_t> starts = {0};
+  for (const Feed& feed : feeds) starts.push_back(starts.back() + feed.samples->size());
+  std::vector<Traces> traces(starts.back());
+  const auto record = [&](const SampleStep& step) -> absl::Status {
+    TFLQ_ASSIGN_OR_RETURN(traces[starts[step.feed] + step.index],
+                          RecordTraces(step, models.matches));
+    return absl::OkStatus();
+  };
+  TFLQ_RETURN_IF_ERROR(ForEachSample(models.pair.programs, feeds, run, "matching layers", record));
+  return traces;
+}
+
+// Users see the ends of a model, so no converter may rescale those.
+bool IsAnEnd(const ModelPair& pair, TensorKey tensor) {
+  return std::ranges::any_of(pair.entries, [&](const EntryPair& entries) {
+    const Entry& entry = entries.reference;
+    return entry.subgraph == tensor.first &&
+           std::ranges::count(entry.inputs, tensor.second, &NamedTensor::tensor) +
+                   std::ranges::count(entry.outputs, tensor.second, &NamedTensor::tensor) >
+               0;
+  });
+}
+
+// Goes layer by layer: once the maps of an operator's inputs are known it can run alone, and its
+// output is then clean enough to fit a line to.
+absl::Status FitChannelMaps(std::span<const Layer> layers, std::span<const Traces> traces,
+                            const Job& job, Correspondence& models) {
+  Probes probes(models, job);
+  for (const Layer& layer : layers) {
+    const TensorKey counterpart = models.Counterpart(KeyOf(layer));
+    const Shape& shape = TensorOf(models.pair.reference(), counterpart).shape;
+    if (shape.empty() || IsAnEnd(models.pair, counterpart) || models.maps.contains(counterpart)) {
+      continue;
+    }
+    const float half_step = layer.params.scale / 2;
+    const Range unsaturated =
+        layer.representable.empty()
+            ? kAllReals
+            : Range{layer.representable.lo + half_step, layer.representable.hi - half_step};
+    InOrder<ChannelFit> fits;
+    const auto fit_sample = [&](int worker, int64_t index) {
+      ChannelFit fit(std::max(shape.back(), 0));
+      Probe& probe = probes[worker];
+      for (size_t turn = 0; turn < probe.Turns(traces[index], KeyOf(layer)); ++turn) {
+        const Readings& values = probe.Read(traces[index], KeyOf(layer), layer.node, turn);
+        fit.Add(values.want, values.isolated.empty() ? values.accumulated : values.isolated,
+                unsaturated);
+      }
+      fits.Add(index, std::move(fit));
+      return absl::OkStatus();
+    };
+    TFLQ_RETURN_IF_ERROR(ParallelFor(job, "", traces.size(), fit_sample));
+    if (auto map = fits.total().Solve(/*known_equalized=*/!models.maps.empty())) {
+      models.maps[counterpart] = *std::move(map);
+    }
+  }
+  return absl::OkStatus();
+}
+
+struct LayerTally {
+  ErrorSums accumulated;
+  ErrorSums isolated;
+  Range observed;
+  Share clipped;
+  std::array<uint64_t, kBins> histogram = {};
+};
+
+struct Tally {
+  std::vector<LayerTally> layers;
+
+  void Merge(const Tally& other) {
+    for (size_t i = 0; i < layers.size(); ++i) {
+      const LayerTally& more = other.layers[i];
+      layers[i].accumulated.Merge(more.accumulated);
+      layers[i].isolated.Merge(more.isolated);
+      layers[i].observed = Hull(layers[i].observed, more.observed);
+      layers[i].clipped.Merge(more.clipped);
+      for (int bin = 0; bin < kBins; ++bin) layers[i].histogram[bin] += more.histogram[bin];
+    }
+  }
+};
+
+void AddToHistogram(std::span<const float> values, Range range, LayerTally& tally) {
+  const float per_unit = kBins / range.width();
+  for (const float value : values) {
+    const float bin = (value - range.lo) * per_unit;
+    ++tally.histogram[bin > 0 ? static_cast<int>(std::min(bin, kBins - 1.0f)) : 0];
+  }
+}
+
+void TallyReadings(const Correspondence& models, const Layer& layer, Readings& values,
+                   LayerTally& tally) {
+  const bool quantized = !layer.representable.empty();
+  tally.observed = Hull(tally.observed, FindExtent(values.want).finite);
+  if (quantized) AddToHistogram(values.want, layer.histogram_range, tally);
+  const Range window = models.matches[layer.subgraph].window[layer.tensor];
+  if (window != kAllReals) {
+    for (std::vector<float>* side : {&values.want, &values.accumulated, &values.isolated}) {
+      for (float& value : *side) value = window.Clamp(value);
+    }
+  }
+  if (quantized) {
+    const Tensor& tensor = TensorOf(models.pair.candidate(), KeyOf(layer));
+    tally.clipped.Merge({CountClipped(tensor, values.want), std::ssize(values.want)});
+  }
+  tally.accumulated.Add(values.want, values.accumulated);
+  if (!values.isolated.empty()) tally.isolated.Add(values.want, values.isolated);
+}
+
+absl::StatusOr<Tally> Measure(const Correspondence& models, std::span<const Layer> layers,
+                              std::span<const Feed> feeds, const RunSettings& run) {
+  Probes probes(models, run.job);
+  std::vector<InOrder<Tally>> tallies(feeds.size());
+  const auto measure = [&](const SampleStep& step) -> absl::Status {
+    TFLQ_ASSIGN_OR_RETURN(const Traces traces, RecordTraces(step, models.matches));
+    Probe& probe = probes[step.worker];
+    Tally tally;
+    for (const Layer& layer : layers) {
+      LayerTally& sums = tally.layers.emplace_back();
+      for (size_t turn = 0; turn < probe.Turns(traces, KeyOf(layer)); ++turn) {
+        TallyReadings(models, layer, probe.Read(traces, KeyOf(layer), layer.node, turn), sums);
+      }
+    }
+    tallies[step.feed].Add(step.index, std::move(tally));
+    return absl::OkStatus();
+  };
+  TFLQ_RETURN_IF_ERROR(
+      ForEachSample(models.pair.programs, feeds, run, "measuring layers", measure));
+  Tally total = tallies[0].total();
+  for (size_t f = 1; f < feeds.size(); ++f) total.Merge(tallies[f].total());
+  return total;
+}
+
+}  // namespace
+
+absl::StatusOr<LayerAnalysis> AnalyzeLayers(const Model& reference, const Model& candidate,
+                                            std::span<const Feed> feeds,
+                                            const LayerOptions& options) {
+  TFLQ_ASSIGN_OR_RETURN(const ModelPair pair,
+                        PairModels(reference, candidate, feeds, options.run.runtime));
+  Correspondence models{pair, MatchTensors(pair)};
+  LayerAnalysis analysis = ListLayers(models);
+  const bool consecutive = pair.programs[kReference]->stateful() && !options.run.reset_state;
+  const std::vector<Feed> chosen = Thinned(feeds, options.max_samples, consecutive);
+  for (const Feed& feed : chosen) analysis.samples += feed.samples->size();
+
+  if (options.undo_equalization) {
+    const double affordable = options.run.job.memory_budget / TraceBytes(pair) / feeds.size();
+    const std::vector<Feed> held = Thinned(chosen, static_cast<int64_t>(affordable), consecutive);
+    TFLQ_ASSIGN_OR_RETURN(const auto traces, GatherTraces(models, held, options.run));
+    TFLQ_RETURN_IF_ERROR(FitChannelMaps(analysis.layers, traces, options.run.job, models));
+  }
+
+  TFLQ_ASSIGN_OR_RETURN(const Tally total, Measure(models, analysis.layers, chosen, options.run));
+  for (size_t i = 0; i < analysis.layers.size(); ++i) {
+    Layer& layer = analysis.layers[i];
+    const LayerTally& sums = total.layers[i];
+    layer.accumulated = sums.accumulated;
+    if (sums.isolated.count > 0) layer.isolated = sums.isolated;
+    layer.rescaled = models.maps.contains(models.Counterpart(KeyOf(layer)));
+    layer.observed = sums.observed;
+    layer.clipped = sums.clipped;
+    if (!layer.representable.empty()) {
+      layer.histogram.assign(sums.histogram.begin(), sums.histogram.end());
+    }
+  }
+  // No sample reached these, such as the layers of a branch that was never taken.
+  std::erase_if(analysis.layers, [](const Layer& layer) { return layer.accumulated.count == 0; });
+  return analysis;
+}
+
+std::vector<const Layer*> WorstLayers(const LayerAnalysis& analysis, size_t count) {
+  std::vector<const Layer*> worst;
+  for (const Layer& layer : analysis.layers) {
+    if (layer.isolated && layer.isolated->SqnrDb() < kNoErrorDb) worst.push_back(&layer);
+  }
+  std::ranges::stable_sort(worst, {}, [](const Layer* layer) { return layer->isolated->SqnrDb(); });
+  worst.resize(std::min(worst.size(), count));
+  return worst;
+}
+
+}  // namespace tflq

@@ -1,0 +1,21 @@
+#include "verification/page/page.h"
+
+#include "absl/strings/str_replace.h"
+#include "verification/escape.h"
+
+namespace tflq {
+namespace {
+
+constexpr char kPage[] =
+#include "report_page.inc"
+    ;
+
+}  // namespace
+
+std::string RenderHtml(const Report& report) {
+  // One pass, so that a name which looks like a placeholder stays a name.
+  return absl::StrReplaceAll(
+      kPage, {{"{{title}}", EscapeForXml(report.candidate.path)}, {"{{data}}", PageData(report)}});
+}
+
+}  // namespace tflq

@@ -1,0 +1,349 @@
+// Builds the page from the JSON in #data. Names come from the model file, so they only ever reach
+// the document as text nodes.
+'use strict';
+
+const report = JSON.parse(document.getElementById('data').textContent);
+const layers = (report.layers ?? []).map(
+    (layer, index) => ({...layer, index, histogram: report.histograms[index]}));
+
+const RUINED_DB = 10;
+const WEAK_DB = 20;
+// Layers that only copy have no error. The plot draws all above this at its top.
+const PLOT_CEILING_DB = 60;
+const WORST_HISTOGRAMS = 8;
+
+// Elements and numbers
+
+const find = (selector) => document.querySelector(selector);
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+function html(tag, attributes = {}, ...children) {
+  return fill(document.createElement(tag), attributes, children);
+}
+
+function svg(tag, attributes = {}, ...children) {
+  return fill(document.createElementNS(find('#plot').namespaceURI, tag), attributes, children);
+}
+
+const fixed = (value, digits) => (value === null ? '' : value.toFixed(digits));
+const brief = (value) => (value === null ? '' : String(Number(value.toPrecision(4))));
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? '' : 's'}`;
+const rangeText = (range) => (range ? `${brief(range.min)} to ${brief(range.max)}` : 'no values');
+
+function percent(value) {
+  if (value === null) return '';
+  if (value === 0 || value === 100) return `${value}%`;
+  if (value < 0.05) return '<0.1%';
+  return value >= 99.95 ? '>99.9%' : `${value.toFixed(1)}%`;
+}
+
+function byteCount(bytes) {
+  if (bytes < 1024) return counted(bytes, 'byte');
+  return bytes < 2 ** 20 ? `${fixed(bytes / 1024, 1)} KiB` : `${fixed(bytes / 2 ** 20, 2)} MiB`;
+}
+
+const numberCell = (text, tone = '') => html('td', {class: `number ${tone}`}, text);
+
+function decibelCell(value) {
+  const tone = value === null || value >= WEAK_DB ? '' : value < RUINED_DB ? 'bad' : 'doubtful';
+  return numberCell(fixed(value, 1), tone);
+}
+
+// The verdict and the figures
+
+function verdict() {
+  const failed = report.gates.filter((gate) => !gate.passed).length;
+  const warnings = report.warnings.length;
+  const suffix = warnings > 0 ? `, with ${counted(warnings, 'warning')}` : '';
+  const tone = warnings > 0 ? 'doubtful' : 'good';
+  if (failed > 0) return ['bad', `Failed ${failed} of ${counted(report.gates.length, 'gate')}`];
+  if (report.gates.length > 0) {
+    return [tone, `Passed ${counted(report.gates.length, 'gate')}${suffix}`];
+  }
+  if (!report.comparison) return ['doubtful', `Not verified: there was no data${suffix}`];
+  return [tone, `Compared on ${counted(report.comparison.samples, 'sample')}${suffix}; no gate set`];
+}
+
+function showVerdict() {
+  const [tone, headline] = verdict();
+  find('#files').append(`${report.reference.path} \u2192 ${report.candidate.path}`);
+  find('#verdict').className = tone;
+  find('#headline').append(headline);
+  const add = (tone, label, text) =>
+      find('#findings').append(html('li', {}, html('b', {class: tone}, label), ' ', text));
+  for (const gate of report.gates) {
+    add(gate.passed ? 'good' : 'bad', `${gate.passed ? 'Passed' : 'Failed'} --${gate.name}`,
+        gate.message);
+  }
+  for (const warning of report.warnings) add('doubtful', 'Warning', warning);
+}
+
+function showFigures() {
+  const add = (label, value, detail) => find('#figures').append(html(
+      'div', {}, html('span', {class: 'muted'}, label), html('b', {}, value),
+      html('span', {class: 'muted'}, detail)));
+  add('Size', byteCount(report.candidate.bytes), `from ${byteCount(report.reference.bytes)}`);
+
+  const [most, ...others] = Object.entries(report.operator_counts)
+                                .filter(([precision, count]) => count && precision !== 'untouched')
+                                .sort((a, b) => b[1] - a[1])
+                                .map(([precision, count]) => `${count} ${precision}`);
+  add('Operators', most ?? 'none', others.join(', ') || 'and no others');
+  if (!report.comparison) return;
+
+  const {outputs, samples, on_calibration_data: onCalibrationData, top1, top5} = report.comparison;
+  const decibels = outputs.flatMap((output) => [output, ...output.parts])
+                       .map((item) => item.sqnr_db)
+                       .filter((value) => value !== null);
+  if (decibels.length > 0) {
+    add(decibels.length > 1 ? 'Lowest output SQNR' : 'Output SQNR',
+        `${fixed(decibels.reduce((a, b) => Math.min(a, b)), 1)} dB`,
+        `on ${counted(samples, onCalibrationData ? 'calibration sample' : 'sample')}`);
+  }
+  for (const [label, score] of [['Top-1', top1], ['Top-5', top5]]) {
+    if (!score) continue;
+    add(`${label} accuracy`,
+        `${percent(score.reference_percent)} \u2192 ${percent(score.candidate_percent)}`,
+        `drop ${fixed(score.drop, 1)} (95%: ${fixed(score.drop_low, 1)} to ` +
+            `${fixed(score.drop_high, 1)})`);
+  }
+}
+
+const endName = (end) => (end.signature ? `${end.signature}: ${end.name}` : end.name);
+
+function showOutputs() {
+  find('#outputs-section').hidden = !report.comparison;
+  for (const output of report.comparison?.outputs ?? []) {
+    find('#outputs tbody').append(html(
+        'tr', {}, html('td', {}, endName(output)), decibelCell(output.sqnr_db),
+        numberCell(fixed(output.cosine, 4)), numberCell(brief(output.max_error)),
+        numberCell(percent(output.agreement_percent))));
+    for (const part of output.parts) {
+      find('#outputs tbody').append(html(
+          'tr', {class: 'part'}, html('td', {}, `part ${part.name}`), decibelCell(part.sqnr_db),
+          html('td', {colspan: 3})));
+    }
+  }
+}
+
+function showOperators() {
+  find('#operators-section').hidden = report.operators.length === 0;
+  for (const {type, name, precision, reason} of report.operators) {
+    const cells = [type, name, precision, reason || 'not known: the model was only verified'];
+    find('#operators tbody').append(html('tr', {}, ...cells.map((text) => html('td', {}, text))));
+  }
+}
+
+function showDetails() {
+  const methods = report.conversion?.methods ?? [];
+  const lines = [
+    ...report.data,
+    ...(report.comparison?.inputs ?? [])
+        .map((input) => `fed to ${endName(input)}: ${rangeText(input.range)}`),
+    ...(methods.length > 0 ? [`methods: ${methods.join(', ')}`] : []),
+    ...report.notes,
+  ];
+  if (report.unmatched > 0) {
+    lines.push(`${counted(report.unmatched, 'tensor')} of the quantized model could not be ` +
+               'found by name in the float model');
+  }
+  const rescaled = layers.filter((layer) => layer.rescaled).length;
+  if (rescaled > 0) {
+    lines.push(`${counted(rescaled, 'layer')} with equalized channels, measured after allowing ` +
+               'for their scales');
+  }
+  find('#details-section').hidden = lines.length === 0;
+  for (const line of lines) find('#details').append(html('li', {}, line));
+}
+
+// Histograms
+
+function histogramChart({range, chosen, counts}) {
+  const [width, height] = [260, 90];
+  const x = (value) => width * (value - range.min) / (range.max - range.min);
+  const [left, right] = [x(chosen.min), x(chosen.max)];
+  const step = width / counts.length;
+  const tallest = Math.log1p(Math.max(...counts, 1));
+  const bars = {inside: '', outside: ''};
+  counts.forEach((count, bin) => {
+    // A bin that touches the range may hold values on its very edge, such as the zeros of a ReLU.
+    const touches = (bin + 1) * step > left - 0.01 && bin * step < right + 0.01;
+    const top = (height - 4) * Math.log1p(count) / tallest;
+    bars[touches ? 'inside' : 'outside'] += `M${bin * step},${height}v${-top}h${step - 0.6}v${top}z`;
+  });
+  const edge = (at, value) => [
+    svg('line', {class: 'edge', x1: at, x2: at, y1: 0, y2: height + 3}),
+    svg('text', {x: at, y: height + 15, 'text-anchor': 'middle'}, brief(value)),
+  ];
+  return svg(
+      'svg', {viewBox: `0 0 ${width} ${height + 18}`, role: 'img', 'aria-label': 'Histogram'},
+      svg('rect', {class: 'band', x: left, width: right - left, height}),
+      svg('line', {class: 'grid', x2: width, y1: height, y2: height}),
+      svg('path', {class: 'inside', d: bars.inside}),
+      svg('path', {class: 'outside', d: bars.outside}),
+      ...edge(left, chosen.min), ...edge(right, chosen.max));
+}
+
+function layerFigure(layer) {
+  const alone = layer.isolated_db === null ? '' : `${fixed(layer.isolated_db, 1)} dB alone, `;
+  const caption = html(
+      'figcaption', {}, html('b', {}, `${layer.index} ${layer.type}`),
+      html('span', {title: layer.name}, layer.name),
+      html('span', {class: 'muted'}, `${alone}${fixed(layer.accumulated_db, 1)} accumulated`));
+  const histogram = layer.histogram;
+  if (!histogram?.range || histogram.range.min === null || histogram.range.max === null) {
+    caption.append(html('span', {class: 'muted'}, 'no range was chosen for this tensor'));
+    return [caption];
+  }
+  caption.append(html('span', {class: 'muted'},
+      `seen ${rangeText(histogram.observed)}, ${percent(layer.clipped_percent)} clipped`));
+  return [caption, histogramChart(histogram)];
+}
+
+// The plot
+
+let selected = null;
+let plotX = null;
+
+function drawPlot() {
+  const plot = find('#plot');
+  const {width, height} = plot.getBoundingClientRect();
+  const frame = {left: 36, right: width - 14, top: 8, bottom: height - 22};
+  const values = layers.flatMap((layer) => [layer.isolated_db, layer.accumulated_db])
+                     .filter((value) => value !== null);
+  const lowest = values.reduce((a, b) => Math.min(a, b), RUINED_DB);
+  const floor = 10 * Math.floor(lowest / 10);
+  // A model in int16 or float16 is above the usual ceiling throughout.
+  const usual = values.filter((value) => value < PLOT_CEILING_DB).length > values.length / 2;
+  const ceiling = usual ? PLOT_CEILING_DB : 100;
+  const y = (db) => frame.bottom -
+      (frame.bottom - frame.top) * (Math.min(db, ceiling) - floor) / (ceiling - floor);
+  plotX = (index) => frame.left + (frame.right - frame.left) * (index + 0.5) / layers.length;
+
+  plot.replaceChildren();
+  for (let db = floor; db <= ceiling; db += 10) {
+    plot.append(
+        svg('line', {class: 'grid', x1: frame.left, x2: frame.right, y1: y(db), y2: y(db)}),
+        svg('text', {x: frame.left - 6, y: y(db) + 4, 'text-anchor': 'end'},
+            db === PLOT_CEILING_DB && usual ? `${db}+` : String(db)));
+  }
+  const decade = 10 ** Math.floor(Math.log10(Math.max(layers.length / 10, 1)));
+  const tick = [1, 2, 5, 10].map((n) => n * decade).find((n) => layers.length / n <= 12);
+  for (let index = 0; index < layers.length; index += tick) {
+    plot.append(svg('text', {x: plotX(index), y: height - 6, 'text-anchor': 'middle'}, `${index}`));
+  }
+  const point = (layer, db) => `${plotX(layer.index).toFixed(1)},${y(db).toFixed(1)}`;
+  const dots = layers.filter((layer) => layer.isolated_db !== null)
+                   .map((layer) => `M${point(layer, layer.isolated_db)}h0`);
+  const line = layers.map((layer) => point(layer, layer.accumulated_db));
+  plot.append(
+      svg('line', {class: 'cursor', y1: frame.top, y2: frame.bottom}),
+      svg('path', {class: 'accumulated', d: `M${line.join('L')}`}),
+      svg('path', {class: 'alone', d: dots.join(''), 'stroke-width': layers.length > 150 ? 3 : 7}));
+  select(selected);
+}
+
+function layerAt(event) {
+  const x = event.clientX - find('#plot').getBoundingClientRect().left;
+  const index = Math.round((x - plotX(0)) / (plotX(1) - plotX(0)));
+  return layers[Math.max(0, Math.min(layers.length - 1, index))];
+}
+
+function select(layer) {
+  selected?.row.classList.remove('selected');
+  selected = layer;
+  layer.row.classList.add('selected');
+  fill(find('#plot .cursor'), {x1: plotX(layer.index), x2: plotX(layer.index)}, []);
+  find('#selected').replaceChildren(...layerFigure(layer));
+}
+
+// The table of layers
+
+const COLUMNS = [
+  {key: 'index', title: '#', cell: (value) => numberCell(String(value))},
+  {key: 'type', title: 'Operator', text: true},
+  {key: 'name', title: 'Output', text: true},
+  {key: 'precision', title: 'Precision', text: true},
+  {key: 'isolated_db', title: 'Alone, dB', cell: decibelCell},
+  {key: 'accumulated_db', title: 'Accumulated, dB', cell: decibelCell},
+  {key: 'clipped_percent', title: 'Clipped', cell: (value) => numberCell(percent(value))},
+  {key: 'scale', title: 'Scale', cell: (value) => numberCell(brief(value))},
+  {key: 'zero_point', title: 'Zero point', cell: (value) => numberCell(brief(value))},
+];
+
+// Layers without a value come last in either direction.
+function sortedBy(key, direction) {
+  const collator = new Intl.Collator('en', {numeric: true});
+  return [...layers].sort(({[key]: a}, {[key]: b}) => {
+    if (a === null || b === null) return (a === null) - (b === null);
+    return direction * (typeof a === 'string' ? collator.compare(a, b) : a - b);
+  });
+}
+
+function sortTable(column, header) {
+  const ascending = header.getAttribute('aria-sort') !== 'ascending';
+  for (const other of header.parentNode.children) other.removeAttribute('aria-sort');
+  header.setAttribute('aria-sort', ascending ? 'ascending' : 'descending');
+  const rows = document.createDocumentFragment();
+  find('#layers tbody').replaceChildren();
+  for (const layer of sortedBy(column.key, ascending ? 1 : -1)) rows.append(layer.row);
+  find('#layers tbody').append(rows);
+}
+
+function filterTable() {
+  const words = find('#filter').value.toLowerCase();
+  for (const layer of layers) {
+    layer.row.hidden = !`${layer.type} ${layer.name} ${layer.precision}`.toLowerCase().includes(words);
+  }
+  const shown = layers.filter((layer) => !layer.row.hidden).length;
+  find('#layer-count').textContent = `${shown} of ${counted(layers.length, 'layer')}, measured on ` +
+      counted(report.layer_samples, 'sample');
+}
+
+function buildTable() {
+  for (const layer of layers) {
+    layer.row = html('tr', {tabindex: 0}, ...COLUMNS.map(({key, text, cell}) =>
+        text ? html('td', {class: key, title: layer[key]}, layer[key]) : cell(layer[key])));
+    layer.row.addEventListener('focus', () => select(layer));
+  }
+  for (const column of COLUMNS) {
+    const header = html('th', {class: column.text ? '' : 'number'},
+                        html('button', {type: 'button'}, column.title));
+    header.addEventListener('click', () => sortTable(column, header));
+    find('#layers thead tr').append(header);
+  }
+  sortTable(COLUMNS[0], find('#layers th'));
+  find('#filter').addEventListener('input', filterTable);
+  filterTable();
+}
+
+function showLayers() {
+  find('#layers-section').hidden = layers.length === 0;
+  if (layers.length === 0) return;
+  buildTable();
+  const worst = sortedBy('isolated_db', 1);
+  for (const layer of worst.filter((layer) => layer.histogram).slice(0, WORST_HISTOGRAMS)) {
+    find('#histograms').append(html('figure', {}, ...layerFigure(layer)));
+  }
+  selected = worst[0];
+  drawPlot();
+  window.addEventListener('resize', drawPlot);
+  find('#plot').addEventListener('pointermove', (event) => select(layerAt(event)));
+  find('#plot').addEventListener('click', (event) => {
+    const {row} = layerAt(event);
+    const box = row.closest('.scroll');
+    box.scrollTop = row.offsetTop - box.clientHeight / 2;
+  });
+}
+
+showVerdict();
+showFigures();
+showOutputs();
+showOperators();
+showDetails();
+showLayers();

@@ -1,0 +1,193 @@
+#include <charconv>
+#include <cmath>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "verification/escape.h"
+#include "verification/json_values.h"
+#include "verification/page/page.h"
+
+namespace tflq {
+namespace {
+
+// Single precision is more than any of these measurements has.
+Json Measured(double value) {
+  return std::abs(value) < 1e38 ? FloatJson(static_cast<float>(value)) : Json(value);
+}
+
+template <typename Items, typename Convert>
+Json ArrayOf(const Items& items, const Convert& convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json InputJson(const FedInput& input) {
+  return {{"signature", input.signature},
+          {"name", input.name},
+          {"range", RangeJson(input.range)},
+          {"clipped_percent", Measured(input.clipped.Percent())}};
+}
+
+Json PartJson(const PartComparison& part) {
+  return {{"name", part.name}, {"sqnr_db", Measured(part.error.SqnrDb())}};
+}
+
+Json OutputJson(const OutputComparison& output) {
+  const bool real = !output.discrete && output.error.count > 0;
+  const bool agrees = output.agreement && output.agreement->total > 0;
+  return {{"signature", output.signature},
+          {"name", output.name},
+          {"sqnr_db", real ? Measured(output.error.SqnrDb()) : Json()},
+          {"cosine", real ? Measured(output.error.Cosine()) : Json()},
+          {"max_error", Measured(output.error.max_error)},
+          {"agreement_percent", agrees ? Measured(output.agreement->Percent()) : Json()},
+          {"parts", ArrayOf(output.parts, PartJson)}};
+}
+
+Json ScoreJson(const PairedScore& score) {
+  return {{"reference_percent", Measured(score.reference().Percent())},
+          {"candidate_percent", Measured(score.candidate().Percent())},
+          {"drop", Measured(score.Drop())},
+          {"drop_low", Measured(score.DropInterval().lo)},
+          {"drop_high", Measured(score.DropInterval().hi)}};
+}
+
+Json ComparisonJson(const Comparison& comparison, bool on_calibration_data) {
+  const std::optional<Accuracy>& accuracy = comparison.accuracy;
+  return {{"samples", comparison.samples},
+          {"on_calibration_data", on_calibration_data},
+          {"inputs", ArrayOf(comparison.inputs, InputJson)},
+          {"outputs", ArrayOf(comparison.outputs, OutputJson)},
+          {"top1", accuracy ? ScoreJson(accuracy->top1) : Json()},
+          {"top5", accuracy && accuracy->top5 ? ScoreJson(*accuracy->top5) : Json()}};
+}
+
+Json GateJson(const GateResult& gate) {
+  return {{"name", gate.name},
+          {"passed", gate.passed},
+          {"limit", gate.limit},
+          {"value", gate.value},
+          {"message", gate.message}};
+}
+
+Json OperatorJson(const OperatorRecord& op) {
+  return {{"subgraph", op.subgraph},
+          {"type", op.type},
+          {"name", op.name},
+          {"precision", PrecisionName(op.precision)},
+          {"reason", op.reason}};
+}
+
+Json LayerJson(const Layer& layer) {
+  const bool quantized = layer.params.scale != 0;
+  return {{"subgraph", layer.subgraph},
+          {"node", layer.node},
+          {"type", layer.type},
+          {"name", layer.name},
+          {"precision", PrecisionName(layer.precision)},
+          {"isolated_db", layer.isolated ? Measured(layer.isolated->SqnrDb()) : Json()},
+          {"accumulated_db", Measured(layer.accumulated.SqnrDb())},
+          {"clipped_percent", quantized ? Measured(layer.clipped.Percent()) : Json()},
+          {"scale", quantized ? FloatJson(layer.params.scale) : Json()},
+          {"zero_point", quantized ? Json(layer.params.zero_point) : Json()},
+          {"rescaled", layer.rescaled}};
+}
+
+Json ConversionJson(const ConversionRecord& record) {
+  return {{"calibration_samples", record.calibration_samples}, {"methods", record.methods}};
+}
+
+Json ReportJson(const Report& report) {
+  const std::vector<OperatorRecord>& operators =
+      report.conversion ? report.conversion->operators : report.census.operators;
+  return {
+      {"version", kReportVersion},
+      {"passed", report.gates.passed()},
+      {"reference", FileJson(report.reference)},
+      {"candidate", FileJson(report.candidate)},
+      {"operator_counts", CensusJson(report.census)},
+      {"conversion", report.conversion ? ConversionJson(*report.conversion) : Json()},
+      {"data", report.data},
+      {"comparison",
+       report.comparison ? ComparisonJson(*report.comparison, report.on_calibration_data) : Json()},
+      {"gates", ArrayOf(report.gates.results, GateJson)},
+      {"warnings", AllWarnings(report)},
+      {"notes", AllNotes(report)},
+      {"operators", ArrayOf(operators, OperatorJson)},
+      {"layers", report.layers ? ArrayOf(report.layers->layers, LayerJson) : Json()}};
+}
+
+void SpellOutControls(Json& value) {
+  if (value.is_string()) value = EscapeForTerminal(value.get_ref<const std::string&>());
+  if (!value.is_structured()) return;
+  for (Json& member : value) SpellOutControls(member);
+}
+
+Json HistogramJson(const Layer& layer) {
+  if (layer.histogram.empty()) return {};
+  return {{"range", RangeJson(layer.histogram_range)},
+          {"observed", RangeJson(layer.observed)},
+          {"chosen", RangeJson(layer.representable)},
+          {"counts", layer.histogram}};
+}
+
+}  // namespace
+
+Json FloatJson(float value) {
+  char digits[32];
+  const char* end = std::to_chars(std::begin(digits), std::end(digits), value).ptr;
+  double number = 0;
+  const bool parsed = absl::SimpleAtod(absl::string_view(digits, end - digits), &number);
+  return parsed && std::isfinite(number) ? Json(number) : Json();
+}
+
+Json RangeJson(Range range) {
+  return range.empty() ? Json() : Json{{"min", FloatJson(range.lo)}, {"max", FloatJson(range.hi)}};
+}
+
+Json FileJson(const ModelFileFacts& file) { return {{"path", file.path}, {"bytes", file.bytes}}; }
+
+Json CensusJson(const Census& census) {
+  Json counts;
+  for (const Precision precision : kAllPrecisions) {
+    counts[std::string(PrecisionName(precision))] = census.Count(precision);
+  }
+  return counts;
+}
+
+std::string JsonText(const Json& document, int indent) {
+  return document.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
+}
+
+std::string RenderJson(const Report& report) { return JsonText(ReportJson(report)); }
+
+std::string PageData(const Report& report) {
+  Json data = ReportJson(report);
+  data["operators"] = ArrayOf(ExceptionalOperators(report), OperatorJson);
+  if (report.layers) {
+    data["histograms"] = ArrayOf(report.layers->layers, HistogramJson);
+    data["layer_samples"] = report.layers->samples;
+    data["unmatched"] = report.layers->unmatched;
+  }
+  SpellOutControls(data);
+  // Without a "<", nothing in a name can end the script element that holds the data.
+  return absl::StrReplaceAll(JsonText(data, -1), {{"<", "\\u003c"}});
+}
+
+std::string RenderExplorerJson(const LayerAnalysis& analysis) {
+  // Past this a layer is as good as exact, and higher figures would use up the colours.
+  constexpr double kBestShownDb = 60;
+  Json results = Json::object();
+  for (const Layer& layer : analysis.layers) {
+    if (!layer.isolated) continue;
+    results[layer.tensor_name]["value"] =
+        Measured(std::min(layer.isolated->SqnrDb(), kBestShownDb));
+  }
+  const Json gradient = {{{"stop", 0}, {"bgColor", "#e5533d"}},
+                         {{"stop", 0.5}, {"bgColor", "#f4d35e"}},
+                         {{"stop", 1}, {"bgColor", "#74c69d"}}};
+  return JsonText({{"results", results}, {"gradient", gradient}});
+}
+
+}  // namespace tflq

@@ -1,0 +1,166 @@
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "verification/report.h"
+#include "verification/text_block.h"
+#include "verification/wording.h"
+
+namespace tflq {
+namespace {
+
+constexpr size_t kMostGroups = 12;
+constexpr size_t kMostNames = 3;
+constexpr size_t kMostParts = 4;
+constexpr size_t kMostLayers = 5;
+
+std::string SizeText(const Report& report) {
+  const double before = report.reference.bytes;
+  const double after = report.candidate.bytes;
+  const std::string sizes =
+      Cat(ByteCount(report.reference.bytes), " -> ", ByteCount(report.candidate.bytes));
+  if (before <= 0 || after <= 0 || before == after) return sizes;
+  return Cat(sizes, " (", Fixed(std::max(before, after) / std::min(before, after), 2),
+             after < before ? "x smaller)" : "x larger)");
+}
+
+// "CONV_2D 'a', ADD 'b'", or counts by type where the names would be too many.
+std::string GroupText(const std::vector<const OperatorRecord*>& group) {
+  std::vector<std::string> words;
+  if (group.size() <= kMostNames) {
+    for (const OperatorRecord* op : group) words.push_back(Cat(op->type, " ", Quoted(op->name)));
+    return absl::StrJoin(words, ", ");
+  }
+  std::vector<std::string_view> seen;
+  for (const OperatorRecord* op : group) {
+    if (std::ranges::find(seen, op->type) != seen.end()) continue;
+    seen.push_back(op->type);
+    const auto same = [&](const OperatorRecord* other) { return other->type == op->type; };
+    words.push_back(Cat(std::ranges::count_if(group, same), " ", op->type));
+  }
+  return Cat(absl::StrJoin(words, ", "), ", from ", Quoted(group[0]->name), " on");
+}
+
+void AddOperators(const Report& report, TextBlock& block) {
+  block.Row("operators", DescribeCensus(report.census));
+  const std::vector<OperatorRecord> operators = ExceptionalOperators(report);
+  std::vector<std::vector<const OperatorRecord*>> groups;
+  size_t left_out = 0;
+  for (const OperatorRecord& op : operators) {
+    const auto group = std::ranges::find_if(groups, [&](const auto& members) {
+      return members[0]->precision == op.precision && members[0]->reason == op.reason;
+    });
+    if (group != groups.end()) {
+      group->push_back(&op);
+    } else if (groups.size() < kMostGroups) {
+      groups.push_back({&op});
+    } else {
+      ++left_out;
+    }
+  }
+  for (const auto& group : groups) {
+    const std::string& reason = group[0]->reason;
+    block.Row("operators", Cat("in ", PrecisionName(group[0]->precision), ": ", GroupText(group),
+                               reason.empty() ? "" : ": ", reason));
+  }
+  if (left_out > 0) {
+    block.Row("operators", Cat("and ", left_out, " more; --json and --report list them all"));
+  }
+}
+
+std::string EndName(const std::string& signature, const std::string& name) {
+  return signature.empty() ? Quoted(name) : Cat(Quoted(name), " of ", Quoted(signature));
+}
+
+void AddOutput(const OutputComparison& output, TextBlock& block) {
+  std::vector<std::string> figures;
+  if (output.error.count == 0) {
+    figures = {"empty on every sample"};
+  } else if (!output.discrete) {
+    figures = {"SQNR " + Decibels(output.error.SqnrDb()),
+               "cosine " + Fixed(output.error.Cosine(), 4),
+               "largest error " + Brief(output.error.max_error)};
+  }
+  if (output.agreement && output.agreement->total > 0) {
+    figures.push_back(Cat(output.discrete ? "agreement " : "top-1 agreement ",
+                          Percentage(output.agreement->Percent())));
+  }
+  block.Row("output",
+            Cat(EndName(output.signature, output.name), ": ", absl::StrJoin(figures, ", ")));
+
+  std::vector<PartComparison> parts = output.parts;
+  std::ranges::stable_sort(parts, {}, [](const PartComparison& p) { return p.error.SqnrDb(); });
+  for (size_t i = 0; i < std::min(parts.size(), kMostParts); ++i) {
+    block.Row("output",
+              Cat("  part ", Quoted(parts[i].name), ": ", Decibels(parts[i].error.SqnrDb())));
+  }
+  if (parts.size() > kMostParts) {
+    block.Row("output", Cat("  and ", Counted(parts.size() - kMostParts, "better part")));
+  }
+}
+
+std::string ScoreText(const PairedScore& score) {
+  const Interval interval = score.DropInterval();
+  return Cat(Percentage(score.reference().Percent()), " -> ",
+             Percentage(score.candidate().Percent()), ", a drop of ", Fixed(score.Drop(), 2),
+             " points (95% confidence: ", Fixed(interval.lo, 2), " to ", Fixed(interval.hi, 2),
+             ")");
+}
+
+void AddComparison(const Report& report, TextBlock& block) {
+  if (!report.comparison) return block.Row("verified", "no: there was no data to compare on");
+  const Comparison& comparison = *report.comparison;
+  for (const FedInput& input : comparison.inputs) {
+    block.Row("fed", Cat(EndName(input.signature, input.name), ": ", RangeText(input.range)));
+  }
+  block.Row("verified", Cat("on ", Counted(comparison.samples, "sample"),
+                            report.on_calibration_data ? " of the calibration data" : ""));
+  for (const OutputComparison& output : comparison.outputs) AddOutput(output, block);
+  if (!comparison.accuracy) return;
+  block.Row("top-1", ScoreText(comparison.accuracy->top1));
+  if (comparison.accuracy->top5) block.Row("top-5", ScoreText(*comparison.accuracy->top5));
+}
+
+void AddLayers(const LayerAnalysis& analysis, TextBlock& block) {
+  if (analysis.layers.empty() && analysis.unmatched > 0) {
+    block.Row("layers", "none could be compared: the two models name their tensors differently");
+  }
+  for (const Layer* layer : WorstLayers(analysis, kMostLayers)) {
+    const std::string clipped =
+        layer->clipped.hits > 0 ? Cat(", ", Percentage(layer->clipped.Percent()), " clipped") : "";
+    block.Row("worst", Cat(Decibels(layer->isolated->SqnrDb()), " alone, ",
+                           Decibels(layer->accumulated.SqnrDb()), " accumulated", clipped, ": ",
+                           layer->type, " ", Quoted(layer->name)));
+  }
+}
+
+}  // namespace
+
+std::string RenderSummary(const Report& report) {
+  TextBlock block;
+  block.Line(
+      Cat(report.reference.path, report.conversion ? " -> " : " against ", report.candidate.path));
+  block.Row("size", SizeText(report));
+  AddOperators(report, block);
+  if (report.conversion && !report.conversion->methods.empty()) {
+    block.Row("methods", absl::StrJoin(report.conversion->methods, ", "));
+  }
+  for (const std::string& line : report.data) block.Row("data", line);
+  AddComparison(report, block);
+  if (report.layers) AddLayers(*report.layers, block);
+  for (const std::string& note : AllNotes(report)) block.Row("note", note);
+  for (const GateResult& gate : report.gates.results) {
+    if (gate.passed) block.Row("passed", Cat("--", gate.name, ": ", gate.message));
+  }
+  return block.text() + RenderProblems(report);
+}
+
+std::string RenderProblems(const Report& report) {
+  TextBlock block;
+  for (const std::string& warning : AllWarnings(report)) block.Line("warning: " + warning);
+  for (const GateResult& gate : report.gates.results) {
+    if (!gate.passed) block.Line(Cat("FAILED --", gate.name, ": ", gate.message));
+  }
+  return block.text();
+}
+
+}  // namespace tflq
