@@ -28,6 +28,8 @@ struct DataDescription {
   bool normalized = false;
   std::vector<std::string> warnings;
 
+  // Above 1 where each row of an array, and so each of its labels, stands for several samples.
+  int64_t inputs_per_row = 1;
   // For each kept sample, its index among those found.
   std::vector<int64_t> origins;
   // For each sample found, its file as the folder or list names it. Empty for a single file.

@@ -1,0 +1,23 @@
+#ifndef TFLQ_CALIBRATION_DATA_IMAGE_DECODE_H_
+#define TFLQ_CALIBRATION_DATA_IMAGE_DECODE_H_
+
+#include <cstdint>
+#include <span>
+
+#include "calibration/data/image/image.h"
+
+namespace tflq {
+
+// Decodes a JPEG, PNG or BMP file, told apart by content, and turns it upright.
+absl::StatusOr<Image> DecodeImage(std::span<const uint8_t> file, const Limits& limits);
+
+absl::StatusOr<Image> DecodeJpeg(std::span<const uint8_t> file, const Limits& limits);
+absl::StatusOr<Image> DecodePng(std::span<const uint8_t> file, const Limits& limits);
+absl::StatusOr<Image> DecodeBmp(std::span<const uint8_t> file, const Limits& limits);
+
+// The orientation in a block of EXIF data that starts at its TIFF header; 1 if there is none.
+int ExifOrientation(std::span<const uint8_t> exif);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CALIBRATION_DATA_IMAGE_DECODE_H_

@@ -1,0 +1,31 @@
+#ifndef TFLQ_CALIBRATION_DATA_LABEL_NAMES_H_
+#define TFLQ_CALIBRATION_DATA_LABEL_NAMES_H_
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+#include "base/status.h"
+
+namespace tflq {
+
+// Whether a key, a column or a file's stem is named as labels usually are: "y", "y_test", "Class",
+// "val_labels".
+inline bool IsLabelName(std::string_view name) {
+  constexpr std::string_view kWords[] = {"y",       "label",  "labels",  "class",    "classes",
+                                         "classid", "target", "targets", "category", "truth"};
+  const std::string lower = absl::AsciiStrToLower(Piece(name));
+  for (std::string_view rest = lower; !rest.empty();) {
+    const std::string_view word = rest.substr(0, rest.find_first_of("_-. "));
+    // As in "acc_y", a "y" after the first word is a coordinate.
+    const bool is_coordinate = word == "y" && rest.size() < lower.size();
+    if (!is_coordinate && std::ranges::count(kWords, word) > 0) return true;
+    rest.remove_prefix(std::min(word.size() + 1, rest.size()));
+  }
+  return false;
+}
+
+}  // namespace tflq
+
+#endif  // TFLQ_CALIBRATION_DATA_LABEL_NAMES_H_
