@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "absl/strings/str_join.h"
+#include "schema/input_metadata.h"
 
 namespace tflq {
 namespace {
@@ -91,6 +92,18 @@ PixelScale ScaleFromQuantization(const Tensor& tensor) {
   return IsUsable(scale) ? scale : PixelScale();
 }
 
+// Damaged metadata matters only once there are pixels to scale.
+PixelScale ScaleFromMetadata(const Model& model, const Entry& entry, size_t input) {
+  if (entry.subgraph != 0) return {};
+  const auto stated = ReadInputNormalization(model);
+  if (!stated.ok()) return {.problem = Annotate(stated.status(), "give --mean and --std")};
+  const std::vector<int32_t>& inputs = model.subgraphs[0].inputs;
+  const size_t position = std::ranges::find(inputs, entry.inputs[input].tensor) - inputs.begin();
+  if (position >= stated->size() || (*stated)[position].mean.empty()) return {};
+  return MakeScale((*stated)[position].mean, (*stated)[position].std, PixelScale::Origin::kMetadata,
+                   "the model's metadata");
+}
+
 }  // namespace
 
 std::vector<std::string> PresetNames() {
@@ -100,6 +113,7 @@ std::vector<std::string> PresetNames() {
 }
 
 absl::Status PixelScale::CheckChannels(size_t channels) const {
+  TFLQ_RETURN_IF_ERROR(problem);
   for (const size_t count : {mean.size(), stddev.size()}) {
     if (count == 1 || count == channels) continue;
     const std::string message =
@@ -124,8 +138,7 @@ absl::StatusOr<PixelScale> ChoosePixelScale(const Model& model, const Entry& ent
   if (!takes_real_values) return PixelScale();
   // A quantized model's metadata may say "0 and 1" for pixels that are fed as stored values.
   if (tensor.quant.quantized()) return ScaleFromQuantization(tensor);
-  // METADATA
-  return PixelScale();
+  return ScaleFromMetadata(model, entry, input);
 }
 
 ColorOrder ChooseColorOrder(const DataOptions& options) {

@@ -21,6 +21,8 @@ struct PixelScale {
   bool covers_arrays = false;
   // "(pixel - 127.5) / 127.5, from the model's metadata"
   std::string text = "raw pixels, 0..255";
+  // Why the scale cannot be used, if it cannot.
+  absl::Status problem;
 
   float Apply(float pixel, size_t channel) const {
     return (pixel - mean[mean.size() > 1 ? channel : 0]) / stddev[stddev.size() > 1 ? channel : 0];
