@@ -1,7 +1,14 @@
-#include "runtime/ops/families.h"
+#include "runtime/ops/weighted/ops.h"
 
 namespace tflq {
 
-void AddWeightedOps(OpList&) {}
+void AddWeightedOps(OpList& ops) {
+  AddConvolutions(ops);
+  AddTransposeConv(ops);
+  AddFullyConnected(ops);
+  AddBatchMatmul(ops);
+  AddEmbeddingLookup(ops);
+  AddPools(ops);
+}
 
 }  // namespace tflq

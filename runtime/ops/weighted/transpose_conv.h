@@ -1,16 +1,9 @@
 #ifndef TFLQ_RUNTIME_OPS_WEIGHTED_TRANSPOSE_CONV_H_
 #define TFLQ_RUNTIME_OPS_WEIGHTED_TRANSPOSE_CONV_H_
 
-#include "runtime/kernel.h"
+#include "runtime/ops/weighted/layer.h"
 
 namespace tflq {
-
-// Which of a node's inputs a layer reads. The bias may be left out of the node.
-struct LayerInputs {
-  int data = 0;
-  int weights = 1;
-  int bias = 2;
-};
 
 // Prepares a transposed convolution with weights [out, h, w, in], in any form that TRANSPOSE_CONV
 // has, and sets the output's shape. `options` has the fields of TransposeConvOptions.

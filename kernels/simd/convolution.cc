@@ -1,0 +1,238 @@
+#include "kernels/simd/convolution.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <utility>
+
+#include "kernels/reference/convolution.h"
+#include "kernels/requantizer.h"
+#include "kernels/simd/band.h"
+#include "kernels/simd/packed_weights.h"
+
+namespace tflq::simd {
+namespace {
+
+constexpr int64_t kSumLimit = int64_t{1} << 31;
+
+// The sums need more than 32 bits.
+bool HasLongSums(const ConvolutionSpec& spec) {
+  return spec.input.type == Element::kInt16 && spec.rescaling != Rescaling::kDoubleRounding;
+}
+
+// The panel kernels' own rescaling takes shifts of up to 31 bits, and writes bytes.
+bool PanelsRescale(const ConvolutionSpec& spec) {
+  return !spec.is_float() && spec.rescaling == Rescaling::kDoubleRounding &&
+         ElementBytes(spec.output.type) == 1 &&
+         std::ranges::all_of(spec.multipliers, [](double m) { return m >= 0 && m < 0x1p30; });
+}
+
+class BandedConvolution final : public Convolution {
+ public:
+  BandedConvolution(const Microkernels& kernels, ConvolutionSpec spec, BandLayout layout)
+      : kernels_(kernels),
+        spec_(std::move(spec)),
+        layout_(std::move(layout)),
+        requantizer_(spec_),
+        writes_output_(spec_.is_float() || PanelsRescale(spec_)),
+        weights_(kernels, spec_, layout_, requantizer_, writes_output_ && !spec_.is_float()) {
+    if (writes_output_) return;
+    const int64_t sums = layout_.pixel_offsets.size() * spec_.shape.out_c;
+    sums_bytes_ = RoundUp(sums * kWordBytes, kVectorBytes);
+    ListDoubles();
+  }
+
+  void SetWeights(const void* weights) override {
+    weights_.Pack(weights);
+    const int64_t max_sum = weights_.max_magnitude() << 15;
+    splits_input_ = HasLongSums(spec_) && max_sum >= kSumLimit;
+    doubles_suffice_ = !writes_output_ && DoublesSuffice(max_sum);
+  }
+
+  int64_t ScratchBytes() const override {
+    if (writes_output_) return layout_.scratch_bytes;
+    return layout_.scratch_bytes + 2 * sums_bytes_ + spec_.shape.out_c * sizeof(int64_t);
+  }
+
+  void Run(const void* input, void* output, void* scratch) const override {
+    const WindowGeometry& w = spec_.shape.window;
+    const int64_t image_bytes = int64_t{w.in_h} * w.in_w * w.in_c * ElementBytes(spec_.input.type);
+    const int64_t row_bytes =
+        int64_t{w.out_w} * spec_.shape.out_c * ElementBytes(spec_.output.type);
+    auto* next = static_cast<uint8_t*>(output);
+    for (int64_t i = 0; i < w.batch; ++i) {
+      for (int64_t row = 0; row < w.out_h; row += layout_.rows) {
+        const Band band{static_cast<const uint8_t*>(input) + i * image_bytes, row,
+                        std::min(layout_.rows, w.out_h - row)};
+        if (writes_output_) {
+          RunPanels(band, static_cast<uint8_t*>(scratch), next);
+        } else {
+          SumAndRescale(band, static_cast<uint8_t*>(scratch), next);
+        }
+        next += band.rows * row_bytes;
+      }
+    }
+  }
+
+ private:
+  void ListDoubles() {
+    const int64_t channels = spec_.shape.out_c;
+    for (int64_t i = 0; i < channels + kVectorBytes / sizeof(double); ++i) {
+      const int64_t channel = i < channels ? i : i % channels;
+      const Multiplier& m = requantizer_.multiplier(channel);
+      bias_.push_back(static_cast<double>(spec_.integer_bias[channel]));
+      multipliers_.push_back(spec_.rescaling == Rescaling::kWide
+                                 ? std::ldexp(ShortMantissa(m), std::min(m.exponent, 14) - 15)
+                                 : spec_.multipliers[channel]);
+    }
+  }
+
+  // MultiplyWide's product is exact in a double if it has up to 52 bits. With an exponent of -20 or
+  // more, a longer one is clamped anyway.
+  bool DoublesSuffice(int64_t max_sum) const {
+    if (spec_.rescaling != Rescaling::kWide) return spec_.rescaling == Rescaling::kExact;
+    for (int32_t channel = 0; channel < spec_.shape.out_c; ++channel) {
+      const bool short_sum = max_sum + std::abs(spec_.integer_bias[channel]) < int64_t{1} << 37;
+      if (!short_sum && requantizer_.multiplier(channel).exponent < -20) return false;
+    }
+    return true;
+  }
+
+  void RunPanels(const Band& band, uint8_t* scratch, void* output) const {
+    const int64_t value_bytes = writes_output_ ? ElementBytes(spec_.output.type) : kWordBytes;
+    const uint8_t* input = StageBand(kernels_, spec_, layout_, band, scratch);
+    PanelJob job{.pixel_offsets =
+                     std::span(layout_.pixel_offsets).first(band.rows * spec_.shape.window.out_w),
+                 .run_offsets = layout_.run_offsets,
+                 .run_words = layout_.run_words,
+                 .output_pitch = spec_.shape.out_c * value_bytes,
+                 .clamp = spec_.clamp};
+    for (const PackedWeights::Panel& panel : weights_.panels()) {
+      job.input = input + panel.input_offset;
+      job.panel = weights_.words(panel);
+      job.output = static_cast<uint8_t*>(output) + panel.first_channel * value_bytes;
+      job.channels = panel.channels;
+      job.general_rescaling = panel.general_rescaling;
+      panel.kernel.run(job);
+    }
+  }
+
+  void SumAndRescale(Band band, uint8_t* scratch, void* output) const {
+    uint8_t* free = scratch + layout_.scratch_bytes;
+    RescaleJob job{.sums = reinterpret_cast<int32_t*>(free),
+                   .count = band.rows * spec_.shape.window.out_w * spec_.shape.out_c,
+                   .channels = spec_.shape.out_c,
+                   .bias = bias_.data(),
+                   .multipliers = multipliers_.data(),
+                   .ties_up = spec_.rescaling == Rescaling::kWide,
+                   .zero_point = spec_.output.zero_point,
+                   .clamp = spec_.clamp};
+    if (splits_input_) {
+      band.part = Part::kHigh;
+      RunPanels(band, scratch, free + sums_bytes_);
+      job.high_sums = reinterpret_cast<const int32_t*>(free + sums_bytes_);
+      band.part = Part::kLow;
+    }
+    RunPanels(band, scratch, job.sums);
+    if (!doubles_suffice_) {
+      return RescaleSingly(job, reinterpret_cast<int64_t*>(free + 2 * sums_bytes_), output);
+    }
+    kernels_.rescale(job);
+    kernels_.narrow(job.sums, job.count, spec_.output.type, output);
+  }
+
+  void RescaleSingly(const RescaleJob& job, int64_t* pixel, void* output) const {
+    for (int64_t first = 0; first < job.count; first += job.channels) {
+      for (int64_t c = 0; c < job.channels; ++c) {
+        pixel[c] =
+            job.sums[first + c] + (splits_input_ ? int64_t{256} * job.high_sums[first + c] : 0);
+      }
+      output = requantizer_.WritePixel(pixel, output);
+    }
+  }
+
+  const Microkernels kernels_;
+  const ConvolutionSpec spec_;
+  const BandLayout layout_;
+  const Requantizer requantizer_;
+  // Otherwise the panels write 32-bit sums, and the members after `weights_` say what follows.
+  const bool writes_output_;
+  PackedWeights weights_;
+
+  int64_t sums_bytes_ = 0;
+  std::vector<double> bias_;
+  std::vector<double> multipliers_;
+  bool splits_input_ = false;
+  bool doubles_suffice_ = false;
+};
+
+// A single row uses each weight once, so packing would only cost time and memory.
+class RowTimesMatrix final : public Convolution {
+ public:
+  static bool Suits(const ConvolutionSpec& spec) {
+    const ConvolutionShape& shape = spec.shape;
+    const WindowGeometry& w = shape.window;
+    return spec.is_float() && w.batch == 1 && w.in_h == 1 && w.in_w == 1 && w.out_h == 1 &&
+           w.out_w == 1 && w.taps() == 1 && shape.groups == 1 && w.in_c >= 128 &&
+           shape.strides.in == 1 && shape.strides.out == w.in_c;
+  }
+
+  RowTimesMatrix(const Microkernels& kernels, ConvolutionSpec spec)
+      : kernels_(kernels), spec_(std::move(spec)) {}
+
+  void SetWeights(const void* weights) override { weights_ = static_cast<const float*>(weights); }
+
+  void Run(const void* input, void* output, void* /*scratch*/) const override {
+    auto* products = static_cast<float*>(output);
+    kernels_.dot_rows(static_cast<const float*>(input), weights_, spec_.shape.out_c,
+                      spec_.shape.depth(), products);
+    for (int32_t c = 0; c < spec_.shape.out_c; ++c) {
+      products[c] = spec_.clamp.Clamp(products[c] + spec_.float_bias[c]);
+    }
+  }
+
+ private:
+  const Microkernels kernels_;
+  const ConvolutionSpec spec_;
+  const float* weights_ = nullptr;
+};
+
+Word ChooseWord(const Microkernels& kernels, const ConvolutionSpec& spec) {
+  if (spec.is_float()) return Word::kFloat;
+  const bool bytes = ElementBytes(spec.input.type) == 1 && spec.weights.type == Element::kInt8 &&
+                     spec.weights.zero_point == 0;
+  return bytes && kernels.has_quads ? Word::kQuad : Word::kPair;
+}
+
+// Even split into two parts, the input could overflow the panels' sums.
+bool IsTooDeep(const ConvolutionSpec& spec) {
+  const int64_t max_weight = int64_t{1} << (spec.weights.type == Element::kInt16 ? 15 : 8);
+  return HasLongSums(spec) && spec.shape.depth() >= kSumLimit / (128 * max_weight);
+}
+
+// A window of one pixel needs no rows: as one long column, a whole batch is tiled without waste.
+void FlattenPointwise(WindowGeometry& w) {
+  const int64_t pixels = int64_t{w.batch} * w.in_h * w.in_w;
+  if (w.taps() > 1 || w.stride_h > 1 || w.stride_w > 1 || w.in_h != w.out_h || w.in_w != w.out_w ||
+      pixels >= kSumLimit) {
+    return;
+  }
+  w = DenseShape(static_cast<int32_t>(pixels), w.in_c, 1).window;
+}
+
+}  // namespace
+
+std::unique_ptr<Convolution> MakeConvolution(ConvolutionSpec spec, const Microkernels& kernels) {
+  if (kernels.choose != nullptr && !IsTooDeep(spec)) {
+    FlattenPointwise(spec.shape.window);
+    if (RowTimesMatrix::Suits(spec)) {
+      return std::make_unique<RowTimesMatrix>(kernels, std::move(spec));
+    }
+    if (auto layout = LayOutBands(spec.shape, ChooseWord(kernels, spec))) {
+      return std::make_unique<BandedConvolution>(kernels, std::move(spec), *std::move(layout));
+    }
+  }
+  return reference::MakeConvolution(std::move(spec));
+}
+
+}  // namespace tflq::simd

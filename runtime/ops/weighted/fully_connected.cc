@@ -1,0 +1,87 @@
+#include <limits>
+
+#include "runtime/ops/weighted/layer.h"
+#include "runtime/ops/weighted/ops.h"
+#include "runtime/ops/weighted/traits.h"
+
+namespace tflq {
+namespace {
+
+constexpr char kAsymmetric[] = "asymmetric_quantize_inputs";
+
+absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
+  const TensorView &input = context.input(0), &weights = context.input(1);
+  if (context.options().Int("weights_format") != 0) {
+    return Unsupported("shuffled weights are not supported; start from the float model");
+  }
+  TFLQ_ENSURE(weights.rank() == 2 && weights.dim(1) > 0, "needs weights of rank 2, not ",
+              ShapeText(weights.shape));
+  const int32_t units = weights.dim(0), depth = weights.dim(1);
+  const bool keeps_rank = context.options().Bool("keep_num_dims");
+  TFLQ_ENSURE(keeps_rank ? input.rank() > 0 && input.dim(-1) == depth : input.size() % depth == 0,
+              "weights of shape ", ShapeText(weights.shape), " do not fit an input of shape ",
+              ShapeText(input.shape));
+  TFLQ_ENSURE(input.size() / depth <= std::numeric_limits<int32_t>::max(), "has too many rows");
+  TFLQ_RETURN_IF_ERROR(CheckBiasTypeIsNamed(context));
+  const auto rows = static_cast<int32_t>(input.size() / depth);
+  Shape output = keeps_rank ? input.shape : Shape{rows, units};
+  output.back() = units;
+
+  const bool exact = context.runtime().rounding == Runtime::kLiteRt;
+  return PrepareLayer(context, output,
+                      {.shape = DenseShape(rows, depth, units),
+                       .dynamic = {depth, context.options().Bool(kAsymmetric)},
+                       .rounds_scale_product = !exact && !weights.quant().per_channel(),
+                       .rescales_exactly = exact,
+                       .weights_have_zero_point = true});
+}
+
+std::string Obstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
+  const bool computed_weights = !graph.tensors[node.inputs[1]].is_constant();
+  const bool has_bias = node.input(2) != kNoTensor;
+  // Weights that are computed count as data. That works in int8, as long as the bias is constant.
+  if (computed_weights && form == kInt8 &&
+      (!has_bias || graph.tensors[node.inputs[2]].is_constant())) {
+    return "";
+  }
+  return ComputedOperand(graph, node);
+}
+
+void AdjustOptions(const Subgraph& graph, Node& node) {
+  if (node.options.table().empty()) node.options = Attributes("FullyConnectedOptions");
+  NameBiasType(graph, node);
+  node.options.Set(kAsymmetric, int64_t{FormOf(graph, node).dynamic});
+}
+
+int Version(const Subgraph& graph, const Node& node) {
+  const LayerForm form = FormOf(graph, node);
+  return HighestVersion({{form.dynamic, 3},
+                         {form.int8, 4},
+                         {node.options.Bool("keep_num_dims"), 5},
+                         {node.inputs.size() == 2, 6},
+                         {form.int16, 7},
+                         {graph.tensors[node.inputs[1]].sparsity.has_value(), 8},
+                         {form.dynamic && node.options.Bool(kAsymmetric), 9},
+                         {form.int4, 10},
+                         {form.names_bias_type, 11},
+                         {form.dynamic && form.per_channel, 12},
+                         {form.int16 && form.int4, 13}});
+}
+
+}  // namespace
+
+void AddFullyConnected(OpList& ops) {
+  ops.push_back({.code = OpCode::kFullyConnected,
+                 .min_inputs = 2,
+                 .max_inputs = 3,
+                 .prepare = Prepare,
+                 .litert = kFloat | kInt8 | kInt16 | kDynamic | kInt4 | kBlockwise,
+                 .micro = kFloat | kInt8 | kInt16 | kInt4 | kInt4PerTensorOnly,
+                 .obstacle = Obstacle,
+                 .weights = {WeightLayout::kDense, 1, 0, 2},
+                 .adjust_options = AdjustOptions,
+                 .flow = Flow::kDotProduct,
+                 .version = Version});
+}
+
+}  // namespace tflq

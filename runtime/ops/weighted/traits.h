@@ -1,0 +1,40 @@
+#ifndef TFLQ_RUNTIME_OPS_WEIGHTED_TRAITS_H_
+#define TFLQ_RUNTIME_OPS_WEIGHTED_TRAITS_H_
+
+#include <initializer_list>
+#include <string>
+#include <utility>
+
+#include "runtime/op_def.h"
+#include "runtime/ops/weighted/layer.h"
+
+// Parts of the definitions of operators with weights.
+
+namespace tflq {
+
+// The form that a node's tensors are in.
+struct LayerForm {
+  bool int8 = false;
+  bool int16 = false;
+  bool dynamic = false;
+  bool int4 = false;
+  bool per_channel = false;
+  bool int32_bias = false;
+  bool names_bias_type = false;
+};
+
+LayerForm FormOf(const Subgraph& graph, const Node& node, LayerInputs inputs = {});
+
+// The highest version whose condition holds, or 1.
+int HighestVersion(std::initializer_list<std::pair<bool, int>> versions);
+
+// LiteRT reads the bias beside int16 data as int64, unless an option says that it is int32.
+void NameBiasType(const Subgraph& graph, Node& node, LayerInputs inputs = {});
+absl::Status CheckBiasTypeIsNamed(const PrepareContext& context, LayerInputs inputs = {});
+
+// An OpDef::obstacle for operators whose integer kernels need constant weights and bias.
+std::string ComputedOperand(const Subgraph& graph, const Node& node, LayerInputs inputs = {});
+
+}  // namespace tflq
+
+#endif  // TFLQ_RUNTIME_OPS_WEIGHTED_TRAITS_H_
