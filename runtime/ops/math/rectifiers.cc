@@ -1,0 +1,129 @@
+#include <cmath>
+
+#include "runtime/ops/math/math_ops.h"
+#include "runtime/ops/math/unary.h"
+
+// Activations that are straight lines in pieces, and HARD_SWISH.
+
+namespace tflq::math {
+namespace {
+
+bool OnlyClamps(OpCode code, Runtime runtime) {
+  return code == OpCode::kRelu6 && runtime == Runtime::kMicro;
+}
+
+Kernel QuantizedClamp(const PrepareContext& context, EndParams params, Range bounds) {
+  if (OnlyClamps(context.node().code, context.runtime().rounding)) params.out = params.in;
+  const IntegerBounds stored = StoredBounds(bounds, params.out, context.output().type);
+  const Multiplier scale = ToMultiplier(params.in.scale / params.out.scale);
+  return StoredValueKernel(context, [=](int32_t q) {
+    const int64_t steps = MultiplyDoubleRounding(q - params.in.zero_point, scale);
+    return std::clamp(steps + params.out.zero_point, stored.lo, stored.hi);
+  });
+}
+
+OpDef ClampOp(OpCode code, Range bounds, uint32_t litert, uint32_t micro, Versions versions) {
+  const auto real = [bounds](const PrepareContext& context) {
+    return FloatKernel([bounds, clamp = Choose(context, Clamp, reference::Clamp)](
+                           const float* x, std::span<float> out) { clamp(x, bounds, out); });
+  };
+  const auto quantized = [bounds](const PrepareContext& context, EndParams params) {
+    return QuantizedClamp(context, params, bounds);
+  };
+  return {.code = code,
+          .prepare = Elementwise({real, quantized}),
+          .litert = litert,
+          .micro = micro,
+          .scale_floors = RescaleFloors,
+          .flow = code == OpCode::kRelu ? Flow::kRectifier : Flow::kClamp,
+          .responsive = bounds,
+          .versions = versions};
+}
+
+Kernel RealLeakyRelu(const PrepareContext& context) {
+  const float slope = context.options().Float("alpha");
+  return FloatKernel([slope, rectify = Choose(context, LeakyRelu, reference::LeakyRelu)](
+                         const float* x, std::span<float> out) { rectify(x, slope, out); });
+}
+
+Kernel QuantizedLeakyRelu(const PrepareContext& context, EndParams params) {
+  const float slope = context.options().Float("alpha");
+  const Multiplier above = ToMultiplier(params.in.scale / params.out.scale);
+  const Multiplier below = ToMultiplier(params.in.scale * slope / params.out.scale);
+  return StoredValueKernel(context, [=](int32_t q) {
+    const int32_t x = q - params.in.zero_point;
+    return int64_t{MultiplyDoubleRounding(x, x < 0 ? below : above)} + params.out.zero_point;
+  });
+}
+
+Kernel QuantizedAbs(const PrepareContext& context, EndParams params) {
+  const Multiplier scale = ToMultiplier(params.in.scale / params.out.scale);
+  return StoredValueKernel(context, [=](int32_t q) {
+    return int64_t{MultiplyDoubleRounding(std::abs(q - params.in.zero_point), scale)} +
+           params.out.zero_point;
+  });
+}
+
+// x / 3, clamped to [-1, 1), with 15 fraction bits.
+int16_t Gate(int16_t x, Multiplier to_gate) {
+  const int16_t mantissa = ShortMantissa(to_gate);
+  if (to_gate.exponent <= 0) {
+    return static_cast<int16_t>(RoundingShiftRight(HighMul16(x, mantissa), -to_gate.exponent));
+  }
+  return SaturatingShiftLeft(HighMul16(SaturatingShiftLeft(x, to_gate.exponent - 1), mantissa), 1);
+}
+
+absl::StatusOr<Kernel> QuantizedHardSwish(const PrepareContext& context, EndParams params) {
+  if (context.input(0).type == DType::kInt16) return UnsupportedType(context.input(0));
+  const float fine_scale = params.in.scale / 128;
+  const Multiplier to_output = ToMultiplier(fine_scale / params.out.scale);
+  const Multiplier to_gate = ToMultiplier(fine_scale / (3.0f / 32768));
+  TFLQ_ENSURE(to_output.exponent <= 0, "the input's scale must be under 128 times the output's");
+  return StoredValueKernel(context, [=](int32_t q) {
+    const auto x = static_cast<int16_t>((q - params.in.zero_point) * 128);
+    const int32_t share = (Gate(x, to_gate) + 32768) / 2;
+    const int32_t product = share * HighMul16(x, ShortMantissa(to_output)) / 32768;
+    return RoundingShiftRight(product, -to_output.exponent) + params.out.zero_point;
+  });
+}
+
+ScaleFloors HardSwishFloors(const Node&, std::span<const float> inputs, DType) {
+  return {.output = inputs.empty() ? 0 : inputs[0] / 64};
+}
+
+}  // namespace
+
+void AddRectifiers(OpList& ops) {
+  ops.push_back(ClampOp(OpCode::kRelu, {0, kInfinity}, kAllActivations, kAllActivations, {2, 3}));
+  ops.push_back(ClampOp(OpCode::kRelu6, {0, 6}, kAllActivations, kAllActivations, {2, 3}));
+  ops.back().scale_rule_for = [](DType, Runtime runtime) {
+    return OnlyClamps(OpCode::kRelu6, runtime) ? ScaleRule::kSame : ScaleRule::kFree;
+  };
+  ops.push_back(ClampOp(OpCode::kReluN1To1, {-1, 1}, kFloatAndInt8, kNone, {}));
+  ops.push_back(ClampOp(OpCode::kRelu0To1, {0, 1}, kFloatAndInt8, kNone, {}));
+  ops.push_back({.code = OpCode::kLeakyRelu,
+                 .prepare = Elementwise({RealLeakyRelu, QuantizedLeakyRelu}),
+                 .litert = kAllActivations,
+                 .micro = kAllActivations,
+                 .scale_floors = RescaleFloors,
+                 .flow = Flow::kRectifier,
+                 .versions = {1, 2}});
+  ops.push_back(
+      {.code = OpCode::kAbs,
+       .prepare = Elementwise({RealForm(UnaryFunction::kAbs), QuantizedAbs,
+                               [](int64_t x) { return x < 0 ? Minus(int64_t{0}, x) : x; }}),
+       .litert = kAllActivations,
+       .micro = kAllActivations,
+       .scale_floors = RescaleFloors,
+       .flow = Flow::kRectifier,
+       .versions = {2, 3}});
+  ops.push_back({.code = OpCode::kHardSwish,
+                 .prepare = Elementwise({RealForm(UnaryFunction::kHardSwish), QuantizedHardSwish}),
+                 .litert = kFloatAndInt8,
+                 .micro = kFloatAndInt8,
+                 .scale_floors = HardSwishFloors,
+                 .flow = Flow::kElementwise,
+                 .responsive = {-3, kInfinity}});
+}
+
+}  // namespace tflq::math
