@@ -3,10 +3,12 @@ project(tflq VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Post-training quantizer for TensorFlow Lite models")
 
 option(TFLQ_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
+option(TFLQ_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(TFLQ_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Layers.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/TflqQuantize.cmake)
 
 # Each layer uses only those above it.
 add_subdirectory(base)
@@ -20,6 +22,9 @@ add_subdirectory(converter)
 add_subdirectory(api)
 add_subdirectory(tools)
 
+if(TFLQ_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 if(TFLQ_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -9,3 +9,21 @@ if(TFLQ_WITH_CODECS)
 else()
   target_sources(tflq_api PRIVATE no_codecs.cc)
 endif()
+
+# A shared library that holds every layer, and shows only what its version script names. The host
+# program may then have other versions of FlatBuffers, Abseil and Eigen, as TensorFlow Lite does.
+function(tflq_add_public_library name alias script soversion)
+  add_library(${name} SHARED ${ARGN})
+  add_library(tflq::${alias} ALIAS ${name})
+  target_link_libraries(${name} PRIVATE tflq_api)
+  target_include_directories(${name} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  target_link_options(${name} PRIVATE LINKER:--version-script=${script})
+  set_target_properties(${name} PROPERTIES EXPORT_NAME ${alias} LINK_DEPENDS ${script}
+                        VERSION ${PROJECT_VERSION} SOVERSION ${soversion})
+endfunction()
+
+# The C++ structs grow with each minor version; the C interface keeps its binary form.
+tflq_add_public_library(tflq tflq exports.map ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_compile_features(tflq INTERFACE cxx_std_20)
+tflq_add_public_library(tflq_c c c/exports.map ${PROJECT_VERSION_MAJOR} c/commands.cc c/options.cc)

@@ -1,0 +1,142 @@
+"""The types that callers see."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from numpy.typing import ArrayLike, NDArray
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Model: TypeAlias = bytes | bytearray | memoryview | PathLike
+Sample: TypeAlias = (
+    ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike] | tuple[str, Mapping[str, ArrayLike]]
+)
+Data: TypeAlias = PathLike | Sequence[PathLike] | Iterable[Sample] | Callable[[], Iterable[Sample]]
+# From the inputs and the operator's option bytes to the outputs.
+Kernel: TypeAlias = Callable[[list[NDArray[Any]], bytes], Sequence[ArrayLike]]
+Document: TypeAlias = Literal[
+    "report", "junit", "layer-csv", "model-explorer", "save-recipe", "c-array", "golden"
+]
+
+
+class Options(TypedDict, total=False):
+    """The flags of the command line, and a few that only a library can have."""
+
+    eval: Data
+    stats: Sequence[bytes | PathLike]
+    labels: PathLike | ArrayLike
+    label_offset: int
+    reset_state: bool
+    max_samples: int
+    seed: int
+    shard: str
+    skip_bad_samples: bool
+    dump_inputs: PathLike
+
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+    preset: str
+    normalize_arrays: bool
+    resize: Literal["stretch", "crop", "letterbox"]
+    color_order: Literal["rgb", "bgr"]
+    layout: Literal["auto", "nhwc", "nchw"]
+    raw_type: str
+
+    mode: Literal["int8", "int16x8", "dynamic", "weight-only", "float16"]
+    # A path, or the rules themselves.
+    recipe: PathLike | Sequence[Mapping[str, Any]]
+    target: Literal["litert", "micro", "ethos-u"]
+    integer_only: bool
+    io_type: Literal["float", "int8", "uint8", "int16"]
+    # From a name to a scale and a zero point.
+    pin: Mapping[str, tuple[float, int]]
+    weight_bits: int
+    block_size: int
+    keep_float: str | Sequence[str]
+    int16: str | Sequence[str]
+    per_tensor: bool | str | Sequence[str]
+
+    effort: Literal["fast", "normal", "best"]
+    ranges: Literal["minmax", "percentile", "mse", "kl"]
+    no_equalization: bool
+    no_bias_correction: bool
+    no_weight_rounding: bool
+    no_rescue: bool
+    auto_precision: bool
+
+    min_sqnr: float
+    max_drop: float
+    min_agreement: float
+    max_size: int | str
+    max_float_ops: int
+
+    # Named after the flags that write them; they arrive in Report.documents.
+    documents: Sequence[Document]
+    layers: bool
+    output_name: str
+    c_name: str
+
+    threads: int
+    memory_budget: int | str
+    kernels: Literal["tuned", "reference"]
+    limit: Mapping[str, int | str]
+    custom_ops: Mapping[str, Kernel]
+    # Gets the stage, the work done and its total, on a thread of its own. Raise to cancel.
+    progress: Callable[[str, int, int], object]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a command made and found. `details` is the JSON report; the rest is for people."""
+
+    output: bytes = field(repr=False)
+    summary: str
+    details: dict[str, Any] = field(repr=False)
+    warnings: list[str]
+    failed_gates: list[str]
+    documents: dict[str, str] = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.summary
+
+    def save(self, path: PathLike) -> None:
+        """Writes `output`. The file appears whole or not at all."""
+        if not self.output:
+            raise UsageError("this report has no output to save")
+        target = Path(path).resolve()
+        if target.exists() and not target.is_file():
+            raise UsageError(f"{target} is not a regular file")
+        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+        try:
+            draft.write_bytes(self.output)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+class Error(Exception):
+    """The base of tflq's exceptions."""
+
+
+class UsageError(Error, ValueError):
+    """Options are missing, unknown or in conflict."""
+
+
+class InputError(Error):
+    """A model or sample cannot be handled, or a file cannot be read or written."""
+
+
+class GateError(Error):
+    """A gate failed. The report holds the model all the same."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        return "; ".join(self.report.failed_gates)
