@@ -31,3 +31,5 @@ tflq_add_tests(calibration tflq_test_support)
 tflq_add_tests(verification tflq_verification tflq_test_support)
 
 tflq_add_tests(converter tflq_converter tflq_test_support)
+
+tflq_add_tests(api tflq tflq_c tflq_test_support)

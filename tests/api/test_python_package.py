@@ -1,0 +1,122 @@
+"""The Python package, from an installed copy."""
+
+import importlib
+import os
+import re
+import signal
+import sys
+import threading
+
+import numpy as np
+import pytest
+from example import EVAL, LABELS, MODEL, tool
+from oracle import run_real
+
+IMAGES = np.load(EVAL)["image"][:50].astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def tflq(installed):
+    sys.path.insert(0, str(installed / "site"))
+    yield importlib.import_module("tflq")
+    sys.path.remove(str(installed / "site"))
+
+
+def reused_buffer():
+    buffer = np.empty((1, 28, 28, 1), np.float32)
+    for image in IMAGES:
+        buffer[0] = image
+        yield [buffer]
+
+
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        reused_buffer,
+        lambda: ({"image": image[None]} for image in IMAGES),
+        lambda: (("serving_default", {"image": image[None]}) for image in IMAGES),
+        lambda: ((np.asfortranarray(image, ">f8"),) for image in IMAGES),
+        IMAGES,
+    ],
+)
+def test_every_form_of_sample_gives_what_the_command_gives(tflq, dataset, tmp_path):
+    np.save(tmp_path / "x.npy", IMAGES)
+    tool("--calib", tmp_path / "x.npy", "--effort", "fast", "-o", tmp_path / "out", MODEL)
+    report = tflq.quantize(MODEL.read_bytes(), dataset, effort="fast")
+    assert report.output == (tmp_path / "out").read_bytes()
+
+
+def test_the_result_classifies_in_the_real_runtime(tflq):
+    labels = np.loadtxt(LABELS, int)
+    report = tflq.quantize(MODEL, IMAGES, eval=EVAL, labels=labels, max_drop=2, documents=["junit"])
+    assert "max-drop" in report.documents["junit"]
+    scores = run_real(report.output, [np.load(EVAL)["image"][:, None]], "xnnpack")["scores"]
+    assert np.mean(scores.argmax(-1).ravel() == labels) > 0.85
+
+
+def test_options_are_the_flags(tflq):
+    helps = "".join(tool(*words, "--help").stdout for words in [[], ["calibrate"]])
+    flags = {name.replace("-", "_") for name in re.findall(r"--([a-z][a-z0-9-]+)", helps)}
+    outputs = {"json", "report", "junit", "layer_csv", "model_explorer", "save_recipe", "output"}
+    others = {"help", "version", "quiet", "calib", "c_array", "golden"}
+    extras = {"documents", "output_name", "custom_ops", "progress"}
+    assert set(tflq.Options.__annotations__) == flags - outputs - others | extras
+
+
+def test_structured_options(tflq):
+    stats = tflq.calibrate(MODEL, IMAGES).output
+    pinned = {"io_type": "int8", "pin": {"image": (0.0078125, -100)}, "per_tensor": True}
+    report = tflq.quantize(MODEL, stats=[stats], effort="fast", limit={"rank": 4}, **pinned)
+    assert "-100" in tflq.inspect(report.output).summary
+
+
+def test_failures_are_exceptions(tflq):
+    with pytest.raises(tflq.UsageError, match="efort"):
+        tflq.quantize(MODEL, IMAGES, efort="fast")
+    with pytest.raises(tflq.UsageError, match="weight-only"):
+        tflq.quantize(MODEL, mode="int7")
+    with pytest.raises(tflq.InputError, match="sample 0"):
+        tflq.quantize(MODEL, IMAGES[:, :5])
+    with pytest.raises(tflq.InputError, match="no samples"):
+        tflq.quantize(MODEL, iter([]))
+    with pytest.raises(tflq.InputError):
+        tflq.inspect(b"")
+    with pytest.raises(tflq.GateError, match="--min-sqnr") as failure:
+        tflq.quantize(MODEL, IMAGES, effort="fast", min_sqnr=80)
+    assert tflq.verify(MODEL, failure.value.report.output, IMAGES, min_sqnr=15).details
+
+
+def test_an_exception_in_progress_cancels_and_comes_out(tflq):
+    with pytest.raises(ZeroDivisionError):
+        tflq.quantize(MODEL, IMAGES, progress=lambda stage, done, total: 1 / 0)
+
+
+def test_ctrl_c_comes_out_once_the_work_has_stopped(tflq):
+    handled, threads = threading.Event(), threading.active_count()
+
+    def interrupt(*_):
+        handled.set()
+        raise KeyboardInterrupt
+
+    def progress(stage, done, total):
+        if not handled.is_set():
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            handled.wait()
+
+    previous = signal.signal(signal.SIGINT, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            tflq.quantize(MODEL, EVAL, progress=progress)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert threading.active_count() == threads
+
+
+def test_the_gil_is_free_while_the_library_works(tflq, tmp_path):
+    # The library waits on a pipe that only another Python thread can fill.
+    pipe = tmp_path / "model.tflite"
+    os.mkfifo(pipe)
+    writer = threading.Thread(target=pipe.write_bytes, args=[MODEL.read_bytes()])
+    writer.start()
+    assert "CONV_2D" in tflq.inspect(pipe).summary
+    writer.join()
