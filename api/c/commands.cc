@@ -76,6 +76,8 @@ std::optional<std::string_view> PartOf(const tflq_report* report, std::string_vi
 
 }  // namespace
 
+// GCC does not carry the header's visibility over to a definition inside a namespace.
+#pragma GCC visibility push(default)
 extern "C" {
 
 const char* tflq_version() { return Version(); }
@@ -125,4 +127,5 @@ tflq_code tflq_report_save(tflq_report* report, const char* part, const char* pa
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace tflq::api::c

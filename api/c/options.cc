@@ -118,6 +118,8 @@ tflq_code Update(tflq_options* handle, const Change& change) {
 
 }  // namespace
 
+// GCC does not carry the header's visibility over to a definition inside a namespace.
+#pragma GCC visibility push(default)
 extern "C" {
 
 tflq_options* tflq_options_create() {
@@ -191,4 +193,5 @@ tflq_code tflq_sink_fail(tflq_sink* sink, const char* message) {
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace tflq::api::c

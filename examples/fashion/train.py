@@ -55,7 +55,9 @@ def main() -> None:
     tf.keras.utils.set_random_seed(0)
     (images, labels), (test_images, test_labels) = load("train"), load("t10k")
     model = build()
-    model.compile(tf.keras.optimizers.Adam(3e-3), "sparse_categorical_crossentropy", metrics=["acc"])
+    model.compile(
+        tf.keras.optimizers.Adam(3e-3), "sparse_categorical_crossentropy", metrics=["acc"]
+    )
     model.fit(images / np.float32(255), labels, batch_size=128, epochs=3, verbose=2)
     (HERE / "model.tflite").write_bytes(to_tflite(model))
 

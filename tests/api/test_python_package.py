@@ -9,6 +9,7 @@ import threading
 
 import numpy as np
 import pytest
+from builder import Builder, Spec, parse
 from example import EVAL, LABELS, MODEL, tool
 from oracle import run_real
 
@@ -120,3 +121,20 @@ def test_the_gil_is_free_while_the_library_works(tflq, tmp_path):
     writer.start()
     assert "CONV_2D" in tflq.inspect(pipe).summary
     writer.join()
+
+
+def test_a_custom_kernel_may_be_python(tflq):
+    builder = Builder()
+    doubled = builder.op("Scale", [Spec((1, 784))], Spec((1, 784)), custom_options=b"\x02")
+    weights = np.random.default_rng(0).normal(size=(4, 784)).astype(np.float32)
+    dense = builder.op("FULLY_CONNECTED", [doubled, weights, None], Spec((1, 4)))
+    model, data = builder.output(dense).build(), IMAGES.reshape(-1, 784)
+    kernels = {"Scale": lambda inputs, options: [inputs[0] * options[0]]}
+    quantized = tflq.quantize(model, data, effort="fast", custom_ops=kernels, min_sqnr=25).output
+
+    # The kernel gave values up to 2, so those are what the next operator's scale must hold.
+    tensors = parse(quantized).subgraphs[0].tensors
+    scales = [t.quantization.scale[0] for t in tensors if t.type == 9 and list(t.shape) == [1, 784]]
+    assert scales == [pytest.approx(2 / 255)]
+    with pytest.raises(KeyError):
+        tflq.quantize(model, data, custom_ops={"Scale": lambda inputs, options: {}["oops"]})

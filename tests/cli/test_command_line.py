@@ -184,7 +184,9 @@ def test_per_tensor_takes_a_value_only_after_an_equals_sign():
 def test_json_on_standard_output_is_all_that_is_there():
     tool(*FAST, "model.tflite")
     pair = ["model.tflite", "model_int8.tflite"]
-    assert json.loads(tool("verify", *pair, "--data", EVAL, "--labels", LABELS, "--json", "-").stdout)
+    assert json.loads(
+        tool("verify", *pair, "--data", EVAL, "--labels", LABELS, "--json", "-").stdout
+    )
     assert json.loads(tool("inspect", "model.tflite", "--json", "-").stdout)
 
 
