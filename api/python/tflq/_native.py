@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,7 @@ _CODES = {np.dtype(name): code for code, name in TYPES.items()}
 
 
 class Struct(ctypes.Structure):
-    _fields_ = (("struct_size", c_size_t),)
+    _fields_: ClassVar[Sequence[tuple[str, Any]]] = (("struct_size", c_size_t),)
 
     def __init__(self, *fields: object) -> None:
         super().__init__(ctypes.sizeof(self), *fields)
