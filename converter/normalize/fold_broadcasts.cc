@@ -1,0 +1,68 @@
+#include <algorithm>
+
+#include "converter/normalize/passes.h"
+#include "graph/query.h"
+#include "runtime/registry.h"
+
+namespace tflq {
+namespace {
+
+int32_t ExtentFromEnd(const Shape& shape, size_t back) {
+  return back < shape.size() ? shape[shape.size() - 1 - back] : 1;
+}
+
+// Whether the node only repeats axes of extent 1.
+bool IsBroadcast(const Subgraph& graph, const Node& node, const std::vector<bool>& fixed) {
+  if (node.code != OpCode::kBroadcastTo && node.code != OpCode::kTile) return false;
+  const Tensor& from = graph.tensors[node.inputs[0]];
+  const Tensor& to = graph.tensors[node.outputs[0]];
+  if (!fixed[node.outputs[0]] || to.trained || from.type != to.type) return false;
+  for (size_t back = 0; back < from.shape.size(); ++back) {
+    const int32_t extent = ExtentFromEnd(from.shape, back);
+    if (extent != 1 && extent != ExtentFromEnd(to.shape, back)) return false;
+  }
+  return true;
+}
+
+// Whether the inputs that the node broadcasts still span its whole output.
+bool SpansOutput(const Subgraph& graph, const Node& node, const OpDef& def) {
+  const Shape& wanted = graph.tensors[node.outputs[0]].shape;
+  for (size_t back = 0; back < wanted.size(); ++back) {
+    bool spanned = false;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] == kNoTensor || !HasInput(def.broadcast_inputs, i)) continue;
+      const Shape& shape = graph.tensors[node.inputs[i]].shape;
+      spanned |= back < shape.size() && ExtentFromEnd(shape, back) == ExtentFromEnd(wanted, back);
+    }
+    if (!spanned) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void FoldBroadcasts(Subgraph& graph, const std::vector<bool>& fixed,
+                    const RuntimeOptions& options) {
+  // Above this rank a broadcast needs a newer operator version, and some runtimes lack it.
+  constexpr int kPortableRank = 4;
+  const UseIndex uses(graph);
+  for (Node& node : graph.nodes) {
+    const OpDef& def = *FindOp(node, options);
+    if (def.broadcast_inputs == 0 || node.outputs.size() != 1 || !fixed[node.outputs[0]] ||
+        graph.tensors[node.outputs[0]].shape.size() > std::min(def.broadcast_rank, kPortableRank)) {
+      continue;
+    }
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const int32_t wide = node.inputs[i];
+      if (wide == kNoTensor || !HasInput(def.broadcast_inputs, i) || uses.producer[wide] < 0) {
+        continue;
+      }
+      const Node& producer = graph.nodes[uses.producer[wide]];
+      if (!IsBroadcast(graph, producer, fixed)) continue;
+      node.inputs[i] = producer.inputs[0];
+      if (!SpansOutput(graph, node, def)) node.inputs[i] = wide;
+    }
+  }
+}
+
+}  // namespace tflq

@@ -1,0 +1,145 @@
+#include <algorithm>
+#include <utility>
+
+#include "converter/normalize/passes.h"
+#include "converter/normalize/rewrite.h"
+#include "graph/edit.h"
+#include "graph/query.h"
+
+namespace tflq {
+namespace {
+
+// Composites that call composites can multiply a small file without bound.
+constexpr int64_t kMostCopiedBytes = int64_t{256} << 20;
+
+// About what a copy takes. Constants share their bytes.
+int64_t Footprint(const Subgraph& graph, size_t name_prefix) {
+  size_t bytes = 0;
+  for (const Tensor& tensor : graph.tensors) {
+    const QuantParams& quant = tensor.quant;
+    bytes +=
+        sizeof(Tensor) + name_prefix + tensor.name.size() +
+        8 * (quant.scale.size() + quant.zero_point.size() + quant.min.size() + quant.max.size());
+    if (!tensor.sparsity) continue;
+    for (const SparseDimension& level : tensor.sparsity->dimensions) {
+      bytes += 4 * (level.segments.size() + level.indices.size());
+    }
+  }
+  const auto size_of = []<typename T>(const T& value) -> size_t {
+    if constexpr (std::is_arithmetic_v<T>) {
+      return sizeof(Attributes::Field);
+    } else {
+      return sizeof(Attributes::Field) + value.size() * sizeof(value[0]);
+    }
+  };
+  for (const Node& node : graph.nodes) {
+    bytes += sizeof(Node) + node.custom_name.size() +
+             4 * (node.inputs.size() + node.outputs.size() + node.intermediates.size());
+    for (const Attributes::Field& field : node.options.fields()) {
+      bytes += std::visit(size_of, field.second);
+    }
+  }
+  return static_cast<int64_t>(bytes);
+}
+
+absl::Status CheckCall(const Subgraph& graph, const Node& call, const Subgraph& body) {
+  const auto same_type = [&](int32_t outer, int32_t inner) {
+    return outer != kNoTensor && graph.tensors[outer].type == body.tensors[inner].type;
+  };
+  TFLQ_ENSURE(std::ranges::equal(call.inputs, body.inputs, same_type) &&
+                  std::ranges::equal(call.outputs, body.outputs, same_type),
+              "its operands do not match those of its decomposition");
+  if (std::ranges::any_of(body.tensors, &Tensor::is_variable)) {
+    return Unsupported("its decomposition holds state; export the model without this composite");
+  }
+  return absl::OkStatus();
+}
+
+void Splice(Subgraph& graph, const Node& call, const Subgraph& body, const std::string& prefix) {
+  std::vector<int32_t> outer(body.tensors.size(), kNoTensor);
+  for (size_t i = 0; i < body.inputs.size(); ++i) outer[body.inputs[i]] = call.inputs[i];
+  const UseIndex uses(body);
+  for (size_t i = 0; i < body.outputs.size(); ++i) {
+    const int32_t inner = body.outputs[i];
+    if (uses.producer[inner] >= 0 && outer[inner] == kNoTensor) outer[inner] = call.outputs[i];
+  }
+  const size_t first_new = graph.tensors.size();
+  for (size_t t = 0; t < body.tensors.size(); ++t) {
+    if (outer[t] != kNoTensor) continue;
+    outer[t] = AddTensor(graph, body.tensors[t]);
+    graph.tensors.back().name.insert(0, prefix);
+  }
+  const auto renumber = [&](int32_t& index) {
+    if (index != kNoTensor) index = outer[index];
+  };
+  for (Tensor& tensor : std::span(graph.tensors).subspan(first_new)) {
+    if (!tensor.quant.blocks) continue;
+    renumber(tensor.quant.blocks->scales);
+    renumber(tensor.quant.blocks->zero_points);
+  }
+  for (const Node& inner : body.nodes) {
+    Node& node = graph.nodes.emplace_back(inner);
+    for (std::vector<int32_t>* side : {&node.inputs, &node.outputs, &node.intermediates}) {
+      std::ranges::for_each(*side, renumber);
+    }
+  }
+  for (size_t i = 0; i < body.outputs.size(); ++i) {
+    const int32_t result = outer[body.outputs[i]];
+    if (result != call.outputs[i]) graph.nodes.push_back(Identity(result, call.outputs[i]));
+  }
+}
+
+class Inliner {
+ public:
+  explicit Inliner(Model& model) : model_(model), done_(model.subgraphs.size()) {}
+
+  int64_t count() const { return count_; }
+
+  // Validate has bounded the depth of this recursion.
+  absl::Status Flatten(size_t subgraph) {
+    if (done_[subgraph]) return absl::OkStatus();
+    done_[subgraph] = true;
+    Subgraph& graph = model_.subgraphs[subgraph];
+    for (Node& node : std::exchange(graph.nodes, {})) {
+      if (node.code != OpCode::kStablehloComposite) {
+        graph.nodes.push_back(std::move(node));
+      } else if (const absl::Status status = Inline(graph, node); !status.ok()) {
+        return Annotate(status, Describe(graph, node));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Inline(Subgraph& graph, const Node& call) {
+    const std::vector<int32_t> called = CalledSubgraphs(call);
+    TFLQ_ENSURE(called.size() == 1, "it has no decomposition");
+    TFLQ_RETURN_IF_ERROR(Flatten(called[0]));
+    const Subgraph& body = model_.subgraphs[called[0]];
+    TFLQ_RETURN_IF_ERROR(CheckCall(graph, call, body));
+    const std::string prefix =
+        call.outputs.empty() ? "" : Cat(graph.tensors[call.outputs[0]].name, "/");
+    copied_ += Footprint(body, prefix.size());
+    if (copied_ > kMostCopiedBytes) {
+      return OverLimit("the model's composites expand to a graph of over 256 MB");
+    }
+    Splice(graph, call, body, prefix);
+    ++count_;
+    return absl::OkStatus();
+  }
+
+  Model& model_;
+  std::vector<bool> done_;
+  int64_t copied_ = 0;
+  int64_t count_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<int64_t> InlineComposites(Model& model) {
+  Inliner inliner(model);
+  for (size_t s = 0; s < model.subgraphs.size(); ++s) TFLQ_RETURN_IF_ERROR(inliner.Flatten(s));
+  return inliner.count();
+}
+
+}  // namespace tflq

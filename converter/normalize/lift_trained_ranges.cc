@@ -1,0 +1,164 @@
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "converter/normalize/passes.h"
+#include "converter/normalize/rewrite.h"
+#include "graph/query.h"
+
+namespace tflq {
+namespace {
+
+// The values step * scale, for whole steps from `first` (not above 0) to `last` (not below 0).
+struct Grid {
+  float scale = 0;
+  int32_t first = 0;
+  int32_t last = 0;
+};
+
+absl::StatusOr<Grid> FakeQuantGrid(const Node& node) {
+  const float min = node.options.Float("min");
+  const float max = node.options.Float("max");
+  const int64_t bits = node.options.Int("num_bits");
+  TFLQ_ENSURE(bits >= 2 && bits <= 16, "it cannot have ", bits, " bits");
+  const auto lowest = static_cast<float>(node.options.Bool("narrow_range"));
+  const auto highest = static_cast<float>((1 << bits) - 1);
+  const float scale = (max - min) / (highest - lowest);
+  TFLQ_ENSURE(std::isnormal(scale) && scale > 0, "its range from ", min, " to ", max, " is empty");
+  // The range moves so that zero is one of its values.
+  const float zero = std::round(std::clamp(lowest - min / scale, lowest, highest));
+  return Grid{scale, static_cast<int32_t>(lowest - zero), static_cast<int32_t>(highest - zero)};
+}
+
+absl::Status CheckParams(const Tensor& tensor) {
+  const IntegerBounds bounds = BoundsOf(tensor.type);
+  TFLQ_ENSURE(IsQuantized(tensor) && !tensor.quant.blocks, "tensor '", tensor.name,
+              "' must have a scale and an integer type of up to 16 bits");
+  for (size_t i = 0; i < tensor.quant.scale.size(); ++i) {
+    const int64_t zero = tensor.quant.zero_point[i];
+    TFLQ_ENSURE(std::isnormal(tensor.quant.scale[i]) && zero >= bounds.lo && zero <= bounds.hi,
+                "tensor '", tensor.name, "' has a scale or zero point that cannot be used");
+  }
+  return absl::OkStatus();
+}
+
+// The same grid in a signed type.
+TrainedParams TrainedOf(const Tensor& tensor) {
+  TrainedParams trained{tensor.type,
+                        {tensor.quant.scale, tensor.quant.zero_point, tensor.quant.axis}};
+  if (tensor.type == DType::kUint8) trained.type = DType::kInt8;
+  if (tensor.type == DType::kUint16) trained.type = DType::kInt16;
+  const int64_t shift = BoundsOf(trained.type).lo - BoundsOf(tensor.type).lo;
+  for (int64_t& zero : trained.quant.zero_point) zero += shift;
+  if (!trained.quant.per_channel()) trained.quant.axis = 0;
+  return trained;
+}
+
+class Lifter {
+ public:
+  explicit Lifter(Subgraph& graph) : graph_(graph), uses_(graph), lifted_(graph.tensors.size()) {}
+
+  absl::StatusOr<int64_t> Run() {
+    for (const Node& node : graph_.nodes) {
+      const absl::Status status = Visit(node);
+      if (!status.ok()) return Annotate(status, Describe(graph_, node));
+    }
+    graph_.nodes = std::move(nodes_);
+    return count_;
+  }
+
+ private:
+  Tensor& tensor(int32_t index) { return graph_.tensors[index]; }
+  bool IsFloat(int32_t index) { return tensor(index).type == DType::kFloat32; }
+
+  absl::Status Visit(const Node& node) {
+    if (node.code == OpCode::kFakeQuant) {
+      TFLQ_ENSURE(IsFloat(node.inputs[0]) && IsFloat(node.outputs[0]), "it must work on float32");
+      TFLQ_ASSIGN_OR_RETURN(const Grid grid, FakeQuantGrid(node));
+      RoundTo(grid, node.inputs[0], node.outputs[0]);
+      ++count_;
+    } else if (node.code == OpCode::kQuantize && IsFloat(node.inputs[0]) &&
+               OnlyConverted(node.outputs[0])) {
+      return LiftQuantize(node.inputs[0], node.outputs[0]);
+    } else if (node.code == OpCode::kDequantize && node.inputs[0] < lifted_.size() &&
+               lifted_[node.inputs[0]]) {
+      TFLQ_ENSURE(IsFloat(node.outputs[0]), "its output must be float32");
+      nodes_.push_back(Identity(node.inputs[0], node.outputs[0]));
+    } else {
+      nodes_.push_back(node);
+    }
+    return absl::OkStatus();
+  }
+
+  // A quantized end of the graph keeps its conversion.
+  bool OnlyConverted(int32_t index) const {
+    return !uses_.is_output[index] && std::ranges::all_of(uses_.consumers[index], [&](Use use) {
+      const OpCode code = graph_.nodes[use.node].code;
+      return code == OpCode::kQuantize || code == OpCode::kDequantize;
+    });
+  }
+
+  absl::Status LiftQuantize(int32_t input, int32_t output) {
+    TFLQ_RETURN_IF_ERROR(CheckParams(tensor(output)));
+    const TrainedParams trained = TrainedOf(tensor(output));
+    tensor(output).type = DType::kFloat32;
+    tensor(output).quant = {};
+    lifted_[output] = true;
+    ++count_;
+    if (TypeBits(trained.type) < 8 && !trained.quant.per_channel()) {
+      const auto [scale, zero] = trained.quant.affine();
+      const auto [lo, hi] = BoundsOf(trained.type);
+      RoundTo({scale, static_cast<int32_t>(lo - zero), static_cast<int32_t>(hi - zero)}, input,
+              output);
+    } else {
+      tensor(output).trained = trained;
+      nodes_.push_back(Identity(input, output));
+    }
+    return absl::OkStatus();
+  }
+
+  // A grid with fewer steps than int8 has is laid inside an int8 one, and clipped where that one
+  // reaches further. Of a grid with more steps only the clip is kept.
+  void RoundTo(Grid grid, int32_t input, int32_t output) {
+    std::optional<TrainedParams> trained;
+    bool clip_below = true;
+    bool clip_above = true;
+    if (grid.last - grid.first <= 255) {
+      const bool centred = std::abs(grid.first + grid.last) <= 1 && grid.last <= 127;
+      const int32_t zero = centred ? 0 : -128 - grid.first;
+      trained = {DType::kInt8, QuantParams::Of({grid.scale, zero})};
+      clip_below = grid.first + zero > -128;
+      clip_above = grid.last + zero < 127;
+    }
+    int32_t current = input;
+    const auto step = [&](bool last, std::string_view name) {
+      const int32_t next = last ? output : AddStep(graph_, output, name);
+      tensor(next).trained = trained;
+      return std::exchange(current, next);
+    };
+    const auto clip = [&](OpCode code, bool last, std::string_view name, int32_t bound) {
+      const int32_t limit = AddScalar(graph_, output, name, grid.scale * static_cast<float>(bound));
+      const int32_t from = step(last, "clipped");
+      nodes_.push_back(BinaryNode(code, from, limit, current));
+    };
+    if (trained) {
+      const int32_t from = step(!clip_below && !clip_above, "rounded");
+      nodes_.push_back(Identity(from, current));
+    }
+    if (clip_below) clip(OpCode::kMaximum, !clip_above, "lowest", grid.first);
+    if (clip_above) clip(OpCode::kMinimum, true, "highest", grid.last);
+  }
+
+  Subgraph& graph_;
+  UseIndex uses_;
+  // Outputs of QUANTIZE that are float32 now.
+  std::vector<bool> lifted_;
+  std::vector<Node> nodes_;
+  int64_t count_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<int64_t> LiftTrainedRanges(Subgraph& graph) { return Lifter(graph).Run(); }
+
+}  // namespace tflq

@@ -1,0 +1,63 @@
+#include <algorithm>
+
+#include "converter/normalize/passes.h"
+#include "converter/normalize/rewrite.h"
+#include "graph/query.h"
+#include "runtime/registry.h"
+
+namespace tflq {
+namespace {
+
+// Operators that may meet a quantized tensor in a model that computes in float.
+bool OnlyConverts(const Node& node, const OpDef& def) {
+  return node.code == OpCode::kQuantize || node.code == OpCode::kDequantize ||
+         node.code == OpCode::kCast || def.flow == Flow::kShapeOnly;
+}
+
+}  // namespace
+
+absl::Status RefuseUnreadableConstants(const Model& model) {
+  for (const Metadata& entry : model.metadata) {
+    if (entry.name != "COMPRESSION_METADATA") continue;
+    return Unsupported("the model's constants are compressed for TFLite Micro ",
+                       "(COMPRESSION_METADATA); quantize the model from before that step");
+  }
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Tensor& tensor : graph.tensors) {
+      if (tensor.external_buffer == 0) continue;
+      return Unsupported("the values of tensor '", tensor.name,
+                         "' are in another file; export the model with its weights inside");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RefuseIntegerModel(const Model& model, const RuntimeOptions& options) {
+  for (const Subgraph& graph : model.subgraphs) {
+    // Constants, and what is copied out of them, such as the rows of an embedding table.
+    std::vector<bool> stored;
+    stored.reserve(graph.tensors.size());
+    for (const Tensor& tensor : graph.tensors) stored.push_back(tensor.is_constant());
+    const auto computed_integer = [&](int32_t t) {
+      return t != kNoTensor && !stored[t] && IsQuantized(graph.tensors[t]);
+    };
+    for (const Node& node : graph.nodes) {
+      const OpDef& def = *FindOp(node, options);
+      const bool copies = def.flow == Flow::kCopy || node.code == OpCode::kDensify;
+      if (copies &&
+          std::ranges::all_of(DataInputs(node, def), [&](int32_t t) { return stored[t]; })) {
+        for (const int32_t output : node.outputs) stored[output] = true;
+      }
+      if (OnlyConverts(node, def) || (std::ranges::none_of(node.inputs, computed_integer) &&
+                                      std::ranges::none_of(node.outputs, computed_integer))) {
+        continue;
+      }
+      return Unsupported("the model is already quantized: ", Describe(graph, node),
+                         " computes in integers. Start from the float model, or judge this one ",
+                         "against it with the verify command");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tflq
