@@ -9,6 +9,15 @@ void AddSpecialOps(OpList& ops) {
   special::AddSvdf(ops);
   special::AddConv3DOps(ops);
   special::AddDetection(ops);
+  special::AddLocalResponse(ops);
+  special::AddNonMaxSuppressionOps(ops);
+  special::AddSpectrumOps(ops);
+  special::AddSegmentOps(ops);
+  special::AddLookupOps(ops);
+  special::AddLshProjection(ops);
+  special::AddRandomOps(ops);
+  special::AddStablehloGatherOps(ops);
+  special::AddStablehloWindowOps(ops);
 }
 
 }  // namespace tflq

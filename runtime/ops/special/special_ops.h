@@ -10,6 +10,16 @@ void AddRnnOps(OpList& ops);
 void AddSvdf(OpList& ops);
 void AddConv3DOps(OpList& ops);
 void AddDetection(OpList& ops);
+void AddTransposeConvBias(OpList& ops);
+void AddLocalResponse(OpList& ops);
+void AddNonMaxSuppressionOps(OpList& ops);
+void AddSpectrumOps(OpList& ops);
+void AddSegmentOps(OpList& ops);
+void AddLookupOps(OpList& ops);
+void AddLshProjection(OpList& ops);
+void AddRandomOps(OpList& ops);
+void AddStablehloGatherOps(OpList& ops);
+void AddStablehloWindowOps(OpList& ops);
 
 }  // namespace tflq::special
 
