@@ -168,7 +168,7 @@ def test_unseeded_nodes_differ_from_each_other_but_not_between_runs():
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
 def test_multinomial(dtype):
     inputs, y = [Spec((3, 6)), const(7)], Spec((3, 7), dtype)
-    assert_exact(one_op("MULTINOMIAL", inputs, y, table="Random", seed=11, seed2=2**40))
+    assert_exact(one_op("MULTINOMIAL", inputs, y, table="Random", seed=11, seed2=2**40 + 3))
 
 
 @pytest.mark.parametrize(("algorithm", "words"), [(0, 2), (1, 3), (2, 2)])

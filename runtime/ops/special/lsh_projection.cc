@@ -15,15 +15,16 @@ namespace {
 enum LshInput { kSeeds, kItems, kItemWeights };
 constexpr int64_t kSparse = 1, kDense = 2;
 
-using Fingerprint = uint64_t (*)(const char*, size_t);
 #ifdef TFLQ_HAVE_FARMHASH
-constexpr Fingerprint kFingerprint = util::Fingerprint64;
+constexpr bool kHaveFarmHash = true;
+uint64_t Fingerprint(const char* key, size_t bytes) { return util::Fingerprint64(key, bytes); }
 #else
-constexpr Fingerprint kFingerprint = nullptr;
+constexpr bool kHaveFarmHash = false;
+uint64_t Fingerprint(const char*, size_t) { return 0; }
 #endif
 
 // The sign of the weighted sum of the items' hashes, each hashed after the seed.
-bool ProjectedBit(const RunContext& context, Fingerprint fingerprint, float seed) {
+bool ProjectedBit(const RunContext& context, float seed) {
   const TensorView& items = context.input(kItems);
   const size_t item_bytes = items.bytes() / items.dim(0);
   char* key = context.Scratch<char>(sizeof(seed) + item_bytes);
@@ -31,7 +32,7 @@ bool ProjectedBit(const RunContext& context, Fingerprint fingerprint, float seed
   double sum = 0;
   for (int64_t i = 0; i < items.dim(0); ++i) {
     std::copy_n(items.As<char>() + i * item_bytes, item_bytes, key + sizeof(seed));
-    const auto hash = static_cast<int64_t>(fingerprint(key, sizeof(seed) + item_bytes));
+    const auto hash = static_cast<int64_t>(Fingerprint(key, sizeof(seed) + item_bytes));
     const bool weighted = context.has_input(kItemWeights);
     sum += static_cast<double>(hash) * (weighted ? context.input(kItemWeights).As<float>()[i] : 1);
   }
@@ -39,8 +40,7 @@ bool ProjectedBit(const RunContext& context, Fingerprint fingerprint, float seed
 }
 
 absl::StatusOr<Kernel> PrepareLshProjection(PrepareContext& context) {
-  const Fingerprint fingerprint = kFingerprint;
-  if (!fingerprint) return Unsupported("this build lacks FarmHash; install it and build again");
+  if (!kHaveFarmHash) return Unsupported("this build lacks FarmHash; install it and build again");
   const TensorView &seeds = context.input(kSeeds), &items = context.input(kItems);
   TFLQ_RETURN_IF_ERROR(CheckRank(seeds, "the seeds", DType::kFloat32, 2));
   TFLQ_ENSURE(seeds.size() > 0 && seeds.dim(1) <= 32, "it must have 1 to 32 seeds for each hash");
@@ -61,7 +61,7 @@ absl::StatusOr<Kernel> PrepareLshProjection(PrepareContext& context) {
       // A sparse result is an index, in a range of its own for each hash.
       uint32_t word = type == kSparse ? static_cast<uint32_t>(i) : 0;
       for (int64_t bit = 0; bit < bits; ++bit) {
-        word = word << 1 | ProjectedBit(run, fingerprint, *seed++);
+        word = word << 1 | ProjectedBit(run, *seed++);
       }
       run.output().As<int32_t>()[i] = static_cast<int32_t>(word);
     }

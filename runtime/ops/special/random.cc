@@ -18,7 +18,7 @@ namespace {
 class RandomStream {
  public:
   explicit RandomStream(const PrepareContext& context)
-      : key_(context.options().Int("seed")), stream_(context.options().Int("seed2")) {
+      : key_(Seed(context, "seed")), stream_(Seed(context, "seed2")) {
     const std::vector<Subgraph>& graphs = context.model().subgraphs;
     const auto graph = std::ranges::find(graphs, &context.graph(), [](auto& g) { return &g; });
     name_ = Cat("random stream ", graph - graphs.begin(), ":", context.node().outputs[0]);
@@ -42,6 +42,11 @@ class RandomStream {
   std::array<uint32_t, 4> Block(uint64_t number) const { return Philox(key_, number, stream_); }
 
  private:
+  // LiteRT keeps 32 bits of each.
+  static uint64_t Seed(const PrepareContext& context, std::string_view name) {
+    return static_cast<int32_t>(context.options().Int(name));
+  }
+
   uint64_t key_, stream_;
   std::string name_;
 };

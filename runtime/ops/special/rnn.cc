@@ -19,6 +19,7 @@ struct RnnWiring {
   int state() const { return weights + 3; }
 };
 
+constexpr int kAuxInput = 9;
 // Of both directions; an operator with one has no more than five inputs.
 constexpr int kWeightInputs[] = {1, 2, 5, 6, 10, 11};
 
@@ -83,7 +84,6 @@ absl::StatusOr<Kernel> PrepareOneDirection(PrepareContext& context, int rank) {
 }
 
 absl::StatusOr<Kernel> PrepareBidirectional(PrepareContext& context) {
-  constexpr int kAuxInput = 9;
   TFLQ_ASSIGN_OR_RETURN(const Sequence sequence,
                         SequenceOf(context.input(0), 3, context.options().Bool("time_major")));
   RnnWiring forward{.aux_weights = 10}, backward{.weights = 5, .aux_weights = 11};
@@ -103,7 +103,11 @@ absl::StatusOr<Kernel> PrepareBidirectional(PrepareContext& context) {
 }
 
 std::string RnnObstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
-  return form == kFloat ? "" : ConstantsObstacle(graph, node, kWeightInputs);
+  if (form == kFloat) return "";
+  if (node.input(kAuxInput) != kNoTensor) {
+    return "LiteRT's dynamic-range kernel mishandles an auxiliary input";
+  }
+  return ConstantsObstacle(graph, node, kWeightInputs);
 }
 
 absl::StatusOr<OperandPlans> PlanRnn(const Subgraph& graph, const Node& node, const OperandFacts&) {
