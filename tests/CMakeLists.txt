@@ -25,6 +25,8 @@ tflq_add_tests(graph tflq_graph)
 tflq_add_tests(schema tflq_schema tflq_test_support)
 
 tflq_add_tests(runtime tflq_test_support)
+set_source_files_properties(runtime/op_table_test.cc PROPERTIES
+  COMPILE_DEFINITIONS TFLQ_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 tflq_add_tests(calibration tflq_test_support)
 

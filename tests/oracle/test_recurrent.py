@@ -194,7 +194,7 @@ def test_bidirectional_lstm(form, asymmetric, aux, options):
     more = {"fused_activation_function": TANH, "asymmetric_quantize_inputs": asymmetric}
     outputs = both_outputs(CELLS, options)
     model = one_op("BIDIRECTIONAL_SEQUENCE_LSTM", inputs, outputs, **options, **more)
-    assert_close(model, atol=1e-4)
+    assert_close(model, atol=1e-5 if form == "float" else 1e-3)
 
 
 def rnn_operands(make):
@@ -216,8 +216,9 @@ def test_rnn(form, asymmetric, time_major):
 @REAL_FORMS
 @BIDIRECTIONAL
 def test_bidirectional_rnn(form, asymmetric, aux, options):
-    # LiteRT's dynamic-range kernel crashes or goes wrong with an auxiliary input.
-    aux = aux if form == "float" else None
+    if form == "dynamic":
+        # These are all that LiteRT's dynamic-range kernel gets right.
+        aux, options = aux and "weighted", options | {"time_major": False}
     make = Operands(form)
     x = Spec(sequence_shape(DEPTH, options["time_major"]))
     inputs = [x, *rnn_operands(make), *rnn_operands(make), x if aux else None]

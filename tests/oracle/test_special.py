@@ -1,5 +1,7 @@
 """The custom operators and the rarer builtin ones."""
 
+import struct
+
 import numpy as np
 import pytest
 from flatbuffers import flexbuffers
@@ -40,6 +42,18 @@ def test_conv_3d_and_its_transpose(padding, strides, dilations, narrow):
     assert_close(one_op("CONV_3D", [wide, weights, floats(11)], narrow, **options))
     inputs = [list(wide.shape), weights, narrow, floats(3)]
     assert_close(one_op("CONV_3D_TRANSPOSE", inputs, wide, **options))
+
+
+@pytest.mark.parametrize(
+    ("padding", "window", "size"), [(SAME, 2, (8, 10)), (SAME, 3, (7, 10)), (VALID, 3, (9, 11))]
+)
+def test_mediapipe_transposed_convolution(padding, window, size):
+    inputs = [Spec((1, 4, 5, 3)), floats(2, window, window, 3), floats(2)]
+    options = struct.pack("<3i", padding + 1, 2, 2)
+    model = one_op(
+        "Convolution2DTransposeBias", inputs, Spec((1, *size, 2)), custom_options=options
+    )
+    assert_close(model, backend="xnnpack")
 
 
 def detection(boxes=40, columns=4, **changes):
@@ -90,11 +104,11 @@ def test_non_max_suppression(sigma, most):
     assert_close(one_op(f"NON_MAX_SUPPRESSION_V{len(inputs) - 1}", inputs, outputs))
 
 
-@pytest.mark.parametrize("backend", ["reference", "optimized"])
-def test_local_response_normalization(backend):
+def test_local_response_normalization():
+    # The reference kernel's window is one element short.
     x = Spec((2, 3, 2, 13))
     options = {"radius": 2, "bias": 1.5, "alpha": 0.3, "beta": 0.75}
-    assert_close(one_op("LOCAL_RESPONSE_NORMALIZATION", [x], x, **options), backend=backend)
+    assert_close(one_op("LOCAL_RESPONSE_NORMALIZATION", [x], x, **options), backend="optimized")
 
 
 @pytest.mark.parametrize("lengths", [(4, 16), (8, 8), (1, 32), (2, 2)])

@@ -9,6 +9,7 @@ void AddSpecialOps(OpList& ops) {
   special::AddSvdf(ops);
   special::AddConv3DOps(ops);
   special::AddDetection(ops);
+  special::AddTransposeConvBias(ops);
   special::AddLocalResponse(ops);
   special::AddNonMaxSuppressionOps(ops);
   special::AddSpectrumOps(ops);

@@ -104,8 +104,11 @@ absl::StatusOr<Kernel> PrepareBidirectional(PrepareContext& context) {
 
 std::string RnnObstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
   if (form == kFloat) return "";
-  if (node.input(kAuxInput) != kNoTensor) {
-    return "LiteRT's dynamic-range kernel mishandles an auxiliary input";
+  if (node.code == OpCode::kBidirectionalSequenceRnn && node.options.Bool("time_major")) {
+    return "LiteRT's dynamic-range kernel is wrong for a time-major input";
+  }
+  if (node.input(kAuxInput) != kNoTensor && node.input(kAuxInput + 1) == kNoTensor) {
+    return "LiteRT's dynamic-range kernel ignores a separate backward input";
   }
   return ConstantsObstacle(graph, node, kWeightInputs);
 }

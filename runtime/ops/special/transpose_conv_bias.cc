@@ -1,8 +1,46 @@
 #include "runtime/ops/special/transpose_conv_bias.h"
 
 #include <cstring>
+#include <limits>
+
+#include "runtime/ops/special/checks.h"
+#include "runtime/ops/special/special_ops.h"
+#include "runtime/ops/weighted/transpose_conv.h"
 
 namespace tflq {
+namespace {
+
+absl::StatusOr<Kernel> PrepareTransposeConvBias(PrepareContext& context) {
+  const TensorView &input = context.input(0), &weights = context.input(1);
+  TFLQ_RETURN_IF_ERROR(special::CheckRank(input, "the input", DType::kFloat32, 4));
+  TFLQ_RETURN_IF_ERROR(special::CheckRank(weights, "the weights", DType::kFloat32, 4));
+  TFLQ_ASSIGN_OR_RETURN(const Attributes options, TransposeConvBiasOptions(context.node()));
+  const bool same = options.Int("padding") == static_cast<int64_t>(Padding::kSame);
+  Shape shape = {input.dim(0), 0, 0, weights.dim(0)};
+  const Shape &stored_input = input.tensor->shape, &stored = context.output().tensor->shape;
+  for (const int axis : {1, 2}) {
+    // Several extents fit one input, and LiteRT takes the file's.
+    if (stored.size() == 4 && stored_input.size() == 4 && stored_input[axis] == input.dim(axis)) {
+      shape[axis] = stored[axis];
+      continue;
+    }
+    const int64_t stride = options.Int(axis == 1 ? "stride_h" : "stride_w");
+    const int64_t extent = stride * (input.dim(axis) - 1) + (same ? stride : weights.dim(axis));
+    TFLQ_ENSURE(extent >= 0 && extent <= std::numeric_limits<int32_t>::max(),
+                "its strides give the output the extent ", extent);
+    shape[axis] = static_cast<int32_t>(extent);
+  }
+  return PrepareTransposedConvolution(context, {}, options, shape);
+}
+
+}  // namespace
+
+void special::AddTransposeConvBias(OpList& ops) {
+  ops.push_back({.custom_name = std::string(kTransposeConvBiasName),
+                 .min_inputs = 3,
+                 .max_inputs = 3,
+                 .prepare = PrepareTransposeConvBias});
+}
 
 absl::StatusOr<Attributes> TransposeConvBiasOptions(const Node& node) {
   // The options are a C struct, whose padding counts from 1.
