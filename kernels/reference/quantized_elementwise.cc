@@ -14,6 +14,9 @@ int32_t Divide(int32_t a, int32_t b, Multiplier scale) {
   const int32_t quotient = HighMul(WrappingShiftLeft(a, headroom), inverse.mantissa);
   const int exponent = scale.exponent + inverse.exponent - headroom;
   const int32_t product = HighMul(quotient, scale.mantissa);
+  // The runtimes shift past the word for a dividend near zero, and the processor takes the count
+  // modulo 32. Repeating that lets verification show the damage.
+  if (exponent < -31) return (product >> (-exponent % 32)) + (product >= 0 ? 1 : 0);
   return exponent > 0 ? SaturatingShiftLeft(product, exponent)
                       : RoundingShiftRight(product, -exponent);
 }

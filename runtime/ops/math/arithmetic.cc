@@ -166,6 +166,7 @@ void AddArithmetic(OpList& ops) {
                           .scale_floors = ProductFloors,
                           .flow = Flow::kProduct,
                           .version = MulVersion}));
+  // The runtimes' integer DIV loads, but gives nonsense where the dividend is near zero.
   ops.push_back(BinaryOp({.code = OpCode::kDiv,
                           .prepare = Arithmetic(kDiv),
                           .micro = kFloat,

@@ -164,7 +164,8 @@ void AddReductions(OpList& ops) {
                                .flow = Flow::kExtremum,
                                .versions = {2, 3}}));
     ops.push_back(ReductionOp({.code = largest ? OpCode::kReduceAny : OpCode::kReduceAll,
-                               .prepare = std::bind_front(PrepareExtremum, largest)}));
+                               .prepare = std::bind_front(PrepareExtremum, largest),
+                               .micro = largest ? kNone : kFloat}));
   }
 }
 

@@ -46,9 +46,8 @@ To Store(From value) {
   } else {
     if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
       using Limits = std::numeric_limits<To>;
-      if (std::isnan(value)) return 0;
       if (value <= static_cast<From>(Limits::min())) return Limits::min();
-      if (value >= static_cast<From>(Limits::max())) return Limits::max();
+      if (!(value < static_cast<From>(Limits::max()))) return Limits::max();
     }
     return static_cast<To>(value);
   }

@@ -20,7 +20,7 @@ bool FitsDouble(DType type);
 // From any type above, or uint64.
 void Widen(DType type, const void* from, std::span<int64_t> to);
 void Widen(DType type, const void* from, std::span<double> to);
-// Integers wrap. Reals lose their fraction and saturate, and NaN gives 0.
+// Integers wrap. Reals lose their fraction and saturate, and NaN gives the largest integer.
 void Narrow(std::span<const int64_t> from, DType type, void* to);
 void Narrow(std::span<const double> from, DType type, void* to);
 // Widen, then Narrow.
