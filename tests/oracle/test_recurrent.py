@@ -183,17 +183,22 @@ REAL_FORMS = pytest.mark.parametrize(
 )
 
 
-@REAL_FORMS
-@BIDIRECTIONAL
-def test_bidirectional_lstm(form, asymmetric, aux, options):
+def bidirectional_lstm(form, aux, options):
     make = Operands(form)
     x = Spec(sequence_shape(DEPTH, options["time_major"]))
     inputs = [x, *lstm_weights(make, "peephole", CELLS)[0], *lstm_weights(make, "", CELLS)[0]]
     inputs += [Spec((BATCH, CELLS), variable=True)] * 4 + [x if aux else None]
     inputs += [make.weights(CELLS, DEPTH) if aux == "weighted" else None for _ in range(8)]
-    more = {"fused_activation_function": TANH, "asymmetric_quantize_inputs": asymmetric}
     outputs = both_outputs(CELLS, options)
-    model = one_op("BIDIRECTIONAL_SEQUENCE_LSTM", inputs, outputs, **options, **more)
+    return one_op(
+        "BIDIRECTIONAL_SEQUENCE_LSTM", inputs, outputs, fused_activation_function=TANH, **options
+    )
+
+
+@REAL_FORMS
+@BIDIRECTIONAL
+def test_bidirectional_lstm(form, asymmetric, aux, options):
+    model = bidirectional_lstm(form, aux, options | {"asymmetric_quantize_inputs": asymmetric})
     assert_close(model, atol=1e-5 if form == "float" else 1e-3)
 
 
@@ -213,19 +218,24 @@ def test_rnn(form, asymmetric, time_major):
     assert_close(one_op(name, [x, *rnn_operands(Operands(form))], y, **options), atol=1e-4)
 
 
+def bidirectional_rnn(form, aux, options):
+    make = Operands(form)
+    x = Spec(sequence_shape(DEPTH, options["time_major"]))
+    inputs = [x, *rnn_operands(make), *rnn_operands(make), x if aux else None]
+    inputs += [make.weights(CELLS, DEPTH) if aux == "weighted" else None for _ in range(2)]
+    outputs = both_outputs(CELLS, options)
+    return one_op(
+        "BIDIRECTIONAL_SEQUENCE_RNN", inputs, outputs, fused_activation_function=TANH, **options
+    )
+
+
 @REAL_FORMS
 @BIDIRECTIONAL
 def test_bidirectional_rnn(form, asymmetric, aux, options):
     if form == "dynamic":
         # These are all that LiteRT's dynamic-range kernel gets right.
         aux, options = aux and "weighted", options | {"time_major": False}
-    make = Operands(form)
-    x = Spec(sequence_shape(DEPTH, options["time_major"]))
-    inputs = [x, *rnn_operands(make), *rnn_operands(make), x if aux else None]
-    inputs += [make.weights(CELLS, DEPTH) if aux == "weighted" else None for _ in range(2)]
-    more = {"fused_activation_function": TANH, "asymmetric_quantize_inputs": asymmetric}
-    outputs = both_outputs(CELLS, options)
-    model = one_op("BIDIRECTIONAL_SEQUENCE_RNN", inputs, outputs, **options, **more)
+    model = bidirectional_rnn(form, aux, options | {"asymmetric_quantize_inputs": asymmetric})
     assert_close(model, atol=1e-4)
 
 
