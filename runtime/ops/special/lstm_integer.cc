@@ -14,6 +14,26 @@ namespace {
 
 constexpr int kGateExponent = -12;
 
+// LiteRT's functions take dozens of products for each value, so each is tabulated when first
+// needed.
+template <int16_t (*kFunction)(int16_t, int), int kIntegerBits>
+const int16_t* TableOf() {
+  static const std::vector<int16_t> table = [] {
+    std::vector<int16_t> values(1 << 16);
+    for (int i = 0; i < 1 << 16; ++i) values[i] = kFunction(static_cast<int16_t>(i), kIntegerBits);
+    return values;
+  }();
+  return table.data();
+}
+
+// For arguments with the scale 2^exponent.
+const int16_t* TanhTable(int exponent) {
+  constexpr const int16_t* (*kTables[])() = {
+      TableOf<FixedTanh, 0>, TableOf<FixedTanh, 1>, TableOf<FixedTanh, 2>, TableOf<FixedTanh, 3>,
+      TableOf<FixedTanh, 4>, TableOf<FixedTanh, 5>, TableOf<FixedTanh, 6>};
+  return kTables[exponent - kMinCellExponent]();
+}
+
 struct GateMultipliers {
   Multiplier input, recurrent, peephole, norm;
   // Stands in for a variance that rounds to zero.
@@ -96,11 +116,12 @@ class IntegerLstm {
   }
 
   int16_t Logistic(int16_t value) const {
-    return params_.micro ? TabulatedLogistic(3 * value) : FixedLogistic(value, 3);
+    return params_.micro ? TabulatedLogistic(3 * value)
+                         : TableOf<FixedLogistic, 3>()[static_cast<uint16_t>(value)];
   }
 
   int16_t Tanh(int16_t value, int exponent) const {
-    if (!params_.micro) return FixedTanh(value, 15 + exponent);
+    if (!params_.micro) return TanhTable(exponent)[static_cast<uint16_t>(value)];
     const int left = exponent - kGateExponent;
     return TabulatedTanh(left >= 0 ? value * (3 << left)
                                    : (3 * value + (1 << (-left - 1))) >> -left);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/elementwise.h"
 #include "kernels/matrix_vector.h"
 #include "runtime/ops/special/checks.h"
 #include "runtime/ops/special/lstm.h"
@@ -46,7 +47,9 @@ class RealLstm {
         products_(context, options.asymmetric),
         cells_(lstm_.cells()),
         outputs_(lstm_.outputs()),
-        scratch_(context.Scratch<float>(kNumGates * cells_)) {}
+        sums_(context.Scratch<float>(cells_, 0), cells_),
+        gates_(context.Scratch<float>(kNumGates * cells_, 1)),
+        unary_(context.runtime().reference_kernels ? reference::Unary : Unary) {}
 
   // Advances one sample by one row of the input, and gives its new output.
   std::span<const float> Step(int64_t sample, int64_t row) {
@@ -64,8 +67,7 @@ class RealLstm {
 
     // The output gate's peephole sees the new cell.
     const std::span<float> show = gate(kOutputGate), hidden = update;
-    std::ranges::copy(cell, hidden.begin());
-    Activate(options_.activation, hidden);
+    Squash(cell.data(), hidden);
     for (size_t i = 0; i < cells_; ++i) hidden[i] *= show[i];
     Project(hidden, state);
     return state;
@@ -76,9 +78,16 @@ class RealLstm {
     context_.host().Probe(context_.node(), probe, values);
   }
 
+  void Squash(const float* values, std::span<float> results) const {
+    if (options_.activation == Activation::kTanh)
+      return unary_(UnaryFunction::kTanh, values, results);
+    std::copy_n(values, results.size(), results.begin());
+    Activate(options_.activation, results);
+  }
+
   std::span<float> Gate(int index, int64_t row, const float* state, const float* cell) {
     const LstmOperands::Gate& gate = lstm_.gates[index];
-    const std::span sums(scratch_ + index * cells_, cells_);
+    const std::span<float> sums = sums_, results(gates_ + index * cells_, cells_);
     const auto add = [&](const TensorView* weights, const float* values) {
       if (!weights) return;
       products_.Add(*weights, values, sums.data());
@@ -99,11 +108,11 @@ class RealLstm {
     add(gate.peephole, cell);
     if (gate.norm) Normalize(sums, gate.norm->As<float>(), gate.bias->As<float>());
     if (index == kCellGate) {
-      Activate(options_.activation, sums);
+      Squash(sums.data(), results);
     } else {
-      for (float& sum : sums) sum = Logistic(sum);
+      unary_(UnaryFunction::kLogistic, sums.data(), results);
     }
-    return sums;
+    return results;
   }
 
   void Project(std::span<const float> hidden, std::span<float> state) const {
@@ -126,7 +135,9 @@ class RealLstm {
   const RealLstmOptions& options_;
   const RealProducts products_;
   const size_t cells_, outputs_;
-  float* const scratch_;
+  const std::span<float> sums_;
+  float* const gates_;
+  decltype(&Unary) const unary_;
 };
 
 // Inputs: data, output state, weights, bias, cell state. Outputs: the two new states, the
