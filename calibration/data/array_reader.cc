@@ -158,9 +158,7 @@ absl::StatusOr<Opened> OpenArraySamples(StoredArray array, const std::string& pa
   absl::StatusOr<Cut> cut = use.whole && IsOneSample(array.shape, input)
                                 ? Cut{1, array.shape}
                                 : CutIntoSamples(array.shape, input, use.stack_first);
-  Treatment treatment = input.scale.covers_arrays && input.fed_type == DType::kFloat32
-                            ? Treatment::kNormalized
-                            : Treatment::kAsStored;
+  Treatment treatment = input.NormalizesArrays() ? Treatment::kNormalized : Treatment::kAsStored;
   if (const std::optional<Cut> images = CutIntoImages(array, input, cut.ok())) {
     TFLQ_RETURN_IF_ERROR(CheckImageSize(images->shape[1], images->shape[0], limits));
     cut = *images;

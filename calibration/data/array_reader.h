@@ -8,12 +8,14 @@
 
 namespace tflq {
 
-// The samples in one array, for the request's only input. Samples are named after `path`.
-// `stack_first` is as for CutIntoSamples; with `whole`, the array is known to be one sample.
 struct ArrayUse {
+  // As for CutIntoSamples.
   bool stack_first = false;
+  // An array of exactly the input's shape is one sample, even where it could be a stack.
   bool whole = false;
 };
+
+// The samples in one array, for the request's only input. They are named after `path`.
 absl::StatusOr<Opened> OpenArraySamples(StoredArray array, const std::string& path,
                                         const RequestPtr& request, ArrayUse use = {});
 

@@ -41,6 +41,7 @@ struct InputSpec {
   std::string Text() const;
   // Whether a key or a file name stands for this input, with some latitude in its spelling.
   bool AnswersTo(std::string_view key) const;
+  bool NormalizesArrays() const { return scale.covers_arrays && fed_type == DType::kFloat32; }
 };
 
 absl::StatusOr<std::vector<InputSpec>> DescribeInputs(const Model& model, const Entry& entry,

@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "calibration/data/byte_source.h"
 #include "calibration/data/folder.h"
-// LIST #include "calibration/data/list_file.h"
+#include "calibration/data/list_file.h"
 
 namespace tflq {
 namespace {
@@ -53,9 +53,7 @@ absl::StatusOr<std::vector<Listing>> ListPath(const std::string& path, const Req
   std::error_code error;
   const bool is_folder = fs::is_directory(path, error);
   if (error) return absl::NotFoundError(Cat(path, ": cannot open: ", error.message()));
-  if (!is_folder)
-    return std::vector<Listing>();  // LIST return Named(ReadListFile(path, request.inputs.size()),
-                                    // path);
+  if (!is_folder) return Named(ReadListFile(path, request.inputs.size()), path);
   if (request.inputs.size() > 1) {
     TFLQ_ASSIGN_OR_RETURN(std::vector<Listing> listings, ListByInput(path, request));
     if (!listings.empty()) return listings;
@@ -164,6 +162,11 @@ absl::StatusOr<DataSet> OpenData(const std::string& path, const Model& model, co
   description.normalized = notes.normalized;
   description.inputs_per_row = notes.inputs_per_row;
   std::ranges::copy(notes.warnings, std::back_inserter(description.warnings));
+  if (notes.sample_rates.size() > 1) {
+    description.warnings.push_back(Cat("the clips have different sample rates (",
+                                       absl::StrJoin(notes.sample_rates, ", "),
+                                       " Hz), and are not resampled"));
+  }
   if (std::ssize(description.origins) < description.found) {
     opened.samples = SubsetSource(opened.samples, description.origins);
   }

@@ -40,8 +40,7 @@ class Columns : public SampleSource {
 absl::StatusOr<Opened> OpenByKind(const std::string& path, const RequestPtr& request) {
   const FileKind kind = KindOfFile(path);
   if (kind == FileKind::kNpz) return OpenNpzSamples(path, request);
-  // CSV if (kind == FileKind::kTable || kind == FileKind::kText) return OpenCsvSamples(path,
-  // request);
+  if (kind == FileKind::kTable || kind == FileKind::kText) return OpenCsvSamples(path, request);
   if (!IsSampleFile(path)) {
     return Unsupported("unknown kind of data file; tflq reads .jpg, .png, .bmp, .npy, .npz, .bin, ",
                        ".wav and .csv files, folders of them, and lists of them in a .txt file");
@@ -49,7 +48,7 @@ absl::StatusOr<Opened> OpenByKind(const std::string& path, const RequestPtr& req
   TFLQ_ENSURE(request->inputs.size() == 1, "the model has the inputs ", InputList(request->inputs),
               "; give an .npz file with these keys, or a folder with a subfolder for each");
   if (kind == FileKind::kImage) return OpenImageSample(path, request);
-  // WAV if (kind == FileKind::kWav) return OpenWavSample(path, request);
+  if (kind == FileKind::kWav) return OpenWavSample(path, request);
   return kind == FileKind::kNpy ? OpenNpySamples(path, request) : OpenRawSamples(path, request);
 }
 
@@ -66,6 +65,7 @@ void Notes::Merge(const Notes& other) {
   AddNew(other.kinds, kinds);
   AddNew(other.normalizations, normalizations);
   AddNew(other.warnings, warnings);
+  sample_rates.insert(other.sample_rates.begin(), other.sample_rates.end());
   normalized |= other.normalized;
 }
 

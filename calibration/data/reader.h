@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,7 @@ struct Notes {
   std::vector<std::string> kinds;
   std::vector<std::string> normalizations;
   std::vector<std::string> warnings;
+  std::set<int64_t> sample_rates;
   bool normalized = false;
   int64_t inputs_per_row = 1;
 

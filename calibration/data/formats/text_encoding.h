@@ -1,0 +1,13 @@
+#ifndef TFLQ_CALIBRATION_DATA_FORMATS_TEXT_ENCODING_H_
+#define TFLQ_CALIBRATION_DATA_FORMATS_TEXT_ENCODING_H_
+
+#include "calibration/data/byte_source.h"
+
+namespace tflq {
+
+// A text file without its byte-order mark, transcoded if it is UTF-16.
+absl::StatusOr<BytesPtr> AsUtf8(BytesPtr file);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CALIBRATION_DATA_FORMATS_TEXT_ENCODING_H_
