@@ -3,6 +3,7 @@ project(tflq VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Post-training quantizer for TensorFlow Lite models")
 
 option(TFLQ_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
+option(TFLQ_BUILD_BENCHMARKS "Build the kernel benchmarks, with Google Benchmark" OFF)
 option(TFLQ_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(TFLQ_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -28,4 +29,8 @@ endif()
 if(TFLQ_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(TFLQ_BUILD_BENCHMARKS)
+  add_subdirectory(benchmarks)
 endif()

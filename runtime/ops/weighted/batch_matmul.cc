@@ -121,7 +121,8 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
                       .channel_axis = -1,
                       .dynamic = {products.depth, context.options().Bool(kAsymmetric)},
                       .rounds_scale_product = true,
-                      .weights_have_zero_point = true};
+                      .weights_have_zero_point = context.input(0).type == DType::kInt8,
+                      .weights_may_be_int16 = true};
   if (!adj_y) rules.shape.strides = {.out = 1, .in = products.units};
   TFLQ_ASSIGN_OR_RETURN(auto layer, Layer::Prepare(context, Attributes(), std::move(rules)));
   return [layer, products, single](const RunContext& run) {
@@ -135,6 +136,7 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
 }
 
 std::string Obstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
+  if (graph.tensors[node.outputs[0]].shape.size() > 5) return "its operands have more than 5 axes";
   return (form & kDynamic) != 0 ? ComputedOperand(graph, node) : "";
 }
 

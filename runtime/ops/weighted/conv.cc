@@ -43,16 +43,25 @@ absl::StatusOr<Kernel> PrepareConv(PrepareContext& context) {
   // LiteRT has two dynamic-range kernels, and takes the asymmetric one only where scales differ.
   const std::vector<float>& scales = weights.quant().scale;
   const bool asymmetric = std::ranges::adjacent_find(scales, std::not_equal_to()) != scales.end();
+  TFLQ_ENSURE(
+      groups == 1 || asymmetric || !FormOf(context.graph(), context.node()).dynamic,
+      "LiteRT needs per-channel scales for a grouped convolution in the dynamic-range form");
   return PrepareConvolution(context, {window, out_c, groups, strides}, 0, asymmetric);
 }
 
 absl::StatusOr<Kernel> PrepareDepthwise(PrepareContext& context) {
   TFLQ_ASSIGN_OR_RETURN(const WindowGeometry window, FilterWindow(context));
-  // The depth_multiplier option is often wrong in files, and runtimes go by the shapes.
+  // Like LiteRT, this goes by the shapes and ignores the depth_multiplier option.
   const int32_t out_c = context.input(1).dim(3);
   if (context.input(1).dim(0) != 1 || window.in_c == 0 || out_c % window.in_c != 0) {
     return MismatchedChannels(context);
   }
+  // Runtimes load these forms, and then read the operands as something else.
+  const LayerForm form = FormOf(context.graph(), context.node());
+  TFLQ_ENSURE(!form.int16 || !(form.int32_bias || form.int4),
+              "int16 data needs int8 weights and an int64 bias");
+  TFLQ_ENSURE(!form.dynamic || form.per_channel || out_c == 1,
+              "the dynamic-range form needs a scale for each channel");
   return PrepareConvolution(context, {window, out_c, window.in_c, {.out = 1, .tap = out_c}}, 3,
                             /*asymmetric=*/true);
 }
@@ -68,11 +77,21 @@ bool IsDilated(const Node& node) {
          node.options.Int("dilation_w_factor", 1) != 1;
 }
 
-std::string ConvObstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
-  if ((form & kDynamic) != 0 && IsGrouped(graph, node)) {
-    return "the runtime has no dynamic-range kernel for grouped convolutions";
-  }
+std::string ConvObstacle(const Subgraph& graph, const Node& node, Support form, Runtime runtime) {
+  if (runtime == Runtime::kMicro && HasInt4Beside(form, kInt16)) return kInt4NeedsInt8;
   return ComputedOperand(graph, node);
+}
+
+std::string DepthwiseObstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
+  return HasInt4Beside(form, kInt16 | kDynamic) ? kInt4NeedsInt8 : ComputedOperand(graph, node);
+}
+
+// TFLite Micro trusts this option.
+void SetDepthMultiplier(const Subgraph& graph, Node& node) {
+  const Shape& input = graph.tensors[node.inputs[0]].shape;
+  const Shape& weights = graph.tensors[node.inputs[1]].shape;
+  if (input.size() != 4 || weights.size() != 4 || input[3] == 0) return;
+  node.options.Set("depth_multiplier", int64_t{weights[3] / input[3]});
 }
 
 int ConvVersion(const Subgraph& graph, const Node& node) {
@@ -115,11 +134,9 @@ void AddConvolutions(OpList& ops) {
 
   conv.code = OpCode::kDepthwiseConv2D;
   conv.prepare = PrepareDepthwise;
-  conv.obstacle = [](const Subgraph& graph, const Node& node, Support, Runtime) {
-    return ComputedOperand(graph, node);
-  };
+  conv.obstacle = DepthwiseObstacle;
   conv.weights = {WeightLayout::kDepthwise, 1, 3, 2, /*bias_required=*/true};
-  conv.adjust_options = nullptr;
+  conv.adjust_options = SetDepthMultiplier;
   conv.version = DepthwiseVersion;
   ops.push_back(conv);
 }

@@ -8,6 +8,13 @@
 namespace tflq {
 namespace {
 
+// LiteRT reads each row of an int4 table from the start of a byte, though none is padded.
+constexpr char kOddRows[] = "an int4 table needs rows of even length";
+
+bool HasOddRows(const Shape& table) {
+  return !table.empty() && NumElements(std::span(table).subspan(1)) % 2 != 0;
+}
+
 // Copies rows from `expanded`, or else from the table, whose values it dequantizes where it must.
 absl::Status LookUp(const RunContext& run, const Bytes& expanded) {
   const TensorView &table = run.input(1), &output = run.output();
@@ -54,6 +61,9 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
               "needs a list of int32 indices, not ", TypeName(indices.type), " ",
               ShapeText(indices.shape));
   TFLQ_ENSURE(table.rank() >= 2, "needs a table of rank 2 or more, not ", ShapeText(table.shape));
+  TFLQ_ENSURE(table.type != DType::kInt4 || !HasOddRows(table.shape), kOddRows);
+  TFLQ_ENSURE(context.runtime().rounding != Runtime::kMicro || !table.quant().per_channel(),
+              "TFLite Micro has one scale for a whole table");
   Shape output = table.shape;
   output[0] = indices.dim(0);
   TFLQ_RETURN_IF_ERROR(context.SetOutputShape(0, std::move(output)));
@@ -62,10 +72,9 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
 }
 
 std::string Obstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
-  if ((form & kInt4) != 0 && (form & (kInt8 | kInt16)) != 0) {
-    return "an int4 table can only give float values";
-  }
-  return (form & (kInt8 | kInt16)) == 0 ? ComputedOperand(graph, node) : "";
+  if (HasInt4Beside(form, kInt8)) return "an int4 table can only give float values";
+  if ((form & kInt4) != 0 && HasOddRows(graph.tensors[node.inputs[1]].shape)) return kOddRows;
+  return (form & kInt8) == 0 ? ComputedOperand(graph, node) : "";
 }
 
 int Version(const Subgraph& graph, const Node& node) {
@@ -82,7 +91,8 @@ void AddEmbeddingLookup(OpList& ops) {
                  .max_inputs = 2,
                  .prepare = Prepare,
                  .litert = kFloat | kInt8 | kDynamic | kInt4 | kBlockwise,
-                 .micro = kFloat | kInt8 | kDynamic,
+                 // Micro would dequantize every row with the first row's scale.
+                 .micro = kFloat | kInt8,
                  .obstacle = Obstacle,
                  .data_inputs = Inputs(1),
                  .weights = {WeightLayout::kTable, 1, 0},

@@ -27,23 +27,20 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
   Shape output = keeps_rank ? input.shape : Shape{rows, units};
   output.back() = units;
 
+  const bool asymmetric = context.options().Bool(kAsymmetric) || weights.quant().blocks;
   const bool exact = context.runtime().rounding == Runtime::kLiteRt;
   return PrepareLayer(context, output,
                       {.shape = DenseShape(rows, depth, units),
-                       .dynamic = {depth, context.options().Bool(kAsymmetric)},
+                       .dynamic = {depth, asymmetric},
                        .rounds_scale_product = !exact && !weights.quant().per_channel(),
                        .rescales_exactly = exact,
                        .weights_have_zero_point = true});
 }
 
-std::string Obstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
-  const bool computed_weights = !graph.tensors[node.inputs[1]].is_constant();
-  const bool has_bias = node.input(2) != kNoTensor;
-  // Weights that are computed count as data. That works in int8, as long as the bias is constant.
-  if (computed_weights && form == kInt8 &&
-      (!has_bias || graph.tensors[node.inputs[2]].is_constant())) {
-    return "";
-  }
+std::string Obstacle(const Subgraph& graph, const Node& node, Support form, Runtime runtime) {
+  if (runtime == Runtime::kMicro && HasInt4Beside(form, kInt16)) return kInt4NeedsInt8;
+  // Integer kernels take weights that are computed as int8 data.
+  if (form == kInt8 || form == kInt16) return ComputedBias(graph, node);
   return ComputedOperand(graph, node);
 }
 

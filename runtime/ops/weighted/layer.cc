@@ -72,7 +72,8 @@ absl::Status Layer::CheckIntegerForm(const PrepareContext& context) {
   const bool fits = input.type == DType::kUint8
                         ? weights.type == DType::kUint8
                         : weights.type == DType::kInt8 || weights.type == DType::kInt4 ||
-                              weights.type == DType::kInt2 || weights.type == input.type;
+                              weights.type == DType::kInt2 ||
+                              (weights.type == input.type && rules_.weights_may_be_int16);
   if (!fits) return MismatchedWeights(input, weights);
   TFLQ_RETURN_IF_ERROR(CheckWeightScales(weights, rules_.channel_axis));
   const QuantParams& quant = weights.quant();

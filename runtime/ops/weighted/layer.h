@@ -38,6 +38,7 @@ struct LayerRules {
   bool rescales_exactly = false;
   // Otherwise only uint8 weights may have one.
   bool weights_have_zero_point = false;
+  bool weights_may_be_int16 = false;
 
   // Turns the layer into the convolution that is really run, and returns its weights.
   std::function<Bytes(ConvolutionSpec&, const Bytes& weights)> rewrite;

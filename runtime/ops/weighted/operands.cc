@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/query.h"
+#include "runtime/ops/math/operands.h"
 
 namespace tflq {
 namespace {
@@ -29,22 +30,12 @@ void DequantizeWith(const TensorView& weights, int64_t first, std::span<float> v
 
 absl::StatusOr<ElementFormat> ActivationFormat(const TensorView& view) {
   if (view.type == DType::kFloat32) return ElementFormat{};
-  const std::string& name = view.tensor->name;
-  if (view.type != DType::kInt8 && view.type != DType::kUint8 && view.type != DType::kInt16) {
-    return Unsupported("'", name, "' is ", TypeName(view.type),
-                       ", not float32, int8, uint8 or int16");
-  }
-  const QuantParams& quant = view.quant();
-  TFLQ_ENSURE(quant.scale.size() == 1 && quant.zero_point.size() == 1 && quant.scale[0] > 0 &&
-                  std::isfinite(quant.scale[0]),
-              "'", name, "' needs one positive scale");
-  const IntegerBounds bounds = view.type == DType::kInt16 ? IntegerBounds{} : BoundsOf(view.type);
-  TFLQ_ENSURE(quant.zero_point[0] >= bounds.lo && quant.zero_point[0] <= bounds.hi, "'", name,
-              "' cannot have a zero point of ", quant.zero_point[0], " in ", TypeName(view.type));
+  if (!math::IsActivationInteger(view.type)) return math::UnsupportedType(view);
+  TFLQ_ASSIGN_OR_RETURN(const Affine params, math::ActivationParams(view));
   const Element type = view.type == DType::kInt8    ? Element::kInt8
                        : view.type == DType::kUint8 ? Element::kUint8
                                                     : Element::kInt16;
-  return ElementFormat{type, view.affine().zero_point};
+  return ElementFormat{type, params.zero_point};
 }
 
 absl::StatusOr<Range> OutputClamp(const Attributes& options, const TensorView& output) {
@@ -53,13 +44,8 @@ absl::StatusOr<Range> OutputClamp(const Attributes& options, const TensorView& o
               code, " is unknown");
   const Range real = ActivationBounds(static_cast<Activation>(code));
   if (output.type == DType::kFloat32) return real;
-  const Affine affine = output.affine();
-  const IntegerBounds bounds = BoundsOf(output.type);
-  const Range stored = {static_cast<float>(bounds.lo), static_cast<float>(bounds.hi)};
-  const auto quantize = [&](float bound) {
-    return stored.Clamp(static_cast<float>(affine.zero_point) + std::round(bound / affine.scale));
-  };
-  return Range{quantize(real.lo), quantize(real.hi)};
+  const IntegerBounds stored = math::StoredBounds(real, output.affine(), output.type);
+  return Range{static_cast<float>(stored.lo), static_cast<float>(stored.hi)};
 }
 
 absl::Status CheckWeightScales(const TensorView& weights, int axis) {

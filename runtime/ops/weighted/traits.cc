@@ -45,12 +45,16 @@ absl::Status CheckBiasTypeIsNamed(const PrepareContext& context, LayerInputs inp
   return absl::OkStatus();
 }
 
+std::string ComputedBias(const Subgraph& graph, const Node& node, LayerInputs inputs) {
+  const int32_t bias = node.input(inputs.bias);
+  if (bias == kNoTensor || graph.tensors[bias].is_constant()) return "";
+  return "its bias is computed while the model runs";
+}
+
 std::string ComputedOperand(const Subgraph& graph, const Node& node, LayerInputs inputs) {
-  const auto computed = [&](int input) {
-    return node.input(input) != kNoTensor && !graph.tensors[node.input(input)].is_constant();
-  };
-  if (computed(inputs.weights)) return "its weights are computed while the model runs";
-  return computed(inputs.bias) ? "its bias is computed while the model runs" : "";
+  if (graph.tensors[node.inputs[inputs.weights]].is_constant())
+    return ComputedBias(graph, node, inputs);
+  return "its weights are computed while the model runs";
 }
 
 }  // namespace tflq

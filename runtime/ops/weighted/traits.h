@@ -32,7 +32,14 @@ int HighestVersion(std::initializer_list<std::pair<bool, int>> versions);
 void NameBiasType(const Subgraph& graph, Node& node, LayerInputs inputs = {});
 absl::Status CheckBiasTypeIsNamed(const PrepareContext& context, LayerInputs inputs = {});
 
-// An OpDef::obstacle for operators whose integer kernels need constant weights and bias.
+inline bool HasInt4Beside(Support form, uint32_t activations) {
+  return (form & kInt4) != 0 && (form & activations) != 0;
+}
+inline constexpr char kInt4NeedsInt8[] =
+    "the runtime takes its int4 weights only with int8 activations";
+
+// Obstacles for operators whose quantized kernels need a constant bias, or constant weights too.
+std::string ComputedBias(const Subgraph& graph, const Node& node, LayerInputs inputs = {});
 std::string ComputedOperand(const Subgraph& graph, const Node& node, LayerInputs inputs = {});
 
 }  // namespace tflq

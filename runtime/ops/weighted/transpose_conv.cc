@@ -114,6 +114,9 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
     shape.push_back(static_cast<int32_t>(extent));
   }
   TFLQ_RETURN_IF_ERROR(CheckBiasTypeIsNamed(context, kInputs));
+  const LayerForm form = FormOf(context.graph(), context.node(), kInputs);
+  TFLQ_ENSURE(context.runtime().rounding != Runtime::kMicro || !form.int16 || !form.int32_bias,
+              "TFLite Micro would read the int32 bias as int64");
   return PrepareTransposedConvolution(context, kInputs, context.options(), shape);
 }
 
