@@ -1,0 +1,17 @@
+#ifndef TFLQ_CONVERTER_RECIPE_FORMATS_H_
+#define TFLQ_CONVERTER_RECIPE_FORMATS_H_
+
+#include "converter/recipe/json_fields.h"
+#include "converter/recipe/recipe.h"
+
+namespace tflq {
+
+// AI Edge Quantizer's form: a list of rules.
+absl::StatusOr<Request> ReadRuleList(const Model& model, const Json& list);
+
+// What SaveRecipe writes: an object.
+absl::StatusOr<Request> ReadSavedRecipe(const Model& model, const Json& recipe);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_RECIPE_FORMATS_H_

@@ -1,0 +1,246 @@
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <set>
+
+#include "converter/recipe/formats.h"
+#include "converter/recipe/selection.h"
+#include "graph/query.h"
+
+namespace tflq {
+namespace {
+
+enum Algorithm { kMinMax, kNoQuantize, kFloatCasting };
+constexpr std::string_view kAlgorithms[] = {"min_max_uniform_quantize", "no_quantize",
+                                            "float_casting"};
+enum Number { kSigned, kUnsigned, kReal };
+constexpr std::string_view kNumbers[] = {"INT", "UINT", "FLOAT"};
+constexpr std::string_view kGranularities[] = {"TENSORWISE",   "CHANNELWISE",   "BLOCKWISE_32",
+                                               "BLOCKWISE_64", "BLOCKWISE_128", "BLOCKWISE_256"};
+constexpr std::string_view kComputePrecisions[] = {"FLOAT", "INTEGER"};
+
+struct TensorConfig {
+  int bits = 0;
+  bool symmetric = true;
+  bool per_channel = false;
+  int block_size = 0;
+  Number number = kSigned;
+};
+
+struct Rule {
+  std::string label;
+  std::string regex;
+  Search search;
+  std::string operation;
+  Choice choice{.precision = Precision::kFloat};
+  // What it makes of an input or output, if it can apply to one.
+  std::optional<DType> end_type = DType::kFloat32;
+  bool skip_checks = false;
+  bool matched = false;
+};
+
+absl::StatusOr<TensorConfig> ReadTensorConfig(const Json& json) {
+  JsonFields fields(json);
+  fields.Require({"num_bits"});
+  TensorConfig config{.bits = fields.Count("num_bits", 0),
+                      .symmetric = fields.Bool("symmetric", true),
+                      .block_size = fields.Count("block_size", 0),
+                      .number = static_cast<Number>(fields.OneOf("dtype", kNumbers))};
+  // Older recipes give the size apart from the granularity.
+  if (config.block_size == 0 || fields.Text("granularity") != "BLOCKWISE") {
+    const size_t granularity = fields.OneOf("granularity", kGranularities);
+    config.per_channel = granularity > 0;
+    if (granularity > 1 && config.block_size == 0) config.block_size = 8 << granularity;
+  }
+  config.per_channel |= config.block_size != 0;
+  // These tune algorithms that are refused, and mean nothing to the others.
+  fields.Find("algorithm_params");
+  TFLQ_RETURN_IF_ERROR(fields.Finish());
+  return config;
+}
+
+absl::Status SetActivations(const TensorConfig& config, Rule& rule) {
+  const bool wide = config.bits == 16 && config.symmetric && config.number == kSigned;
+  if (config.per_channel || (!wide && (config.bits != 8 || config.number == kReal))) {
+    return Misuse("activations must be TENSORWISE, and either 8-bit or symmetric 16-bit integers");
+  }
+  rule.choice.precision = wide ? Precision::kInt16 : Precision::kInt8;
+  rule.choice.symmetric_activations = !wide && config.symmetric;
+  rule.end_type = wide ? DType::kInt16 : DType::kInt8;
+  if (config.number != kUnsigned) return absl::OkStatus();
+  rule.end_type = DType::kUint8;
+  if (rule.operation == "*" || rule.operation == "INPUT" || rule.operation == "OUTPUT") {
+    return absl::OkStatus();
+  }
+  return Misuse("only INPUT and OUTPUT can be UINT");
+}
+
+absl::Status ReadOpConfig(const Json& json, Algorithm algorithm, Rule& rule) {
+  JsonFields fields(json);
+  fields.Require({"weight_tensor_config"});
+  const Json* weight_json = fields.Find("weight_tensor_config");
+  const Json* activation_json = fields.Find("activation_tensor_config");
+  const bool integer = fields.OneOf("compute_precision", kComputePrecisions) == 1;
+  const bool dequantize = fields.Bool("explicit_dequantize", false);
+  rule.skip_checks = fields.Bool("skip_checks", false);
+  rule.choice.min_weight_elements = fields.Count("min_weight_elements", 0);
+  TFLQ_RETURN_IF_ERROR(fields.Finish());
+  TFLQ_ASSIGN_OR_RETURN(const TensorConfig weights, ReadTensorConfig(*weight_json));
+  rule.end_type.reset();
+
+  if (algorithm == kFloatCasting) {
+    rule.choice.precision = Precision::kFloat16;
+    if (weights.number == kReal && weights.bits == 16 && !integer && activation_json == nullptr) {
+      return absl::OkStatus();
+    }
+    return Misuse("float_casting needs 16-bit FLOAT weights and FLOAT compute_precision");
+  }
+  if (weights.number != kSigned) return Misuse("its weights must have the dtype INT");
+  rule.choice.weight_bits = weights.bits;
+  rule.choice.per_channel = weights.per_channel;
+  rule.choice.block_size = weights.block_size;
+  TFLQ_RETURN_IF_ERROR(CheckWeights(rule.choice));
+  if (weights.block_size != 0 && (weights.bits != 4 || activation_json != nullptr)) {
+    return Misuse("blocks need 4-bit weights and float activations");
+  }
+  if (integer == dequantize || (!integer && activation_json != nullptr)) {
+    return Misuse("it must have either INTEGER compute_precision, or FLOAT with ",
+                  "explicit_dequantize and no activation_tensor_config");
+  }
+  if (integer && !weights.symmetric) return Misuse("integer kernels need symmetric weights");
+  rule.choice.precision = integer ? Precision::kDynamic : Precision::kWeightOnly;
+  if (activation_json == nullptr) return absl::OkStatus();
+  TFLQ_ASSIGN_OR_RETURN(const TensorConfig activations, ReadTensorConfig(*activation_json));
+  return SetActivations(activations, rule);
+}
+
+absl::Status ReadRule(const Json& json, Rule& rule) {
+  JsonFields fields(json);
+  rule.regex = fields.Text("regex");
+  rule.operation = CanonicalType(fields.Text("operation"));
+  const auto algorithm = static_cast<Algorithm>(fields.OneOf("algorithm_key", kAlgorithms));
+  const Json* config = fields.Find("op_config");
+  fields.Require({"regex", "operation", "algorithm_key"});
+  if (algorithm != kNoQuantize) fields.Require({"op_config"});
+  TFLQ_RETURN_IF_ERROR(fields.Finish());
+  constexpr std::string_view kOthers[] = {"*", "INPUT", "OUTPUT", "CUSTOM_OP"};
+  if (!ParseOpCode(rule.operation) && std::ranges::count(kOthers, rule.operation) == 0) {
+    return Misuse("unknown operation '", rule.operation, "'");
+  }
+  TFLQ_ASSIGN_OR_RETURN(rule.search, CompileSearch(rule.regex));
+  if (algorithm != kNoQuantize) TFLQ_RETURN_IF_ERROR(ReadOpConfig(*config, algorithm, rule));
+  if (rule.choice.precision != Precision::kInt8) rule.choice.reason = Cat("recipe ", rule.label);
+  return absl::OkStatus();
+}
+
+// In rising priority. Rules with one regex stay together where that regex first came, and among
+// them a rule replaces those that it covers.
+absl::StatusOr<std::vector<Rule>> ReadRules(const Json& list) {
+  std::vector<std::vector<Rule>> groups;
+  std::map<std::string, size_t> group_of;
+  for (size_t i = 0; i < list.size(); ++i) {
+    Rule rule{.label = Cat("rule ", i + 1)};
+    TFLQ_RETURN_IF_ERROR(Annotate(ReadRule(list[i], rule), rule.label));
+    const auto [place, added] = group_of.try_emplace(rule.regex, groups.size());
+    std::vector<Rule>& group = added ? groups.emplace_back() : groups[place->second];
+    if (rule.operation == "*") group.clear();
+    const auto same = std::ranges::find(group, rule.operation, &Rule::operation);
+    (same != group.end() ? *same : group.emplace_back()) = std::move(rule);
+  }
+  std::vector<Rule> rules;
+  for (std::vector<Rule>& group : groups) std::ranges::move(group, std::back_inserter(rules));
+  if (rules.empty()) return Misuse("it has no rules");
+  return rules;
+}
+
+// The operators to which AI Edge Quantizer applies a "*" rule. For the others an earlier rule
+// holds.
+bool WildcardCovers(const Rule& rule, OpCode code) {
+  const Choice& choice = rule.choice;
+  if (rule.end_type == DType::kUint8) return false;
+  if (choice.precision == Precision::kFloat || rule.skip_checks) return true;
+  const bool calibrated = rule.end_type.has_value();
+  if (calibrated && choice.weight_bits == 8) return true;
+  switch (code) {
+    case OpCode::kFullyConnected:
+      return true;
+    case OpCode::kConv2D:
+      return choice.block_size == 0;
+    case OpCode::kEmbeddingLookup:
+      return !calibrated;
+    case OpCode::kBatchMatmul:
+      return choice.block_size == 0 &&
+             (choice.precision == Precision::kWeightOnly ||
+              (choice.precision == Precision::kDynamic && choice.weight_bits == 8));
+    case OpCode::kDepthwiseConv2D:
+    case OpCode::kTransposeConv:
+      return choice.weight_bits == 8;
+    default:
+      return false;
+  }
+}
+
+// The text in which a rule's regex is searched.
+std::string Scope(const Subgraph& graph, const std::vector<int32_t>& tensors) {
+  std::string scope;
+  for (const int32_t t : tensors) {
+    if (t != kNoTensor && !graph.tensors[t].name.empty()) scope += Cat(graph.tensors[t].name, ";");
+  }
+  return scope;
+}
+
+bool Matches(Rule& rule, std::string_view operation, const std::string& scope) {
+  const bool matches = (rule.operation == "*" || rule.operation == operation) && rule.search(scope);
+  rule.matched |= matches;
+  return matches;
+}
+
+Choice Choose(std::vector<Rule>& rules, const Subgraph& graph, const Node& node) {
+  std::string scope = Scope(graph, node.outputs);
+  if (scope.empty()) scope = Scope(graph, node.inputs);
+  const std::string operation = node.code == OpCode::kCustom ? "CUSTOM_OP" : OpName(node);
+  Choice choice{.precision = Precision::kFloat, .reason = "no rule of the recipe covers it"};
+  for (Rule& rule : rules) {
+    if (!Matches(rule, operation, scope)) continue;
+    if (rule.operation != "*" || WildcardCovers(rule, node.code)) choice = rule.choice;
+  }
+  return choice;
+}
+
+absl::StatusOr<std::optional<DType>> EndType(std::vector<Rule>& rules, const Model& model,
+                                             std::string_view operation) {
+  std::set<std::optional<DType>> types;
+  for (const Entry& entry : Entries(model)) {
+    const Subgraph& graph = model.subgraphs[entry.subgraph];
+    const std::string scope = Scope(graph, operation == "INPUT" ? graph.inputs : graph.outputs);
+    std::optional<DType> type;
+    for (Rule& rule : rules) {
+      if (Matches(rule, operation, scope) && rule.end_type) type = rule.end_type;
+    }
+    types.insert(type);
+  }
+  if (types.contains(DType::kFloat32)) types.erase(std::nullopt);
+  if (types.size() == 1) return *types.begin();
+  return Misuse("it gives the signatures different ", operation, " types; tflq needs one for all");
+}
+
+}  // namespace
+
+absl::StatusOr<Request> ReadRuleList(const Model& model, const Json& list) {
+  TFLQ_ASSIGN_OR_RETURN(std::vector<Rule> rules, ReadRules(list));
+  Request request;
+  for (const Subgraph& graph : model.subgraphs) {
+    std::vector<Choice>& choices = request.choices.emplace_back();
+    for (const Node& node : graph.nodes) choices.push_back(Choose(rules, graph, node));
+  }
+  TFLQ_ASSIGN_OR_RETURN(request.input_type, EndType(rules, model, "INPUT"));
+  TFLQ_ASSIGN_OR_RETURN(request.output_type, EndType(rules, model, "OUTPUT"));
+  for (const Rule& rule : rules) {
+    if (rule.matched) continue;
+    return Misuse(rule.label, " (operation ", rule.operation, ", regex '", rule.regex,
+                  "') matches nothing; ", TypesPresent(model));
+  }
+  return request;
+}
+
+}  // namespace tflq
