@@ -35,3 +35,7 @@ tflq_add_tests(verification tflq_verification tflq_test_support)
 tflq_add_tests(converter tflq_converter tflq_test_support)
 
 tflq_add_tests(api tflq tflq_c tflq_test_support)
+
+if(TFLQ_WITH_CODECS)
+  tflq_add_tests(data tflq_data tflq_test_support hwy::hwy)
+endif()

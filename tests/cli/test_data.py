@@ -1,0 +1,285 @@
+"""The tensors that are fed from files, against what Pillow, NumPy and `wave` read."""
+
+import io
+import struct
+import subprocess
+import sys
+import wave
+import zipfile
+import zlib
+
+import numpy as np
+import pytest
+from builder import Builder, Spec
+from oracle import TOOL, tool
+from PIL import Image, ImageOps
+
+SIZE = (20, 14)
+IMAGE_INPUT = (1, 14, 20, 3)
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs a model whose output is its input."""
+
+    def call(data, spec, *flags, status=0):
+        b = Builder()
+        x = b.input(spec if isinstance(spec, Spec) else Spec(spec), "x")
+        (tmp_path / "m.tflite").write_bytes(b.output(x).build())
+        files = [tmp_path / "m.tflite", "--data", data, "-o", tmp_path / "out.npz"]
+        return tool("run", *files, *flags, status=status)
+
+    return call
+
+
+@pytest.fixture
+def fed(run, tmp_path):
+    def call(data, spec, *flags):
+        run(data, spec, *flags)
+        return np.load(tmp_path / "out.npz")["x"]
+
+    return call
+
+
+def picture(width=53, height=37, channels=3, seed=0):
+    shape = (height, width, channels)
+    return Image.fromarray(np.random.default_rng(seed).integers(0, 256, shape, np.uint8))
+
+
+def save_all(folder, images):
+    folder.mkdir()
+    for name, (image, options) in images.items():
+        image.save(folder / name, **options)
+    return sorted(folder.iterdir())
+
+
+def upright(path, mode):
+    return ImageOps.exif_transpose(Image.open(path)).convert(mode)
+
+
+def oriented(orientation):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    return {"exif": exif}
+
+
+@pytest.mark.parametrize(("mode", "channels"), [("RGB", 3), ("L", 1), ("RGBA", 4)])
+def test_every_kind_of_image_equals_pillow(fed, tmp_path, mode, channels):
+    rgb, rgba = picture(), picture(channels=4)
+    images = {f"{m}.png": (rgba.convert(m), {}) for m in ("1", "L", "LA", "RGB", "RGBA")}
+    images |= {f"{m}.BMP": (rgb.convert(m), {}) for m in ("1", "L", "P", "RGB")}
+    images |= {f"{m}.JPG": (rgb.convert(m), {}) for m in ("L", "RGB", "CMYK")}
+    images |= {f"turn{i}.{e}": (rgb, oriented(i)) for i in range(1, 9) for e in ("jpeg", "png")}
+    images |= {
+        "palette.png": (rgb.convert("P"), {"transparency": 3}),
+        "four_bits.png": (rgb.quantize(16), {"bits": 4}),
+        "progressive.jpg": (rgb, {"progressive": True, "subsampling": 0}),
+        "really_png.jpg": (rgb, {"format": "PNG"}),
+    }
+    paths = save_all(tmp_path / "d", images)
+    got = fed(tmp_path / "d", (1, 14, 20, channels))
+    for path, values in zip(paths, got, strict=True):
+        want = np.atleast_3d(upright(path, mode).resize(SIZE, Image.BILINEAR))
+        slack = 1 if path.suffix.lower().startswith(".jp") else 0
+        assert np.abs(values[0] - want).max() <= slack, path.name
+
+
+@pytest.mark.parametrize("how", ["stretch", "crop", "letterbox"])
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_resizing_equals_pillow(fed, tmp_path, how, mode):
+    sizes = [(20, 14), (40, 28), (3, 2), (1, 1), (20, 99), (333, 14), (641, 479), (37, 41), (2, 20)]
+    paths = save_all(tmp_path / "d", {f"{i}.png": (picture(*s), {}) for i, s in enumerate(sizes)})
+    resize = {"stretch": Image.Image.resize, "crop": ImageOps.fit, "letterbox": ImageOps.pad}[how]
+    want = [np.atleast_3d(resize(upright(p, mode), SIZE, Image.BILINEAR)) for p in paths]
+    got = fed(tmp_path / "d", (1, 14, 20, len(mode)), "--resize", how)
+    np.testing.assert_array_equal(got[:, 0], want)
+
+
+def png(pixels, color_type):
+    """A 16-bit PNG, which Pillow writes only in grey."""
+
+    def chunk(kind, data):
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    header = struct.pack(">2I5B", *pixels.shape[1::-1], 16, color_type, 0, 0, 0)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + chunks
+
+
+@pytest.mark.parametrize(("channels", "color_type"), [(1, 0), (3, 2)])
+def test_16_bit_png_gives_its_high_bytes(fed, tmp_path, channels, color_type):
+    pixels = np.random.default_rng(0).integers(0, 65536, (14, 20, channels))
+    (tmp_path / "a.png").write_bytes(png(pixels, color_type))
+    np.testing.assert_array_equal(fed(tmp_path / "a.png", (1, 14, 20, channels))[0, 0], pixels >> 8)
+
+
+def bmp(height, bits, compression, extra, data):
+    offset = 54 + len(extra)
+    info = struct.pack("<IiiHHI5I", 40, 4, height, 1, bits, compression, len(data), 0, 0, 0, 0)
+    return b"BM" + struct.pack("<3I", offset + len(data), 0, offset) + info + extra + data
+
+
+NOISE = np.random.default_rng(0).bytes(1024)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        bmp(-2, 32, 0, b"", NOISE[:32]),
+        bmp(2, 16, 0, b"", NOISE[:16]),
+        bmp(2, 16, 3, struct.pack("<3I", 0xF800, 0x7E0, 0x1F), NOISE[:16]),
+        bmp(2, 4, 0, NOISE[:64], NOISE[:8]),
+        bmp(2, 8, 1, NOISE, bytes([4, 7, 0, 0, 0, 3, 1, 2, 3, 0, 1, 9, 0, 1])),
+        bmp(2, 4, 2, NOISE[:64], bytes([4, 0x71, 0, 0, 0, 4, 0x12, 0x34, 0, 1])),
+    ],
+    ids=["top-down", "555", "565", "4-bit", "rle8", "rle4"],
+)
+def test_rare_bmp_equals_pillow(fed, tmp_path, content):
+    (tmp_path / "a.bmp").write_bytes(content)
+    want = np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))
+    np.testing.assert_array_equal(fed(tmp_path / "a.bmp", (1, 2, 4, 3))[0, 0], want)
+
+
+def test_layouts_orders_and_normalizations(fed, tmp_path):
+    path = tmp_path / "a.png"
+    picture(*SIZE).save(path)
+    pixels = np.asarray(Image.open(path)).astype(np.float32)
+
+    def check(spec, want, *flags):
+        np.testing.assert_allclose(fed(path, spec, *flags)[0], want, atol=1e-6, strict=False)
+
+    check(IMAGE_INPUT, [(pixels - [1, 2, 3]) / 4], "--mean", "1,2,3", "--std", "4")
+    imagenet = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    check((1, 3, 14, 20), [imagenet.transpose(2, 0, 1)], "--preset", "imagenet")
+    check(IMAGE_INPUT, [imagenet[..., ::-1]], "--preset", "imagenet", "--color-order", "bgr")
+    check(
+        IMAGE_INPUT, [pixels[..., ::-1] - np.float32([103.939, 116.779, 123.68])], "--preset=caffe"
+    )
+    check((-1, -1, -1, 3), [pixels])
+    check((14, 20, 3), pixels)
+    check((2, 14, 20, 3), [pixels, pixels])
+    check((1, 840), [pixels.ravel()])
+    check((1, 14, 20), [np.asarray(Image.open(path).convert("L"))])
+    check(Spec(IMAGE_INPUT, "uint8"), [pixels])
+    check(Spec(IMAGE_INPUT, "uint8", 1 / 128, 128), [pixels])
+    check(Spec(IMAGE_INPUT, "int8", 1 / 255, -128), [pixels - 128])
+
+
+def test_raw_pixels_and_unused_flags_are_not_silent(run, tmp_path):
+    picture().save(tmp_path / "a.png")
+    np.save(tmp_path / "a.npy", np.zeros(IMAGE_INPUT))
+
+    def said(name, *flags, status=0):
+        done = run(tmp_path / name, IMAGE_INPUT, *flags, status=status)
+        return done.stdout + done.stderr
+
+    assert "raw pixels (0..255)" in said("a.png")
+    assert "warning" not in said("a.png", "--preset", "raw")
+    assert "--normalize-arrays" in said("a.npy", "--std", "255", status=2)
+    assert "for 2 channels" in said("a.png", "--mean", "1,2", status=2)
+    assert "choose from" in said("a.png", "--preset", "nonsense", status=2)
+
+
+def test_uint8_arrays_can_be_treated_as_images(fed, tmp_path):
+    paths = save_all(tmp_path / "d", {f"{i}.png": (picture(seed=i), {}) for i in range(3)})
+    np.savez(tmp_path / "a.npz", x=[np.asarray(Image.open(p)) for p in paths], y=[0, 1, 0])
+    want = fed(tmp_path / "d", IMAGE_INPUT, "--preset", "caffe")
+    got = fed(tmp_path / "a.npz", IMAGE_INPUT, "--preset", "caffe", "--normalize-arrays")
+    np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp"])
+def test_a_cut_off_image_is_named_or_skipped(run, fed, tmp_path, suffix):
+    _, bad = save_all(tmp_path / "d", {f"{n}.{suffix}": (picture(), {}) for n in "ab"})
+    bad.write_bytes(bad.read_bytes()[:-200])
+    assert str(bad) in run(tmp_path / "d", IMAGE_INPUT, status=3).stderr
+    assert len(fed(tmp_path / "d", IMAGE_INPUT, "--skip-bad-samples")) == 1
+    assert "limit" in run(tmp_path / "d", IMAGE_INPUT, "--limit=image-pixels=999", status=3).stderr
+
+
+def test_arrays_of_every_type_and_order(fed, tmp_path):
+    values = np.random.default_rng(0).integers(0, 100, (2, 3, 4, 5))
+    (tmp_path / "d").mkdir()
+    codes = [o + t for o in "<>" for t in "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8".split()]
+    for i, code in enumerate(codes):
+        np.save(tmp_path / f"d/{i}c.npy", values.astype(code))
+        np.save(tmp_path / f"d/{i}f.npy", values.astype(code, order="F"))
+        np.savez_compressed(tmp_path / f"d/{i}z.npz", values.astype(code, order="F"))
+    for major in (2, 3):
+        with open(tmp_path / f"d/v{major}.npy", "wb") as file:
+            np.lib.format.write_array(file, values, (major, 0))
+    want = np.tile(values, (3 * len(codes) + 2, 1, 1, 1))
+    np.testing.assert_array_equal(fed(tmp_path / "d", (3, 4, 5)), want)
+
+
+def test_zip64_archives_and_limits(run, fed, tmp_path, monkeypatch):
+    values = np.arange(600, dtype=np.float32).reshape(2, 300)
+    with monkeypatch.context() as patch:
+        patch.setattr(zipfile, "ZIP64_LIMIT", 10)
+        np.savez_compressed(tmp_path / "a.npz", y=[1, 2], x=values)
+    assert b"PK\6\6" in (tmp_path / "a.npz").read_bytes()
+    np.testing.assert_array_equal(fed(tmp_path / "a.npz", (300,)), values)
+    assert "limit" in run(tmp_path / "a.npz", (300,), "--limit=archive-bytes=999", status=3).stderr
+    np.save(tmp_path / "o.npy", np.array([[1], [2, 3]], object))
+    assert "pickled" in run(tmp_path / "o.npy", (300,), status=3).stderr
+
+
+# A child's peak includes its parent's memory at the fork, so a small process starts the tool.
+PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+
+@pytest.mark.parametrize("form", ["stored", "compressed", "fortran"])
+def test_large_files_are_streamed(run, tmp_path, form):
+    row = np.arange(1 << 18, dtype=np.float32).reshape(512, 512) % 7
+    np.save(tmp_path / "one.npy", row)
+    run(tmp_path / "one.npy", row.shape)
+    values = np.arange(120, dtype=np.float32)[:, None, None] + row
+    save = np.savez_compressed if form == "compressed" else np.savez
+    save(tmp_path / "a.npz", x=np.asfortranarray(values) if form == "fortran" else values)
+    command = [TOOL, "run", "m.tflite", "--data", "a.npz", "-o", "out.npz", "-q", "--threads=2"]
+    peak = subprocess.check_output([sys.executable, "-c", PEAK, *command], cwd=tmp_path)
+    assert np.array_equal(np.load(tmp_path / "out.npz")["x"], values)
+    assert int(peak) * 1024 < values.nbytes
+
+
+def save_wav(path, frames, width, rate=16000):
+    """`frames` is [frames, channels] of multiples of 1/128."""
+    whole = (frames * 2.0**31).astype("<i4")
+    data = whole.view(np.uint8).reshape(-1, 4)[:, 4 - width :] ^ (128 if width == 1 else 0)
+    with wave.open(str(path), "wb") as file:
+        file.setparams((frames.shape[1], width, rate, 0, "NONE", ""))
+        file.writeframes(data.tobytes())
+
+
+def test_wav_clips(run, fed, tmp_path):
+    clip = np.random.default_rng(0).integers(-128, 128, (50, 2)) / 128
+    (tmp_path / "d").mkdir()
+    for width in (1, 2, 3, 4):
+        save_wav(tmp_path / f"d/{width}.WAV", clip, width, rate=8000 * width)
+    mono = clip.mean(1)
+    for shape, want in [
+        ((1, 50), mono),
+        ((-1, -1), mono),
+        ((1, 40, 1), mono[:40]),
+        ((60,), np.pad(mono, (0, 10))),
+        ((1, 50, 2), clip),
+        ((1, 2, 50), clip.T),
+        (Spec((1, 50), "int16"), mono * 32768),
+    ]:
+        np.testing.assert_array_equal(fed(tmp_path / "d", shape).reshape(4, -1), [want.ravel()] * 4)
+    done = run(tmp_path / "d", (1, 60))
+    assert "different sample rates" in done.stdout + done.stderr
+    assert "does not take a waveform" in run(tmp_path / "d", (1, 49, 10, 1), status=3).stderr
+
+
+def test_dumped_inputs_are_what_was_fed(fed, tmp_path):
+    save_all(tmp_path / "d", {f"{i}.jpg": (picture(seed=i), {}) for i in range(3)})
+    dump = tmp_path / "dump.npz"
+    got = fed(tmp_path / "d", IMAGE_INPUT, "--preset", "unit", "--dump-inputs", dump)
+    np.testing.assert_array_equal(np.load(dump)["x"], got)
+    np.testing.assert_array_equal(fed(dump, IMAGE_INPUT), got)
