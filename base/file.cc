@@ -68,14 +68,14 @@ absl::StatusOr<Bytes> ReadToEnd(int file, const std::string& path, size_t expect
 
 // The functions below return an errno, which is 0 for success.
 
-int WritePieces(int file, std::span<const Bytes> pieces) {
-  for (const Bytes& piece : pieces) {
-    for (std::span<const uint8_t> rest = piece.span(); !rest.empty();) {
-      const ssize_t count = write(file, rest.data(), std::min<size_t>(rest.size(), 1 << 30));
-      if (count == 0) return EIO;
-      if (count < 0 && errno != EINTR) return errno;
-      if (count > 0) rest = rest.subspan(count);
-    }
+using Filler = std::function<int(int file)>;
+
+int WriteAll(int file, std::span<const uint8_t> rest) {
+  while (!rest.empty()) {
+    const ssize_t count = write(file, rest.data(), std::min<size_t>(rest.size(), 1 << 30));
+    if (count == 0) return EIO;
+    if (count < 0 && errno != EINTR) return errno;
+    if (count > 0) rest = rest.subspan(count);
   }
   return 0;
 }
@@ -96,8 +96,8 @@ std::optional<int> NamedDescriptor(const std::string& path) {
 // Replaces the file that a path leads to. Symbolic links stay, and so do the file's permissions.
 class Replacement {
  public:
-  Replacement(const std::string& path, std::optional<mode_t> mode, std::span<const Bytes> pieces)
-      : target_(path), mode_(mode), pieces_(pieces) {
+  Replacement(const std::string& path, std::optional<mode_t> mode, Filler fill)
+      : target_(path), mode_(mode), fill_(std::move(fill)) {
     std::error_code error;
     for (int links = 0; links < kMostLinks; ++links) {
       const std::filesystem::path next = std::filesystem::read_symlink(target_, error);
@@ -147,7 +147,7 @@ class Replacement {
   int Fill(int file) const {
     // Some file systems have no permissions, which is no reason to fail.
     if (mode_) static_cast<void>(fchmod(file, *mode_));
-    return WritePieces(file, pieces_);
+    return fill_(file);
   }
 
   int Publish(const std::filesystem::path& name, int error) const {
@@ -159,25 +159,25 @@ class Replacement {
   std::filesystem::path target_;
   std::filesystem::path folder_;
   std::optional<mode_t> mode_;
-  std::span<const Bytes> pieces_;
+  Filler fill_;
 };
 
-int Write(const std::string& path, std::span<const Bytes> pieces) {
-  if (const std::optional<int> number = NamedDescriptor(path)) return WritePieces(*number, pieces);
+int Write(const std::string& path, const Filler& fill) {
+  if (const std::optional<int> number = NamedDescriptor(path)) return fill(*number);
   struct stat facts {};
   std::optional<mode_t> mode;
   if (stat(path.c_str(), &facts) == 0) {
     if (!S_ISREG(facts.st_mode)) {
       // A device or a pipe cannot be replaced, only written to.
       const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-      return file.valid() ? WritePieces(file.get(), pieces) : errno;
+      return file.valid() ? fill(file.get()) : errno;
     }
     if (access(path.c_str(), W_OK) != 0) return errno;
     mode = facts.st_mode & 0777;
   } else if (errno != ENOENT || path.empty()) {
     return errno;
   }
-  const Replacement replacement(path, mode, pieces);
+  const Replacement replacement(path, mode, fill);
   const std::optional<int> error = replacement.ThroughUnnamedFile();
   return error ? *error : replacement.ThroughNamedFile();
 }
@@ -198,9 +198,24 @@ absl::StatusOr<Bytes> MapFile(const std::string& path) {
                {static_cast<const uint8_t*>(memory), size});
 }
 
+absl::Status StreamFileAtomically(const std::string& path,
+                                  const std::function<absl::Status(const PieceSink&)>& produce) {
+  const auto to_status = [&](int error) {
+    return error == 0 ? absl::OkStatus() : FileError(error, "write", path);
+  };
+  absl::Status produced;
+  const int error = Write(path, [&](int file) {
+    produced = produce([&](auto piece) { return to_status(WriteAll(file, piece)); });
+    return produced.ok() ? 0 : ECANCELED;
+  });
+  return produced.ok() ? to_status(error) : produced;
+}
+
 absl::Status WriteFileAtomically(const std::string& path, std::span<const Bytes> pieces) {
-  const int error = Write(path, pieces);
-  return error == 0 ? absl::OkStatus() : FileError(error, "write", path);
+  return StreamFileAtomically(path, [&](const PieceSink& sink) {
+    for (const Bytes& piece : pieces) TFLQ_RETURN_IF_ERROR(sink(piece.span()));
+    return absl::OkStatus();
+  });
 }
 
 absl::Status WriteFileAtomically(const std::string& path, std::string_view content) {

@@ -1,6 +1,7 @@
 #ifndef TFLQ_BASE_FILE_H_
 #define TFLQ_BASE_FILE_H_
 
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,12 @@ absl::StatusOr<Bytes> MapFile(const std::string& path);
 // at the path stays whole until then.
 absl::Status WriteFileAtomically(const std::string& path, std::span<const Bytes> pieces);
 absl::Status WriteFileAtomically(const std::string& path, std::string_view content);
+
+// For content too large to hold: `produce` hands it to the sink piece by piece, and stops with the
+// first error. It may be called a second time, to start over.
+using PieceSink = std::function<absl::Status(std::span<const uint8_t>)>;
+absl::Status StreamFileAtomically(const std::string& path,
+                                  const std::function<absl::Status(const PieceSink&)>& produce);
 
 }  // namespace tflq
 

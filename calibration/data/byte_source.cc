@@ -141,6 +141,8 @@ Spool::~Spool() = default;
 absl::Status Spool::Append(std::span<const uint8_t> bytes) {
   size_ += std::ssize(bytes);
   if (size_ <= kResidentBytes) {
+    // Untouched pages cost nothing, and growing in steps would copy and touch twice as many.
+    if (size_ > kChunkBytes) memory_.reserve(kResidentBytes);
     memory_.insert(memory_.end(), bytes.begin(), bytes.end());
     return absl::OkStatus();
   }

@@ -80,8 +80,7 @@ def test_every_kind_of_image_equals_pillow(fed, tmp_path, mode, channels):
     got = fed(tmp_path / "d", (1, 14, 20, channels))
     for path, values in zip(paths, got, strict=True):
         want = np.atleast_3d(upright(path, mode).resize(SIZE, Image.BILINEAR))
-        slack = 1 if path.suffix.lower().startswith(".jp") else 0
-        assert np.abs(values[0] - want).max() <= slack, path.name
+        assert np.abs(values[0] - want).max() <= 1, path.name
 
 
 @pytest.mark.parametrize("how", ["stretch", "crop", "letterbox"])

@@ -15,7 +15,7 @@ namespace {
 constexpr std::string_view kDelimiters = "\t;,| ";
 constexpr int64_t kLongestRow = int64_t{64} << 20;
 
-bool IsDelimiter(char c) { return c == ',' || c == ' ' || c == ';' || c == '\t' || c == '|'; }
+bool IsDelimiter(char c) { return std::ranges::count(kDelimiters, c) > 0; }
 
 // Finds the rows. A line break inside quotes does not end one.
 class RowFinder {

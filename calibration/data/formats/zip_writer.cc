@@ -73,17 +73,27 @@ std::string ZipWriter::End() const {
 }
 
 absl::Status ZipWriter::Write(const ByteSource& content, const std::string& path) const {
-  std::vector<Bytes> pieces;
-  for (const Member& member : members_) {
-    pieces.emplace_back(nullptr, AsBytes(member.head));
-    for (const Stretch stretch : member.stretches) {
-      TFLQ_ASSIGN_OR_RETURN(auto bytes, content.Read(stretch.offset, stretch.length));
-      pieces.push_back(Bytes::Of(std::move(bytes)));
+  return StreamFileAtomically(path, [&](const PieceSink& sink) {
+    // Small stretches are gathered, so that each does not cost a write.
+    std::vector<uint8_t> chunk(kChunkBytes);
+    int64_t filled = 0;
+    const auto flush = [&] { return sink(std::span(chunk).first(std::exchange(filled, 0))); };
+    for (const Member& member : members_) {
+      TFLQ_RETURN_IF_ERROR(sink(AsBytes(member.head)));
+      for (Stretch rest : member.stretches) {
+        while (rest.length > 0) {
+          const int64_t length = std::min(rest.length, kChunkBytes - filled);
+          TFLQ_RETURN_IF_ERROR(Annotate(
+              content.ReadAt(rest.offset, std::span(chunk).subspan(filled, length)), path));
+          rest = {rest.offset + length, rest.length - length};
+          filled += length;
+          if (filled == kChunkBytes) TFLQ_RETURN_IF_ERROR(flush());
+        }
+      }
+      TFLQ_RETURN_IF_ERROR(flush());
     }
-  }
-  const std::string tail = directory_ + End();
-  pieces.emplace_back(nullptr, AsBytes(tail));
-  return WriteFileAtomically(path, pieces);
+    return sink(AsBytes(directory_ + End()));
+  });
 }
 
 }  // namespace tflq

@@ -149,9 +149,9 @@ Image Resample(Image image, Window columns, Window rows, int32_t width, int32_t 
   }
   weigh_by_alpha &= image.depth() == 4;
   if (weigh_by_alpha) MultiplyByAlpha(image);
-  // Widening a very tall image first would make a huge one in between.
-  const bool height_first =
-      image.height() > int64_t{100} * image.width() && height < image.height();
+  // Pillow 13's order, which keeps the image in between small. Each pass rounds, so the other order
+  // may differ by one level.
+  const bool height_first = image.height() - height > std::max(0, 2 * (image.width() - width));
   image = height_first
               ? ResampleWidth(ResampleHeight(std::move(image), rows, height), columns, width)
               : ResampleHeight(ResampleWidth(std::move(image), columns, width), rows, height);
