@@ -23,6 +23,7 @@ tflq_add_tests(kernels tflq_kernels hwy::hwy)
 tflq_add_tests(graph tflq_graph)
 
 tflq_add_tests(schema tflq_schema tflq_test_support)
+target_include_directories(schema_test SYSTEM PRIVATE ${TFLQ_FLATBUFFERS_INCLUDE_DIR})
 
 tflq_add_tests(runtime tflq_test_support)
 set_source_files_properties(runtime/op_table_test.cc PROPERTIES
