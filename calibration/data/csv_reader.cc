@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "calibration/data/elements.h"
 #include "calibration/data/formats/table.h"
 #include "calibration/data/label_names.h"
@@ -58,19 +58,11 @@ absl::Status FindFirstRow(const Table& table, const Cells& last, Layout& layout)
                  last.empty() ? "" : last[0].substr(0, 60), "'");
 }
 
-bool IsSideColumn(const std::string& title, bool including_y) {
-  constexpr std::string_view kTitles[] = {"",    "#",    "id",   "index",    "idx",       "no",
-                                          "row", "name", "file", "filename", "unnamed: 0"};
-  const std::string lower = absl::AsciiStrToLower(title);
-  return std::ranges::count(kTitles, lower) > 0 ||
-         (IsLabelName(lower) && (including_y || lower != "y"));
-}
-
-void PassOverSideColumns(bool including_y, Layout& layout) {
+// Passes over the columns for which unwanted(title, column) holds.
+template <typename Predicate>
+void PassOver(const Predicate& unwanted, Layout& layout) {
   std::erase_if(layout.columns, [&](size_t column) {
-    if (column >= layout.header.size() || !IsSideColumn(layout.header[column], including_y)) {
-      return false;
-    }
+    if (column >= layout.header.size() || !unwanted(layout.header[column], column)) return false;
     layout.passed_over.push_back(column);
     return true;
   });
@@ -114,9 +106,19 @@ absl::StatusOr<Layout> FindLayout(const Table& table, std::span<const InputSpec>
   }
   size_t needed = 0;
   for (const InputSpec& input : inputs) needed += NumElements(input.shape);
-  if (layout.free_axis || layout.columns.size() > needed) PassOverSideColumns(false, layout);
+  const auto is_aside = [&](const std::string& title, size_t column) {
+    const auto is_number = [&](const Cells& row) {
+      return column < row.size() && LooksNumeric(row[column]);
+    };
+    // A column "y" is taken for labels only once nothing else is left to pass over.
+    return title.empty() || IsIndexName(title) || (IsLabelName(title) && title.size() > 1) ||
+           (!layout.free_axis && !is_number(first) && !is_number(last));
+  };
+  if (layout.free_axis || layout.columns.size() > needed) PassOver(is_aside, layout);
   if (layout.free_axis) return layout;
-  if (layout.columns.size() > needed) PassOverSideColumns(true, layout);
+  if (layout.columns.size() > needed) {
+    PassOver([](const std::string& title, size_t) { return IsLabelName(title); }, layout);
+  }
   TFLQ_ENSURE(
       layout.columns.size() == needed, "line ", table.line(layout.first_row), " has ",
       layout.columns.size(), " values, but ",
@@ -124,6 +126,18 @@ absl::StatusOr<Layout> FindLayout(const Table& table, std::span<const InputSpec>
       layout.columns.size() > needed ? "; a column headed 'label' or 'id' is passed over" : "");
   if (inputs.size() > 1) OrderByHeader(inputs, layout);
   return layout;
+}
+
+// A model does not name its features, so the user has to see their order.
+std::string KindText(const Layout& layout) {
+  constexpr size_t kMostShown = 6;
+  std::vector<std::string> titles;
+  for (const size_t column : layout.columns) {
+    if (column >= layout.header.size()) return "CSV rows";
+    titles.push_back(titles.size() < kMostShown ? layout.header[column] : "...");
+    if (titles.size() > kMostShown) break;
+  }
+  return Cat("CSV rows of ", absl::StrJoin(titles, ", "));
 }
 
 class CsvSamples : public SampleSource {
@@ -218,9 +232,10 @@ absl::StatusOr<Opened> OpenCsvSamples(const std::string& path, const RequestPtr&
   TFLQ_ASSIGN_OR_RETURN(Table table, Table::Open(std::move(file)));
   TFLQ_ASSIGN_OR_RETURN(Layout layout, FindLayout(table, request->inputs));
   Notes notes = {.warnings = layout.warnings};
+  if (table.had_totals()) notes.warnings.emplace_back("the last row, of totals, is left out");
   for (const InputSpec& input : request->inputs) {
-    notes.Merge(input.NormalizesArrays() ? NotesOnPixels("CSV rows", input)
-                                         : NotesOnStoredValues("CSV rows", request->options));
+    notes.Merge(input.NormalizesArrays() ? NotesOnPixels(KindText(layout), input)
+                                         : NotesOnStoredValues(KindText(layout), request->options));
   }
   return Opened{std::make_shared<CsvSamples>(path, std::move(table), std::move(layout), request),
                 std::move(notes)};

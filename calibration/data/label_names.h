@@ -26,6 +26,13 @@ inline bool IsLabelName(std::string_view name) {
   return false;
 }
 
+// Whether a column is headed as those that number or name the rows are.
+inline bool IsIndexName(std::string_view name) {
+  constexpr std::string_view kNames[] = {"#",   "id",   "index", "idx",      "no",
+                                         "row", "name", "file",  "filename", "unnamed: 0"};
+  return std::ranges::count(kNames, absl::AsciiStrToLower(Piece(name))) > 0;
+}
+
 }  // namespace tflq
 
 #endif  // TFLQ_CALIBRATION_DATA_LABEL_NAMES_H_

@@ -71,8 +71,11 @@ class LabelRows {
     TFLQ_ENSURE(first_ < rows_.size(), "no row holds a class number",
                 data_.classes.empty() ? "; class names work only with class folders"
                                       : " or the name of a class folder");
-    for (size_t column = 0; column < rows_[first_].size(); ++column) {
-      if (!Cell(0, column).empty()) columns_.push_back(column);
+    if (header_.size() < rows_[first_].size()) header_.clear();
+    for (size_t column = 0;
+         column < std::max({header_.size(), rows_[first_].size(), rows_.back().size()}); ++column) {
+      if (!Cell(0, column).empty() || !Cell(count() - 1, column).empty() || IsTitledLabel(column))
+        columns_.push_back(column);
     }
     LabelList list;
     if (const std::optional<size_t> column = TakeFileColumn()) {
@@ -108,7 +111,10 @@ class LabelRows {
       return IsSampleFile(cell) ||
              (FilledCells(cells) == FilledCells(rows_.back()) && classes_.contains(Lower(cell)));
     });
-    return !is_known && IsHeading(cells, FilledCells(rows_.back()));
+    // Below a header such as "label", text is a label with a fault in it.
+    const bool below_header = header_.size() == 1 && rows_.back().size() == 1 &&
+                              IsLabelName(header_[0]) && std::ranges::none_of(cells, IsLabelName);
+    return !is_known && !below_header && IsHeading(cells, FilledCells(rows_.back()));
   }
 
   // File names, or in a table of several columns their stems.
@@ -157,8 +163,9 @@ class LabelRows {
     const auto named = classes_.find(Lower(cell));
     TFLQ_ENSURE(named != classes_.end(), "line ", table_.line(first_ + i), ", column ", column + 1,
                 ": ", table_.Complaint(cell),
-                classes_.empty() ? "; class names work only with class folders"
-                                 : ", and no class folder has that name");
+                cell.empty()       ? ""
+                : classes_.empty() ? "; class names work only with class folders"
+                                   : ", and no class folder has that name");
     return named->second;
   }
 
@@ -185,6 +192,10 @@ class LabelRows {
   }
 
   absl::StatusOr<std::vector<double>> ReadClasses() {
+    std::erase_if(columns_, [&](size_t column) {
+      return column < header_.size() && IsIndexName(header_[column]) &&
+             !classes_.contains(Lower(Cell(0, column)));
+    });
     TFLQ_ENSURE(!columns_.empty(), "line ", table_.line(first_), " has no label");
     Prefer([&](size_t column) { return IsTitledLabel(column); });
     Prefer([&](size_t column) { return LooksNumeric(Cell(0, column)); });

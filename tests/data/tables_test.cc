@@ -32,6 +32,7 @@ TEST_F(Csv, SpreadsheetFormsGiveTheCleanResult) {
            "2, +3,\n4,5,.25,\n",
            ",0,1,2\n0,1.5,-2,3\n1,4,5,0.25\n", "0,1,2\n1.5,-2,3\n4,5,0.25\n",
            "ID,x,y,z,Label\n7,1.5,-2,3,cat\n8,4,5,0.25,dog\n", ",,,\n,1.5,-2,3\n,4,5,0.25\n",
+           "id,a,b,c,Remarks\n1,1.5,-2,3,fine\n2,4,5,0.25,\nTotal,5.5,3,3.25,\n",
            "# a b c\n1.5  -2  3\n4 5 0.25\n", Utf16("a\tb\tc\r\n1.5\t-2\t3\r\n4\t5\t0.25\r\n")}) {
     const absl::StatusOr<Rows> rows = Read(text);
     ASSERT_TRUE(rows.ok()) << text << rows.status();
@@ -123,6 +124,9 @@ TEST_F(Labels, FaultsAreNamed) {
   EXPECT_TRUE(FailsWith(Read("1\nbird\n3\n"), "no class folder has that name"));
   EXPECT_TRUE(FailsWith(Read("a.npy,1\nd.npy,1\n"), "no label for cat/b c.npy"));
   EXPECT_TRUE(FailsWith(Read("a.npy,1\na.npy,2\n"), "different labels for cat/a.npy"));
+  EXPECT_TRUE(FailsWith(Read("id,label\n0,\n1,1\n2,0\n"), "line 2, column 2: the cell is empty"));
+  EXPECT_TRUE(FailsWith(Read("id\n0\n1\n2\n"), "line 2 has no label"));
+  EXPECT_TRUE(FailsWith(Read("label\nn/a\n1\n2\n"), "line 2, column 1: 'n/a'"));
   EXPECT_TRUE(FailsWith(Read("5,1\n7,1\n9,1\n"), "head the column"));
   EXPECT_TRUE(FailsWith(Read("0\n1\n2\n", "l.txt", -1), "with the offset -1"));
 }

@@ -163,6 +163,13 @@ bool HasDecimalCommas(const std::vector<std::string>& rows, char delimiter) {
   return commas > points || (delimiter == ';' && any_comma && points == 0);
 }
 
+bool IsTotalsRow(Cells cells) {
+  constexpr std::string_view kTitles[] = {"total", "total:", "totals", "grand total", "sum"};
+  std::erase(cells, "");
+  return cells.size() > 1 && std::ranges::count(kTitles, absl::AsciiStrToLower(cells[0])) > 0 &&
+         std::all_of(cells.begin() + 1, cells.end(), LooksNumeric);
+}
+
 }  // namespace
 
 absl::StatusOr<Table> Table::Open(BytesPtr file) {
@@ -180,6 +187,9 @@ absl::StatusOr<Table> Table::Open(BytesPtr file) {
   TFLQ_ASSIGN_OR_RETURN(table.rows_, std::move(finder).Finish());
   TFLQ_RETURN_IF_ERROR(table.FindConventions());
   TFLQ_ENSURE(!table.rows_.empty(), "the file has no rows");
+  TFLQ_ASSIGN_OR_RETURN(const Cells last, table.Row(table.size() - 1));
+  table.had_totals_ = table.size() > 1 && IsTotalsRow(last);
+  if (table.had_totals_) table.rows_.pop_back();
   return table;
 }
 

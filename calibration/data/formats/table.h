@@ -23,6 +23,8 @@ class Table {
   size_t size() const { return rows_.size(); }
   // Where the row begins in the file, from 1.
   int64_t line(size_t row) const { return rows_[row].line; }
+  // A last row headed "Total" is left out too.
+  bool had_totals() const { return had_totals_; }
   bool split_at_spaces() const { return delimiter_ == ' '; }
 
   absl::StatusOr<std::string> Text(size_t row) const;
@@ -47,6 +49,7 @@ class Table {
   std::vector<Span> rows_;
   char delimiter_ = ',';
   bool decimal_comma_ = false;
+  bool had_totals_ = false;
 };
 
 // Whether a cell is a number by either decimal mark.
