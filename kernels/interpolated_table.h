@@ -34,8 +34,9 @@ struct SigmoidScale {
   int shift = 0;
 
   static SigmoidScale Of(float input_scale);
-  int64_t operator()(int16_t q) const {
-    return (int64_t{q} * multiplier + ((int64_t{1} << shift) >> 1)) >> shift;
+  // The product wraps, as it does in the runtimes.
+  int32_t operator()(int16_t q) const {
+    return static_cast<int32_t>(int64_t{q} * multiplier + ((int64_t{1} << shift) >> 1)) >> shift;
   }
 };
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-
 from builder import Spec, const, one_op
 from math_cases import forms, repeated
-from oracle import assert_close, assert_exact, assert_refused, random_values
+from oracle import assert_close, assert_exact, assert_refused, quantize, random_values, run_real
 
 # Equal, scalar, per channel, per row, crossed, and longer than one run.
 SHAPES = [
@@ -41,7 +40,7 @@ def binary(op, dtype, shapes=SHAPES, result=None):
         {
             "ADD": EVERYWHERE + " int32 int64",
             "SUB": EVERYWHERE + " int32 int64",
-            "MUL": EVERYWHERE + " int32 int64 uint32",
+            "MUL": EVERYWHERE + " int32 int64",
             "SQUARED_DIFFERENCE": "int8 int32 micro:int8 micro:int16",
             "MAXIMUM": EVERYWHERE + " int32 int64",
             "MINIMUM": EVERYWHERE + " int32 int64",
@@ -87,9 +86,7 @@ def test_int16_sum_by_shifts(op, scales):
     assert_exact(one_op(op, inputs, Spec((500,), "int16", 2**-9), pot_scale_int16=True))
 
 
-@pytest.mark.parametrize(
-    ("op", "dtype", "backend"), forms({"DIV": "int8 int16 uint8 micro:int8"})
-)
+@pytest.mark.parametrize(("op", "dtype", "backend"), forms({"DIV": "int8 int16 uint8 micro:int8"}))
 @pytest.mark.parametrize("scale", [0.003, 0.1])
 def test_quantized_division(op, dtype, backend, scale):
     spec = Spec((2000,), dtype, 0.05)
@@ -102,6 +99,7 @@ def test_quantized_division(op, dtype, backend, scale):
     ("op", "dtype", "backend"),
     forms(
         {
+            "MUL": "uint32",
             "DIV": "int32",
             "FLOOR_DIV": "float32 int32 int16 int8",
             "FLOOR_MOD": "int32 int64 int16 int8",
@@ -176,3 +174,17 @@ def test_comparisons(op, dtype, backend):
 def test_refusals(op, second, words):
     spec = Spec((3,), "int32")
     assert_refused(one_op(op, [spec, second], spec), words)
+
+
+def test_comparison_with_a_large_scale_is_refused():
+    spec = Spec((3,), "int8", 3.0)
+    assert_refused(one_op("LESS", [spec, spec], Spec((3,), "bool")), "keep it in float")
+
+
+@pytest.mark.parametrize("spread", [0.001, 1.0, 500.0])
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+def test_converted_comparisons_hold_at_any_magnitude(spread, mode):
+    model = one_op("LESS", [Spec((400,)), Spec((400,))], Spec((400,), "bool"))
+    a, b = (random_values((4, 400), "float32", seed) * spread for seed in (1, 2))
+    (got,) = run_real(quantize(model, [a, b], ["--mode", mode]), [a, b]).values()
+    assert np.mean(got == (a < b)) > 0.98

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-
 from builder import Builder, Spec, const, one_op
 from math_cases import Draw, forms, repeated
 from oracle import assert_close, assert_exact, assert_refused, random_values
@@ -54,8 +53,8 @@ def test_quantized(op, dtype, backend):
         out = draw.spec(x.shape, width if "RELU" in op or op in ("ABS", "HARD_SWISH") else 8)
         if op in FIXED_OUTPUTS:
             out = Spec(x.shape, dtype, *FIXED_OUTPUTS[op][dtype])
-            if dtype == "int16" and index < 3:
-                x = Spec(x.shape, dtype, 2.0 ** (index - 13))
+            if dtype == "int16" and index < 4:
+                x = Spec(x.shape, dtype, [2**-13, 2**-12, 2**-11, 10][index])
         options = {
             "LEAKY_RELU": {"alpha": [0.01, 0.3, -0.5, 1.7][index % 4]},
             "GELU": {"approximate": index % 2 == 1},

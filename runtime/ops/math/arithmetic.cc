@@ -91,16 +91,13 @@ auto Arithmetic(BinaryFunction function) {
   return [function](PrepareContext& context) { return PrepareArithmetic(context, function); };
 }
 
-float Largest(std::span<const float> scales) {
-  return scales.empty() ? 0 : std::ranges::max(scales);
-}
-
 // The runtimes abort once the last multiplier of these two reaches 1.
 ScaleFloors SumFloors(const Node&, std::span<const float> inputs, DType type) {
-  return {.output = Largest(inputs) * (type == DType::kInt16 ? 0x1p-13f : 0x1p-18f)};
+  return {.output = LargestScale(inputs) * (type == DType::kInt16 ? 0x1p-13f : 0x1p-18f)};
 }
 ScaleFloors SquareFloors(const Node&, std::span<const float> inputs, DType type) {
-  return {.output = Largest(inputs) * Largest(inputs) * (type == DType::kInt16 ? 8 : 0x1p-11f)};
+  return {.output =
+              LargestScale(inputs) * LargestScale(inputs) * (type == DType::kInt16 ? 8 : 0x1p-11f)};
 }
 
 // Past this a large product wraps in its shift to the left, where it should saturate.

@@ -8,32 +8,44 @@
 namespace tflq::math {
 namespace {
 
-// Runtimes compare bytes by their real values, rounded to 1/256.
-absl::StatusOr<Kernel> CompareBytes(const PrepareContext& context, BroadcastPlan plan,
+// Runtimes compare quantized values by their real ones, rounded to 1/256. Only the order of int16
+// values is taken from the stored ones.
+bool ComparesReals(OpCode code, DType type) {
+  return type != DType::kInt16 || code == OpCode::kEqual || code == OpCode::kNotEqual;
+}
+
+absl::StatusOr<Kernel> CompareReals(const PrepareContext& context, BroadcastPlan plan,
                                     int64_t (*compare)(int64_t, int64_t)) {
   TFLQ_RETURN_IF_ERROR(CheckSameType(context.input(0), context.input(1)));
-  std::array<std::array<int32_t, 256>, 2> reals{};
-  const int64_t first = BoundsOf(context.input(0).type).lo;
-  for (int input = 0; input < 2; ++input) {
-    TFLQ_ASSIGN_OR_RETURN(const Affine params, TensorParams(context.input(input)));
-    const Multiplier scale = ToMultiplier(params.scale);
-    for (int i = 0; i < 256; ++i) {
-      reals[input][i] =
-          MultiplyDoubleRounding(static_cast<int32_t>(first + i - params.zero_point) * 256, scale);
-    }
+  TFLQ_ASSIGN_OR_RETURN(const Affine left, TensorParams(context.input(0)));
+  TFLQ_ASSIGN_OR_RETURN(const Affine right, TensorParams(context.input(1)));
+  if (std::max(left.scale, right.scale) >= 1) {
+    return Unsupported("runtimes compare wrongly where a scale is 1 or more; keep it in float");
   }
-  return WidenedBinary<int64_t>(std::move(plan), [=](int64_t a, int64_t b) {
-    return compare(reals[0][a - first], reals[1][b - first]);
-  });
+  const auto real_of = [](Affine params) {
+    return [params, scale = ToMultiplier(params.scale)](int64_t q) {
+      return MultiplyDoubleRounding(static_cast<int32_t>(q - params.zero_point) * 256, scale);
+    };
+  };
+  return WidenedBinary<int64_t>(
+      std::move(plan), [compare, real_a = real_of(left), real_b = real_of(right)](
+                           int64_t a, int64_t b) { return compare(real_a(a), real_b(b)); });
 }
 
 absl::StatusOr<Kernel> PrepareComparison(PrepareContext& context, const PlainFunction& function) {
   if (context.output().type != DType::kBool) return UnsupportedType(context.output());
   TFLQ_ASSIGN_OR_RETURN(BroadcastPlan plan, PlanBinary(context));
-  if (IsQuantized(context.input(0)) && context.input(0).type != DType::kInt16) {
-    return CompareBytes(context, std::move(plan), function.integer);
+  if (IsQuantized(context.input(0)) && ComparesReals(context.node().code, context.input(0).type)) {
+    return CompareReals(context, std::move(plan), function.integer);
   }
   return PlainBinaryKernel(context, std::move(plan), function);
+}
+
+// It stays in float where the rounding would cost more than two bits, or a scale is too large.
+ScaleFloors ComparisonFloors(const Node& node, std::span<const float> inputs, DType type) {
+  const float largest = LargestScale(inputs);
+  const bool usable = !ComparesReals(node.code, type) || (largest >= 0x1p-10f && largest < 1);
+  return usable ? ScaleFloors{} : kNoUsableScale;
 }
 
 ScaleRule SameInInt16(DType activation, Runtime) {
@@ -50,6 +62,7 @@ OpDef Comparison(OpCode code, int int16_version) {
        .litert = kAllActivations,
        .micro = kFloatAndInt8,
        .scale_rule_for = SameInInt16,
+       .scale_floors = ComparisonFloors,
        .versions = {2, int16_version}});
 }
 

@@ -60,8 +60,9 @@ Kernel QuantizedSqrt(const PrepareContext& context, EndParams params) {
 
 Kernel FixedPointRsqrt(const PrepareContext& context, EndParams params) {
   constexpr int kSpareBits = 20;
-  const float step = std::sqrt(params.in.scale) * params.out.scale;
-  Multiplier scale = ToMultiplier(ForMicro(context) ? 1.0f / step : 1.0 / step);
+  const double step = ForMicro(context) ? std::sqrt(double{params.in.scale}) * params.out.scale
+                                        : std::sqrt(params.in.scale) * params.out.scale;
+  Multiplier scale = ToMultiplier(1 / step);
   scale.exponent -= kSpareBits;
   return StoredValueKernel(context, [=](int32_t q) -> int64_t {
     if (q <= params.in.zero_point) return INT32_MAX;

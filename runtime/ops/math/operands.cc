@@ -82,6 +82,10 @@ IntegerBounds StoredBounds(Range bounds, Affine params, DType type) {
   return {stored(bounds.lo), stored(bounds.hi)};
 }
 
+float LargestScale(std::span<const float> scales) {
+  return scales.empty() ? 0 : std::ranges::max(scales);
+}
+
 absl::StatusOr<int> ResolveAxis(int64_t axis, int rank) {
   TFLQ_ENSURE(axis >= -rank && axis < rank, "axis ", axis, " is outside a tensor of rank ", rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);

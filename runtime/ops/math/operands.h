@@ -60,6 +60,11 @@ absl::Status CheckFixedOutput(const TensorView& output, Affine expected);
 // The stored values that real bounds become, within the type.
 IntegerBounds StoredBounds(Range bounds, Affine params, DType type);
 
+// Floors that no scale reaches, which keeps the node in float.
+inline constexpr ScaleFloors kNoUsableScale = {.input = kInfinity};
+// 0 if there is none.
+float LargestScale(std::span<const float> scales);
+
 // An axis counted from the front.
 absl::StatusOr<int> ResolveAxis(int64_t axis, int rank);
 

@@ -8,6 +8,12 @@
 namespace tflq::math {
 namespace {
 
+// LiteRT forms the multiplier in float, and Micro in double.
+Multiplier Rescaling(const PrepareContext& context, EndParams params, float gain = 1) {
+  return ToMultiplier(ForMicro(context) ? double{params.in.scale} * gain / params.out.scale
+                                        : params.in.scale * gain / params.out.scale);
+}
+
 bool OnlyClamps(OpCode code, Runtime runtime) {
   return code == OpCode::kRelu6 && runtime == Runtime::kMicro;
 }
@@ -15,7 +21,7 @@ bool OnlyClamps(OpCode code, Runtime runtime) {
 Kernel QuantizedClamp(const PrepareContext& context, EndParams params, Range bounds) {
   if (OnlyClamps(context.node().code, context.runtime().rounding)) params.out = params.in;
   const IntegerBounds stored = StoredBounds(bounds, params.out, context.output().type);
-  const Multiplier scale = ToMultiplier(params.in.scale / params.out.scale);
+  const Multiplier scale = Rescaling(context, params);
   return StoredValueKernel(context, [=](int32_t q) {
     const int64_t steps = MultiplyDoubleRounding(q - params.in.zero_point, scale);
     return std::clamp(steps + params.out.zero_point, stored.lo, stored.hi);
@@ -48,8 +54,8 @@ Kernel RealLeakyRelu(const PrepareContext& context) {
 
 Kernel QuantizedLeakyRelu(const PrepareContext& context, EndParams params) {
   const float slope = context.options().Float("alpha");
-  const Multiplier above = ToMultiplier(params.in.scale / params.out.scale);
-  const Multiplier below = ToMultiplier(params.in.scale * slope / params.out.scale);
+  const Multiplier above = Rescaling(context, params);
+  const Multiplier below = Rescaling(context, params, slope);
   return StoredValueKernel(context, [=](int32_t q) {
     const int32_t x = q - params.in.zero_point;
     return int64_t{MultiplyDoubleRounding(x, x < 0 ? below : above)} + params.out.zero_point;
@@ -57,7 +63,7 @@ Kernel QuantizedLeakyRelu(const PrepareContext& context, EndParams params) {
 }
 
 Kernel QuantizedAbs(const PrepareContext& context, EndParams params) {
-  const Multiplier scale = ToMultiplier(params.in.scale / params.out.scale);
+  const Multiplier scale = Rescaling(context, params);
   return StoredValueKernel(context, [=](int32_t q) {
     return int64_t{MultiplyDoubleRounding(std::abs(q - params.in.zero_point), scale)} +
            params.out.zero_point;
@@ -88,7 +94,7 @@ absl::StatusOr<Kernel> QuantizedHardSwish(const PrepareContext& context, EndPara
 }
 
 ScaleFloors HardSwishFloors(const Node&, std::span<const float> inputs, DType) {
-  return {.output = inputs.empty() ? 0 : inputs[0] / 64};
+  return {.output = LargestScale(inputs) / 64};
 }
 
 }  // namespace

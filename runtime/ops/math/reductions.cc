@@ -48,16 +48,46 @@ Multiplier PerValue(Multiplier scale, int64_t count) {
   return {static_cast<int32_t>((int64_t{scale.mantissa} << shift) / count), scale.exponent - shift};
 }
 
+// From a sum of stored values to the stored result.
+class SumScaler {
+ public:
+  SumScaler(const PrepareContext& context, EndParams params, int64_t count, bool mean)
+      : params_(params),
+        count_(count),
+        bounds_(BoundsOf(context.output().type)),
+        scale_(ToMultiplier(double{params.in.scale} / params.out.scale)),
+        in_float_(!mean && !ForMicro(context)) {
+    if (mean) scale_ = PerValue(scale_, count);
+  }
+
+  int64_t operator()(int64_t sum) const {
+    const int64_t steps = in_float_ ? InFloat(sum) : InFixedPoint(sum);
+    return std::clamp(steps + params_.out.zero_point, bounds_.lo, bounds_.hi);
+  }
+
+ private:
+  int32_t InFixedPoint(int64_t sum) const {
+    return MultiplyDoubleRounding(static_cast<int32_t>(sum - params_.in.zero_point * count_),
+                                  scale_);
+  }
+  // As LiteRT's optimized SUM has it. Its reference kernel reads every type as uint8.
+  int32_t InFloat(int64_t sum) const {
+    const float ratio = params_.in.scale / params_.out.scale;
+    const float offset =
+        static_cast<float>(params_.in.zero_point) * ratio * static_cast<float>(count_);
+    return RoundAndSaturate<int32_t>(static_cast<float>(sum) * ratio - offset);
+  }
+
+  EndParams params_;
+  int64_t count_;
+  IntegerBounds bounds_;
+  Multiplier scale_;
+  bool in_float_;
+};
+
 absl::StatusOr<Kernel> QuantizedSum(const PrepareContext& context, Reduction reduction, bool mean) {
   TFLQ_ASSIGN_OR_RETURN(const EndParams params, ParamsOfEnds(context));
-  Multiplier scale = ToMultiplier(double{params.in.scale} / params.out.scale);
-  if (mean) scale = PerValue(scale, reduction.count);
-  const int64_t offset = params.in.zero_point * reduction.count;
-  const IntegerBounds bounds = BoundsOf(context.output().type);
-  const auto finish = [=](int64_t sum) {
-    const int64_t steps = MultiplyDoubleRounding(static_cast<int32_t>(sum - offset), scale);
-    return std::clamp(steps + params.out.zero_point, bounds.lo, bounds.hi);
-  };
+  const SumScaler finish(context, params, reduction.count, mean);
   if (context.input(0).type != DType::kInt8) {
     return FoldKernel(std::move(reduction), int64_t{0}, kPlus, finish);
   }
@@ -92,6 +122,13 @@ absl::StatusOr<Kernel> PrepareSum(bool mean, PrepareContext& context) {
                     [divisor](int64_t sum) { return divisor == 0 ? 0 : sum / divisor; });
 }
 
+// Products do pass 32 bits, and then the runtime's wrap.
+int32_t WrappingMultiplyWide(int64_t x, Multiplier m) {
+  const int shift = 15 - std::clamp(m.exponent, -31, 14);
+  return static_cast<int32_t>(
+      Plus(Times(x, int64_t{ShortMantissa(m)}), int64_t{1} << (shift - 1)) >> shift);
+}
+
 // Each step takes an equal share of the rescaling, which keeps the product in range.
 absl::StatusOr<Kernel> QuantizedProduct(const PrepareContext& context, Reduction reduction) {
   constexpr int64_t kNoFactorYet = INT64_MIN;
@@ -103,11 +140,11 @@ absl::StatusOr<Kernel> QuantizedProduct(const PrepareContext& context, Reduction
   const IntegerBounds bounds = BoundsOf(context.output().type);
   const auto fold = [=](int64_t product, int64_t q) -> int64_t {
     const int64_t factor = q - params.in.zero_point;
-    return product == kNoFactorYet ? factor : MultiplyWide(product * factor, scale);
+    return product == kNoFactorYet ? factor : WrappingMultiplyWide(product * factor, scale);
   };
   return FoldKernel(std::move(reduction), kNoFactorYet, fold, [=](int64_t product) {
-    return std::clamp(int64_t{MultiplyWide(product, scale)} + params.out.zero_point, bounds.lo,
-                      bounds.hi);
+    return std::clamp(int64_t{WrappingMultiplyWide(product, scale)} + params.out.zero_point,
+                      bounds.lo, bounds.hi);
   });
 }
 

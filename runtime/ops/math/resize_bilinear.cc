@@ -4,7 +4,6 @@
 #include "kernels/fixed_point.h"
 #include "runtime/ops/math/math_ops.h"
 #include "runtime/ops/math/operands.h"
-#include "runtime/ops/math/widened.h"
 
 namespace tflq::math {
 namespace {
@@ -25,7 +24,7 @@ struct Sampling {
     const float position = half_pixel_centers ? (index + 0.5f) * step - 0.5f : index * step;
     at.lower = std::clamp<int64_t>(static_cast<int64_t>(std::floor(position)), 0, from - 1);
     at.upper = std::clamp<int64_t>(static_cast<int64_t>(std::ceil(position)), 0, from - 1);
-    at.upper_weight = at.lower == at.upper ? 0 : position - static_cast<float>(at.lower);
+    at.upper_weight = position - static_cast<float>(at.lower);
   }
 
   // In 1024ths. The step is rounded, so positions drift on long axes, as they do in the runtimes.
@@ -89,17 +88,35 @@ Resizer<T, Wide> Tuned(const PrepareContext& context, Sampling vertical, Samplin
   return {vertical, horizontal, StretchRow, BlendRows};
 }
 
-// The old uint8 kernel interpolates in float.
-Kernel Uint8Kernel(Resizer<float, float> resizer) {
-  return [resizer](const RunContext& run) {
-    const TensorView& input = run.input(0);
+// The old uint8 kernel sums four weighted corners in float, in this order.
+uint8_t Interpolate(const uint8_t* image, const Neighbours<float>& y, const Neighbours<float>& x,
+                    int64_t width, int64_t channels) {
+  const auto at = [&](int64_t row, int64_t column) -> float {
+    return image[(row * width + column) * channels];
+  };
+  const float down = y.upper_weight;
+  const float right = x.upper_weight;
+  return TruncateAndSaturate<uint8_t>(
+      at(y.lower, x.lower) * (1 - down) * (1 - right) + at(y.upper, x.lower) * down * (1 - right) +
+      at(y.lower, x.upper) * (1 - down) * right + at(y.upper, x.upper) * down * right + 0.5f);
+}
+
+Kernel Uint8Kernel(Sampling vertical, Sampling horizontal) {
+  return [=](const RunContext& run) {
+    const int64_t channels = run.input(0).dim(3);
     const std::span<uint8_t> out = run.output().Span<uint8_t>();
-    if (out.empty()) return absl::OkStatus();
-    float* values = run.Scratch<float>(input.size(), 2);
-    float* results = run.Scratch<float>(std::ssize(out), 3);
-    Convert(input.type, input.data, DType::kFloat32, values, input.size());
-    resizer.Run(run, values, results);
-    for (uint8_t& result : out) result = RoundAndSaturate<uint8_t>(*results++);
+    for (int64_t pixel = 0; pixel * channels < std::ssize(out); ++pixel) {
+      const int64_t row = pixel / horizontal.to;
+      const uint8_t* image = run.input(0).As<uint8_t>() +
+                             row / vertical.to * vertical.from * horizontal.from * channels;
+      Neighbours<float> y;
+      Neighbours<float> x;
+      vertical.Locate(row % vertical.to, y);
+      horizontal.Locate(pixel % horizontal.to, x);
+      for (int64_t c = 0; c < channels; ++c) {
+        out[pixel * channels + c] = Interpolate(image + c, y, x, horizontal.from, channels);
+      }
+    }
     return absl::OkStatus();
   };
 }
@@ -124,7 +141,7 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
     case DType::kFloat32:
       return Tuned<float, float>(context, vertical, horizontal);
     case DType::kUint8:
-      return Uint8Kernel({vertical, horizontal});
+      return Uint8Kernel(vertical, horizontal);
     case DType::kInt8:
       return Tuned<int8_t, int32_t>(context, vertical, horizontal);
     case DType::kInt16:

@@ -85,8 +85,9 @@ absl::StatusOr<Kernel> QuantizedSigmoid(const Sigmoid& sigmoid, const PrepareCon
   return TabulatedKernel(context, params, sigmoid.real);
 }
 
-// The runtimes' shifts overflow under much finer inputs, whose results would be constant anyway.
-ScaleFloors SigmoidFloors(const Node&, std::span<const float>, DType) {
+// The runtimes' arithmetic overflows under much finer inputs, and under very coarse int16 ones.
+ScaleFloors SigmoidFloors(const Node&, std::span<const float> inputs, DType type) {
+  if (type == DType::kInt16 && LargestScale(inputs) > 4) return kNoUsableScale;
   return {.input = 0x1p-24f};
 }
 

@@ -92,9 +92,11 @@ absl::StatusOr<Kernel> PrepareLogSoftmax(PrepareContext& context) {
              : WithTable<uint8_t, uint8_t>(reference::LogSoftmax, params.scale);
 }
 
-// The runtimes abort if beta times the input's scale is 2^-26 or less.
-ScaleFloors SoftmaxFloors(const Node& node, std::span<const float>, DType) {
+// The runtimes abort if beta times the input's scale is 2^-26 or less, and overflow in int16 if it
+// is 5 or more.
+ScaleFloors SoftmaxFloors(const Node& node, std::span<const float> inputs, DType type) {
   const float beta = node.options.Float("beta", 1);
+  if (type == DType::kInt16 && LargestScale(inputs) * beta > 4) return kNoUsableScale;
   return {.input = beta > 0 ? 0x1p-24f / beta : 0};
 }
 

@@ -69,9 +69,8 @@ std::function<absl::StatusOr<Kernel>(PrepareContext&)> Elementwise(UnaryForms fo
 }
 
 ScaleFloors RescaleFloors(const Node& node, std::span<const float> inputs, DType) {
-  if (inputs.empty()) return {};
   const float gain = std::max(std::abs(node.options.Float("alpha")), 1.0f);
-  return {.output = inputs[0] * gain * 0x1p-14f};
+  return {.output = LargestScale(inputs) * gain * 0x1p-14f};
 }
 
 }  // namespace tflq::math

@@ -1,0 +1,238 @@
+#include <gtest/gtest.h>
+
+#include <random>
+#include <vector>
+
+#include "hwy/targets.h"
+#include "kernels/bilinear.h"
+#include "kernels/elementwise.h"
+#include "kernels/quantize.h"
+#include "kernels/softmax.h"
+#include "kernels/statistics.h"
+
+namespace tflq {
+namespace {
+
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+// Around the width of every vector.
+constexpr size_t kLengths[] = {0, 1, 3, 8, 15, 16, 17, 33, 64, 131};
+
+// The tuned kernels against their references, on each instruction set of this machine.
+class TunedMath : public ::testing::TestWithParam<int64_t> {
+ protected:
+  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+
+  template <typename T>
+  std::vector<T> Random(size_t count) {
+    std::vector<T> values(count);
+    for (T& value : values) {
+      if constexpr (std::is_integral_v<T>) {
+        value = static_cast<T>(random_());
+      } else {
+        value = std::normal_distribution<float>(0, 4)(random_);
+      }
+    }
+    return values;
+  }
+
+  template <typename T>
+  void ExpectSameQuantization(int32_t zero_point);
+  template <typename T>
+  void ExpectSameArithmetic(int left_shift);
+
+  std::mt19937 random_{1};
+};
+
+INSTANTIATE_TEST_SUITE_P(Targets, TunedMath,
+                         ::testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
+                         [](const auto& info) { return std::string(hwy::TargetName(info.param)); });
+
+void ExpectClose(const std::vector<float>& got, const std::vector<float>& want, float absolute,
+                 float relative = 2e-6f) {
+  for (size_t i = 0; i < want.size(); ++i) {
+    if (got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i]))) continue;
+    ASSERT_TRUE(std::isfinite(want[i])) << got[i] << " for " << want[i] << " at " << i;
+    ASSERT_NEAR(got[i], want[i], absolute + relative * std::abs(want[i])) << "at " << i;
+  }
+}
+
+template <typename T>
+void TunedMath::ExpectSameQuantization(int32_t zero_point) {
+  for (const size_t length : kLengths) {
+    std::vector<float> values = {kNan, kInfinity, -kInfinity, 0.125f, -0.375f, 0.12499999f, 1e30f};
+    for (const float value : Random<float>(length)) values.push_back(value * value * value);
+    values.resize(length);
+    std::vector<T> got(length);
+    std::vector<T> want(length);
+    Quantize(values, 0.25f, zero_point, got.data());
+    reference::Quantize<T>(values, 0.25f, zero_point, want.data());
+    ASSERT_EQ(got, want);
+    std::vector<float> reals(length);
+    Dequantize(std::span<const T>(got), 0.3f, zero_point, reals.data());
+    reference::Dequantize<T>(got, 0.3f, zero_point, values.data());
+    ASSERT_EQ(reals, values);
+  }
+}
+
+TEST_P(TunedMath, Quantize) {
+  ExpectSameQuantization<int8_t>(-7);
+  ExpectSameQuantization<uint8_t>(140);
+  ExpectSameQuantization<int16_t>(0);
+  std::vector<int8_t> got(5);
+  Quantize(std::vector{kNan, kInfinity, -kInfinity, 2.5f, -2.5f}, 1, 10, got.data());
+  EXPECT_EQ(got, (std::vector<int8_t>{10, 127, -128, 13, 7}));
+}
+
+TEST_P(TunedMath, FindExtent) {
+  for (const size_t length : kLengths) {
+    const std::vector<float> values = Random<float>(length);
+    ASSERT_EQ(FindExtent(values), reference::FindExtent(values));
+    for (size_t i = 0; i < length; ++i) {
+      for (const float odd : {kNan, kInfinity, -kInfinity, 99.0f, -99.0f}) {
+        std::vector<float> changed = values;
+        changed[i] = odd;
+        ASSERT_EQ(FindExtent(changed), reference::FindExtent(changed)) << odd << " at " << i;
+      }
+    }
+  }
+  EXPECT_EQ(FindExtent(std::vector{2.0f, kNan, -kInfinity, -1.0f}),
+            (Extent{{-1, 2}, true, false, true}));
+}
+
+TEST_P(TunedMath, ChannelsAndRows) {
+  for (const size_t channels : {1, 3, 8, 16, 24, 67, 257}) {
+    for (const size_t rows : {0, 1, 5, 83, 300}) {
+      std::vector<float> values = Random<float>(rows * channels);
+      const std::vector<int8_t> bytes = Random<int8_t>(values.size());
+      std::vector<float> sums[2] = {std::vector(channels, 1.0f), std::vector(channels, 1.0f)};
+      std::vector<int32_t> totals[2] = {std::vector(channels, 1), std::vector(channels, 1)};
+      AddChannelSums(values, sums[0]);
+      AddRowSums(values, sums[0]);
+      AddChannelSums(bytes, totals[0]);
+      AddRowSums(bytes, totals[0]);
+      reference::AddChannelSums(values, sums[1]);
+      reference::AddRowSums(values, sums[1]);
+      reference::AddChannelSums(bytes, totals[1]);
+      reference::AddRowSums(bytes, totals[1]);
+      ExpectClose(sums[0], sums[1], 1e-3f);
+      ASSERT_EQ(totals[0], totals[1]);
+
+      for (size_t i = 0; i < values.size(); i += 7) values[i] = kNan;
+      std::vector<std::vector<float>> ends(4, std::vector(channels, 0.5f));
+      UpdateChannelExtents(values, ends[0], ends[1]);
+      reference::UpdateChannelExtents(values, ends[2], ends[3]);
+      ASSERT_EQ(ends[0], ends[2]);
+      ASSERT_EQ(ends[1], ends[3]);
+    }
+  }
+}
+
+TEST_P(TunedMath, FloatFunctions) {
+  for (const size_t length : kLengths) {
+    std::vector<float> a = {kNan, kInfinity, -kInfinity, 0, 88.5f, 89, -87, -200, 1e-20f, 1e10f};
+    for (const float value : Random<float>(length)) a.push_back(value);
+    const std::vector<float> b = Random<float>(length);
+    std::vector<float> got(length);
+    std::vector<float> want(length);
+    for (int f = 0; f <= static_cast<int>(UnaryFunction::kGeluByTanh); ++f) {
+      SCOPED_TRACE(f);
+      const auto function = static_cast<UnaryFunction>(f);
+      Unary(function, a.data(), got);
+      reference::Unary(function, a.data(), want);
+      ExpectClose(got, want, function >= UnaryFunction::kGelu ? 1e-6f : 1e-37f);
+    }
+    for (int f = 0; f <= static_cast<int>(BinaryFunction::kMinimum); ++f) {
+      Binary(static_cast<BinaryFunction>(f), a.data(), b.data(), {-1, 6}, got);
+      reference::Binary(static_cast<BinaryFunction>(f), a.data(), b.data(), {-1, 6}, want);
+      ExpectClose(got, want, 0);
+    }
+    LeakyRelu(a.data(), 1.5f, got);
+    reference::LeakyRelu(a.data(), 1.5f, want);
+    ExpectClose(got, want, 0);
+    Clamp(a.data(), {0, 6}, got);
+    reference::Clamp(a.data(), {0, 6}, want);
+    ExpectClose(got, want, 0);
+  }
+}
+
+template <typename T>
+void TunedMath::ExpectSameArithmetic(int left_shift) {
+  using Limits = std::numeric_limits<T>;
+  for (const size_t length : kLengths) {
+    const std::vector<T> a = Random<T>(length);
+    const std::vector<T> b = Random<T>(length);
+    for (int exponent = -32; exponent <= 34; exponent += 2) {
+      const BinaryQuantization q = {3,
+                                    -100,
+                                    left_shift,
+                                    ToMultiplier(0.5),
+                                    ToMultiplier(0.0713),
+                                    ToMultiplier(std::ldexp(0.77, exponent)),
+                                    -9,
+                                    Limits::min() + 5,
+                                    Limits::max()};
+      for (int f = 0; f <= static_cast<int>(BinaryFunction::kMinimum); ++f) {
+        const auto function = static_cast<BinaryFunction>(f);
+        std::vector<T> got(length);
+        std::vector<T> want(length);
+        QuantizedBinary<T>(function, a.data(), b.data(), q, got);
+        reference::QuantizedBinary<T>(function, a.data(), b.data(), q, want);
+        ASSERT_EQ(got, want) << "function " << f << ", exponent " << exponent;
+      }
+    }
+  }
+}
+
+TEST_P(TunedMath, QuantizedArithmetic) {
+  ExpectSameArithmetic<int8_t>(20);
+  ExpectSameArithmetic<int8_t>(7);
+  ExpectSameArithmetic<int16_t>(15);
+}
+
+TEST_P(TunedMath, Lookup) {
+  ByteTable table;
+  std::ranges::copy(Random<uint8_t>(256), table.begin());
+  const std::vector<uint8_t> x = Random<uint8_t>(3001);
+  std::vector<uint8_t> got(x.size());
+  Lookup(table, x.data(), got);
+  for (size_t i = 0; i < x.size(); ++i) ASSERT_EQ(got[i], table[x[i]]) << i;
+}
+
+TEST_P(TunedMath, Softmax) {
+  for (const int64_t depth : {1, 2, 10, 16, 17, 99, 1001, 4095, 4096}) {
+    std::vector<float> reals = Random<float>(2 * depth);
+    reals.back() = -kInfinity;
+    std::vector<float> got(reals.size());
+    std::vector<float> want(reals.size());
+    Softmax(reals, depth, 0.8f, got.data());
+    reference::Softmax(reals, depth, 0.8f, want.data());
+    ExpectClose(got, want, 1e-30f, 3e-5f);
+    for (const double step : {1e-7, 0.003, 0.06, 2.0, 100.0}) {
+      const std::vector<int8_t> bytes = Random<int8_t>(2 * depth);
+      std::vector<int8_t> shares[2] = {bytes, bytes};
+      Softmax(bytes, depth, SoftmaxTable(step), shares[0].data());
+      reference::Softmax<int8_t, int8_t>(bytes, depth, SoftmaxTable(step), shares[1].data());
+      ASSERT_EQ(shares[0], shares[1]) << depth << " " << step;
+    }
+  }
+}
+
+TEST_P(TunedMath, Bilinear) {
+  for (const int64_t channels : {1, 5, 16, 37}) {
+    const std::vector<int8_t> row = Random<int8_t>(3 * channels);
+    const std::vector<Neighbours<int32_t>> columns = {{0, channels, 256},
+                                                      {channels, 2 * channels, 1023}};
+    std::vector<std::vector<int32_t>> wide(2, std::vector<int32_t>(2 * channels));
+    StretchRow(row.data(), columns, channels, wide[0].data());
+    reference::StretchRow<int8_t, int32_t>(row.data(), columns, channels, wide[1].data());
+    ASSERT_EQ(wide[0], wide[1]);
+    std::vector<std::vector<int8_t>> blended(2, std::vector<int8_t>(channels));
+    BlendRows(wide[0].data(), &wide[0][channels], 512, blended[0]);
+    reference::BlendRows<int8_t, int32_t>(wide[0].data(), &wide[0][channels], 512, blended[1]);
+    ASSERT_EQ(blended[0], blended[1]);
+  }
+}
+
+}  // namespace
+}  // namespace tflq
