@@ -34,6 +34,8 @@ struct Layer {
   // As this operator alone computes it from the reference's values. Absent for operators with
   // state or subgraphs.
   std::optional<ErrorSums> isolated;
+  // Such as RESHAPE: alone it shows the rounding of its input, which is not its doing.
+  bool only_copies = false;
   // The candidate holds each channel scaled or shifted, and is measured after allowing for that.
   bool rescaled = false;
 
@@ -63,8 +65,8 @@ struct LayerOptions {
   bool undo_equalization = true;
 };
 
-// Tensors are matched by name, looking through QUANTIZE and DEQUANTIZE. A sample costs about three
-// times as much as in Compare.
+// Tensors are matched by name, looking through QUANTIZE and DEQUANTIZE, or else by the operators
+// that make them. A sample costs about three times as much as in Compare.
 absl::StatusOr<LayerAnalysis> AnalyzeLayers(const Model& reference, const Model& candidate,
                                             std::span<const Feed> feeds,
                                             const LayerOptions& options);

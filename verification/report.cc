@@ -11,6 +11,16 @@ void AppendNew(const std::vector<std::string>& more, std::vector<std::string>& a
   }
 }
 
+// Rounding ruins a layer here and there, but never most of them, each by itself.
+bool LayersAreUnrelated(const LayerAnalysis& analysis) {
+  constexpr double kUnrelatedDb = 3;
+  constexpr int64_t kFewestLayers = 3;
+  const std::vector<const Layer*> layers = WorstLayers(analysis, analysis.layers.size());
+  const int64_t unrelated = std::ranges::count_if(
+      layers, [](const Layer* layer) { return layer->isolated->SqnrDb() < kUnrelatedDb; });
+  return unrelated >= kFewestLayers && 2 * unrelated > std::ssize(layers);
+}
+
 }  // namespace
 
 absl::Status ApplyGates(const Gates& gates, Report& report) {
@@ -35,6 +45,11 @@ std::vector<std::string> AllWarnings(const Report& report) {
   AppendNew(report.warnings, warnings);
   if (report.conversion) AppendNew(report.conversion->warnings, warnings);
   if (report.comparison) AppendNew(report.comparison->warnings, warnings);
+  if (!report.conversion && report.layers && LayersAreUnrelated(*report.layers)) {
+    warnings.emplace_back(
+        "most layers are far from the reference's even when run alone, so the two models may not "
+        "come from the same weights, or the data lies far outside the calibrated ranges.");
+  }
   AppendNew(report.gates.warnings, warnings);
   return warnings;
 }

@@ -10,6 +10,8 @@
 namespace tflq {
 namespace {
 
+constexpr size_t kWorstOnPage = 8;
+
 // Single precision is more than any of these measurements has.
 Json Measured(double value) {
   return std::abs(value) < 1e38 ? FloatJson(static_cast<float>(value)) : Json(value);
@@ -167,6 +169,8 @@ std::string PageData(const Report& report) {
   data["operators"] = ArrayOf(ExceptionalOperators(report), OperatorJson);
   if (report.layers) {
     data["histograms"] = ArrayOf(report.layers->layers, HistogramJson);
+    const auto place = [&](const Layer* layer) { return layer - report.layers->layers.data(); };
+    data["worst"] = ArrayOf(WorstLayers(*report.layers, kWorstOnPage), place);
     data["layer_samples"] = report.layers->samples;
     data["unmatched"] = report.layers->unmatched;
   }

@@ -121,8 +121,9 @@ void AddComparison(const Report& report, TextBlock& block) {
 }
 
 void AddLayers(const LayerAnalysis& analysis, TextBlock& block) {
-  if (analysis.layers.empty() && analysis.unmatched > 0) {
-    block.Row("layers", "none could be compared: the two models name their tensors differently");
+  if (analysis.unmatched > std::ssize(analysis.layers)) {
+    block.Row("layers", Cat("only ", analysis.layers.size(), " could be compared; ",
+                            analysis.unmatched, " have no counterpart in the reference"));
   }
   for (const Layer* layer : WorstLayers(analysis, kMostLayers)) {
     const std::string clipped =

@@ -60,6 +60,14 @@ TEST(Compare, QuantizesForIntegerEndsAndWarnsOfClipping) {
   EXPECT_TRUE(Contains(raw.warnings[1], "--auto-precision"));
 }
 
+TEST(Compare, RoundsTiesOfIntegerInputsWithoutBias) {
+  ModelBuilder b;
+  const int32_t x = b.Input("x", {1, 4}, DType::kInt8, QuantParams::Of({1, 0}));
+  b.Output(b.Op(OpCode::kDequantize, {x}, {1, 4}));
+  const auto feeds = Rows({{0.5, 1.5, 2.5, 3.5}});
+  EXPECT_EQ(Must(Compare(Scaling({1, 1, 1, 1}), b.Build(), feeds, {})).outputs[0].error.error, 0);
+}
+
 Model Difference(bool swapped) {
   ModelBuilder b;
   const int32_t first = b.Input("a", {1, 2});
@@ -237,6 +245,25 @@ TEST(Layers, TensorsWithoutNamesAreMatchedInOrder) {
     for (Tensor& tensor : model->subgraphs[0].tensors) tensor.name.clear();
   }
   EXPECT_EQ(Must(AnalyzeLayers(reference, candidate, Noise(reference, 2), {})).layers.size(), 6);
+}
+
+TEST(Layers, TensorsWithOtherNamesAreMatchedByTheirOperators) {
+  Model candidate = Chain().Quantized(1.0f / 128);
+  for (Tensor& tensor : candidate.subgraphs[0].tensors) tensor.name += "_renamed";
+  const LayerAnalysis analysis = Analyze(candidate);
+  EXPECT_EQ(analysis.unmatched, 0);
+  EXPECT_EQ(WorstLayers(analysis, 1).at(0)->name, "moved");
+}
+
+TEST(Layers, AnOperatorIsNotBlamedForInputsThatHaveNoCounterpart) {
+  ModelBuilder b;
+  int32_t t = b.Op(OpCode::kSin, {b.Input("x", kImage)}, kImage);
+  for (int i = 0; i < 6; ++i) t = b.Op(OpCode::kNeg, {t}, kImage);
+  b.Output(t, "y");
+  const LayerAnalysis analysis = Analyze(b.Build());
+  ASSERT_EQ(analysis.layers.size(), 1);
+  EXPECT_EQ(analysis.unmatched, 6);
+  EXPECT_FALSE(analysis.layers[0].isolated);
 }
 
 TEST(Verification, DoesNotDependOnTheThreadCount) {

@@ -95,6 +95,15 @@ TEST(Summary, StaysShortWithManyFloatOperators) {
   EXPECT_TRUE(Contains(summary, "there was no data"));
 }
 
+TEST(Summary, SaysWhenLayersHaveNothingInCommon) {
+  ErrorSums unrelated;
+  unrelated.Add(1, 0);
+  Report report{.layers = LayerAnalysis{1, std::vector(3, Layer{.isolated = unrelated})}};
+  EXPECT_TRUE(Contains(RenderProblems(report), "may not come from the same weights"));
+  report.layers->layers.resize(1);
+  EXPECT_EQ(RenderProblems(report), "");
+}
+
 TEST(Renderers, KeepNamesPlain) {
   const Report report = ReportNaming(kHostile);
   const std::string html = RenderHtml(report);

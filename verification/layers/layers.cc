@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "kernels/statistics.h"
+#include "runtime/registry.h"
 #include "verification/census.h"
 #include "verification/in_order.h"
 #include "verification/layers/probe.h"
@@ -37,6 +38,9 @@ Layer DescribeLayer(const Correspondence& models, TensorKey key, int32_t node,
               OpName(candidate.subgraphs[key.first].nodes[node]),
               precision,
               tensor.size()};
+  const OpDef* def = FindOp(candidate.subgraphs[key.first].nodes[node],
+                            models.pair.programs[kCandidate]->options());
+  layer.only_copies = def != nullptr && def->flow == Flow::kCopy;
   if (!IsAffine(tensor)) return layer;
   layer.params = tensor.quant.affine();
   layer.representable = RepresentableRange(tensor);
@@ -52,13 +56,12 @@ LayerAnalysis ListLayers(const Correspondence& models) {
   LayerAnalysis analysis;
   for (int32_t s = 0; s < candidate.subgraphs.size(); ++s) {
     const Subgraph& graph = candidate.subgraphs[s];
-    const std::vector<bool> is_activation = FindActivations(graph);
     for (int32_t n = 0; n < graph.nodes.size(); ++n) {
       const Node& node = graph.nodes[n];
       if (node.code == OpCode::kDequantize) continue;
       Precision precision = IsConversion(node) ? Precision::kInt8 : record++->precision;
       for (const int32_t output : node.outputs) {
-        if (!is_activation[output]) continue;
+        if (!models.matches[s].is_activation[output]) continue;
         if (IsConversion(node) && graph.tensors[output].type == DType::kInt16) {
           precision = Precision::kInt16;
         }
@@ -289,6 +292,7 @@ absl::StatusOr<LayerAnalysis> AnalyzeLayers(const Model& reference, const Model&
 std::vector<const Layer*> WorstLayers(const LayerAnalysis& analysis, size_t count) {
   std::vector<const Layer*> worst;
   for (const Layer& layer : analysis.layers) {
+    if (layer.only_copies) continue;
     if (layer.isolated && layer.isolated->SqnrDb() < kNoErrorDb) worst.push_back(&layer);
   }
   std::ranges::stable_sort(worst, {}, [](const Layer* layer) { return layer->isolated->SqnrDb(); });

@@ -6,6 +6,7 @@
 
 #include "runtime/registry.h"
 #include "verification/census.h"
+#include "verification/layers/structure.h"
 
 namespace tflq {
 namespace {
@@ -119,6 +120,8 @@ std::vector<GraphMatch> MatchTensors(const ModelPair& pair) {
     const Subgraph& graph = candidate.subgraphs[s];
     GraphMatch& match = matches[s];
     match.counterpart.assign(graph.tensors.size(), kNoTensor);
+    match.is_activation = FindActivations(graph);
+    match.producer = UseIndex(graph).producer;
     match.window = FindWindows(graph, pair.programs[kCandidate]->options());
     if (reference.subgraphs.size() == matches.size()) match.reference_subgraph = s;
     const auto entries = std::ranges::find_if(
@@ -132,6 +135,8 @@ std::vector<GraphMatch> MatchTensors(const ModelPair& pair) {
       MatchNames(reference.subgraphs[match.reference_subgraph], graph, with_conversions,
                  match.counterpart);
     }
+    SpreadThroughConversions(graph, match.counterpart);
+    MatchStructure(reference.subgraphs[match.reference_subgraph], graph, match.counterpart);
     SpreadThroughConversions(graph, match.counterpart);
   }
   return matches;

@@ -17,6 +17,9 @@ struct GraphMatch {
   // For each tensor of the candidate: the values that its readers tell apart. A converter may
   // clip the rest at no cost, such as all that lies under -3 before a HARD_SWISH.
   std::vector<Range> window;
+  // Of the candidate's tensors too.
+  std::vector<bool> is_activation;
+  std::vector<int32_t> producer;
 };
 
 // One for each subgraph of the candidate.

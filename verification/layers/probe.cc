@@ -9,6 +9,8 @@ namespace tflq {
 namespace {
 
 constexpr size_t kMostTurns = 8;
+// How many operators without a counterpart may run along with the one that is measured.
+constexpr int kMostDepth = 3;
 
 class Recorder : public Observer {
  public:
@@ -28,7 +30,8 @@ class Recorder : public Observer {
 
 absl::Status Record(const SampleStep& step, size_t program, Recorder recorder) {
   step.sessions[program]->SetObserver(&recorder);
-  absl::Status status = step.Run(program);
+  Sample rounded;
+  absl::Status status = RunOnSample(step, program, rounded);
   step.sessions[program]->SetObserver(nullptr);
   return status;
 }
@@ -102,7 +105,7 @@ bool Probe::ReadWanted(const Traces& traces, TensorKey tensor, size_t turn,
   return true;
 }
 
-bool Probe::FillInput(const Traces& traces, TensorKey tensor, size_t turn) {
+bool Probe::FillInput(const Traces& traces, TensorKey tensor, size_t turn, int depth) {
   const std::span<const Array> turns = ValuesOf(traces.candidate, tensor);
   if (turn >= turns.size()) return false;
   const Array& own = turns[turn];
@@ -111,20 +114,28 @@ bool Probe::FillInput(const Traces& traces, TensorKey tensor, size_t turn) {
   const bool has_counterpart =
       ReadWanted(traces, tensor, turn, input_) && input_.size() == slot.view.size();
   if (has_counterpart && Store(input_, slot.view)) return true;
-  // Shapes, indices, weights behind a DEQUANTIZE, and tensors that only the candidate has.
+  const GraphMatch& match = models_.matches[tensor.first];
+  if (match.is_activation[tensor.second]) {
+    // The candidate's own value would bring along the error of all layers before it.
+    const int32_t producer = match.producer[tensor.second];
+    return producer >= 0 && depth < kMostDepth &&
+           RunAlone(traces, tensor.first, producer, turn, depth + 1);
+  }
+  // Shapes, indices, and weights behind a DEQUANTIZE.
   if (own.bytes.size() != slot.view.bytes()) return false;
   std::ranges::copy(own.bytes, slot.view.As<uint8_t>());
   return true;
 }
 
-bool Probe::RunAlone(const Traces& traces, int32_t subgraph, int32_t index, size_t turn) {
+bool Probe::RunAlone(const Traces& traces, int32_t subgraph, int32_t index, size_t turn,
+                     int depth) {
   const Subgraph& graph = program_.model().subgraphs[subgraph];
   const Node& node = graph.nodes[index];
   for (const int32_t input : node.inputs) {
     if (input == kNoTensor) continue;
     const Tensor& tensor = graph.tensors[input];
     if (tensor.is_variable) return false;
-    if (tensor.is_constant() || FillInput(traces, {subgraph, input}, turn)) continue;
+    if (tensor.is_constant() || FillInput(traces, {subgraph, input}, turn, depth)) continue;
     if (tensor.size() > 0) return false;
   }
   // The runner has no host, so it refuses operators with state or subgraphs.
@@ -140,7 +151,7 @@ Readings& Probe::Read(const Traces& traces, TensorKey tensor, int32_t node, size
   ReadReal(program_.model(), tensor, ValuesOf(traces.candidate, tensor)[turn],
            readings_.accumulated);
   readings_.isolated.clear();
-  if (RunAlone(traces, tensor.first, node, turn)) {
+  if (RunAlone(traces, tensor.first, node, turn, /*depth=*/0)) {
     ToReal(slots_[tensor.first][tensor.second].view, readings_.isolated);
   }
   if (readings_.accumulated.size() != readings_.want.size()) readings_ = {};

@@ -61,8 +61,8 @@ class Probe {
  private:
   // False if the trace has no such value.
   bool ReadWanted(const Traces& traces, TensorKey tensor, size_t turn, std::vector<float>& values);
-  bool FillInput(const Traces& traces, TensorKey tensor, size_t turn);
-  bool RunAlone(const Traces& traces, int32_t subgraph, int32_t node, size_t turn);
+  bool FillInput(const Traces& traces, TensorKey tensor, size_t turn, int depth);
+  bool RunAlone(const Traces& traces, int32_t subgraph, int32_t node, size_t turn, int depth);
 
   const Correspondence& models_;
   const Program& program_;

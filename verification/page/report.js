@@ -10,7 +10,6 @@ const RUINED_DB = 10;
 const WEAK_DB = 20;
 // Layers that only copy have no error. The plot draws all above this at its top.
 const PLOT_CEILING_DB = 60;
-const WORST_HISTOGRAMS = 8;
 
 // Elements and numbers
 
@@ -150,7 +149,7 @@ function showDetails() {
   ];
   if (report.unmatched > 0) {
     lines.push(`${counted(report.unmatched, 'tensor')} of the quantized model could not be ` +
-               'found by name in the float model');
+               'matched with one of the float model');
   }
   const rescaled = layers.filter((layer) => layer.rescaled).length;
   if (rescaled > 0) {
@@ -326,11 +325,9 @@ function showLayers() {
   find('#layers-section').hidden = layers.length === 0;
   if (layers.length === 0) return;
   buildTable();
-  const worst = sortedBy('isolated_db', 1);
-  for (const layer of worst.filter((layer) => layer.histogram).slice(0, WORST_HISTOGRAMS)) {
-    find('#histograms').append(html('figure', {}, ...layerFigure(layer)));
-  }
-  selected = worst[0];
+  const worst = report.worst.map((index) => layers[index]);
+  for (const layer of worst) find('#histograms').append(html('figure', {}, ...layerFigure(layer)));
+  selected = worst[0] ?? layers[0];
   drawPlot();
   window.addEventListener('resize', drawPlot);
   find('#plot').addEventListener('pointermove', (event) => select(layerAt(event)));
