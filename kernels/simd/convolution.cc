@@ -20,13 +20,6 @@ bool HasLongSums(const ConvolutionSpec& spec) {
   return spec.input.type == Element::kInt16 && spec.rescaling != Rescaling::kDoubleRounding;
 }
 
-// The panel kernels' own rescaling takes shifts of up to 31 bits, and writes bytes.
-bool PanelsRescale(const ConvolutionSpec& spec) {
-  return !spec.is_float() && spec.rescaling == Rescaling::kDoubleRounding &&
-         ElementBytes(spec.output.type) == 1 &&
-         std::ranges::all_of(spec.multipliers, [](double m) { return m >= 0 && m < 0x1p30; });
-}
-
 class BandedConvolution final : public Convolution {
  public:
   BandedConvolution(const Microkernels& kernels, ConvolutionSpec spec, BandLayout layout)
@@ -34,7 +27,7 @@ class BandedConvolution final : public Convolution {
         spec_(std::move(spec)),
         layout_(std::move(layout)),
         requantizer_(spec_),
-        writes_output_(spec_.is_float() || PanelsRescale(spec_)),
+        writes_output_(spec_.is_float() || PackedWeights::CanRescale(spec_, requantizer_)),
         weights_(kernels, spec_, layout_, requantizer_, writes_output_ && !spec_.is_float()) {
     if (writes_output_) return;
     const int64_t sums = layout_.pixel_offsets.size() * spec_.shape.out_c;
@@ -106,13 +99,16 @@ class BandedConvolution final : public Convolution {
                  .run_offsets = layout_.run_offsets,
                  .run_words = layout_.run_words,
                  .output_pitch = spec_.shape.out_c * value_bytes,
-                 .clamp = spec_.clamp};
+                 .clamp = spec_.clamp,
+                 .zero_point = spec_.output.zero_point,
+                 // Ties differ only in negative results, which a ReLU clamps away.
+                 .breaks_ties = spec_.clamp.lo < static_cast<float>(spec_.output.zero_point)};
     for (const PackedWeights::Panel& panel : weights_.panels()) {
       job.input = input + panel.input_offset;
       job.panel = weights_.words(panel);
       job.output = static_cast<uint8_t*>(output) + panel.first_channel * value_bytes;
       job.channels = panel.channels;
-      job.general_rescaling = panel.general_rescaling;
+      job.shifts_left = panel.shifts_left;
       panel.kernel.run(job);
     }
   }

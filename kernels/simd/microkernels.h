@@ -27,19 +27,18 @@ constexpr int ValuesPerWord(Word word) {
   return word == Word::kFloat ? 1 : word == Word::kPair ? 2 : 4;
 }
 
-// The rows of words at the start of a panel, each with a word for every channel. Only kBias is
-// there unless the kernel rescales. From a sum x, it writes
-//   h = HighMul(x << kLeftShift, kMantissa)
-//   (((h - (h < kNegativeBelow)) >> kFirstShift) + kOffset) >> kSecondShift
-// which is MultiplyDoubleRounding plus the zero point, with no step that overflows.
+// The rows of words at the start of a panel. Only kBias is there unless the kernel rescales. Both
+// roundings of MultiplyDoubleRounding are then done in one sum of 64 bits:
+//   ((x << kLeftShift) * kMantissa + rounding - (x < 0 ? kTieBreak : 0)) >> (32 + kRightShift)
+// A row has a word for each channel, but the roundings have two words for every other channel.
 enum HeaderRow {
   kBias,
   kLeftShift,
   kMantissa,
-  kNegativeBelow,
-  kFirstShift,
-  kOffset,
-  kSecondShift,
+  kEvenRounding,
+  kOddRounding,
+  kTieBreak,
+  kRightShift,
   kHeaderRows,
 };
 
@@ -58,8 +57,10 @@ struct PanelJob {
   // How many of the panel's channels are written.
   int32_t channels = 0;
   Range clamp;
-  // False where every negative sum is clamped away and no channel shifts left, which saves steps.
-  bool general_rescaling = true;
+  int32_t zero_point = 0;
+  // Steps of the rescaling that few panels need.
+  bool shifts_left = false;
+  bool breaks_ties = false;
 };
 
 struct PanelKind {

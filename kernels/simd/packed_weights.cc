@@ -11,6 +11,11 @@
 namespace tflq::simd {
 namespace {
 
+// The result must land in the upper word, which takes one more bit where nothing shifts right.
+int LeftShift(const Multiplier& multiplier) {
+  return multiplier.exponent < 0 || multiplier.mantissa == 0 ? 0 : multiplier.exponent + 1;
+}
+
 std::vector<int64_t> TapPlaces(const ConvolutionShape& shape, const BandLayout& layout) {
   const int64_t values = ValuesPerWord(layout.word), columns = shape.window.filter_w;
   std::vector<int64_t> places(shape.window.taps());
@@ -55,22 +60,37 @@ PackedWeights::PackedWeights(const Microkernels& kernels, const ConvolutionSpec&
   for (Panel& panel : panels_) WriteRescaling(requantizer, panel);
 }
 
+bool PackedWeights::CanRescale(const ConvolutionSpec& spec, const Requantizer& requantizer) {
+  if (spec.rescaling != Rescaling::kDoubleRounding || ElementBytes(spec.output.type) != 1 ||
+      ElementBytes(spec.input.type) != 1)
+    return false;
+  const int64_t max_products = spec.shape.depth() * 255 * 255;
+  for (int32_t channel = 0; channel < spec.shape.out_c; ++channel) {
+    const Multiplier& multiplier = requantizer.multiplier(channel);
+    const int shift = LeftShift(multiplier);
+    const int64_t max_sum = max_products + std::abs(spec.integer_bias[channel]);
+    // They shift left by one bit more than the definition does, so nothing may wrap.
+    if (multiplier.mantissa < 0 || shift > 30 || (shift > 0 && max_sum >> (31 - shift) != 0))
+      return false;
+  }
+  return true;
+}
+
 void PackedWeights::WriteRescaling(const Requantizer& requantizer, Panel& panel) {
-  const int32_t zero_point = spec_.output.zero_point;
-  panel.general_rescaling = spec_.clamp.lo < static_cast<float>(zero_point);
+  const auto row = [&](HeaderRow index) {
+    return words_ + panel.start + int64_t{index} * panel.kernel.width;
+  };
   for (int64_t lane = 0; lane < panel.channels; ++lane) {
-    const auto header = [&](HeaderRow row) -> int32_t& {
-      return words_[panel.start + int64_t{row} * panel.kernel.width + lane];
-    };
     const Multiplier& multiplier = requantizer.multiplier(panel.first_channel + lane);
-    const bool shifts_right = multiplier.exponent < 0;
-    panel.general_rescaling |= multiplier.exponent > 0;
-    header(kLeftShift) = std::max(multiplier.exponent, 0);
-    header(kMantissa) = multiplier.mantissa;
-    header(kNegativeBelow) = shifts_right ? 0 : std::numeric_limits<int32_t>::min();
-    header(kFirstShift) = shifts_right ? -multiplier.exponent - 1 : 0;
-    header(kOffset) = shifts_right ? 2 * zero_point + 1 : zero_point;
-    header(kSecondShift) = shifts_right ? 1 : 0;
+    const int right = -multiplier.exponent;
+    panel.shifts_left |= LeftShift(multiplier) > 0;
+    row(kLeftShift)[lane] = LeftShift(multiplier);
+    row(kMantissa)[lane] = multiplier.mantissa;
+    row(kTieBreak)[lane] = right > 0 ? std::numeric_limits<int32_t>::min() : 0;
+    row(kRightShift)[lane] = std::max(right - 1, 0);
+    const int64_t rounding = (int64_t{1} << 30) + (int64_t{1} << (30 + std::max(right, 0)));
+    std::memcpy(row(lane % 2 == 0 ? kEvenRounding : kOddRounding) + lane / 2 * 2, &rounding,
+                sizeof(rounding));
   }
 }
 
@@ -84,26 +104,39 @@ void PackedWeights::PackChannel(const Stored* weights, const Panel& panel, int64
   int32_t& bias = words_[panel.start + lane];
   uint8_t* first = reinterpret_cast<uint8_t*>(&bias) + (rescales_ ? kHeaderRows : 1) * pitch;
 
-  int64_t sum = 0, magnitude = 0;
-  for (int64_t tap = 0; tap < tap_places_.size(); ++tap) {
+  // Quads need the sum of the weights, to cancel the staged zero. Pairs need that of their sizes.
+  int64_t total = 0;
+  const auto pack = [&](Stored stored, uint8_t* to) {
+    auto value = static_cast<Packed>(stored);
+    if constexpr (kValues == 4) total += value;
+    if constexpr (kValues == 2) {
+      value = static_cast<Packed>(value - zero_point);
+      total += std::abs(value);
+    }
+    std::memcpy(to, &value, sizeof(value));
+  };
+  for (size_t tap = 0; tap < tap_places_.size(); ++tap) {
     const Stored* from = weights + channel * strides.out + tap * strides.tap;
     uint64_t place = tap_places_[tap];
-    for (int64_t i = 0; i < inputs; ++i, ++place) {
-      Packed value = static_cast<Packed>(from[i * strides.in]);
-      if constexpr (std::is_integral_v<Packed>) {
-        value = static_cast<Packed>(value - zero_point);
-        sum += value;
-        magnitude += std::abs(value);
+    int64_t i = 0;
+    if (place % kValues == 0) {
+      for (uint8_t* to = first + place / kValues * pitch; i + kValues <= inputs;
+           i += kValues, to += pitch) {
+#pragma GCC unroll 4
+        for (uint64_t part = 0; part < kValues; ++part)
+          pack(from[(i + part) * strides.in], to + part * sizeof(Packed));
       }
-      std::memcpy(first + place / kValues * pitch + place % kValues * sizeof(Packed), &value,
-                  sizeof(Packed));
+    }
+    for (place += i; i < inputs; ++i, ++place) {
+      pack(from[i * strides.in],
+           first + place / kValues * pitch + place % kValues * sizeof(Packed));
     }
   }
 
   if constexpr (std::is_integral_v<Packed>) {
-    max_magnitude_ = std::max(max_magnitude_, magnitude);
+    if (kValues == 2) max_magnitude_ = std::max(max_magnitude_, total);
     bias = static_cast<int32_t>((rescales_ ? spec_.integer_bias[channel] : 0) -
-                                sum * StagedZero(spec_.input, layout_.word));
+                                total * StagedZero(spec_.input, layout_.word));
   } else {
     bias = std::bit_cast<int32_t>(spec_.float_bias[channel]);
   }

@@ -20,8 +20,11 @@ class PackedWeights {
     // In bytes from a pixel's first input, and in words from the first panel.
     int64_t input_offset = 0;
     int64_t start = 0;
-    bool general_rescaling = false;
+    bool shifts_left = false;
   };
+
+  // Whether the panel kernels' own rescaling can serve.
+  static bool CanRescale(const ConvolutionSpec& spec, const Requantizer& requantizer);
 
   // The spec and the layout must outlive it. Integer panels hold the bias only if they rescale.
   PackedWeights(const Microkernels& kernels, const ConvolutionSpec& spec, const BandLayout& layout,
@@ -32,7 +35,7 @@ class PackedWeights {
 
   std::span<const Panel> panels() const { return panels_; }
   const int32_t* words(const Panel& panel) const { return words_ + panel.start; }
-  // The largest sum of one channel's integer weights, each taken as positive.
+  // For int16 input: the largest sum of one channel's weights, each taken as positive.
   int64_t max_magnitude() const { return max_magnitude_; }
 
  private:

@@ -79,16 +79,18 @@ HWY_INLINE hn::Vec<hn::Rebind<uint8_t, D>> LowBytes(D, hn::Vec<D> words) {
 #endif
 }
 
-// HighMul for a mantissa that is not negative. `odd_mantissa` has the odd lanes in the even ones.
-template <class D>
-HWY_INLINE hn::Vec<D> HighProduct(D d, hn::Vec<D> x, hn::Vec<D> mantissa, hn::Vec<D> odd_mantissa) {
-  const hn::Repartition<int64_t, D> d64;
-  const hn::Repartition<uint64_t, D> u64;
-  const auto half = hn::Set(d64, 1 << 30);
-  const auto even = hn::Add(hn::MulEven(x, mantissa), half);
-  const auto odd = hn::Add(hn::MulEven(hn::Reverse2(d, x), odd_mantissa), half);
-  return hn::OddEven(hn::BitCast(d, hn::Add(odd, odd)),
-                     hn::BitCast(d, hn::ShiftRight<31>(hn::BitCast(u64, even))));
+// The upper words of two vectors of 64-bit lanes, in turns.
+template <class D, class V64>
+HWY_INLINE hn::Vec<D> UpperWords(D d, V64 even, V64 odd) {
+#if TFLQ_HAS_AVX512
+  if constexpr (sizeof(even) == 64) {
+    return {_mm512_mask_shuffle_epi32(odd.raw, 0x5555, even.raw, _MM_PERM_CDAB)};
+  } else {
+    return {_mm256_mask_shuffle_epi32(odd.raw, 0x55, even.raw, _MM_PERM_CDAB)};
+  }
+#else
+  return hn::OddEven(hn::BitCast(d, odd), hn::Reverse2(d, hn::BitCast(d, even)));
+#endif
 }
 
 // Up to kPixels by kVectors vectors of sums, held in registers.
@@ -180,21 +182,29 @@ class PanelLoop {
   template <int kPixels>
   static HWY_INLINE void Rescale(const PanelJob& job, const int32_t* header, V (&sums)[kPixels]) {
     const D d;
-    if (job.general_rescaling) {
+    const hn::Repartition<int64_t, D> d64;
+    if (job.shifts_left) {
       const V shift = LoadWords(d, header + kLeftShift * kWidth);
       TFLQ_UNROLL for (V& sum : sums) sum = hn::Shl(sum, shift);
     }
     const V mantissa = LoadWords(d, header + kMantissa * kWidth);
     const V odd_mantissa = hn::Reverse2(d, mantissa);
-    TFLQ_UNROLL for (V& sum : sums) sum = HighProduct(d, sum, mantissa, odd_mantissa);
-    if (job.general_rescaling) {
-      const V below = LoadWords(d, header + kNegativeBelow * kWidth);
-      TFLQ_UNROLL for (V& sum : sums) sum = hn::Add(sum, hn::VecFromMask(d, hn::Lt(sum, below)));
+    const auto even_rounding = LoadWords(d64, header + kEvenRounding * kWidth);
+    const auto odd_rounding = LoadWords(d64, header + kOddRounding * kWidth);
+    const V shift = LoadWords(d, header + kRightShift * kWidth);
+    const V zero_point = hn::Set(d, job.zero_point);
+    TFLQ_UNROLL for (V& sum : sums) {
+      auto even = hn::Add(hn::MulEven(sum, mantissa), even_rounding);
+      auto odd = hn::Add(hn::MulEven(hn::Reverse2(d, sum), odd_mantissa), odd_rounding);
+      if (job.breaks_ties) {
+        // A tie break is 0 or the sign bit.
+        const V ties = hn::And(sum, LoadWords(d, header + kTieBreak * kWidth));
+        const hn::Repartition<uint64_t, D> u64;
+        even = hn::Sub(even, hn::And(hn::BitCast(d64, ties), hn::Set(d64, 0xFFFFFFFF)));
+        odd = hn::Sub(odd, hn::BitCast(d64, hn::ShiftRight<32>(hn::BitCast(u64, ties))));
+      }
+      sum = hn::Add(hn::Shr(UpperWords(d, even, odd), shift), zero_point);
     }
-    const V first = LoadWords(d, header + kFirstShift * kWidth);
-    const V offset = LoadWords(d, header + kOffset * kWidth);
-    const V second = LoadWords(d, header + kSecondShift * kWidth);
-    TFLQ_UNROLL for (V& sum : sums) sum = hn::Shr(hn::Add(hn::Shr(sum, first), offset), second);
   }
 
   template <int kPixels>
