@@ -114,10 +114,11 @@ std::optional<BandLayout> LayOutBands(const ConvolutionShape& shape, Word word) 
 
   const bool interleaved = shape.depthwise() && word != Word::kFloat;
   const int64_t pixel_bytes = w.in_c * ValueBytes(word);
-  // Depthwise kernels read whole vectors, so they would pass the end of the input.
-  BandLayout layout{.word = word,
-                    .staged = IsPadded(w) || shape.depthwise() || word != Word::kFloat};
-  layout.pitch = RoundUp(PaddedWidth(w) * pixel_bytes, shape.depthwise() ? kVectorBytes : 1);
+  // Depthwise kernels read whole vectors, which could pass the end of the input.
+  const bool overreads = shape.depthwise() && w.in_c % kNarrowPanelWords != 0;
+  BandLayout layout{.word = word, .staged = IsPadded(w) || overreads || word != Word::kFloat};
+  const bool aligned = layout.staged && shape.depthwise();
+  layout.pitch = RoundUp(PaddedWidth(w) * pixel_bytes, aligned ? kVectorBytes : 1);
   layout.rows = RowsPerBand(shape, layout.pitch);
   const int64_t input_rows = InputRows(w, layout.rows);
   const double band = static_cast<double>(layout.pitch) * input_rows / ValueBytes(word);

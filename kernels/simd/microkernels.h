@@ -15,6 +15,8 @@ namespace tflq::simd {
 inline constexpr int kWordBytes = 4;
 // No vector is longer. Buffers that are read past their end have this much slack.
 inline constexpr int kVectorBytes = 64;
+// Panels cover any multiple of this many channels with no lane to spare.
+inline constexpr int kNarrowPanelWords = 8;
 
 // What a word holds. Multiplying two words adds up the products of their parts.
 enum class Word {

@@ -7,6 +7,7 @@
 #define TFLQ_KERNELS_SIMD_PANEL_INL_H_
 #endif
 
+#include <algorithm>
 #include <cstring>
 #include <type_traits>
 
@@ -233,7 +234,7 @@ class PanelLoop {
 template <Word kWord, bool kDepthwise, bool kRescales>
 PanelKernel ChooseWidth(int32_t channels) {
   // Half vectors keep small networks, with 8 or 24 channels, from computing empty lanes.
-  constexpr int kNarrowLanes = kLanes > 8 ? kLanes / 2 : kLanes;
+  constexpr int kNarrowLanes = std::min(kLanes, kNarrowPanelWords);
   if constexpr (!kDepthwise) {
     if (channels > 2 * kLanes - kNarrowLanes) {
       return {2 * kLanes, PanelLoop<kWord, kDepthwise, kRescales, kLanes, 2>::Run};
