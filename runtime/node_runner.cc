@@ -53,6 +53,17 @@ absl::Status CheckDense(const NodeSite& site) {
   return absl::OkStatus();
 }
 
+// Renumbers the node to match.
+void CopyOperands(const Subgraph& from, Node& node, Subgraph& to) {
+  for (std::vector<int32_t>* side : {&node.inputs, &node.outputs, &node.intermediates}) {
+    for (int32_t& index : *side) {
+      if (index == kNoTensor) continue;
+      to.tensors.push_back(from.tensors[index]);
+      index = static_cast<int32_t>(to.tensors.size()) - 1;
+    }
+  }
+}
+
 Slot SlotFor(const Tensor& tensor) {
   Slot slot;
   slot.view = {&tensor, tensor.type, tensor.shape, const_cast<uint8_t*>(tensor.data.data())};
@@ -143,15 +154,7 @@ absl::StatusOr<std::vector<Array>> EvaluateNode(const NodeSite& site,
   }
   Subgraph small;
   Node node = site.node;
-  if (!needs_graph) {
-    for (std::vector<int32_t>* side : {&node.inputs, &node.outputs, &node.intermediates}) {
-      for (int32_t& index : *side) {
-        if (index == kNoTensor) continue;
-        small.tensors.push_back(site.graph.tensors[index]);
-        index = static_cast<int32_t>(small.tensors.size()) - 1;
-      }
-    }
-  }
+  if (!needs_graph) CopyOperands(site.graph, node, small);
   const Subgraph& graph = needs_graph ? site.graph : small;
   std::vector<Slot> slots = MakeSlots(graph);
   for (size_t i = 0; i < node.inputs.size(); ++i) {
@@ -172,6 +175,30 @@ absl::StatusOr<std::vector<Array>> EvaluateNode(const NodeSite& site,
   std::vector<Array> outputs;
   for (const int32_t output : node.outputs) outputs.push_back(ToArray(slots[output].view));
   return outputs;
+}
+
+absl::StatusOr<std::vector<Array>> MoveLabels(const NodeSite& site,
+                                              std::span<const Array* const> labels) {
+  const Tensor& first = site.graph.tensors[site.node.outputs[0]];
+  // A reshape's shape operand may be computed, as it is in models with an open batch size.
+  if (site.node.code == OpCode::kReshape && labels[0]->As<float>().size() == first.size()) {
+    return std::vector<Array>{{DType::kFloat32, first.shape, labels[0]->bytes}};
+  }
+  // Neither an activation nor trained rounding may touch the labels.
+  Subgraph graph;
+  Node node = site.node;
+  if (node.options.Has("fused_activation_function"))
+    node.options.Set("fused_activation_function", 0);
+  CopyOperands(site.graph, node, graph);
+  for (Tensor& tensor : graph.tensors) tensor.trained.reset();
+  TFLQ_ASSIGN_OR_RETURN(std::vector<Array> moved,
+                        EvaluateNode({site.model, graph, node, site.options}, labels));
+  for (size_t i = 0; i < moved.size(); ++i) {
+    TFLQ_ENSURE(
+        moved[i].type == DType::kFloat32 && moved[i].shape == graph.tensors[node.outputs[i]].shape,
+        "its shape is not the one in the file");
+  }
+  return moved;
 }
 
 }  // namespace tflq

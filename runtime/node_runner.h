@@ -58,6 +58,11 @@ class NodeRunner {
 absl::StatusOr<std::vector<Array>> EvaluateNode(const NodeSite& site,
                                                 std::span<const Array* const> inputs = {});
 
+// Runs a copying node on arrays that label its data's elements, to show where each one goes. The
+// results have the shapes in the file.
+absl::StatusOr<std::vector<Array>> MoveLabels(const NodeSite& site,
+                                              std::span<const Array* const> labels);
+
 }  // namespace tflq
 
 #endif  // TFLQ_RUNTIME_NODE_RUNNER_H_

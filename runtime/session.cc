@@ -49,6 +49,8 @@ bool ShapeAllowed(const Tensor& tensor, const Shape& shape) {
          !shape.empty();
 }
 
+}  // namespace
+
 absl::Status BindInput(const Array& value, Slot& slot, const Limits& limits) {
   TensorView& view = slot.view;
   const Tensor& tensor = *view.tensor;
@@ -64,8 +66,7 @@ absl::Status BindInput(const Array& value, Slot& slot, const Limits& limits) {
         value.bytes.empty() ? slot.storage.Reserve(0) : const_cast<uint8_t*>(value.bytes.data());
     return absl::OkStatus();
   }
-  const auto [scale, zero_point] = view.affine();
-  if (value.type == DType::kFloat32 && scale > 0) {
+  if (value.type == DType::kFloat32 && view.affine().scale > 0) {
     TFLQ_RETURN_IF_ERROR(slot.Resize(value.shape, limits));
     const auto quantize = [&](auto* stored) {
       Quantize(value.As<float>(), view.affine().scale, view.affine().zero_point, stored);
@@ -78,8 +79,6 @@ absl::Status BindInput(const Array& value, Slot& slot, const Limits& limits) {
   return Invalid("it takes ", TypeName(tensor.type), ", but the sample holds ",
                  TypeName(value.type));
 }
-
-}  // namespace
 
 class Session::Impl : public Host {
  public:

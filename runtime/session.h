@@ -46,6 +46,9 @@ class Session {
   std::unique_ptr<Impl> impl_;
 };
 
+// Points an input's slot at a sample's array, or quantizes the array into it; see Session::Run.
+absl::Status BindInput(const Array& value, Slot& slot, const Limits& limits);
+
 // A numeric or bool view's real values, dequantized where it has parameters.
 void ToReal(const TensorView& view, std::vector<float>& values);
 Array ToArray(const TensorView& view);

@@ -75,17 +75,8 @@ class Tracer {
       inputs[i] = &Labels(node.inputs[i], depth + 1);
     }
     const size_t which = std::ranges::find(node.outputs, tensor) - node.outputs.begin();
-    if (node.code == OpCode::kReshape &&
-        inputs[0]->As<float>().size() == graph_.tensors[tensor].size()) {
-      // Its shape operand may be computed, as it is in models with an open batch size.
-      return IfJoined({DType::kFloat32, graph_.tensors[tensor].shape, inputs[0]->bytes});
-    }
-    Node plain = node;
-    if (plain.options.Has("fused_activation_function"))
-      plain.options.Set("fused_activation_function", 0);
-    const auto outputs = EvaluateNode({model_, graph_, plain, options_}, inputs);
-    if (!outputs.ok() || (*outputs)[which].shape != graph_.tensors[tensor].shape)
-      return std::nullopt;
+    const auto outputs = MoveLabels({model_, graph_, node, options_}, inputs);
+    if (!outputs.ok()) return std::nullopt;
     return IfJoined((*outputs)[which]);
   }
 

@@ -1,0 +1,122 @@
+#include "converter/accuracy/scorer.h"
+
+#include <algorithm>
+
+namespace tflq {
+
+double Score::MeanDb() const {
+  double sum = 0;
+  int count = 0;
+  for (const Piece& piece : pieces) {
+    if (piece.is_part) continue;
+    sum += piece.error.SqnrDb();
+    ++count;
+  }
+  return count == 0 ? kSqnrLimit : sum / count;
+}
+
+const Piece* Score::Worst() const {
+  const auto worst =
+      std::ranges::min_element(pieces, {}, [](const Piece& piece) { return piece.error.SqnrDb(); });
+  return worst == pieces.end() ? nullptr : &*worst;
+}
+
+double Score::WorstDb() const { return pieces.empty() ? kSqnrLimit : Worst()->error.SqnrDb(); }
+
+absl::StatusOr<Scorer> Scorer::Create(const Model& reference, std::vector<Feed> feeds,
+                                      const RunSettings& settings, std::vector<int64_t> labels) {
+  Scorer scorer;
+  scorer.feeds_ = std::move(feeds);
+  scorer.settings_ = settings;
+  scorer.labels_ = std::move(labels);
+  for (const Feed& feed : scorer.feeds_) {
+    TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(reference, feed.signature));
+    FeedOutputs& outputs = scorer.wanted_.emplace_back();
+    for (const NamedTensor& output : entry.outputs) {
+      outputs.names.push_back(output.name);
+      outputs.is_real.push_back(reference.subgraphs[entry.subgraph].tensors[output.tensor].type ==
+                                DType::kFloat32);
+      outputs.parts.push_back(
+          FindParts(reference, entry.subgraph, output.tensor, settings.runtime));
+    }
+    outputs.values.assign(feed.samples->size(),
+                          std::vector<std::vector<float>>(entry.outputs.size()));
+  }
+  TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(reference, settings.runtime));
+  TFLQ_RETURN_IF_ERROR(
+      ForEachSample({&program, 1}, scorer.feeds_, settings, "", [&](const SampleStep& step) {
+        TFLQ_RETURN_IF_ERROR(step.Run(0));
+        std::vector<std::vector<float>>& values = scorer.wanted_[step.feed].values[step.index];
+        for (size_t i = 0; i < values.size(); ++i) ToReal(step.Output(0, i), values[i]);
+        return absl::OkStatus();
+      }));
+  return scorer;
+}
+
+std::vector<Piece> Scorer::EmptyPieces(size_t feed) const {
+  std::vector<Piece> pieces;
+  const FeedOutputs& outputs = wanted_[feed];
+  for (size_t i = 0; i < outputs.names.size(); ++i) {
+    pieces.push_back({Cat("output '", outputs.names[i], "'")});
+    for (const std::string& part : outputs.parts[i].names) {
+      pieces.push_back({Cat("part '", part, "' of output '", outputs.names[i], "'"), true});
+    }
+  }
+  return pieces;
+}
+
+absl::StatusOr<Score> Scorer::Measure(const Model& candidate, std::string_view stage) const {
+  struct SampleScore {
+    std::vector<ErrorSums> errors;
+    int lost = 0;
+  };
+  std::vector<std::vector<SampleScore>> scores;
+  for (const Feed& feed : feeds_) scores.emplace_back(feed.samples->size());
+  std::vector<std::vector<float>> buffers(std::max(settings_.job.threads, 1));
+  TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(candidate, settings_.runtime));
+  TFLQ_RETURN_IF_ERROR(
+      ForEachSample({&program, 1}, feeds_, settings_, stage, [&](const SampleStep& step) {
+        TFLQ_RETURN_IF_ERROR(step.Run(0));
+        const FeedOutputs& outputs = wanted_[step.feed];
+        SampleScore& score = scores[step.feed][step.index];
+        std::vector<float>& got = buffers[step.worker];
+        for (size_t i = 0; i < outputs.names.size(); ++i) {
+          const std::vector<float>& want = outputs.values[step.index][i];
+          const OutputParts& parts = outputs.parts[i];
+          ToReal(step.Output(0, i), got);
+          // Outputs whose size depends on the data may differ in it; what is missing counts as
+          // zero.
+          got.resize(want.size());
+          const size_t whole = score.errors.size();
+          score.errors.resize(whole + 1 + parts.names.size());
+          if (outputs.is_real[i]) score.errors[whole].Add(want, got);
+          for (size_t at = 0; parts.part_of.size() == want.size() && at < want.size(); ++at) {
+            if (parts.part_of[at] >= 0)
+              score.errors[whole + 1 + parts.part_of[at]].Add(want[at], got[at]);
+          }
+          if (i == 0 && step.feed == 0 && step.index < labels_.size() && !want.empty()) {
+            score.lost = int{TopClass(want) == labels_[step.index]} -
+                         int{TopClass(got) == labels_[step.index]};
+          }
+        }
+        return absl::OkStatus();
+      }));
+
+  // Summed in the samples' order, so that threads cannot change the result.
+  Score total;
+  int64_t lost = 0;
+  for (size_t f = 0; f < feeds_.size(); ++f) {
+    std::vector<Piece> pieces = EmptyPieces(f);
+    for (const SampleScore& score : scores[f]) {
+      for (size_t p = 0; p < pieces.size(); ++p) pieces[p].error.Merge(score.errors[p]);
+      lost += score.lost;
+    }
+    std::ranges::copy_if(pieces, std::back_inserter(total.pieces),
+                         [](const Piece& piece) { return piece.error.signal > 0; });
+  }
+  if (!labels_.empty())
+    total.drop = 100.0 * static_cast<double>(lost) / static_cast<double>(labels_.size());
+  return total;
+}
+
+}  // namespace tflq

@@ -1,0 +1,61 @@
+#ifndef TFLQ_CONVERTER_ACCURACY_SCORER_H_
+#define TFLQ_CONVERTER_ACCURACY_SCORER_H_
+
+#include <string>
+#include <vector>
+
+#include "calibration/sample_loop.h"
+#include "verification/metrics.h"
+#include "verification/parts.h"
+
+namespace tflq {
+
+// An output, or a part of one.
+struct Piece {
+  std::string name;
+  bool is_part = false;
+  ErrorSums error;
+};
+
+struct Score {
+  // Only those that hold real values and are not all zero.
+  std::vector<Piece> pieces;
+  // Top-1 accuracy lost, in points; 0 without labels.
+  double drop = 0;
+
+  // Over whole outputs.
+  double MeanDb() const;
+  double WorstDb() const;
+  const Piece* Worst() const;
+};
+
+// Holds a float model's outputs on a few samples, to score many candidates against.
+class Scorer {
+ public:
+  // `labels` belong to the first feed's samples and first output.
+  static absl::StatusOr<Scorer> Create(const Model& reference, std::vector<Feed> feeds,
+                                       const RunSettings& settings,
+                                       std::vector<int64_t> labels = {});
+
+  absl::StatusOr<Score> Measure(const Model& candidate, std::string_view stage) const;
+
+ private:
+  struct FeedOutputs {
+    std::vector<std::string> names;
+    std::vector<bool> is_real;
+    std::vector<OutputParts> parts;
+    // For each sample, for each output.
+    std::vector<std::vector<std::vector<float>>> values;
+  };
+
+  std::vector<Piece> EmptyPieces(size_t feed) const;
+
+  std::vector<Feed> feeds_;
+  RunSettings settings_;
+  std::vector<int64_t> labels_;
+  std::vector<FeedOutputs> wanted_;
+};
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_ACCURACY_SCORER_H_

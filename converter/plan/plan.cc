@@ -1,0 +1,169 @@
+#include "converter/plan/plan.h"
+
+#include "converter/plan/edges.h"
+#include "converter/plan/precisions.h"
+#include "converter/plan/regions.h"
+#include "converter/roles.h"
+#include "converter/weights.h"
+#include "kernels/statistics.h"
+#include "runtime/registry.h"
+
+namespace tflq {
+namespace {
+
+// Raising one scale can raise a floor further on, but only a loop brings that back around.
+constexpr int kFloorRounds = 4;
+
+float Magnitude(const Tensor& constant) {
+  return FindExtent(constant.data.As<float>()).finite.magnitude();
+}
+
+// The scales that keep a node inside the bounds at which runtimes abort or refuse.
+ScaleFloors FloorsOf(const Subgraph& graph, const Node& node, const OpDef& def,
+                     const Choice& choice, std::span<const float> input_scales) {
+  const DType type = ActivationType(choice.precision);
+  ScaleFloors floors;
+  if (def.scale_floors != nullptr) floors = def.scale_floors(node, input_scales, type);
+  if (def.flow != Flow::kDotProduct || input_scales.empty()) return floors;
+  float product = 1;
+  for (const float scale : input_scales) product *= scale;
+  if (RoleOf(graph, node, def, def.weights.input, choice.precision) == Role::kWeights) {
+    product *= Magnitude(*WeightsOf(graph, node, def)) /
+               static_cast<float>(LargestWeight(choice.weight_bits));
+  }
+  if (def.weights.bias >= 0 && IsFloat(graph, node.input(def.weights.bias))) {
+    const float bias = Magnitude(graph.tensors[node.inputs[def.weights.bias]]);
+    product = std::max(product, bias / static_cast<float>(LargestBias(type)));
+  }
+  floors.output = std::max(floors.output, product / kLargestMultiplier);
+  return floors;
+}
+
+// Returns the nodes whose pinned scales are out of bounds.
+std::vector<NodeId> RaiseScalesToFloors(const Model& model, const Choices& choices,
+                                        const RuntimeOptions& runtime, Edges& edges) {
+  std::vector<NodeId> stuck;
+  bool raised = true;
+  for (int round = 0; raised && stuck.empty(); ++round) {
+    raised = false;
+    for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
+      const Subgraph& graph = model.subgraphs[s];
+      for (int32_t n = 0; n < graph.nodes.size(); ++n) {
+        if (!IsInteger(choices[s][n].precision)) continue;
+        const Ports& ports = edges.graphs[s].nodes[n];
+        std::vector<float> scales;
+        for (const int32_t port : ports.inputs) {
+          if (port != kFloatEdge) scales.push_back(edges.groups.Resolve(port).params.scale);
+        }
+        const ScaleFloors floors = FloorsOf(graph, graph.nodes[n], *FindOp(graph.nodes[n], runtime),
+                                            choices[s][n], scales);
+        const auto raise = [&](int32_t port, float floor) {
+          if (port == kFloatEdge || edges.groups.Resolve(port).params.scale >= floor) return;
+          if (edges.groups[port].pin || round == kFloorRounds || floor == kInfinity)
+            return stuck.push_back({s, n});
+          edges.groups[port].least_scale = floor;
+          raised = true;
+        };
+        for (const int32_t port : ports.inputs) raise(port, floors.input);
+        for (const int32_t port : ports.outputs) raise(port, floors.output);
+      }
+    }
+  }
+  return stuck;
+}
+
+std::vector<Encoding> Resolve(const std::vector<int32_t>& ports, ScaleGroups& groups) {
+  std::vector<Encoding> encodings;
+  for (const int32_t port : ports)
+    encodings.push_back(port == kFloatEdge ? Encoding() : groups.Resolve(port));
+  return encodings;
+}
+
+absl::Status PlanPrivateOperands(const Evidence& evidence, NodeId id, const OpDef& def,
+                                 NodePlan& plan) {
+  const Precision precision = plan.choice.precision;
+  const bool has_integers = IsInteger(precision) || precision == Precision::kDynamic ||
+                            precision == Precision::kWeightOnly;
+  if (def.plan_operands == nullptr || !has_integers) return absl::OkStatus();
+  const Subgraph& graph = evidence.model.subgraphs[id.subgraph];
+  const Node& node = graph.nodes[id.node];
+  const OperandFacts facts = {ActivationType(precision), plan.inputs[0].params,
+                              plan.outputs[0].params,
+                              evidence.statistics.tensors[id.subgraph][node.outputs[0]].probes};
+  absl::StatusOr<OperandPlans> operands = def.plan_operands(graph, node, facts);
+  if (!operands.ok()) return Annotate(operands.status(), Describe(graph, node));
+  plan.private_operands = *std::move(operands);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Plan> Assemble(const Evidence& evidence, const Choices& choices,
+                              const PlanOptions& options, Edges& edges) {
+  const Model& model = evidence.model;
+  Plan plan(model.subgraphs.size());
+  for (int32_t s = 0; s < plan.size(); ++s) {
+    plan[s].inputs = Resolve(edges.graphs[s].ends.inputs, edges.groups);
+    plan[s].outputs = Resolve(edges.graphs[s].ends.outputs, edges.groups);
+    for (int32_t n = 0; n < choices[s].size(); ++n) {
+      const Ports& ports = edges.graphs[s].nodes[n];
+      NodePlan& node =
+          plan[s].nodes.emplace_back(NodePlan{choices[s][n], Resolve(ports.inputs, edges.groups),
+                                              Resolve(ports.outputs, edges.groups)});
+      TFLQ_RETURN_IF_ERROR(PlanPrivateOperands(
+          evidence, {s, n}, *FindOp(model.subgraphs[s].nodes[n], options.runtime), node));
+    }
+  }
+  for (const Entry& entry : Entries(model)) {
+    GraphPlan& graph = plan[entry.subgraph];
+    if (options.input_type == DType::kUint8)
+      std::ranges::transform(graph.inputs, graph.inputs.begin(), AsUint8);
+    if (options.output_type == DType::kUint8)
+      std::ranges::transform(graph.outputs, graph.outputs.begin(), AsUint8);
+  }
+  return plan;
+}
+
+absl::Status CheckIntegerOnly(const Model& model, const Choices& choices,
+                              const PlanOptions& options) {
+  constexpr int kMostListed = 8;
+  std::string listed;
+  int count = 0;
+  for (size_t s = 0; s < choices.size(); ++s) {
+    const Subgraph& graph = model.subgraphs[s];
+    for (size_t n = 0; n < choices[s].size(); ++n) {
+      const Choice& choice = choices[s][n];
+      if (IsInteger(choice.precision) || choice.precision == Precision::kUntouched ||
+          ++count > kMostListed)
+        continue;
+      listed += Cat(count > 1 ? "; " : "", Describe(graph, graph.nodes[n]),
+                    choice.reason.empty() ? "" : Cat(" (", choice.reason, ")"));
+    }
+  }
+  if (count == 0) return absl::OkStatus();
+  return Unsupported(
+      count, count > 1 ? " operators" : " operator", " would stay in float: ", listed,
+      count > kMostListed ? "; and more" : "", ". Change the model, or ",
+      options.target == Target::kEthosU ? "use --target micro" : "leave out --integer-only",
+      " to keep ", count > 1 ? "them" : "it", " in float");
+}
+
+}  // namespace
+
+absl::StatusOr<Plan> MakePlan(const Evidence& evidence, const Choices& wanted,
+                              const PlanOptions& options) {
+  Choices asked = wanted;
+  while (true) {
+    TFLQ_ASSIGN_OR_RETURN(const Choices choices, ChoosePrecisions(evidence, asked, options));
+    if (options.integer_only)
+      TFLQ_RETURN_IF_ERROR(CheckIntegerOnly(evidence.model, choices, options));
+    TFLQ_ASSIGN_OR_RETURN(Edges edges, GroupEdges(evidence, choices, options));
+    const std::vector<NodeId> stuck =
+        RaiseScalesToFloors(evidence.model, choices, options.runtime, edges);
+    if (stuck.empty()) return Assemble(evidence, choices, options, edges);
+    for (const NodeId id : stuck) {
+      asked[id.subgraph][id.node] =
+          InFloat("its fixed scales lie outside the bounds that runtimes accept");
+    }
+  }
+}
+
+}  // namespace tflq

@@ -1,0 +1,56 @@
+#ifndef TFLQ_CONVERTER_PLAN_PLAN_H_
+#define TFLQ_CONVERTER_PLAN_PLAN_H_
+
+#include <vector>
+
+#include "converter/choice.h"
+#include "converter/encoding.h"
+#include "converter/ranges.h"
+#include "runtime/op_def.h"
+
+// Deciding is apart from rewriting: a Plan says everything about the result but its constants.
+
+namespace tflq {
+
+struct NodePlan {
+  // What the node gets, which may be less than was asked for; then `reason` says why.
+  Choice choice;
+  // How it reads each input and writes each output. Float for all that are not data.
+  std::vector<Encoding> inputs;
+  std::vector<Encoding> outputs;
+  OperandPlans private_operands;
+};
+
+struct GraphPlan {
+  std::vector<NodePlan> nodes;
+  std::vector<Encoding> inputs;
+  std::vector<Encoding> outputs;
+};
+
+using Plan = std::vector<GraphPlan>;
+
+struct PlanOptions {
+  Target target = Target::kLiteRt;
+  bool integer_only = false;
+  DType input_type = DType::kFloat32;
+  DType output_type = DType::kFloat32;
+  std::vector<Pin> pins;
+  // In the modes with float activations, look large tables up in int8.
+  bool integer_tables = false;
+  RuntimeOptions runtime;
+};
+
+// What is known of a float model.
+struct Evidence {
+  const Model& model;
+  const Statistics& statistics;
+  const Ranges& ranges;
+};
+
+// A pure function of its arguments.
+absl::StatusOr<Plan> MakePlan(const Evidence& evidence, const Choices& wanted,
+                              const PlanOptions& options);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_PLAN_PLAN_H_

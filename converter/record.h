@@ -1,0 +1,17 @@
+#ifndef TFLQ_CONVERTER_RECORD_H_
+#define TFLQ_CONVERTER_RECORD_H_
+
+#include "converter/plan/plan.h"
+
+namespace tflq {
+
+// Fills in the operators and tensors of a record, and adds the warnings that a plan gives cause
+// for.
+void RecordPlan(const Evidence& evidence, const Plan& plan, const RuntimeOptions& runtime,
+                bool with_histograms, ConversionRecord& record);
+
+Choices ChoicesOf(const Plan& plan);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_RECORD_H_

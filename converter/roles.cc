@@ -1,0 +1,35 @@
+#include "converter/roles.h"
+
+namespace tflq {
+
+Role RoleOf(const Subgraph& graph, const Node& node, const OpDef& def, int operand,
+            Precision precision) {
+  if (!IsFloat(graph, node.input(operand)) || def.flow == Flow::kShapeOnly) return Role::kOther;
+  if (operand == def.weights.input) {
+    // An integer lookup copies its rows, and a 16-bit matrix product wants two like operands.
+    const bool as_data =
+        (def.weights.layout == WeightLayout::kTable && IsInteger(precision)) ||
+        (def.weights.layout == WeightLayout::kMatrix && precision == Precision::kInt16);
+    return graph.tensors[node.inputs[operand]].is_constant() && !as_data ? Role::kWeights
+                                                                         : Role::kData;
+  }
+  if (operand == def.weights.bias) return Role::kBias;
+  if (HasInput(def.data_inputs, operand)) return Role::kData;
+  return def.plan_operands != nullptr ? Role::kPrivate : Role::kFloatOnly;
+}
+
+std::vector<int> DataOperands(const Subgraph& graph, const Node& node, const OpDef& def) {
+  std::vector<int> operands;
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (RoleOf(graph, node, def, i) == Role::kData) operands.push_back(i);
+  }
+  return operands;
+}
+
+const Tensor* WeightsOf(const Subgraph& graph, const Node& node, const OpDef& def) {
+  if (def.weights.input < 0 || !IsFloat(graph, node.input(def.weights.input))) return nullptr;
+  const Tensor& weights = graph.tensors[node.inputs[def.weights.input]];
+  return weights.is_constant() ? &weights : nullptr;
+}
+
+}  // namespace tflq

@@ -1,0 +1,55 @@
+#ifndef TFLQ_CONVERTER_ROLES_H_
+#define TFLQ_CONVERTER_ROLES_H_
+
+#include <vector>
+
+#include "runtime/op_def.h"
+#include "verification/conversion_record.h"
+
+namespace tflq {
+
+// What an input is to the converter.
+enum class Role {
+  kOther,    // absent, or not float: indices, shapes, conditions
+  kData,     // quantized per tensor, with the activations' type
+  kWeights,  // a constant with symmetric scales
+  kBias,
+  kPrivate,  // the operator's `plan_operands` decides
+  kFloatOnly,
+};
+
+Role RoleOf(const Subgraph& graph, const Node& node, const OpDef& def, int operand,
+            Precision precision = Precision::kInt8);
+
+// The positions of the inputs whose role in int8 is kData.
+std::vector<int> DataOperands(const Subgraph& graph, const Node& node, const OpDef& def);
+
+// The constant float weights of a node, or null.
+const Tensor* WeightsOf(const Subgraph& graph, const Node& node, const OpDef& def);
+
+inline bool IsFloat(const Subgraph& graph, int32_t tensor) {
+  return tensor != kNoTensor && graph.tensors[tensor].type == DType::kFloat32;
+}
+
+// Its activations are integers.
+inline bool IsInteger(Precision precision) {
+  return precision == Precision::kInt8 || precision == Precision::kInt16;
+}
+
+inline DType ActivationType(Precision precision) {
+  if (!IsInteger(precision)) return DType::kFloat32;
+  return precision == Precision::kInt8 ? DType::kInt8 : DType::kInt16;
+}
+
+inline ScaleRule ScaleRuleOf(const OpDef& def, DType activation, Runtime runtime) {
+  return def.scale_rule_for != nullptr ? def.scale_rule_for(activation, runtime) : def.scale_rule;
+}
+
+// Control flow and variable access pass values on and compute nothing.
+inline bool IsPlumbing(const OpDef& def) {
+  return def.flow == Flow::kCall || def.flow == Flow::kVariable;
+}
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_ROLES_H_

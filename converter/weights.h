@@ -1,0 +1,66 @@
+#ifndef TFLQ_CONVERTER_WEIGHTS_H_
+#define TFLQ_CONVERTER_WEIGHTS_H_
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "converter/choice.h"
+#include "converter/encoding.h"
+#include "runtime/op_def.h"
+
+namespace tflq {
+
+constexpr int LargestWeight(int bits) { return (1 << (bits - 1)) - 1; }
+// A quarter of the accumulator's range, which leaves room for the sum and for later correction.
+constexpr double LargestBias(DType activation) {
+  return activation == DType::kInt16 ? 0x1p40 : 0x1p29;
+}
+// Input scale times weight scale over output scale. XNNPACK refuses 256, and int16 kernels 128.
+inline constexpr float kLargestMultiplier = 120;
+
+// Which weights share a scale.
+struct WeightGrouping {
+  int bits = 8;
+  // The axis with a scale for each index, or -1.
+  int axis = -1;
+  int block_size = 0;
+  // Stretches of `run` weights use the scales in turn, starting over after `scales` of them.
+  int64_t run = 1;
+  int64_t scales = 1;
+
+  int64_t ScaleOf(int64_t element) const { return element / run % scales; }
+};
+
+WeightGrouping GroupingOf(const Tensor& weights, const WeightRule& rule, const Choice& choice);
+
+struct QuantizedWeights {
+  std::vector<int8_t> values;
+  std::vector<float> scales;
+};
+
+// The trained scales, where weights have ones that this grouping can keep.
+std::optional<std::vector<float>> TrainedScales(const Tensor& weights,
+                                                const WeightGrouping& grouping);
+
+// Scales at which the largest weight of each group just fits.
+std::vector<float> MinMaxScales(std::span<const float> weights, const WeightGrouping& grouping);
+
+// Raises the scales at which a bias would overflow its accumulator.
+void MakeRoomForBias(std::span<const float> bias, const Encoding& input,
+                     std::vector<float>& scales);
+
+std::vector<int8_t> RoundWeights(std::span<const float> weights, const WeightGrouping& grouping,
+                                 std::span<const float> scales);
+
+// Writes into `tensor`, which has the weights' shape. Block scales become a tensor of `graph`.
+void StoreWeights(QuantizedWeights weights, const WeightGrouping& grouping, Subgraph& graph,
+                  int32_t tensor);
+
+// Int32 for int8 inputs and int64 for int16 ones, in steps of the accumulator.
+void StoreBias(std::span<const float> bias, const Encoding& input,
+               std::span<const float> weight_scales, Tensor& tensor);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_WEIGHTS_H_
