@@ -1,6 +1,7 @@
 #ifndef TFLQ_BASE_DISJOINT_SETS_H_
 #define TFLQ_BASE_DISJOINT_SETS_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <numeric>
 #include <vector>

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "graph/query.h"
 #include "runtime/op_def.h"
 #include "verification/conversion_record.h"
 

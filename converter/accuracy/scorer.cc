@@ -7,7 +7,7 @@ namespace tflq {
 double Score::MeanDb() const {
   double sum = 0;
   int count = 0;
-  for (const Piece& piece : pieces) {
+  for (const ScoredPiece& piece : pieces) {
     if (piece.is_part) continue;
     sum += piece.error.SqnrDb();
     ++count;
@@ -15,9 +15,9 @@ double Score::MeanDb() const {
   return count == 0 ? kSqnrLimit : sum / count;
 }
 
-const Piece* Score::Worst() const {
-  const auto worst =
-      std::ranges::min_element(pieces, {}, [](const Piece& piece) { return piece.error.SqnrDb(); });
+const ScoredPiece* Score::Worst() const {
+  const auto worst = std::ranges::min_element(
+      pieces, {}, [](const ScoredPiece& piece) { return piece.error.SqnrDb(); });
   return worst == pieces.end() ? nullptr : &*worst;
 }
 
@@ -53,8 +53,8 @@ absl::StatusOr<Scorer> Scorer::Create(const Model& reference, std::vector<Feed> 
   return scorer;
 }
 
-std::vector<Piece> Scorer::EmptyPieces(size_t feed) const {
-  std::vector<Piece> pieces;
+std::vector<ScoredPiece> Scorer::EmptyPieces(size_t feed) const {
+  std::vector<ScoredPiece> pieces;
   const FeedOutputs& outputs = wanted_[feed];
   for (size_t i = 0; i < outputs.names.size(); ++i) {
     pieces.push_back({Cat("output '", outputs.names[i], "'")});
@@ -106,13 +106,13 @@ absl::StatusOr<Score> Scorer::Measure(const Model& candidate, std::string_view s
   Score total;
   int64_t lost = 0;
   for (size_t f = 0; f < feeds_.size(); ++f) {
-    std::vector<Piece> pieces = EmptyPieces(f);
+    std::vector<ScoredPiece> pieces = EmptyPieces(f);
     for (const SampleScore& score : scores[f]) {
       for (size_t p = 0; p < pieces.size(); ++p) pieces[p].error.Merge(score.errors[p]);
       lost += score.lost;
     }
     std::ranges::copy_if(pieces, std::back_inserter(total.pieces),
-                         [](const Piece& piece) { return piece.error.signal > 0; });
+                         [](const ScoredPiece& piece) { return piece.error.signal > 0; });
   }
   if (!labels_.empty())
     total.drop = 100.0 * static_cast<double>(lost) / static_cast<double>(labels_.size());

@@ -11,7 +11,7 @@
 namespace tflq {
 
 // An output, or a part of one.
-struct Piece {
+struct ScoredPiece {
   std::string name;
   bool is_part = false;
   ErrorSums error;
@@ -19,14 +19,14 @@ struct Piece {
 
 struct Score {
   // Only those that hold real values and are not all zero.
-  std::vector<Piece> pieces;
+  std::vector<ScoredPiece> pieces;
   // Top-1 accuracy lost, in points; 0 without labels.
   double drop = 0;
 
   // Over whole outputs.
   double MeanDb() const;
   double WorstDb() const;
-  const Piece* Worst() const;
+  const ScoredPiece* Worst() const;
 };
 
 // Holds a float model's outputs on a few samples, to score many candidates against.
@@ -48,7 +48,7 @@ class Scorer {
     std::vector<std::vector<std::vector<float>>> values;
   };
 
-  std::vector<Piece> EmptyPieces(size_t feed) const;
+  std::vector<ScoredPiece> EmptyPieces(size_t feed) const;
 
   std::vector<Feed> feeds_;
   RunSettings settings_;
