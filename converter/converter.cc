@@ -1,51 +1,260 @@
 #include "converter/converter.h"
 
+#include "absl/strings/str_format.h"
 #include "calibration/calibrate.h"
 #include "calibration/statistics_file.h"
+#include "converter/accuracy/equalize.h"
+#include "converter/accuracy/scorer.h"
+#include "converter/accuracy/tune.h"
+#include "converter/accuracy/widen.h"
 #include "converter/normalize/normalize.h"
 #include "converter/recipe/recipe.h"
 #include "converter/record.h"
-#include "converter/rewrite/rewrite.h"
+#include "converter/roles.h"
+#include "converter/sample_sets.h"
+#include "converter/targets/target.h"
 
 namespace tflq {
+namespace {
 
-absl::StatusOr<Conversion> Convert(const Model& original, std::span<const Feed> feeds,
-                                   std::span<const StatisticsFile>,
-                                   const ConverterOptions& options) {
-  Conversion result{.prepared = original};
-  Model& model = result.prepared;
-  const RuntimeOptions& runtime = options.run.runtime;
-  const bool ethos = options.target == Target::kEthosU;
-  TFLQ_RETURN_IF_ERROR(
-      Normalize(model, {runtime, options.integer_only || ethos, options.target != Target::kLiteRt},
-                result.record.notes));
-  TFLQ_ASSIGN_OR_RETURN(const Request request, ResolveRequest(model, options));
-  TFLQ_ASSIGN_OR_RETURN(
-      const Statistics statistics,
-      Calibrate(model, feeds, {.histograms = options.record_histograms}, options.run));
-  const Ranges ranges = ChooseRanges(model, statistics, {}, runtime);
-  const DType ends = ethos ? DType::kInt8 : DType::kFloat32;
-  TFLQ_ASSIGN_OR_RETURN(
-      const Plan plan,
-      MakePlan({model, statistics, ranges}, request.choices,
-               {options.target, options.integer_only || ethos, request.input_type.value_or(ends),
-                request.output_type.value_or(ends), options.pins, !options.recipe, runtime}));
-  result.quantized = Rewrite(model, plan, runtime);
-  FinishModel(result.quantized, runtime);
-  RecordPlan({model, statistics, ranges}, plan, runtime, options.record_histograms, result.record);
-  result.recipe = SaveRecipe(model, request);
-  return result;
+constexpr int64_t kMostFittingSamples = 256;
+constexpr int kMostOutliers = 3;
+// Differences this small on a few held-out samples are chance.
+constexpr double kChanceDb = 0.5;
+constexpr double kClearLossDb = 3;
+
+bool HasIntegerActivations(const Choices& choices) {
+  return std::ranges::any_of(choices, [](const std::vector<Choice>& graph) {
+    return std::ranges::any_of(graph,
+                               [](const Choice& choice) { return IsInteger(choice.precision); });
+  });
 }
 
-absl::StatusOr<std::string> GatherStatisticsFile(const Model& original, std::span<const Feed> feeds,
+absl::StatusOr<PlanOptions> PlanOptionsFor(const ConverterOptions& options,
+                                           const Request& request) {
+  const bool ethos_u = options.target == Target::kEthosU;
+  const DType wide_or_narrow = options.mode == Mode::kInt16x8 ? DType::kInt16 : DType::kInt8;
+  const DType ends = ethos_u ? wide_or_narrow : DType::kFloat32;
+  const PlanOptions plan = {.target = options.target,
+                            .integer_only = options.integer_only || ethos_u,
+                            .input_type = request.input_type.value_or(ends),
+                            .output_type = request.output_type.value_or(ends),
+                            .pins = options.pins,
+                            .integer_tables = !options.recipe,
+                            .runtime = options.run.runtime};
+  if (ethos_u && (plan.input_type == DType::kFloat32 || plan.output_type == DType::kFloat32)) {
+    return Misuse("--target ethos-u needs integer inputs and outputs; leave out --io-type float");
+  }
+  if (plan.integer_only && options.auto_precision)
+    return Misuse(
+        "--auto-precision widens operators, which --target ethos-u and --integer-only rule out");
+  if (options.mode == Mode::kInt16x8 && plan.input_type == DType::kUint8) {
+    return Misuse("runtimes cannot convert between uint8 and int16; use --io-type int8 or int16");
+  }
+  return plan;
+}
+
+// The steps of one conversion, and what passes between them.
+class Pipeline {
+ public:
+  Pipeline(const Model& original, std::span<const Feed> feeds,
+           std::span<const StatisticsFile> files, const ConverterOptions& options)
+      : original_(original),
+        feeds_(feeds),
+        files_(files),
+        options_(options),
+        runtime_(options.run.runtime) {}
+
+  absl::StatusOr<Conversion> Run() {
+    TFLQ_RETURN_IF_ERROR(Prepare());
+    TFLQ_RETURN_IF_ERROR(GatherStatistics());
+    TFLQ_ASSIGN_OR_RETURN(draft_, bench_.Build(request_.choices));
+    if (options_.effort != Effort::kFast) TFLQ_RETURN_IF_ERROR(ApplyAccuracyMethods());
+    TFLQ_RETURN_IF_ERROR(Widen());
+    return Finish();
+  }
+
+ private:
+  absl::Status Prepare() {
+    bench_.model = original_;
+    bench_.run = options_.run;
+    bench_.fit_options = {.bias_correction = false, .weight_rounding = false};
+    // Micro has no POW and no dynamic shapes.
+    const bool embedded = options_.target != Target::kLiteRt;
+    TFLQ_RETURN_IF_ERROR(Normalize(
+        bench_.model, {runtime_, options_.integer_only || embedded, embedded}, record_.notes));
+    TFLQ_ASSIGN_OR_RETURN(request_, ResolveRequest(bench_.model, options_));
+    TFLQ_ASSIGN_OR_RETURN(bench_.plan_options, PlanOptionsFor(options_, request_));
+    samples_.emplace(bench_.model, feeds_, options_.run);
+    calibrates_ = HasIntegerActivations(request_.choices);
+    return absl::OkStatus();
+  }
+
+  RangeMethod Method() const {
+    return options_.ranges.value_or(options_.effort == Effort::kFast ? RangeMethod::kMinMax
+                                                                     : RangeMethod::kMse);
+  }
+  bool Equalizes() const {
+    return calibrates_ && options_.equalization && options_.effort != Effort::kFast;
+  }
+  bool NeedsHistograms() const {
+    return Method() != RangeMethod::kMinMax || options_.record_histograms;
+  }
+
+  absl::Status GatherStatistics() {
+    bench_.statistics = Statistics(bench_.model);
+    const uint64_t fingerprint = files_.empty() ? 0 : Fingerprint(original_);
+    for (const StatisticsFile& file : files_) {
+      const absl::StatusOr<Statistics> part =
+          ReadStatistics(file.content.span(), bench_.model, fingerprint);
+      if (!part.ok()) return Annotate(part.status(), file.name);
+      bench_.statistics.Merge(*part);
+    }
+    for (int round = 0; calibrates_; ++round) {
+      if (files_.empty() && !samples_->empty()) {
+        TFLQ_ASSIGN_OR_RETURN(
+            bench_.statistics,
+            Calibrate(bench_.model, samples_->all(),
+                      {Equalizes(), NeedsHistograms() && !Equalizes()}, options_.run));
+      }
+      if (!SetOutlierAside(/*may=*/round < kMostOutliers)) break;
+    }
+    // At other efforts this first draft is the plain one that the methods have to beat.
+    if (options_.effort == Effort::kFast) bench_.range_options.method = Method();
+    bench_.UpdateRanges();
+    return absl::OkStatus();
+  }
+
+  bool SetOutlierAside(bool may) {
+    const std::optional<Outlier> outlier = FindOutlier(bench_.model, bench_.statistics);
+    if (!outlier) return false;
+    const bool leave_out =
+        may && outlier->at_input && files_.empty() && Method() != RangeMethod::kMinMax;
+    record_.warnings.push_back(Cat(
+        "The sample ", outlier->sample, " alone stretches the range of '", outlier->tensor, "' ",
+        absl::StrFormat("%.0f", outlier->stretch), " times",
+        leave_out ? ", so it was left out. If such values are real, add more like it, or use "
+                    "--ranges minmax."
+                  : ", which costs all other samples precision. Remove it if it is a mistake."));
+    if (leave_out) samples_->Remove(outlier->sample);
+    return leave_out;
+  }
+
+  absl::Status ApplyAccuracyMethods() {
+    Workbench bench = bench_;
+    std::vector<std::string> methods;
+    const int thoroughness = options_.effort == Effort::kBest ? 2 : 1;
+    bench.feeds = samples_->ForFitting(kMostFittingSamples * thoroughness);
+    bench.fit_options = {options_.bias_correction, options_.weight_rounding, thoroughness};
+    if (Equalizes() && Equalize(bench.model, bench.statistics, request_.choices,
+                                {(float)Tune("HEAD", 1.2), (float)Tune("BAL", 1)}, runtime_) > 0) {
+      methods.emplace_back("equalization");
+    }
+    if (Equalizes() && NeedsHistograms() && !samples_->empty()) {
+      TFLQ_ASSIGN_OR_RETURN(
+          Statistics more,
+          Calibrate(bench.model, samples_->Some(kMostFittingSamples * thoroughness),
+                    {.histograms = true}, options_.run));
+      more.samples = 0;
+      bench.statistics.Merge(more);
+    }
+    bench.range_options = {Method(), /*use_saturation=*/Method() != RangeMethod::kMinMax};
+    bench.UpdateRanges();
+    if (calibrates_ && Method() != RangeMethod::kMinMax) methods.emplace_back("range selection");
+    if (!samples_->empty() && options_.mode != Mode::kFloat16) {
+      if (options_.weight_rounding) methods.emplace_back("weight rounding");
+      if (options_.bias_correction) methods.emplace_back("bias correction");
+    } else if (!files_.empty()) {
+      record_.notes.emplace_back(
+          "Bias correction and weight rounding need samples; add --calib beside --stats.");
+    }
+
+    TFLQ_ASSIGN_OR_RETURN(Draft draft, bench.Build(request_.choices));
+    TFLQ_ASSIGN_OR_RETURN(const bool loses, LosesToPlainDraft(draft));
+    if (loses && Tune("GUARD", 1)) {
+      record_.notes.emplace_back(
+          "On held-out samples the accuracy methods did worse than plain min/max ranges, which "
+          "were used instead.");
+      return absl::OkStatus();
+    }
+    bench_ = std::move(bench);
+    draft_ = std::move(draft);
+    record_.methods = std::move(methods);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<double> GainOverPlainDraft(const Draft& draft, std::vector<Feed> feeds) const {
+    TFLQ_ASSIGN_OR_RETURN(const Scorer scorer,
+                          Scorer::Create(bench_.model, std::move(feeds), options_.run));
+    return scorer.Measure(draft.model, "").value_or(Score::OfFailure()).MeanDb() -
+           scorer.Measure(draft_.model, "").value_or(Score::OfFailure()).MeanDb();
+  }
+
+  absl::StatusOr<bool> LosesToPlainDraft(const Draft& draft) const {
+    // A range method that was asked for by name is kept.
+    if (samples_->empty() || options_.mode == Mode::kFloat16 ||
+        (options_.ranges && *options_.ranges != RangeMethod::kMinMax))
+      return false;
+    TFLQ_ASSIGN_OR_RETURN(const double held_out, GainOverPlainDraft(draft, samples_->HeldOut()));
+    if (held_out > -kChanceDb || held_out < -kClearLossDb) return held_out < -kClearLossDb;
+    TFLQ_ASSIGN_OR_RETURN(const double overall,
+                          GainOverPlainDraft(draft, samples_->Some(kMostFittingSamples)));
+    return overall < kChanceDb;
+  }
+
+  absl::Status Widen() {
+    if (options_.auto_precision) {
+      return WidenToGoal(bench_, *samples_, *options_.auto_precision, request_.choices, draft_,
+                         record_);
+    }
+    if (!options_.rescue || bench_.plan_options.integer_only || samples_->empty())
+      return absl::OkStatus();
+    return Rescue(bench_, *samples_, request_.choices, draft_, record_);
+  }
+
+  absl::StatusOr<Conversion> Finish() {
+    FinishModel(draft_.model, runtime_);
+    TFLQ_RETURN_IF_ERROR(CheckTarget(options_.target, draft_.model, runtime_));
+    RecordPlan(bench_.evidence(), draft_.plan, runtime_, options_.record_histograms, record_);
+    std::string recipe = SaveRecipe(bench_.model, request_);
+    return Conversion{std::move(draft_.model), std::move(bench_.model), std::move(record_),
+                      std::move(recipe)};
+  }
+
+  const Model& original_;
+  std::span<const Feed> feeds_;
+  std::span<const StatisticsFile> files_;
+  const ConverterOptions& options_;
+  const RuntimeOptions& runtime_;
+
+  Request request_;
+  std::optional<SampleSets> samples_;
+  bool calibrates_ = false;
+  Workbench bench_;
+  Draft draft_;
+  ConversionRecord record_;
+};
+
+}  // namespace
+
+absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> calibration,
+                                   std::span<const StatisticsFile> statistics,
+                                   const ConverterOptions& options) {
+  return Pipeline(model, calibration, statistics, options).Run();
+}
+
+absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
+                                                 std::span<const Feed> calibration,
                                                  const RunSettings& settings) {
-  Model model = original;
+  Model normalized = model;
   std::vector<std::string> notes;
+  // With every lowering, so that the file has the tensors of whichever options use it later.
   TFLQ_RETURN_IF_ERROR(
-      Normalize(model, {.runtime = settings.runtime, .integer_only = true}, notes));
-  TFLQ_ASSIGN_OR_RETURN(const Statistics statistics,
-                        Calibrate(model, feeds, {true, true}, settings));
-  return WriteStatistics(statistics, model, Fingerprint(original));
+      Normalize(normalized, {.runtime = settings.runtime, .integer_only = true}, notes));
+  TFLQ_ASSIGN_OR_RETURN(
+      const Statistics statistics,
+      Calibrate(normalized, calibration, {.channels = true, .histograms = true}, settings));
+  return WriteStatistics(statistics, normalized, Fingerprint(model));
 }
 
 }  // namespace tflq

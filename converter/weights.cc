@@ -15,6 +15,12 @@ constexpr float kLeastRelativeScale = 0x1p-20f;
 constexpr float kLeastScale = 1e-18f;
 constexpr float kLeastHalf = 0x1p-14f;
 
+// Block scales are stored as float16.
+float Storable(float scale, const WeightGrouping& grouping) {
+  return grouping.block_size > 0 ? HalfToFloat(FloatToHalf(std::clamp(scale, kLeastHalf, 65504.0f)))
+                                 : scale;
+}
+
 template <typename T>
 Bytes BiasSteps(std::span<const float> bias, std::span<const float> scales, double most) {
   std::vector<T> steps(bias.size());
@@ -76,10 +82,38 @@ std::vector<float> MinMaxScales(std::span<const float> weights, const WeightGrou
   for (float& scale : scales) {
     scale = std::max(std::max(scale, floor) / static_cast<float>(LargestWeight(grouping.bits)),
                      kLeastScale);
-    if (grouping.block_size > 0)
-      scale = HalfToFloat(FloatToHalf(std::clamp(scale, kLeastHalf, 65504.0f)));
+    scale = Storable(scale, grouping);
   }
   return scales;
+}
+
+std::vector<float> SearchScales(std::span<const float> weights, std::span<const float> importance,
+                                const WeightGrouping& grouping) {
+  const std::vector<float> full = MinMaxScales(weights, grouping);
+  std::vector<float> best = full;
+  std::vector<double> least(full.size(), kInfinity);
+  for (int percent = 100; percent >= 50; percent -= 5) {
+    std::vector<float> scales = full;
+    for (float& scale : scales)
+      scale = Storable(scale * static_cast<float>(percent) / 100, grouping);
+    const std::vector<int8_t> values = RoundWeights(weights, grouping, scales);
+    std::vector<double> errors(full.size());
+    for (int64_t at = 0; at < weights.size(); at += grouping.run) {
+      const int64_t group = grouping.ScaleOf(at);
+      float sum = 0;
+      for (int64_t i = at; i < at + grouping.run; ++i) {
+        const float error = scales[group] * static_cast<float>(values[i]) - weights[i];
+        sum += error * error * (importance.empty() ? 1 : importance[i]);
+      }
+      errors[group] += sum;
+    }
+    for (size_t group = 0; group < full.size(); ++group) {
+      if (!(errors[group] < least[group])) continue;
+      least[group] = errors[group];
+      best[group] = scales[group];
+    }
+  }
+  return best;
 }
 
 void MakeRoomForBias(std::span<const float> bias, const Encoding& input,

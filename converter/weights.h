@@ -46,6 +46,11 @@ std::optional<std::vector<float>> TrainedScales(const Tensor& weights,
 // Scales at which the largest weight of each group just fits.
 std::vector<float> MinMaxScales(std::span<const float> weights, const WeightGrouping& grouping);
 
+// For each group of weights, the scale with the least squared error, weighted by `importance` if
+// that is not empty. Clipping pays only at few bits.
+std::vector<float> SearchScales(std::span<const float> weights, std::span<const float> importance,
+                                const WeightGrouping& grouping);
+
 // Raises the scales at which a bias would overflow its accumulator.
 void MakeRoomForBias(std::span<const float> bias, const Encoding& input,
                      std::vector<float>& scales);

@@ -23,6 +23,9 @@ struct Score {
   // Top-1 accuracy lost, in points; 0 without labels.
   double drop = 0;
 
+  // Of a model that a kernel refuses to run.
+  static Score OfFailure() { return {{{"the model", false, {.broken = 1}}}, 100}; }
+
   // Over whole outputs.
   double MeanDb() const;
   double WorstDb() const;

@@ -37,6 +37,8 @@ struct PlanOptions {
   std::vector<Pin> pins;
   // In the modes with float activations, look large tables up in int8.
   bool integer_tables = false;
+  // Quantize copies even between float operators, to measure their effect.
+  bool quantize_idle_copies = false;
   RuntimeOptions runtime;
 };
 

@@ -269,7 +269,7 @@ absl::StatusOr<Choices> ChoosePrecisions(const Evidence& evidence, const Choices
       TFLQ_ASSIGN_OR_RETURN(choices[s][n],
                             NodeJudge(evidence, options, uses, {s, n}).Judge(wanted[s][n]));
     }
-    if (!options.integer_only)
+    if (!options.integer_only && !options.quantize_idle_copies)
       KeepIdleCopiesInFloat(model.subgraphs[s], uses, options.runtime, choices[s]);
   }
   AgreeAcrossRegions(model, options.runtime, choices);

@@ -1,0 +1,118 @@
+#include "converter/sample_sets.h"
+
+#include <numeric>
+
+#include "runtime/registry.h"
+
+namespace tflq {
+namespace {
+
+constexpr int64_t kOneHeldOutIn = 6;
+constexpr int64_t kLeastHeldOut = 2;
+constexpr int64_t kMostHeldOut = 48;
+
+constexpr int64_t kLeastSamplesToJudge = 8;
+// At this stretch, all other samples lose three of their eight bits.
+constexpr float kOutlierStretch = 8;
+// Small tensors such as scores are often large on one sample only, and rightly so.
+constexpr int64_t kLeastInnerElements = 256;
+
+std::vector<int64_t> Leading(int64_t size, int64_t count) {
+  std::vector<int64_t> indices(std::min(size, count));
+  std::iota(indices.begin(), indices.end(), 0);
+  return indices;
+}
+
+}  // namespace
+
+SampleSets::SampleSets(const Model& model, std::span<const Feed> feeds,
+                       const RunSettings& settings) {
+  // Several data sets for one entry become one.
+  for (const Feed& feed : feeds) {
+    if (feed.samples->size() == 0) continue;
+    const auto same = std::ranges::find_if(feeds_, [&](const Feed& earlier) {
+      return earlier.signature == feed.signature || model.signatures.size() <= 1;
+    });
+    if (same == feeds_.end()) {
+      feeds_.push_back(feed);
+    } else {
+      same->samples = JoinedSource({same->samples, feed.samples});
+    }
+  }
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Node& node : graph.nodes)
+      in_order_ |= FindOp(node, settings.runtime)->stateful && !settings.reset_state;
+  }
+}
+
+std::vector<Feed> SampleSets::Some(int64_t count) const {
+  std::vector<Feed> feeds = feeds_;
+  for (Feed& feed : feeds) {
+    const int64_t size = feed.samples->size();
+    feed.samples =
+        SubsetSource(feed.samples, in_order_ ? Leading(size, count) : EvenSubset(size, count));
+  }
+  return feeds;
+}
+
+std::vector<int64_t> SampleSets::HeldOutIndices(int64_t size) const {
+  const int64_t count = std::min(size / kOneHeldOutIn, kMostHeldOut);
+  return in_order_ || count < kLeastHeldOut ? std::vector<int64_t>() : EvenSubset(size, count, 1);
+}
+
+std::vector<Feed> SampleSets::ForFitting(int64_t count) const {
+  if (in_order_) return Some(count);
+  std::vector<Feed> feeds = feeds_;
+  for (Feed& feed : feeds) {
+    const std::vector<int64_t> held = HeldOutIndices(feed.samples->size());
+    std::vector<int64_t> indices = EvenSubset(feed.samples->size(), count);
+    std::erase_if(indices, [&](int64_t index) { return std::ranges::binary_search(held, index); });
+    feed.samples = SubsetSource(feed.samples, std::move(indices));
+  }
+  return feeds;
+}
+
+std::vector<Feed> SampleSets::HeldOut() const {
+  std::vector<Feed> feeds = feeds_;
+  for (Feed& feed : feeds) {
+    std::vector<int64_t> held = HeldOutIndices(feed.samples->size());
+    feed.samples = SubsetSource(
+        feed.samples, held.empty() ? Leading(feed.samples->size(), kMostHeldOut) : std::move(held));
+  }
+  return feeds;
+}
+
+void SampleSets::Remove(const std::string& sample_name) {
+  for (Feed& feed : feeds_) {
+    std::vector<int64_t> kept = Leading(feed.samples->size(), feed.samples->size());
+    std::erase_if(kept, [&](int64_t index) { return feed.samples->Name(index) == sample_name; });
+    if (!kept.empty()) feed.samples = SubsetSource(feed.samples, std::move(kept));
+  }
+}
+
+std::optional<Outlier> FindOutlier(const Model& model, const Statistics& statistics) {
+  if (statistics.samples < kLeastSamplesToJudge) return std::nullopt;
+  std::optional<Outlier> worst;
+  const auto consider = [&](size_t s, size_t t, bool at_input) {
+    const auto& [first, second] = statistics.tensors[s][t].peaks;
+    if (!(second.magnitude > 0) || first.magnitude < kOutlierStretch * second.magnitude) return;
+    const float stretch = first.magnitude / second.magnitude;
+    if (!worst || std::pair(at_input, stretch) > std::pair(worst->at_input, worst->stretch)) {
+      worst = {first.sample, model.subgraphs[s].tensors[t].name, stretch, at_input};
+    }
+  };
+  for (const Entry& entry : Entries(model)) {
+    for (const NamedTensor& input : entry.inputs) consider(entry.subgraph, input.tensor, true);
+  }
+  for (size_t s = 0; s < model.subgraphs.size(); ++s) {
+    for (const Node& node : model.subgraphs[s].nodes) {
+      for (const int32_t output : node.outputs) {
+        if (model.subgraphs[s].tensors[output].size() >= kLeastInnerElements)
+          consider(s, output, false);
+      }
+    }
+  }
+  return worst;
+}
+
+}  // namespace tflq

@@ -1,0 +1,38 @@
+#ifndef TFLQ_CONVERTER_WORKBENCH_H_
+#define TFLQ_CONVERTER_WORKBENCH_H_
+
+#include <span>
+
+#include "converter/accuracy/fit_layer.h"
+#include "converter/plan/plan.h"
+
+namespace tflq {
+
+// One way to quantize a model.
+struct Draft {
+  Plan plan;
+  Model model;
+};
+
+// A float model and all that is known of it: what drafts are made from.
+struct Workbench {
+  Model model;
+  Statistics statistics;
+  RangeOptions range_options;
+  Ranges ranges;
+  PlanOptions plan_options;
+  FitOptions fit_options;
+  // What layers are fitted on.
+  std::vector<Feed> feeds;
+  RunSettings run;
+
+  Evidence evidence() const { return {model, statistics, ranges}; }
+  void UpdateRanges() { ranges = ChooseRanges(model, statistics, range_options, run.runtime); }
+
+  // Plan, rewrite, refine.
+  absl::StatusOr<Draft> Build(const Choices& choices) const;
+};
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_WORKBENCH_H_
