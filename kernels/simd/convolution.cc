@@ -102,7 +102,8 @@ class BandedConvolution final : public Convolution {
                  .clamp = spec_.clamp,
                  .zero_point = spec_.output.zero_point,
                  // Ties differ only in negative results, which a ReLU clamps away.
-                 .breaks_ties = spec_.clamp.lo < static_cast<float>(spec_.output.zero_point)};
+                 .breaks_ties = spec_.rescaling == Rescaling::kDoubleRounding &&
+                                spec_.clamp.lo < static_cast<float>(spec_.output.zero_point)};
     for (const PackedWeights::Panel& panel : weights_.panels()) {
       job.input = input + panel.input_offset;
       job.panel = weights_.words(panel);

@@ -29,8 +29,8 @@ constexpr int ValuesPerWord(Word word) {
   return word == Word::kFloat ? 1 : word == Word::kPair ? 2 : 4;
 }
 
-// The rows of words at the start of a panel. Only kBias is there unless the kernel rescales. Both
-// roundings of MultiplyDoubleRounding are then done in one sum of 64 bits:
+// The rows of words at the start of a panel. Only kBias is there unless the kernel rescales.
+// MultiplyDoubleRounding and MultiplyWide are then both done in one sum of 64 bits:
 //   ((x << kLeftShift) * kMantissa + rounding - (x < 0 ? kTieBreak : 0)) >> (32 + kRightShift)
 // A row has a word for each channel, but the roundings have two words for every other channel.
 enum HeaderRow {
@@ -68,8 +68,8 @@ struct PanelJob {
 struct PanelKind {
   Word word = Word::kFloat;
   bool depthwise = false;
-  // Writes rescaled bytes in place of words.
-  bool rescales = false;
+  // Less than a word means that it rescales its sums. From quads, it cannot make int16 values.
+  int output_bytes = kWordBytes;
 };
 
 struct PanelKernel {

@@ -39,7 +39,8 @@ PackedWeights::PackedWeights(const Microkernels& kernels, const ConvolutionSpec&
       rescales_(rescales),
       tap_places_(TapPlaces(spec.shape, layout)) {
   const ConvolutionShape& shape = spec.shape;
-  const PanelKind kind{layout.word, shape.depthwise(), rescales};
+  const PanelKind kind{layout.word, shape.depthwise(),
+                       rescales ? ElementBytes(spec.output.type) : kWordBytes};
   const int64_t rows = (rescales ? kHeaderRows : 1) + layout.run_offsets.size() * layout.run_words;
   const int32_t together = kind.depthwise ? shape.out_c : shape.group_outputs();
   int64_t total = 0;
@@ -61,17 +62,19 @@ PackedWeights::PackedWeights(const Microkernels& kernels, const ConvolutionSpec&
 }
 
 bool PackedWeights::CanRescale(const ConvolutionSpec& spec, const Requantizer& requantizer) {
-  if (spec.rescaling != Rescaling::kDoubleRounding || ElementBytes(spec.output.type) != 1 ||
-      ElementBytes(spec.input.type) != 1)
-    return false;
-  const int64_t max_products = spec.shape.depth() * 255 * 255;
+  if (spec.rescaling == Rescaling::kExact || spec.input.type != spec.output.type) return false;
+  const auto max_value = [](Element type) -> int64_t {
+    return type == Element::kInt16 ? 1 << 15 : 255;
+  };
+  const int64_t depth = std::min<int64_t>(spec.shape.depth(), int64_t{1} << 31);
+  const int64_t max_products = depth * max_value(spec.input.type) * max_value(spec.weights.type);
   for (int32_t channel = 0; channel < spec.shape.out_c; ++channel) {
     const Multiplier& multiplier = requantizer.multiplier(channel);
     const int shift = LeftShift(multiplier);
-    const int64_t max_sum = max_products + std::abs(spec.integer_bias[channel]);
-    // They shift left by one bit more than the definition does, so nothing may wrap.
-    if (multiplier.mantissa < 0 || shift > 30 || (shift > 0 && max_sum >> (31 - shift) != 0))
-      return false;
+    if (multiplier.mantissa < 0 || shift > 14) return false;
+    // Only there do the panels wrap just as the definition does.
+    if (shift == 0 && spec.rescaling == Rescaling::kDoubleRounding) continue;
+    if ((max_products + std::abs(spec.integer_bias[channel])) >> (31 - shift) != 0) return false;
   }
   return true;
 }
@@ -85,10 +88,15 @@ void PackedWeights::WriteRescaling(const Requantizer& requantizer, Panel& panel)
     const int right = -multiplier.exponent;
     panel.shifts_left |= LeftShift(multiplier) > 0;
     row(kLeftShift)[lane] = LeftShift(multiplier);
-    row(kMantissa)[lane] = multiplier.mantissa;
-    row(kTieBreak)[lane] = right > 0 ? std::numeric_limits<int32_t>::min() : 0;
     row(kRightShift)[lane] = std::max(right - 1, 0);
-    const int64_t rounding = (int64_t{1} << 30) + (int64_t{1} << (30 + std::max(right, 0)));
+    int64_t rounding = int64_t{1} << (30 + std::max(right, 1));
+    if (spec_.rescaling == Rescaling::kWide) {
+      row(kMantissa)[lane] = ShortMantissa(multiplier) * (1 << 16);
+    } else {
+      row(kMantissa)[lane] = multiplier.mantissa;
+      row(kTieBreak)[lane] = right > 0 ? std::numeric_limits<int32_t>::min() : 0;
+      rounding += right > 0 ? 1 << 30 : 0;
+    }
     std::memcpy(row(lane % 2 == 0 ? kEvenRounding : kOddRounding) + lane / 2 * 2, &rounding,
                 sizeof(rounding));
   }

@@ -95,7 +95,7 @@ HWY_INLINE hn::Vec<D> UpperWords(D d, V64 even, V64 odd) {
 }
 
 // Up to kPixels by kVectors vectors of sums, held in registers.
-template <Word kWord, bool kDepthwise, bool kRescales, int kVectorLanes, int kVectors>
+template <Word kWord, bool kDepthwise, int kOutputBytes, int kVectorLanes, int kVectors>
 class PanelLoop {
  public:
   static constexpr int kWidth = kVectorLanes * kVectors;
@@ -117,7 +117,7 @@ class PanelLoop {
  private:
   using D = hn::FixedTag<std::conditional_t<kWord == Word::kFloat, float, int32_t>, kVectorLanes>;
   using V = hn::Vec<D>;
-  static constexpr int kOutputBytes = kRescales ? 1 : kWordBytes;
+  static constexpr bool kRescales = kOutputBytes < kWordBytes;
 
   template <int kPixels>
   static HWY_INLINE void RunTile(const PanelJob& job, int64_t first_pixel) {
@@ -128,7 +128,7 @@ class PanelLoop {
     }
     uint8_t* output = job.output + first_pixel * job.output_pitch;
     if (HWY_LIKELY(job.channels == kWidth)) return Store(sums, output, job.output_pitch);
-    uint8_t whole[kPixels * kWidth * kOutputBytes];
+    alignas(kWordBytes) uint8_t whole[kPixels * kWidth * kOutputBytes];
     Store(sums, whole, kWidth * kOutputBytes);
     CopyChannels(whole, kPixels, job.channels * kOutputBytes, output, job.output_pitch);
   }
@@ -213,8 +213,11 @@ class PanelLoop {
     TFLQ_UNROLL for (int p = 0; p < kPixels; ++p) {
       TFLQ_UNROLL for (int v = 0; v < kVectors; ++v) {
         uint8_t* place = to + p * pitch + v * kVectorLanes * kOutputBytes;
-        if constexpr (kRescales) {
+        if constexpr (kOutputBytes == 1) {
           hn::StoreU(LowBytes(D(), sums[v][p]), hn::Rebind<uint8_t, D>(), place);
+        } else if constexpr (kOutputBytes == 2) {
+          const hn::Rebind<int16_t, D> halves;
+          hn::StoreU(hn::DemoteTo(halves, sums[v][p]), halves, reinterpret_cast<int16_t*>(place));
         } else {
           const hn::Repartition<uint8_t, D> bytes;
           hn::StoreU(hn::BitCast(bytes, sums[v][p]), bytes, place);
@@ -231,37 +234,38 @@ class PanelLoop {
   }
 };
 
-template <Word kWord, bool kDepthwise, bool kRescales>
+template <Word kWord, bool kDepthwise, int kOutputBytes>
 PanelKernel ChooseWidth(int32_t channels) {
   // Half vectors keep small networks, with 8 or 24 channels, from computing empty lanes.
   constexpr int kNarrowLanes = std::min(kLanes, kNarrowPanelWords);
   if constexpr (!kDepthwise) {
     if (channels > 2 * kLanes - kNarrowLanes) {
-      return {2 * kLanes, PanelLoop<kWord, kDepthwise, kRescales, kLanes, 2>::Run};
+      return {2 * kLanes, PanelLoop<kWord, kDepthwise, kOutputBytes, kLanes, 2>::Run};
     }
   }
   if (channels > kNarrowLanes) {
-    return {kLanes, PanelLoop<kWord, kDepthwise, kRescales, kLanes, 1>::Run};
+    return {kLanes, PanelLoop<kWord, kDepthwise, kOutputBytes, kLanes, 1>::Run};
   }
-  return {kNarrowLanes, PanelLoop<kWord, kDepthwise, kRescales, kNarrowLanes, 1>::Run};
+  return {kNarrowLanes, PanelLoop<kWord, kDepthwise, kOutputBytes, kNarrowLanes, 1>::Run};
 }
 
-template <Word kWord, bool kRescales>
+template <Word kWord, int kOutputBytes>
 PanelKernel ChooseLoop(PanelKind kind, int32_t channels) {
-  return kind.depthwise ? ChooseWidth<kWord, true, kRescales>(channels)
-                        : ChooseWidth<kWord, false, kRescales>(channels);
+  return kind.depthwise ? ChooseWidth<kWord, true, kOutputBytes>(channels)
+                        : ChooseWidth<kWord, false, kOutputBytes>(channels);
 }
 
 PanelKernel ChoosePanelKernel(PanelKind kind, int32_t channels) {
-  if (kind.word == Word::kFloat) return ChooseLoop<Word::kFloat, false>(kind, channels);
+  if (kind.word == Word::kFloat) return ChooseLoop<Word::kFloat, kWordBytes>(kind, channels);
 #if TFLQ_HAS_AVX512
   if (kind.word == Word::kQuad) {
-    return kind.rescales ? ChooseLoop<Word::kQuad, true>(kind, channels)
-                         : ChooseLoop<Word::kQuad, false>(kind, channels);
+    return kind.output_bytes == 1 ? ChooseLoop<Word::kQuad, 1>(kind, channels)
+                                  : ChooseLoop<Word::kQuad, kWordBytes>(kind, channels);
   }
 #endif
-  return kind.rescales ? ChooseLoop<Word::kPair, true>(kind, channels)
-                       : ChooseLoop<Word::kPair, false>(kind, channels);
+  if (kind.output_bytes == 1) return ChooseLoop<Word::kPair, 1>(kind, channels);
+  if (kind.output_bytes == 2) return ChooseLoop<Word::kPair, 2>(kind, channels);
+  return ChooseLoop<Word::kPair, kWordBytes>(kind, channels);
 }
 
 }  // namespace
