@@ -54,6 +54,20 @@ struct BinaryQuantization {
   int32_t hi = 0;
 };
 
+// From one scale and zero point to another, clamped.
+struct Rescaling {
+  int32_t zero_in = 0;
+  Multiplier scale;
+  int32_t zero_out = 0;
+  int32_t lo = 0;
+  int32_t hi = 0;
+
+  int32_t operator()(int32_t q) const {
+    const int64_t steps = MultiplyDoubleRounding(WrappingSub(q, zero_in), scale);
+    return static_cast<int32_t>(std::clamp<int64_t>(steps + zero_out, lo, hi));
+  }
+};
+
 // The result for each byte, by its unsigned value.
 using ByteTable = std::array<uint8_t, 256>;
 
@@ -69,6 +83,10 @@ template <typename T>
 void QuantizedBinary(BinaryFunction function, const T* a, const T* b,
                      const BinaryQuantization& quantization, std::span<T> out);
 void Lookup(const ByteTable& table, const uint8_t* x, std::span<uint8_t> out);
+// For the pairs of types that are too wide for a table of bytes.
+void Rescale(const int8_t* x, Rescaling rescaling, std::span<int16_t> out);
+void Rescale(const int16_t* x, Rescaling rescaling, std::span<int8_t> out);
+void Rescale(const int16_t* x, Rescaling rescaling, std::span<int16_t> out);
 
 namespace reference {
 

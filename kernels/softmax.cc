@@ -15,6 +15,20 @@ SoftmaxTable::SoftmaxTable(double step) {
   }
 }
 
+template <typename Real>
+const Int16SoftmaxTables& Int16SoftmaxTables::Get() {
+  constexpr float kOutputScale = 2.0f / 65535;
+  static const Int16SoftmaxTables kTables = {
+      InterpolatedTable::Of<Real>([](Real x) { return std::exp(x); }, 10.0f / 65535, 32767,
+                                  kOutputScale),
+      InterpolatedTable::Of<Real>([](Real x) { return 1 / (1 + x); }, 1.0f / 65535, -32768,
+                                  kOutputScale)};
+  return kTables;
+}
+
+template const Int16SoftmaxTables& Int16SoftmaxTables::Get<float>();
+template const Int16SoftmaxTables& Int16SoftmaxTables::Get<double>();
+
 Multiplier SoftmaxNormalizer(int64_t sum, int bits) {
   const int excess = std::max(33 - std::countl_zero(static_cast<uint64_t>(sum)), 0);
   Multiplier normalizer =

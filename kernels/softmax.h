@@ -6,6 +6,7 @@
 #include <span>
 
 #include "kernels/fixed_point.h"
+#include "kernels/interpolated_table.h"
 
 // Softmax over rows of `depth` values, where depth is positive. `out` is as long as `x`.
 
@@ -21,6 +22,15 @@ struct SoftmaxTable {
   // Its exponential, with 31 fraction bits.
   std::array<int32_t, 256> weight{};
   int reach = 0;
+};
+
+struct Int16SoftmaxTables {
+  // Built once, in float or in double.
+  template <typename Real>
+  static const Int16SoftmaxTables& Get();
+
+  InterpolatedTable exp;                // over [-10, 0]
+  InterpolatedTable one_over_one_plus;  // over [0, 1]
 };
 
 // The fraction bits of a sum of weights, each of which is rounded to them first.
@@ -41,7 +51,8 @@ void Softmax(std::span<const float> x, int64_t depth, float beta, float* out);
 template <typename In, typename Out>
 void Softmax(std::span<const In> x, int64_t depth, const SoftmaxTable& table, Out* out);
 // Probabilities have 15 fraction bits. `step` is beta times the input's scale.
-void Softmax(std::span<const int16_t> x, int64_t depth, double step, int16_t* out);
+void Softmax(std::span<const int16_t> x, int64_t depth, const Int16SoftmaxTables& tables,
+             double step, int16_t* out);
 
 void LogSoftmax(std::span<const float> x, int64_t depth, float* out);
 // Results have the scale 1/16, and zero is the type's largest value.

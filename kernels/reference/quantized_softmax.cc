@@ -1,7 +1,6 @@
 #include <bit>
 
 #include "kernels/fixed_point_functions.h"
-#include "kernels/interpolated_table.h"
 #include "kernels/softmax.h"
 
 namespace tflq::reference {
@@ -13,16 +12,6 @@ int64_t SumOfWeights(std::span<const T> row, T top, const SoftmaxTable& table) {
   for (const T q : row) sum += RoundingShiftRight(table.weight[top - q], 31 - kSoftmaxSumBits);
   return sum;
 }
-
-struct Int16Tables {
-  static constexpr float kOutputScale = 2.0f / 65535;
-  // Over [-10, 0].
-  InterpolatedTable exp = InterpolatedTable::Of<double>([](double x) { return std::exp(x); },
-                                                        10.0f / 65535, 32767, kOutputScale);
-  // Over [0, 1].
-  InterpolatedTable one_over_one_plus = InterpolatedTable::Of<double>(
-      [](double x) { return 1 / (1 + x); }, 1.0f / 65535, -32768, kOutputScale);
-};
 
 }  // namespace
 
@@ -39,8 +28,8 @@ void Softmax(std::span<const In> x, int64_t depth, const SoftmaxTable& table, Ou
   }
 }
 
-void Softmax(std::span<const int16_t> x, int64_t depth, double step, int16_t* out) {
-  static const Int16Tables kTables;
+void Softmax(std::span<const int16_t> x, int64_t depth, const Int16SoftmaxTables& tables,
+             double step, int16_t* out) {
   const Multiplier to_table = ToMultiplier(step / (10.0 / 65535));
   for (size_t start = 0; start < x.size(); start += depth) {
     const std::span<const int16_t> row = x.subspan(start, depth);
@@ -49,13 +38,13 @@ void Softmax(std::span<const int16_t> x, int64_t depth, double step, int16_t* ou
     int64_t sum = 0;
     for (int64_t i = 0; i < depth; ++i) {
       const int64_t logit = MultiplyDoubleRounding(row[i] - top, to_table);
-      weights[i] = kTables.exp(Saturate<int16_t>(logit + 32767));
+      weights[i] = tables.exp(Saturate<int16_t>(logit + 32767));
       sum += weights[i];
     }
     // The row's maximum alone gives the sum 15 bits.
     const int bits = 64 - std::countl_zero(static_cast<uint64_t>(sum));
     const int64_t leading = ((sum << 17) + (int64_t{1} << (bits - 1))) >> bits;
-    const int64_t inverse = kTables.one_over_one_plus(Saturate<int16_t>(leading - 98304));
+    const int64_t inverse = tables.one_over_one_plus(Saturate<int16_t>(leading - 98304));
     for (int16_t& weight : weights) {
       const int64_t share = (weight * inverse + (int64_t{1} << (bits - 2))) >> (bits - 1);
       weight = static_cast<int16_t>(std::clamp<int64_t>(share, 0, 32767));

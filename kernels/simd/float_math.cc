@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "kernels/elementwise.h"
 #include "kernels/softmax.h"
 
@@ -24,7 +26,7 @@ HWY_INLINE FloatVec Polynomial(FloatVec x, float c0, Rest... rest) {
 }
 
 // Splits exp(x) into 2^n (1 + result). The sum with 1.5 * 2^23 rounds n and leaves it in the low
-// bits of `biased_n`.
+// bits of a float.
 HWY_INLINE FloatVec ExpFraction(FloatVec x, IntVec& n) {
   constexpr float kRounder = 0x1.8p23f;
   const FloatVec biased_n = hn::MulAdd(x, Splat(1.44269504f), Splat(kRounder));
@@ -175,12 +177,34 @@ void MapBinary(BinaryFunction function, const float* left, const float* right, R
   }
 }
 
+// Rows that do not fill a vector share their exponentials' vectors with their neighbours.
+void SoftmaxShortRows(std::span<const float> x, size_t depth, float beta, float* out) {
+  float logits[1024];
+  const size_t batch = std::size(logits) / depth * depth;
+  for (size_t start = 0; start < x.size(); start += batch) {
+    const std::span result(out + start, std::min(batch, x.size() - start));
+    for (size_t row = 0; row < result.size(); row += depth) {
+      const float* values = &x[start + row];
+      float top = values[0];
+      for (size_t i = 1; i < depth; ++i) top = std::max(top, values[i]);
+      for (size_t i = 0; i < depth; ++i) logits[row + i] = (values[i] - top) * beta;
+    }
+    MapUnary(UnaryFunction::kExp, logits, result);
+    for (size_t row = 0; row < result.size(); row += depth) {
+      const float inverse = 1 / std::accumulate(&result[row], &result[row] + depth, 0.0f);
+      for (float& share : result.subspan(row, depth)) share *= inverse;
+    }
+  }
+}
+
 void SoftmaxRows(std::span<const float> x, int64_t depth, float beta, float* out) {
+  if (depth < static_cast<int64_t>(hn::Lanes(Floats())))
+    return SoftmaxShortRows(x, depth, beta, out);
   for (size_t start = 0; start < x.size(); start += depth) {
     const std::span<float> result(out + start, depth);
-    const FloatVec top = Splat(RowMaximum(x.subspan(start, depth)));
+    const float top = RowMaximum(x.subspan(start, depth));
     const auto weigh = [=](FloatVec v)
-                           HWY_ATTR { return Exp(hn::Mul(hn::Sub(v, top), Splat(beta))); };
+                           HWY_ATTR { return Exp(hn::Mul(hn::Sub(v, Splat(top)), Splat(beta))); };
     Map(result, weigh, &x[start]);
     const float inverse = 1 / RowSum<float>(result, [](FloatVec v) HWY_ATTR { return v; });
     size_t i = 0;

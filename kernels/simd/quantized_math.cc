@@ -13,6 +13,11 @@ namespace {
 
 using namespace lanes;  // NOLINT(google-build-using-namespace)
 
+// Clamping before the zero point is added keeps the sum from wrapping.
+HWY_INLINE IntVec ClampWithZero(IntVec steps, int32_t zero, int32_t lo, int32_t hi) {
+  return hn::Add(hn::Clamp(steps, Splat(lo - zero), Splat(hi - zero)), Splat(zero));
+}
+
 template <typename T>
 void MapQuantized(BinaryFunction function, const T* left, const T* right,
                   const BinaryQuantization& quantization, std::span<T> out) {
@@ -25,8 +30,7 @@ void MapQuantized(BinaryFunction function, const T* left, const T* right,
   const auto map = [&](auto steps) HWY_ATTR {
     const auto whole = [=](IntVec a, IntVec b) HWY_ATTR {
       const IntVec result = steps(hn::Sub(a, Splat(q.zero_a)), hn::Sub(b, Splat(q.zero_b)));
-      return hn::Add(hn::Clamp(result, Splat(q.lo - q.zero_result), Splat(q.hi - q.zero_result)),
-                     Splat(q.zero_result));
+      return ClampWithZero(result, q.zero_result, q.lo, q.hi);
     };
     Map(out, whole, left, right);
   };
@@ -56,7 +60,22 @@ void MapQuantized(BinaryFunction function, const T* left, const T* right,
   }
 }
 
+template <typename In, typename Out>
+void MapRescale(const In* x, Rescaling r, std::span<Out> out) {
+  if (!FitsLanes(r.scale)) {
+    for (Out& result : out) result = static_cast<Out>(r(*x++));
+    return;
+  }
+  const auto rescale = [=](IntVec q) HWY_ATTR {
+    return ClampWithZero(Scale(hn::Sub(q, Splat(r.zero_in)), r.scale), r.zero_out, r.lo, r.hi);
+  };
+  Map(out, rescale, x);
+}
+
 // Highway exports plain functions only.
+constexpr auto& RescaleUp = MapRescale<int8_t, int16_t>;
+constexpr auto& RescaleDown = MapRescale<int16_t, int8_t>;
+constexpr auto& RescaleWide = MapRescale<int16_t, int16_t>;
 constexpr auto& MapInt8 = MapQuantized<int8_t>;
 constexpr auto& MapInt16 = MapQuantized<int16_t>;
 
@@ -119,6 +138,9 @@ namespace tflq {
 
 HWY_EXPORT(MapInt8);
 HWY_EXPORT(MapInt16);
+HWY_EXPORT(RescaleUp);
+HWY_EXPORT(RescaleDown);
+HWY_EXPORT(RescaleWide);
 HWY_EXPORT(LookUpBytes);
 HWY_EXPORT(SoftmaxInt8);
 
@@ -140,6 +162,16 @@ template void QuantizedBinary(BinaryFunction, const uint8_t*, const uint8_t*,
                               const BinaryQuantization&, std::span<uint8_t>);
 template void QuantizedBinary(BinaryFunction, const int16_t*, const int16_t*,
                               const BinaryQuantization&, std::span<int16_t>);
+
+void Rescale(const int8_t* x, Rescaling rescaling, std::span<int16_t> out) {
+  HWY_DYNAMIC_DISPATCH(RescaleUp)(x, rescaling, out);
+}
+void Rescale(const int16_t* x, Rescaling rescaling, std::span<int8_t> out) {
+  HWY_DYNAMIC_DISPATCH(RescaleDown)(x, rescaling, out);
+}
+void Rescale(const int16_t* x, Rescaling rescaling, std::span<int16_t> out) {
+  HWY_DYNAMIC_DISPATCH(RescaleWide)(x, rescaling, out);
+}
 
 void Lookup(const ByteTable& table, const uint8_t* x, std::span<uint8_t> out) {
   HWY_DYNAMIC_DISPATCH(LookUpBytes)(table, x, out);

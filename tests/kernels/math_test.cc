@@ -190,6 +190,22 @@ TEST_P(TunedMath, QuantizedArithmetic) {
   ExpectSameArithmetic<int16_t>(15);
 }
 
+template <typename In, typename Out>
+void ExpectRescaled(const std::vector<In>& x, Rescaling rescaling) {
+  std::vector<Out> got(x.size());
+  Rescale(x.data(), rescaling, std::span(got));
+  for (size_t i = 0; i < x.size(); ++i) ASSERT_EQ(got[i], rescaling(x[i])) << x[i];
+}
+
+TEST_P(TunedMath, Rescale) {
+  for (const double ratio : {1e-9, 0.004, 0.5, 1.0, 217.3, 1e12}) {
+    const Multiplier scale = ToMultiplier(ratio);
+    ExpectRescaled<int8_t, int16_t>(Random<int8_t>(99), {-5, scale, 0, -32768, 32767});
+    ExpectRescaled<int16_t, int8_t>(Random<int16_t>(99), {0, scale, 11, -128, 127});
+    ExpectRescaled<int16_t, int16_t>(Random<int16_t>(5), {0, scale, 0, 0, 9000});
+  }
+}
+
 TEST_P(TunedMath, Lookup) {
   ByteTable table;
   std::ranges::copy(Random<uint8_t>(256), table.begin());

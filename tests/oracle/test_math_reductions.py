@@ -16,7 +16,7 @@ REDUCTIONS = [
 ]
 SHORT_REDUCTIONS = [((40, 3), [1], False), ((2, 30, 2), [0, 2], True), ((2, 50), [0], False)]
 PROBABILITIES = {"int8": (2**-8, -128), "uint8": (2**-8, 0), "int16": (2**-15, 0)}
-ROWS = [(9, 2), (5, 10), (4, 3, 16), (6, 99), (2, 400)]
+ROWS = [(700, 3), (9, 2), (5, 10), (4, 3, 16), (6, 99), (2, 400)]
 
 
 def check(model, dtype, backend, **more):

@@ -130,7 +130,7 @@ def test_requantize(backend, pairs):
         for width in (2, 8, 30):
             out = Spec((900,), target, 1e-5) if target == "int32" else other.spec((900,), width)
             builder.output(builder.op("QUANTIZE", [draw.spec((900,))], out))
-    assert_exact(builder.build(), backend=backend)
+    assert_exact(builder.build(), backend=backend, both_kernels=True)
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2])

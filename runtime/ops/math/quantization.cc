@@ -75,10 +75,8 @@ absl::StatusOr<Kernel> PrepareRequantize(const PrepareContext& context) {
   }
   TFLQ_ASSIGN_OR_RETURN(const Affine in, TensorParams(context.input(0)));
   TFLQ_ASSIGN_OR_RETURN(const Affine out, TensorParams(context.output()));
-  const Multiplier scale = ToMultiplier(double{in.scale} / out.scale);
-  return StoredValueKernel(context, [=](int32_t q) {
-    return int64_t{MultiplyDoubleRounding(WrappingSub(q, in.zero_point), scale)} + out.zero_point;
-  });
+  return RescaleKernel(context, {in, out}, ToMultiplier(double{in.scale} / out.scale),
+                       BoundsOf(context.output().type));
 }
 
 absl::StatusOr<Kernel> PrepareQuantize(PrepareContext& context) {

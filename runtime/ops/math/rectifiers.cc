@@ -9,7 +9,7 @@ namespace tflq::math {
 namespace {
 
 // LiteRT forms the multiplier in float, and Micro in double.
-Multiplier Rescaling(const PrepareContext& context, EndParams params, float gain = 1) {
+Multiplier ScaleRatio(const PrepareContext& context, EndParams params, float gain = 1) {
   return ToMultiplier(ForMicro(context) ? double{params.in.scale} * gain / params.out.scale
                                         : params.in.scale * gain / params.out.scale);
 }
@@ -20,12 +20,8 @@ bool OnlyClamps(OpCode code, Runtime runtime) {
 
 Kernel QuantizedClamp(const PrepareContext& context, EndParams params, Range bounds) {
   if (OnlyClamps(context.node().code, context.runtime().rounding)) params.out = params.in;
-  const IntegerBounds stored = StoredBounds(bounds, params.out, context.output().type);
-  const Multiplier scale = Rescaling(context, params);
-  return StoredValueKernel(context, [=](int32_t q) {
-    const int64_t steps = MultiplyDoubleRounding(q - params.in.zero_point, scale);
-    return std::clamp(steps + params.out.zero_point, stored.lo, stored.hi);
-  });
+  return RescaleKernel(context, params, ScaleRatio(context, params),
+                       StoredBounds(bounds, params.out, context.output().type));
 }
 
 OpDef ClampOp(OpCode code, Range bounds, uint32_t litert, uint32_t micro, Versions versions) {
@@ -54,8 +50,8 @@ Kernel RealLeakyRelu(const PrepareContext& context) {
 
 Kernel QuantizedLeakyRelu(const PrepareContext& context, EndParams params) {
   const float slope = context.options().Float("alpha");
-  const Multiplier above = Rescaling(context, params);
-  const Multiplier below = Rescaling(context, params, slope);
+  const Multiplier above = ScaleRatio(context, params);
+  const Multiplier below = ScaleRatio(context, params, slope);
   return StoredValueKernel(context, [=](int32_t q) {
     const int32_t x = q - params.in.zero_point;
     return int64_t{MultiplyDoubleRounding(x, x < 0 ? below : above)} + params.out.zero_point;
@@ -63,7 +59,7 @@ Kernel QuantizedLeakyRelu(const PrepareContext& context, EndParams params) {
 }
 
 Kernel QuantizedAbs(const PrepareContext& context, EndParams params) {
-  const Multiplier scale = Rescaling(context, params);
+  const Multiplier scale = ScaleRatio(context, params);
   return StoredValueKernel(context, [=](int32_t q) {
     return int64_t{MultiplyDoubleRounding(std::abs(q - params.in.zero_point), scale)} +
            params.out.zero_point;

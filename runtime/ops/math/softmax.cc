@@ -59,8 +59,10 @@ absl::StatusOr<Kernel> QuantizedSoftmax(const PrepareContext& context, float bet
   }
   TFLQ_RETURN_IF_ERROR(CheckFixedOutput(output, kInt16Probability));
   const double int16_step = ForMicro(context) ? step : input.scale * beta;
-  return OverRows<int16_t, int16_t>([int16_step](auto x, int64_t depth, int16_t* out) {
-    reference::Softmax(x, depth, int16_step, out);
+  const Int16SoftmaxTables* tables =
+      ForMicro(context) ? &Int16SoftmaxTables::Get<float>() : &Int16SoftmaxTables::Get<double>();
+  return OverRows<int16_t, int16_t>([=](auto x, int64_t depth, int16_t* out) {
+    reference::Softmax(x, depth, *tables, int16_step, out);
   });
 }
 

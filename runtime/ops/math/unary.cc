@@ -3,6 +3,17 @@
 #include "kernels/interpolated_table.h"
 
 namespace tflq::math {
+namespace {
+
+template <typename In, typename Out>
+Kernel TunedRescale(Rescaling rescaling) {
+  return [rescaling](const RunContext& run) {
+    Rescale(run.input(0).As<In>(), rescaling, run.output().Span<Out>());
+    return absl::OkStatus();
+  };
+}
+
+}  // namespace
 
 Kernel FloatKernel(FloatRun compute) {
   return [compute = std::move(compute)](const RunContext& run) {
@@ -30,6 +41,20 @@ Kernel ByteTableKernel(const PrepareContext& context, const ByteTable& table) {
     lookup(table, run.input(0).As<uint8_t>(), run.output().Span<uint8_t>());
     return absl::OkStatus();
   };
+}
+
+Kernel RescaleKernel(const PrepareContext& context, EndParams params, Multiplier scale,
+                     IntegerBounds bounds) {
+  const Rescaling rescaling = {params.in.zero_point, scale, params.out.zero_point,
+                               static_cast<int32_t>(bounds.lo), static_cast<int32_t>(bounds.hi)};
+  const auto tuned = [&](DType from, DType to) {
+    return !context.runtime().reference_kernels && context.input(0).type == from &&
+           context.output().type == to;
+  };
+  if (tuned(DType::kInt8, DType::kInt16)) return TunedRescale<int8_t, int16_t>(rescaling);
+  if (tuned(DType::kInt16, DType::kInt8)) return TunedRescale<int16_t, int8_t>(rescaling);
+  if (tuned(DType::kInt16, DType::kInt16)) return TunedRescale<int16_t, int16_t>(rescaling);
+  return StoredValueKernel(context, rescaling);
 }
 
 Kernel TabulatedKernel(const PrepareContext& context, EndParams params,

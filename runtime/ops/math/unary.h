@@ -36,6 +36,10 @@ Kernel StoredValueKernel(const PrepareContext& context, Function function) {
   return ByteTableKernel(context, table);
 }
 
+// Between any two integer types of up to 32 bits.
+Kernel RescaleKernel(const PrepareContext& context, EndParams params, Multiplier scale,
+                     IntegerBounds bounds);
+
 // A real function as the runtimes tabulate it: whole in 8 bits, and interpolated in 16.
 Kernel TabulatedKernel(const PrepareContext& context, EndParams params,
                        const std::function<float(float)>& function);
