@@ -198,6 +198,7 @@ void SoftmaxShortRows(std::span<const float> x, size_t depth, float beta, float*
 }
 
 void SoftmaxRows(std::span<const float> x, int64_t depth, float beta, float* out) {
+  if (x.empty()) return;
   if (depth < static_cast<int64_t>(hn::Lanes(Floats())))
     return SoftmaxShortRows(x, depth, beta, out);
   for (size_t start = 0; start < x.size(); start += depth) {

@@ -114,8 +114,8 @@ void SoftmaxInt8(std::span<const int8_t> x, int64_t depth, const SoftmaxTable& t
   const std::span weights(buffer, depth);
   for (size_t start = 0; start < x.size(); start += depth) {
     const std::span<const int8_t> row = x.subspan(start, depth);
-    const int32_t* by_value = table.weight.data() + RowMaximum(row);
-    for (int64_t i = 0; i < depth; ++i) weights[i] = by_value[-row[i]];
+    const int8_t top = RowMaximum(row);
+    for (int64_t i = 0; i < depth; ++i) weights[i] = table.weight[top - row[i]];
     const int32_t sum = RowSum<int32_t>(weights, [](IntVec weight) HWY_ATTR {
       return ShiftRightAwayFromZero(weight, 31 - kSoftmaxSumBits);
     });

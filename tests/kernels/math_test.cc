@@ -216,6 +216,7 @@ TEST_P(TunedMath, Lookup) {
 }
 
 TEST_P(TunedMath, Softmax) {
+  Softmax({}, 0, 1.0f, nullptr);
   for (const int64_t depth : {1, 2, 10, 16, 17, 99, 1001, 4095, 4096}) {
     std::vector<float> reals = Random<float>(2 * depth);
     reals.back() = -kInfinity;
