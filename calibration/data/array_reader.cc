@@ -6,7 +6,7 @@
 #include "calibration/data/elements.h"
 #include "calibration/data/image/feed.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 // What is done with a sample's values.
@@ -201,4 +201,4 @@ absl::StatusOr<Opened> OpenRawSamples(const std::string& path, const RequestPtr&
                           request, {.stack_first = true});
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

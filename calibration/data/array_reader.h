@@ -6,7 +6,7 @@
 #include "calibration/data/formats/npy.h"
 #include "calibration/data/reader.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 struct ArrayUse {
   // As for CutIntoSamples.
@@ -19,6 +19,6 @@ struct ArrayUse {
 absl::StatusOr<Opened> OpenArraySamples(StoredArray array, const std::string& path,
                                         const RequestPtr& request, ArrayUse use = {});
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_ARRAY_READER_H_

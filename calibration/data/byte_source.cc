@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <system_error>
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 absl::Status SystemError(std::string_view action) {
@@ -179,4 +179,4 @@ absl::Status WriteToDescriptor(int descriptor, int64_t offset, std::span<const u
   return absl::OkStatus();
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

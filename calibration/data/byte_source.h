@@ -11,7 +11,7 @@
 
 #include "base/status.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // Bytes that any thread may read at any offset. Errors leave it to the caller to name the file.
 class ByteSource {
@@ -80,6 +80,6 @@ absl::StatusOr<T> Named(absl::StatusOr<T> result, std::string_view name) {
   return result;
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_BYTE_SOURCE_H_

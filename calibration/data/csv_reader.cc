@@ -7,7 +7,7 @@
 #include "calibration/data/label_names.h"
 #include "calibration/data/reader.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 // Where the values are in a table.
@@ -241,4 +241,4 @@ absl::StatusOr<Opened> OpenCsvSamples(const std::string& path, const RequestPtr&
                 std::move(notes)};
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

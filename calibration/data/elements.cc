@@ -10,7 +10,7 @@
 #include "calibration/data/byte_source.h"
 #include "graph/constants.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 bool IsComplex(DType type) { return type == DType::kComplex64 || type == DType::kComplex128; }
@@ -161,4 +161,4 @@ absl::Status CheckFinite(const Array& array) {
   });
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

@@ -7,7 +7,7 @@
 #include "base/status.h"
 #include "graph/types.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // Whether arrays of this type can be read, converted and written.
 bool IsNumeric(DType type);
@@ -21,6 +21,6 @@ absl::Status ConvertElements(DType from, std::span<const uint8_t> bytes, Array& 
 // Refuses NaN and +infinity. Attention masks use -infinity.
 absl::Status CheckFinite(const Array& array);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_ELEMENTS_H_

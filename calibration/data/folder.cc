@@ -8,7 +8,7 @@
 
 #include "calibration/data/label_names.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -189,4 +189,4 @@ absl::StatusOr<OpenedFiles> OpenListing(Listing listing, const Request& request,
   return result;
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

@@ -8,7 +8,7 @@
 #include "base/job.h"
 #include "calibration/data/reader.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // Sample files, in the order in which they are fed.
 struct Listing {
@@ -39,6 +39,6 @@ struct OpenedFiles {
 // The samples of all the files. No file stays open, apart from the last few stacks that were read.
 absl::StatusOr<OpenedFiles> OpenListing(Listing listing, const Request& request, const Job& job);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_FOLDER_H_

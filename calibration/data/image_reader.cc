@@ -3,7 +3,7 @@
 #include "calibration/data/image/feed.h"
 #include "calibration/data/reader.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 class ImageFile : public SampleSource {
@@ -51,4 +51,4 @@ absl::StatusOr<Opened> OpenImageSample(const std::string& path, const RequestPtr
   return Opened{std::make_shared<ImageFile>(path, request), std::move(notes)};
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "calibration/data/elements.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 using Extents = std::span<const int32_t>;
@@ -191,4 +191,4 @@ absl::Status CheckSampleSize(DType type, const Shape& shape, const Limits& limit
                    " is over the tensor_bytes limit of ", limits.tensor_bytes);
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

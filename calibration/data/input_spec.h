@@ -10,7 +10,7 @@
 #include "calibration/data/pixel_scale.h"
 #include "graph/query.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // How an input holds a picture.
 struct ImageForm {
@@ -62,6 +62,6 @@ bool IsOneSample(const Shape& array, const InputSpec& input);
 
 absl::Status CheckSampleSize(DType type, const Shape& shape, const Limits& limits);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_INPUT_SPEC_H_

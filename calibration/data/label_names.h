@@ -8,7 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "base/status.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // Whether a key, a column or a file's stem is named as labels usually are: "y", "y_test", "Class",
 // "val_labels".
@@ -33,6 +33,6 @@ inline bool IsIndexName(std::string_view name) {
   return std::ranges::count(kNames, absl::AsciiStrToLower(Piece(name))) > 0;
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_LABEL_NAMES_H_

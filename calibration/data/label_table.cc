@@ -13,7 +13,7 @@
 #include "calibration/data/label_names.h"
 #include "calibration/data/list_file.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 std::string Lower(const std::string& text) { return absl::AsciiStrToLower(text); }
@@ -257,4 +257,4 @@ std::optional<double> HotIndex(std::span<const double> row) {
   return is_hot ? std::optional(static_cast<double>(largest - row.begin())) : std::nullopt;
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

@@ -8,7 +8,7 @@
 
 #include "calibration/data/open.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // The labels in a file, before they are matched to samples.
 struct LabelList {
@@ -27,6 +27,6 @@ std::vector<double> FolderLabels(const std::vector<std::string>& classes);
 // The position of the largest value in a one-hot or smoothed row.
 std::optional<double> HotIndex(std::span<const double> row);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_LABEL_TABLE_H_

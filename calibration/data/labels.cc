@@ -12,7 +12,7 @@
 #include "calibration/data/label_table.h"
 #include "calibration/data/reader.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 // A list of class numbers, or a matrix of one-hot rows.
@@ -161,10 +161,15 @@ absl::StatusOr<std::vector<int32_t>> ReadAndMatch(const std::string& path,
 
 }  // namespace
 
+}  // namespace tflq::data_io
+
+namespace tflq {
+
 absl::StatusOr<std::vector<int32_t>> ReadLabels(const std::string& path,
                                                 const DataDescription& data,
                                                 const LabelOptions& options) {
-  return Named(ReadAndMatch(path, data, options), path.empty() ? data.path : path);
+  return data_io::Named(data_io::ReadAndMatch(path, data, options),
+                        path.empty() ? data.path : path);
 }
 
 }  // namespace tflq

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -66,4 +66,4 @@ absl::StatusOr<std::vector<Listing>> ReadListFile(const std::string& path, size_
   return listings;
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

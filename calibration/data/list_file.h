@@ -7,7 +7,7 @@
 #include "calibration/data/folder.h"
 #include "calibration/data/formats/table.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // Reads a text or CSV file whose rows name sample files: one, or one for each of `inputs`. Other
 // cells, such as labels, are passed over. Gives no listing if the file is not such a list.
@@ -16,6 +16,6 @@ absl::StatusOr<std::vector<Listing>> ReadListFile(const std::string& path, size_
 // Like Table::Row, but a file name keeps its spaces even where spaces separate the cells.
 absl::StatusOr<Cells> RowWithFileNames(const Table& table, size_t row);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_LIST_FILE_H_

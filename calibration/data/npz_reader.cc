@@ -4,7 +4,7 @@
 #include "calibration/data/array_reader.h"
 #include "calibration/data/label_names.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 struct Archive {
@@ -109,4 +109,4 @@ absl::StatusOr<Opened> OpenNpzSamples(const std::string& path, const RequestPtr&
   return has_fixed_input && single.ok() && single->samples->size() == 1 ? single : stacks;
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

@@ -10,7 +10,7 @@
 #include "calibration/data/formats/npy.h"
 #include "calibration/data/formats/zip_writer.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 using Form = std::pair<DType, Shape>;
@@ -98,11 +98,15 @@ class SpooledWriter : public NpzWriter {
 
 }  // namespace
 
+}  // namespace tflq::data_io
+
+namespace tflq {
+
 absl::StatusOr<std::unique_ptr<NpzWriter>> NpzWriter::Create(const std::string& path,
                                                              std::vector<std::string> names,
                                                              int64_t samples) {
   TFLQ_ENSURE(samples > 0 && samples <= INT32_MAX, path, ": cannot save ", samples, " samples");
-  return std::make_unique<SpooledWriter>(path, std::move(names), samples);
+  return std::make_unique<data_io::SpooledWriter>(path, std::move(names), samples);
 }
 
 absl::Status DumpSamples(const SampleSource& samples, const Entry& entry, const std::string& path,

@@ -10,7 +10,7 @@
 #include "calibration/data/folder.h"
 #include "calibration/data/list_file.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -137,26 +137,30 @@ absl::Status DropBadSamples(const SampleSource& source, const Job& job,
 
 }  // namespace
 
+}  // namespace tflq::data_io
+
+namespace tflq {
+
 absl::StatusOr<DataSet> OpenData(const std::string& path, const Model& model, const Entry& entry,
                                  const DataOptions& options, const Job& job) {
-  TFLQ_RETURN_IF_ERROR(CheckOptions(options));
+  TFLQ_RETURN_IF_ERROR(data_io::CheckOptions(options));
   DataDescription description = {.path = path};
-  const auto request = std::make_shared<Request>(Request{.options = options,
-                                                         .reads_all = options.max_samples == 0 &&
-                                                                      options.shard_count == 1 &&
-                                                                      !options.skip_bad_samples});
-  TFLQ_ASSIGN_OR_RETURN(request->inputs, DescribeInputs(model, entry, options));
-  Opened opened = {InMemorySource({Sample()}), {{"no inputs"}, {"none"}}};
+  const auto request = std::make_shared<data_io::Request>(data_io::Request{
+      .options = options,
+      .reads_all =
+          options.max_samples == 0 && options.shard_count == 1 && !options.skip_bad_samples});
+  TFLQ_ASSIGN_OR_RETURN(request->inputs, data_io::DescribeInputs(model, entry, options));
+  data_io::Opened opened = {InMemorySource({Sample()}), {{"no inputs"}, {"none"}}};
   if (!request->inputs.empty()) {
-    TFLQ_ASSIGN_OR_RETURN(opened, OpenPath(path, request, job, description));
+    TFLQ_ASSIGN_OR_RETURN(opened, data_io::OpenPath(path, request, job, description));
   }
   description.found = opened.samples->size();
   TFLQ_ASSIGN_OR_RETURN(description.origins,
-                        Named(ChooseSamples(description.found, options), path));
+                        data_io::Named(data_io::ChooseSamples(description.found, options), path));
   if (options.skip_bad_samples) {
-    TFLQ_RETURN_IF_ERROR(DropBadSamples(*opened.samples, job, description));
+    TFLQ_RETURN_IF_ERROR(data_io::DropBadSamples(*opened.samples, job, description));
   }
-  const Notes& notes = opened.notes;
+  const data_io::Notes& notes = opened.notes;
   description.kind = absl::StrJoin(notes.kinds, " and ");
   description.normalization = absl::StrJoin(notes.normalizations, "; ");
   description.normalized = notes.normalized;
@@ -174,7 +178,7 @@ absl::StatusOr<DataSet> OpenData(const std::string& path, const Model& model, co
 }
 
 absl::Status CheckOptionsWereUsed(const DataOptions& options, bool any_normalized) {
-  if (!StatesNormalization(options) || any_normalized) return absl::OkStatus();
+  if (!data_io::StatesNormalization(options) || any_normalized) return absl::OkStatus();
   return Misuse(options.preset.empty() ? "--mean and --std" : "--preset", " would have no effect: ",
                 "an integer input takes raw pixels, and other data than images is fed as stored ",
                 "unless --normalize-arrays is given");

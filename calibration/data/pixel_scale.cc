@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "schema/input_metadata.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 struct Preset {
@@ -106,12 +106,6 @@ PixelScale ScaleFromMetadata(const Model& model, const Entry& entry, size_t inpu
 
 }  // namespace
 
-std::vector<std::string> PresetNames() {
-  std::vector<std::string> names;
-  for (const Preset& preset : kPresets) names.emplace_back(preset.name);
-  return names;
-}
-
 absl::Status PixelScale::CheckChannels(size_t channels) const {
   TFLQ_RETURN_IF_ERROR(problem);
   for (const size_t count : {mean.size(), stddev.size()}) {
@@ -146,4 +140,10 @@ ColorOrder ChooseColorOrder(const DataOptions& options) {
   return preset != nullptr && preset->blue_first ? ColorOrder::kBgr : options.color_order;
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io
+
+std::vector<std::string> tflq::PresetNames() {
+  std::vector<std::string> names;
+  for (const auto& preset : data_io::kPresets) names.emplace_back(preset.name);
+  return names;
+}

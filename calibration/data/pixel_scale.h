@@ -7,7 +7,7 @@
 #include "calibration/data/options.h"
 #include "graph/query.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // How pixels become an input's values: (pixel - mean) / stddev.
 struct PixelScale {
@@ -39,6 +39,6 @@ absl::StatusOr<PixelScale> ChoosePixelScale(const Model& model, const Entry& ent
 // The order of channels: blue first if the options or their preset say so.
 ColorOrder ChooseColorOrder(const DataOptions& options);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_PIXEL_SCALE_H_

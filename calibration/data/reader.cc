@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "calibration/data/byte_source.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 void AddNew(const std::vector<std::string>& texts, std::vector<std::string>& list) {
@@ -154,4 +154,4 @@ absl::StatusOr<Opened> OpenSampleFile(const std::string& path, const RequestPtr&
   return Named(OpenByKind(path, request), path);
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

@@ -13,7 +13,7 @@
 
 // What the readers of the different kinds of file share.
 
-namespace tflq {
+namespace tflq::data_io {
 
 // What the samples are wanted for.
 struct Request {
@@ -69,6 +69,6 @@ absl::StatusOr<Opened> OpenRawSamples(const std::string& path, const RequestPtr&
 absl::StatusOr<Opened> OpenWavSample(const std::string& path, const RequestPtr& request);
 absl::StatusOr<Opened> OpenCsvSamples(const std::string& path, const RequestPtr& request);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_READER_H_

@@ -5,7 +5,7 @@
 #include "calibration/data/formats/wav.h"
 #include "calibration/data/reader.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 // How an input holds a clip.
@@ -116,4 +116,4 @@ absl::StatusOr<Opened> OpenWavSample(const std::string& path, const RequestPtr& 
                 std::move(notes)};
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

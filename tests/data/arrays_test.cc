@@ -7,7 +7,7 @@
 #include "calibration/data/npz_writer.h"
 #include "tests/data/support.h"
 
-namespace tflq::testing {
+namespace tflq::data_io {
 namespace {
 
 class Arrays : public DataTest {
@@ -236,4 +236,4 @@ TEST_F(Arrays, WrittenArchiveDoesNotDependOnOrderAndReadsBack) {
 }
 
 }  // namespace
-}  // namespace tflq::testing
+}  // namespace tflq::data_io

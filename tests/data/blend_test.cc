@@ -6,7 +6,7 @@
 
 #include "hwy/targets.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 TEST(BlendLines, EveryInstructionSetGivesTheRoundedSum) {
@@ -31,4 +31,4 @@ TEST(BlendLines, EveryInstructionSetGivesTheRoundedSum) {
 }
 
 }  // namespace
-}  // namespace tflq
+}  // namespace tflq::data_io

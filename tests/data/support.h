@@ -14,8 +14,11 @@
 #include "tests/support/expect.h"
 #include "tests/support/model_builder.h"
 
-namespace tflq::testing {
+namespace tflq::data_io {
 
+using testing::Contains;
+using testing::FailsWith;
+using testing::Must;
 using Rows = std::vector<std::vector<float>>;
 
 template <typename T>
@@ -92,9 +95,9 @@ class DataTest : public ::testing::Test {
 
  private:
   std::string folder_;
-  ModelBuilder builder_;
+  testing::ModelBuilder builder_;
 };
 
-}  // namespace tflq::testing
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_TESTS_DATA_SUPPORT_H_

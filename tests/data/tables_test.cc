@@ -1,7 +1,7 @@
 #include "calibration/data/labels.h"
 #include "tests/data/support.h"
 
-namespace tflq::testing {
+namespace tflq::data_io {
 namespace {
 
 std::string Utf16(std::string_view ascii) {
@@ -132,4 +132,4 @@ TEST_F(Labels, FaultsAreNamed) {
 }
 
 }  // namespace
-}  // namespace tflq::testing
+}  // namespace tflq::data_io

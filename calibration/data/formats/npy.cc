@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_join.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
@@ -229,4 +229,4 @@ absl::StatusOr<std::string> NpyHeader(DType type, std::span<const int32_t> shape
   return header + text;
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

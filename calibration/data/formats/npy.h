@@ -12,7 +12,7 @@
 #include "calibration/data/formats/zip.h"
 #include "graph/types.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // An array in an .npy, .npz or raw file, of which only the header has been read.
 struct StoredArray {
@@ -42,6 +42,6 @@ absl::StatusOr<BytesPtr> ElementBytes(const StoredArray& array, const Limits& li
 // What an .npy file of this type and shape begins with.
 absl::StatusOr<std::string> NpyHeader(DType type, std::span<const int32_t> shape);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_FORMATS_NPY_H_

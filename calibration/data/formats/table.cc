@@ -8,7 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "calibration/data/formats/text_encoding.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 // In the order of trust: a file with semicolons may also have decimal commas.
@@ -250,4 +250,4 @@ bool IsHeading(const Cells& cells, size_t width) {
          (FilledCells(cells) != width || std::ranges::none_of(cells, LooksNumeric));
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

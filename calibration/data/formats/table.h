@@ -9,7 +9,7 @@
 
 #include "calibration/data/byte_source.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 using Cells = std::vector<std::string>;
 
@@ -58,6 +58,6 @@ size_t FilledCells(const Cells& cells);
 // Whether a row above the data is a title or a header. `width` is a data row's FilledCells.
 bool IsHeading(const Cells& cells, size_t width);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_FORMATS_TABLE_H_

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 void AppendUtf8(uint32_t code, std::vector<uint8_t>& out) {
@@ -49,4 +49,4 @@ absl::StatusOr<BytesPtr> AsUtf8(BytesPtr file) {
   return file;
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

@@ -3,11 +3,11 @@
 
 #include "calibration/data/byte_source.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // A text file without its byte-order mark, transcoded if it is UTF-16.
 absl::StatusOr<BytesPtr> AsUtf8(BytesPtr file);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_FORMATS_TEXT_ENCODING_H_

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 constexpr uint16_t kPcm = 1;
@@ -75,4 +75,4 @@ absl::StatusOr<std::vector<double>> ReadFrames(const Wav& wav, int64_t frames) {
   return values;
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

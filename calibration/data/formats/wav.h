@@ -6,7 +6,7 @@
 
 #include "calibration/data/byte_source.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // A WAV file of which only the header has been read.
 struct Wav {
@@ -24,6 +24,6 @@ absl::StatusOr<Wav> OpenWav(const BytesPtr& file);
 // The first `frames` frames, interleaved, with full scale at 1.
 absl::StatusOr<std::vector<double>> ReadFrames(const Wav& wav, int64_t frames);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_FORMATS_WAV_H_

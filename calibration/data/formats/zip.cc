@@ -7,7 +7,7 @@
 #include <functional>
 #include <mutex>
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 constexpr uint16_t kDeflated = 8;
@@ -257,4 +257,4 @@ absl::StatusOr<BytesPtr> CheckWhileReading(const BytesPtr& archive, const ZipMem
   return std::make_shared<CheckedRecords>(std::move(packed), header_bytes, record_bytes, residue);
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

@@ -9,7 +9,7 @@
 #include "base/limits.h"
 #include "calibration/data/byte_source.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // The signatures of a zip archive's records.
 inline constexpr uint32_t kZipLocalHeader = 0x04034b50;
@@ -53,6 +53,6 @@ uint32_t Crc32(std::span<const uint8_t> bytes, uint32_t so_far = 0);
 // What a piece with this CRC adds, by exclusive or, to the CRC of a whole that goes on after it.
 uint32_t CrcShare(uint32_t crc, int64_t bytes_after);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_FORMATS_ZIP_H_

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 constexpr uint16_t kPlainVersion = 20;
@@ -96,4 +96,4 @@ absl::Status ZipWriter::Write(const ByteSource& content, const std::string& path
   });
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

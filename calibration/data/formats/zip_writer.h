@@ -9,7 +9,7 @@
 
 #include "calibration/data/formats/zip.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // Lays out an archive of stored members, with fixed dates, whose content lies in a ByteSource.
 class ZipWriter {
@@ -42,6 +42,6 @@ class ZipWriter {
   std::string directory_;
 };
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_FORMATS_ZIP_WRITER_H_

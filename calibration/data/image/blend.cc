@@ -7,7 +7,7 @@
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace tflq::HWY_NAMESPACE {
+namespace tflq::data_io::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -49,11 +49,11 @@ void BlendAllLines(const Blend& blend, const uint8_t* in, size_t length, uint8_t
   }
 }
 
-}  // namespace tflq::HWY_NAMESPACE
+}  // namespace tflq::data_io::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace tflq {
+namespace tflq::data_io {
 
 HWY_EXPORT(BlendAllLines);
 
@@ -61,5 +61,5 @@ void BlendLines(const Blend& blend, const uint8_t* in, size_t length, uint8_t* o
   HWY_DYNAMIC_DISPATCH(BlendAllLines)(blend, in, length, out);
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 #endif

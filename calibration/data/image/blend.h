@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace tflq {
+namespace tflq::data_io {
 
 // Weights are fixed-point numbers with this many fraction bits.
 inline constexpr int kBlendBits = 22;
@@ -25,6 +25,6 @@ struct Blend {
 // and follow each other without gaps.
 void BlendLines(const Blend& blend, const uint8_t* in, size_t length, uint8_t* out);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_IMAGE_BLEND_H_

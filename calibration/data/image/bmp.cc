@@ -7,7 +7,7 @@
 #include "calibration/data/byte_source.h"
 #include "calibration/data/image/decode.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 constexpr size_t kFileHeaderBytes = 14;
@@ -176,4 +176,4 @@ absl::StatusOr<Image> DecodeBmp(std::span<const uint8_t> file, const Limits& lim
   return image;
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

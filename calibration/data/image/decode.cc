@@ -2,7 +2,7 @@
 
 #include "calibration/data/byte_source.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 absl::StatusOr<Image> DecodeImage(std::span<const uint8_t> file, const Limits& limits) {
   const std::string_view text = AsText(file);
@@ -34,4 +34,4 @@ int ExifOrientation(std::span<const uint8_t> exif) {
   return 1;
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

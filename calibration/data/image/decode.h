@@ -6,7 +6,7 @@
 
 #include "calibration/data/image/image.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // Decodes a JPEG, PNG or BMP file, told apart by content, and turns it upright.
 absl::StatusOr<Image> DecodeImage(std::span<const uint8_t> file, const Limits& limits);
@@ -18,6 +18,6 @@ absl::StatusOr<Image> DecodeBmp(std::span<const uint8_t> file, const Limits& lim
 // The orientation in a block of EXIF data that starts at its TIFF header; 1 if there is none.
 int ExifOrientation(std::span<const uint8_t> exif);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_IMAGE_DECODE_H_

@@ -7,7 +7,7 @@
 #include "calibration/data/elements.h"
 #include "calibration/data/image/resize.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 using ValueTable = std::array<float, 256>;
@@ -40,9 +40,13 @@ void WriteValues(const Image& image, const ImageForm& form, std::span<const Valu
     return image.row(0) + (depth == 1 ? 0 : blue_first && c < 3 ? 2 - c : c);
   };
   if (form.channels == 3 && !form.planar) {  // The usual case, in one pass.
-    const std::array in = {first_of(0), first_of(1), first_of(2)};
-    for (size_t i = 0; i < pixels; ++i) {
-      for (size_t c = 0; c < 3; ++c) out[3 * i + c] = tables[c][in[c][i * depth]];
+    const uint8_t* first = first_of(0);
+    const uint8_t* second = first_of(1);
+    const uint8_t* third = first_of(2);
+    for (size_t at = 0; at < pixels * depth; at += depth, out += 3) {
+      out[0] = tables[0][first[at]];
+      out[1] = tables[1][second[at]];
+      out[2] = tables[2][third[at]];
     }
     return;
   }
@@ -105,4 +109,4 @@ absl::Status FeedImage(Image image, const InputSpec& input, const DataOptions& o
   return ConvertElements(DType::kFloat32, real.bytes, out);
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

@@ -4,7 +4,7 @@
 #include "calibration/data/image/image.h"
 #include "calibration/data/input_spec.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // Fails if no image could be fed to this input.
 absl::Status CheckTakesImages(const InputSpec& input);
@@ -13,6 +13,6 @@ absl::Status CheckTakesImages(const InputSpec& input);
 // copies. A flat input takes images that have its number of values.
 absl::Status FeedImage(Image image, const InputSpec& input, const DataOptions& options, Array& out);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_IMAGE_FEED_H_

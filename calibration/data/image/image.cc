@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-namespace tflq {
+namespace tflq::data_io {
 
 std::vector<uint8_t*> Image::RowPointers() {
   std::vector<uint8_t*> rows(height_);
@@ -71,4 +71,4 @@ Image Upright(Image image, int orientation) {
   return upright;
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

@@ -9,7 +9,7 @@
 #include "base/limits.h"
 #include "base/status.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // Rows of 8-bit pixels without gaps: grey (depth 1), or red, green, blue and alpha (depth 4).
 class Image {
@@ -46,6 +46,6 @@ Image ToColor(Image image);
 // Turns and mirrors an image with this EXIF orientation, 1 to 8, upright.
 Image Upright(Image image, int orientation);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_IMAGE_IMAGE_H_

@@ -11,7 +11,7 @@
 #include "calibration/data/byte_source.h"
 #include "calibration/data/image/decode.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 constexpr int kExifMarker = JPEG_APP0 + 1;
@@ -122,4 +122,4 @@ absl::StatusOr<Image> DecodeJpeg(std::span<const uint8_t> file, const Limits& li
   return Upright(std::move(image), decoder.Orientation());
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

@@ -6,7 +6,7 @@
 
 #include "calibration/data/image/decode.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 // libpng reports errors by longjmp, so the steps that call it hold nothing with a destructor.
@@ -97,4 +97,4 @@ absl::StatusOr<Image> DecodePng(std::span<const uint8_t> file, const Limits& lim
   return Upright(std::move(image), decoder.Orientation());
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

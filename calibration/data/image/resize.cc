@@ -6,7 +6,7 @@
 
 #include "calibration/data/image/blend.h"
 
-namespace tflq {
+namespace tflq::data_io {
 namespace {
 
 // The part of an axis that is kept.
@@ -202,4 +202,4 @@ Image Resize(Image image, int32_t width, int32_t height, ResizeMode mode, bool w
       height);
 }
 
-}  // namespace tflq
+}  // namespace tflq::data_io

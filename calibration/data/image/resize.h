@@ -6,7 +6,7 @@
 #include "calibration/data/image/image.h"
 #include "calibration/data/options.h"
 
-namespace tflq {
+namespace tflq::data_io {
 
 // Antialiased bilinear resampling, with the arithmetic of Pillow's BILINEAR. The modes are its
 // Image.resize, ImageOps.fit and ImageOps.pad, which adds black. With `weigh_by_alpha`, the colour
@@ -14,6 +14,6 @@ namespace tflq {
 Image Resize(Image image, int32_t width, int32_t height, ResizeMode mode,
              bool weigh_by_alpha = false);
 
-}  // namespace tflq
+}  // namespace tflq::data_io
 
 #endif  // TFLQ_CALIBRATION_DATA_IMAGE_RESIZE_H_
