@@ -240,7 +240,7 @@ def test_bidirectional_rnn(form, asymmetric, aux, options):
 
 
 def svdf(form, state_type="int16", **options):
-    make, units, rank, memory = Operands(form), 6, 2, 3
+    make, units, rank, memory = Operands(form), 27, 2, 3
     time = make.weights(units * rank, memory, dtype=state_type if make.integer else "int8")
     state = Spec((BATCH, units * rank * memory), variable=True)
     if make.integer:

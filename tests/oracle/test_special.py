@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from flatbuffers import flexbuffers
 
-from builder import Builder, Spec, const, one_op
-from oracle import assert_close, assert_exact, assert_refused, random_values, run_ours
+from builder import Builder, Spec, const, one_op, op_names
+from oracle import assert_close, assert_exact, assert_refused, quantize, random_values, run_ours
 
 SAME, VALID = 0, 1
 
@@ -158,6 +158,8 @@ def test_lsh_projection(kind, size, weights):
     model = one_op("LSH_PROJECTION", inputs, Spec((size,), "int32"), type=kind)
     try:
         assert_exact(model)
+        # Seeds in float16 would give other hashes.
+        assert op_names(quantize(model, flags=["--mode", "float16"])) == ["LSH_PROJECTION"]
     except AssertionError as error:
         if "lacks FarmHash" in str(error):
             pytest.skip("built without FarmHash")

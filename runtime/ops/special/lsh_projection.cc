@@ -76,7 +76,8 @@ void AddLshProjection(OpList& ops) {
                  .min_inputs = 2,
                  .max_inputs = 3,
                  .prepare = PrepareLshProjection,
-                 .data_inputs = 0});
+                 // The seeds are hashed, so they must not be narrowed as weights are.
+                 .data_inputs = kAllInputs});
 }
 
 }  // namespace tflq::special

@@ -1,5 +1,6 @@
 #include "runtime/ops/special/transpose_conv_bias.h"
 
+#include <algorithm>
 #include <cstring>
 #include <limits>
 
@@ -25,7 +26,8 @@ absl::StatusOr<Kernel> PrepareTransposeConvBias(PrepareContext& context) {
       continue;
     }
     const int64_t stride = options.Int(axis == 1 ? "stride_h" : "stride_w");
-    const int64_t extent = stride * (input.dim(axis) - 1) + (same ? stride : weights.dim(axis));
+    const int64_t last = input.dim(axis) - 1, taps = weights.dim(axis);
+    const int64_t extent = stride * last + (same ? std::min(taps, last % stride + 1) : taps);
     TFLQ_ENSURE(extent >= 0 && extent <= std::numeric_limits<int32_t>::max(),
                 "its strides give the output the extent ", extent);
     shape[axis] = static_cast<int32_t>(extent);
