@@ -72,7 +72,7 @@ def test_axes_may_be_computed():
 
 @pytest.mark.parametrize(
     ("op", "dtype", "backend"),
-    forms({"ARG_MAX": "float32 int8 uint8 int32 micro:int8", "ARG_MIN": "float32 int8"}),
+    forms({"ARG_MAX": "float32 int8 uint8 int32 micro:int8", "ARG_MIN": "float32 int8 micro:int8"}),
 )
 def test_arg_extrema(op, dtype, backend):
     def add(builder, draw, axis):
