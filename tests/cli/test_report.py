@@ -11,7 +11,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-
 from builder import Builder, Spec
 from oracle import tool
 
