@@ -221,6 +221,27 @@ TEST(Layers, IsolationFindsTheLayerThatClips) {
   EXPECT_NEAR(last.accumulated.SqnrDb(), worst.isolated->SqnrDb(), 0.5);
 }
 
+TEST(Layers, LogitsMayBeClippedWhereSoftmaxCannotTell) {
+  const auto softmax = [](bool clipped) {
+    ModelBuilder b;
+    int32_t t = b.Input("x", {1, 3});
+    if (clipped) {
+      t = b.Op(OpCode::kQuantize, {t}, {1, 3}, {}, DType::kInt8, QuantParams::Of({0.125f, 0}));
+      t = b.Op(OpCode::kDequantize, {t}, {1, 3});
+    }
+    b.Output(b.Op(OpCode::kSoftmax, {t}, {1, 3}, Attributes("SoftmaxOptions").Set("beta", 1.0)),
+             "y");
+    return b.Build();
+  };
+  const auto logits = [&](const std::vector<float>& row) {
+    return Must(AnalyzeLayers(softmax(false), softmax(true), Rows({row}), {})).layers.at(0);
+  };
+  EXPECT_EQ(logits({1, 2, -1000}).isolated->SqnrDb(), 99);
+  EXPECT_EQ(logits({1, 2, -1000}).clipped.hits, 0);
+  EXPECT_LT(logits({-40, -41, -42}).isolated->SqnrDb(), 10);
+  EXPECT_EQ(logits({-40, -41, -42}).clipped.hits, 3);
+}
+
 TEST(Layers, EqualizedChannelsAreNoError) {
   const Model equalized =
       Chain{.spread = {1, 0.5, 0.8, 0.4}, .gather = {1, 2, 1.25, 2.5}}.Quantized();

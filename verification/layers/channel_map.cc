@@ -8,9 +8,11 @@ namespace {
 
 // With fewer points a line fits by luck.
 constexpr double kFewestPoints = 8;
-// The first map must cut the squared error to a quarter, and later ones to a half.
+// The first map must cut the squared error to a quarter, and later ones by a sixth.
 constexpr double kFirstGain = 4;
-constexpr double kLaterGain = 2;
+constexpr double kLaterGain = 1.2;
+// A channel gets a shift if that halves its squared error.
+constexpr double kShiftGain = 2;
 // What a map leaves must be small beside the signal, or the layer is simply wrong.
 constexpr double kLargestResidual = 0.1;
 // Errors below this share of the signal are those of float arithmetic.
@@ -68,14 +70,15 @@ std::optional<ChannelMap> ChannelFit::Solve(bool known_equalized) const {
       const bool varies = spread > kSmallestError * sums.xx;
       const double slope = varies ? (sums.xy - sums.x * sums.y / sums.n) / spread : 1;
       const double offset = (sums.y - slope * sums.x) / sums.n;
-      if (plausible(slope) && kLaterGain * sums.Residual(slope, offset) < sums.Residual(scale, 0)) {
+      if (plausible(slope) && kShiftGain * sums.Residual(slope, offset) < sums.Residual(scale, 0)) {
         scale = slope;
         shift = offset;
       }
       signal += sums.yy;
       unmapped += sums.Residual(1, 0);
       only_shifted += sums.Residual(1, (sums.y - sums.x) / sums.n);
-      mapped += sums.Residual(scale, shift);
+      // A line fits the points that it was drawn through better than it would fit others.
+      mapped += sums.Residual(scale, shift) * (sums.n + 2) / (sums.n - 2);
     }
     map.scale.push_back(static_cast<float>(scale));
     map.shift.push_back(static_cast<float>(std::clamp(shift, -1e30, 1e30)));

@@ -130,17 +130,6 @@ absl::StatusOr<std::vector<Traces>> GatherTraces(const Correspondence& models,
   return traces;
 }
 
-// Users see the ends of a model, so no converter may rescale those.
-bool IsAnEnd(const ModelPair& pair, TensorKey tensor) {
-  return std::ranges::any_of(pair.entries, [&](const EntryPair& entries) {
-    const Entry& entry = entries.reference;
-    return entry.subgraph == tensor.first &&
-           std::ranges::count(entry.inputs, tensor.second, &NamedTensor::tensor) +
-                   std::ranges::count(entry.outputs, tensor.second, &NamedTensor::tensor) >
-               0;
-  });
-}
-
 // Goes layer by layer: once the maps of an operator's inputs are known it can run alone, and its
 // output is then clean enough to fit a line to.
 absl::Status FitChannelMaps(std::span<const Layer> layers, std::span<const Traces> traces,
@@ -149,9 +138,11 @@ absl::Status FitChannelMaps(std::span<const Layer> layers, std::span<const Trace
   for (const Layer& layer : layers) {
     const TensorKey counterpart = models.Counterpart(KeyOf(layer));
     const Shape& shape = TensorOf(models.pair.reference(), counterpart).shape;
-    if (shape.empty() || IsAnEnd(models.pair, counterpart) || models.maps.contains(counterpart)) {
-      continue;
-    }
+    // A conversion keeps its input's channels, and users see those of the outputs.
+    const bool fixed =
+        IsConversion(models.pair.candidate().subgraphs[layer.subgraph].nodes[layer.node]) ||
+        models.matches[layer.subgraph].views[layer.tensor].reaches_output;
+    if (shape.empty() || fixed || models.maps.contains(counterpart)) continue;
     const float half_step = layer.params.scale / 2;
     const Range unsaturated =
         layer.representable.empty()
@@ -203,7 +194,8 @@ struct Tally {
 void AddToHistogram(std::span<const float> values, Range range, LayerTally& tally) {
   const float per_unit = kBins / range.width();
   for (const float value : values) {
-    const float bin = (value - range.lo) * per_unit;
+    // The zeros of a ReLU lie on the edge of a bin, and belong to the one above.
+    const float bin = (value - range.lo) * per_unit + 1e-3f;
     ++tally.histogram[bin > 0 ? static_cast<int>(std::min(bin, kBins - 1.0f)) : 0];
   }
 }
@@ -213,11 +205,10 @@ void TallyReadings(const Correspondence& models, const Layer& layer, Readings& v
   const bool quantized = !layer.representable.empty();
   tally.observed = Hull(tally.observed, FindExtent(values.want).finite);
   if (quantized) AddToHistogram(values.want, layer.histogram_range, tally);
-  const Range window = models.matches[layer.subgraph].window[layer.tensor];
-  if (window != kAllReals) {
-    for (std::vector<float>* side : {&values.want, &values.accumulated, &values.isolated}) {
-      for (float& value : *side) value = window.Clamp(value);
-    }
+  const ReadersView& view = models.matches[layer.subgraph].views[layer.tensor];
+  // The reference goes last, since the others are trimmed by its rows.
+  for (std::vector<float>* side : {&values.accumulated, &values.isolated, &values.want}) {
+    view.Trim(values.want, *side);
   }
   if (quantized) {
     const Tensor& tensor = TensorOf(models.pair.candidate(), KeyOf(layer));

@@ -4,7 +4,6 @@
 #include <map>
 #include <string_view>
 
-#include "runtime/registry.h"
 #include "verification/census.h"
 #include "verification/layers/structure.h"
 
@@ -76,25 +75,6 @@ void SpreadThroughConversions(const Subgraph& graph, std::vector<int32_t>& count
   }
 }
 
-std::vector<Range> FindWindows(const Subgraph& graph, const RuntimeOptions& options) {
-  std::vector<Range> window(graph.tensors.size());
-  for (const int32_t output : graph.outputs) window[output] = kAllReals;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const OpDef* def = FindOp(*node, options);
-    Range seen = def != nullptr ? def->responsive : kAllReals;
-    const bool copies = IsConversion(*node) || (def != nullptr && def->flow == Flow::kCopy);
-    if (copies && node->outputs.size() == 1) seen = window[node->outputs[0]];
-    for (size_t i = 0; i < node->inputs.size(); ++i) {
-      const int32_t input = node->inputs[i];
-      if (input != kNoTensor) window[input] = Hull(window[input], i == 0 ? seen : kAllReals);
-    }
-  }
-  for (Range& range : window) {
-    if (range.empty()) range = kAllReals;
-  }
-  return window;
-}
-
 }  // namespace
 
 std::vector<bool> FindActivations(const Subgraph& graph) {
@@ -122,7 +102,7 @@ std::vector<GraphMatch> MatchTensors(const ModelPair& pair) {
     match.counterpart.assign(graph.tensors.size(), kNoTensor);
     match.is_activation = FindActivations(graph);
     match.producer = UseIndex(graph).producer;
-    match.window = FindWindows(graph, pair.programs[kCandidate]->options());
+    match.views = FindViews(graph, pair.programs[kCandidate]->options());
     if (reference.subgraphs.size() == matches.size()) match.reference_subgraph = s;
     const auto entries = std::ranges::find_if(
         pair.entries, [&](const EntryPair& e) { return e.candidate.subgraph == s; });

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "verification/layers/readers_view.h"
 #include "verification/model_pair.h"
 
 namespace tflq {
@@ -14,10 +15,8 @@ struct GraphMatch {
   int32_t reference_subgraph = -1;
   // For each tensor of the candidate: the reference's tensor with the same values, or kNoTensor.
   std::vector<int32_t> counterpart;
-  // For each tensor of the candidate: the values that its readers tell apart. A converter may
-  // clip the rest at no cost, such as all that lies under -3 before a HARD_SWISH.
-  std::vector<Range> window;
-  // Of the candidate's tensors too.
+  // These too are for each tensor of the candidate.
+  std::vector<ReadersView> views;
   std::vector<bool> is_activation;
   std::vector<int32_t> producer;
 };

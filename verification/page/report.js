@@ -65,7 +65,9 @@ function verdict() {
     return [tone, `Passed ${counted(report.gates.length, 'gate')}${suffix}`];
   }
   if (!report.comparison) return ['doubtful', `Not verified: there was no data${suffix}`];
-  return [tone, `Compared on ${counted(report.comparison.samples, 'sample')}${suffix}; no gate set`];
+  // Without a gate nothing was judged, so nothing is shown in green.
+  const samples = counted(report.comparison.samples, 'sample');
+  return [warnings > 0 ? tone : '', `Compared on ${samples}${suffix}; no gate set`];
 }
 
 function showVerdict() {
@@ -108,8 +110,7 @@ function showFigures() {
     if (!score) continue;
     add(`${label} accuracy`,
         `${percent(score.reference_percent)} \u2192 ${percent(score.candidate_percent)}`,
-        `drop ${fixed(score.drop, 1)} (95%: ${fixed(score.drop_low, 1)} to ` +
-            `${fixed(score.drop_high, 1)})`);
+        `drop of ${fixed(score.drop_low, 1)} to ${fixed(score.drop_high, 1)} (95%)`);
   }
 }
 
