@@ -16,7 +16,7 @@
 namespace tflq {
 
 // Why the target cannot run this float node in this form at all, or "". Precision::kFloat asks
-// whether it runs in float. An Ethos-U's host runs TFLite Micro, so the two have the same answers.
+// whether it runs in float. An Ethos-U has what its NPU runs, and what TFLite Micro runs beside it.
 std::string TargetObstacle(Target target, const Subgraph& graph, const Node& node, const OpDef& def,
                            const Choice& choice);
 

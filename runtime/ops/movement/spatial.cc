@@ -71,7 +71,8 @@ absl::StatusOr<Kernel> PrepareSpaceToBatch(PrepareContext& context) {
     extents[0] *= axis.block;
   }
   TFLQ_RETURN_IF_ERROR(SetOutputExtents(context, extents));
-  Moves padding(width, ZeroOf(context.output()));
+  const bool micro = context.runtime().rounding == Runtime::kMicro;
+  Moves padding(width, micro ? Element{} : ZeroOf(context.output()));
   padding.FillAll(Moves::kConstant, Shape(extents.begin(), extents.end()));
   return [layout, padding](const RunContext& run) {
     TFLQ_RETURN_IF_ERROR(padding(run));
@@ -82,6 +83,16 @@ absl::StatusOr<Kernel> PrepareSpaceToBatch(PrepareContext& context) {
                });
     return absl::OkStatus();
   };
+}
+
+std::string SpaceToBatchObstacle(const Subgraph& graph, const Node& node, Support form,
+                                 Runtime runtime) {
+  const std::span<const uint8_t> paddings = graph.tensors[node.inputs[2]].data.span();
+  if (runtime == Runtime::kMicro && form != kFloat &&
+      std::ranges::count(paddings, 0) < std::ssize(paddings)) {
+    return "TFLite Micro pads it with a stored 0 in place of the zero point";
+  }
+  return MicroObstacle(graph, node, runtime, 4, Inputs(1, 2));
 }
 
 absl::StatusOr<Kernel> PrepareBatchToSpace(PrepareContext& context) {
@@ -174,7 +185,7 @@ void AddSpatialOps(OpList& ops) {
                    .prepare = PrepareSpaceToBatch,
                    .litert = kUpTo16,
                    .micro = kUpTo8,
-                   .obstacle = MicroNeeds<4, Inputs(1, 2)>,
+                   .obstacle = SpaceToBatchObstacle,
                    .versions = {2, 4}});
   AddCopying(ops, {.code = OpCode::kBatchToSpaceNd,
                    .min_inputs = 3,

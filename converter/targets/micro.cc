@@ -1,0 +1,181 @@
+#include "converter/targets/micro.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "converter/roles.h"
+#include "runtime/session.h"
+
+namespace tflq {
+namespace {
+
+using enum OpCode;
+
+template <typename... Type>
+constexpr uint32_t Types(Type... type) {
+  return ((uint32_t{1} << static_cast<int>(type)) | ...);
+}
+constexpr uint32_t kI32 = Types(DType::kInt32);
+constexpr uint32_t kI64 = Types(DType::kInt64);
+constexpr uint32_t kBool = Types(DType::kBool);
+constexpr uint32_t kU8 = Types(DType::kUint8);
+constexpr uint32_t kCastable = Types(DType::kFloat32, DType::kInt8, DType::kInt16) | kI32 | kBool;
+
+// The types that an operator takes besides those of its OpDef: shape arithmetic, masks and ends.
+uint32_t OtherTypes(OpCode code) {
+  switch (code) {
+    case kReshape:
+    case kSqueeze:
+    case kReverseV2:
+    case kBroadcastTo:
+    case kShape:
+      return kI32 | kI64 | kBool | kU8;
+    case kConcatenation:
+    case kEqual:
+    case kNotEqual:
+      return kI32 | kI64 | kBool;
+    case kPack:
+    case kZerosLike:
+    case kBroadcastArgs:
+    case kMaximum:
+    case kMinimum:
+    case kLess:
+    case kLessEqual:
+    case kGreater:
+    case kGreaterEqual:
+      return kI32 | kI64;
+    case kSlice:
+    case kStridedSlice:
+      return kI32 | kBool;
+    case kUnpack:
+    case kSplit:
+    case kSplitV:
+    case kPad:
+    case kPadV2:
+    case kFill:
+    case kDynamicUpdateSlice:
+    case kAdd:
+    case kSub:
+    case kMul:
+    case kDiv:
+    case kSquaredDifference:
+      return kI32;
+    case kLogicalAnd:
+    case kLogicalOr:
+    case kLogicalNot:
+    case kReduceAll:
+      return kBool;
+    case kQuantize:
+    case kDequantize:
+      return kU8;
+    case kCast:
+      return kCastable;
+    default:
+      return 0;
+  }
+}
+
+// The input whose type selects the kernel.
+const Tensor* MainInput(const Subgraph& graph, const Node& node, const OpDef& def) {
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (HasInput(def.data_inputs, i) && node.inputs[i] != kNoTensor) {
+      return &graph.tensors[node.inputs[i]];
+    }
+  }
+  const int32_t other = node.input(std::max(def.weights.input, 0));
+  return other == kNoTensor ? nullptr : &graph.tensors[other];
+}
+
+std::string OutputProblem(const Node& node, DType from, DType to) {
+  bool runs = true;
+  if (node.code == kCast) runs = (Types(to) & kCastable) != 0;
+  if (node.code == kShape || node.code == kArgMax || node.code == kArgMin)
+    runs = to == DType::kInt32;
+  if (node.code == kQuantize && (from == DType::kUint8 || to == DType::kUint8)) {
+    runs = from == DType::kInt8 || to == DType::kInt8;
+  }
+  return runs ? ""
+              : Cat("TFLite Micro has no ", OpName(node), " from ", TypeName(from), " to ",
+                    TypeName(to));
+}
+
+// Finds the first tensor whose shape is not the file's.
+class ShapeWatcher : public Observer {
+ public:
+  void OnTensor(int32_t, int32_t, const TensorView& view) override {
+    if (!problem_.empty() || view.size() == view.tensor->size()) return;
+    problem_ = Cat("tensor '", view.tensor->name, "' is ", ShapeText(view.tensor->shape),
+                   " in the file but ", ShapeText(view.shape), " when the model runs");
+  }
+  const std::string& problem() const { return problem_; }
+
+ private:
+  std::string problem_;
+};
+
+}  // namespace
+
+std::string MicroProblem(const Subgraph& graph, const Node& node, const OpDef& def) {
+  if (def.micro == kNone && OtherTypes(node.code) == 0)
+    return Cat("TFLite Micro has no ", OpName(node));
+  const Tensor* input = MainInput(graph, node, def);
+  if (input == nullptr || node.outputs.empty() || IsPlumbing(def)) return "";
+  const Support form = input->type == DType::kFloat32 ? kFloat
+                       : input->type == DType::kInt8  ? kInt8
+                       : input->type == DType::kInt16 ? kInt16
+                                                      : kNone;
+  if ((def.micro & form) == 0 && (OtherTypes(node.code) & Types(input->type)) == 0) {
+    return Cat("TFLite Micro has no ", OpName(node), " for ", TypeName(input->type));
+  }
+  if (node.code == kDequantize && (input->quant.per_channel() || input->quant.blocks)) {
+    return "TFLite Micro dequantizes with one scale for the whole tensor";
+  }
+  // Quantized nodes were asked about while they were float.
+  if (def.obstacle != nullptr && !input->quant.quantized()) {
+    std::string obstacle = def.obstacle(graph, node, kFloat, Runtime::kMicro);
+    if (!obstacle.empty()) return obstacle;
+  }
+  return OutputProblem(node, input->type, graph.tensors[node.outputs[0]].type);
+}
+
+absl::Status CheckStaticShapes(const Model& model, const RuntimeOptions& options) {
+  constexpr std::string_view kWayOut =
+      ", and TFLite Micro needs fixed shapes; export the model with them, or use --target litert";
+  const Entry entry = Entries(model).front();
+  std::vector<Array> zeros;
+  for (const NamedTensor& input : entry.inputs) {
+    const Tensor& tensor = model.subgraphs[entry.subgraph].tensors[input.tensor];
+    // An open batch is harmless: it runs with the file's.
+    const Shape& signature = tensor.shape_signature;
+    if (!signature.empty() &&
+        std::find(signature.begin() + 1, signature.end(), -1) != signature.end()) {
+      return Unsupported("input '", input.name, "' has the shape ", ShapeText(signature), kWayOut);
+    }
+    TFLQ_RETURN_IF_ERROR(CheckShape(tensor.type, tensor.shape, options.limits));
+    zeros.emplace_back().Reset(tensor.type, tensor.shape);
+  }
+  TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(model, options));
+  Session session(program);
+  ShapeWatcher watcher;
+  session.SetObserver(&watcher);
+  // Zeros are not valid for every model, and the shapes up to a failure still count.
+  session.Run(entry, zeros).IgnoreError();
+  return watcher.problem().empty() ? absl::OkStatus() : Unsupported(watcher.problem(), kWayOut);
+}
+
+std::string ResolverCall(const Node& node) {
+  if (node.custom_name == "TFLite_Detection_PostProcess") return "AddDetectionPostprocess";
+  if (node.code == kCustom) return Cat("AddCustom(\"", node.custom_name, "\")");
+  if (node.code == kBatchMatmul) return "AddBatchMatMul";
+  if (node.code == kCumsum) return "AddCumSum";
+  if (node.code == kPadV2) return "AddPadV2";
+  std::string call = "Add";
+  const std::vector<std::string> words = absl::StrSplit(OpCodeName(node.code), '_');
+  for (const std::string& word : words) {
+    call += word == "2D" || word == "LSTM" ? word : word[0] + absl::AsciiStrToLower(word.substr(1));
+  }
+  return call;
+}
+
+}  // namespace tflq
