@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "converter/targets/target.h"
+
 namespace tflq::api {
 namespace {
 
@@ -98,6 +100,13 @@ absl::Status CheckConversionOptions(const Options& options) {
   }
   if (options.auto_precision && !options.min_sqnr && !options.max_drop) {
     return Misuse("--auto-precision needs a goal: --min-sqnr, or --max-drop with labels");
+  }
+  if (!options.c_name.empty()) {
+    if (CIdentifier(options.c_name) != options.c_name) return Misuse("--c-name is no C identifier");
+    if (!options.documents.contains(Document::kCArray) &&
+        !options.documents.contains(Document::kGolden)) {
+      return Misuse("--c-name needs --c-array or --golden");
+    }
   }
   if (options.shard_count != 1) return Misuse("--shard is for the calibrate command");
   TFLQ_RETURN_IF_ERROR(Forbid(

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "api/check_options.h"
+#include "api/firmware.h"
 #include "api/reporting.h"
 #include "converter/converter.h"
 #include "runtime/registry.h"
@@ -166,12 +167,17 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   const std::vector<Feed> feeds = FeedsToVerify(model, inputs, options, settings);
   TFLQ_RETURN_IF_ERROR(Judge({model, written, &conversion.prepared, feeds, inputs.labels}, options,
                              settings, findings));
+  const TargetReport target = DescribeTarget(ToInternal(options.target), written, settings.runtime);
+  AddTargetNotes(target, findings);
 
   Report report = Publish(findings, options);
+  if (options.target != Target::kLiteRt) report.json = WithTargetJson(report.json, target);
   if (options.documents.contains(Document::kRecipe)) {
     report.documents[Document::kRecipe] = std::move(conversion.recipe);
   }
   report.output = std::move(output);
+  TFLQ_RETURN_IF_ERROR(
+      AddCSources(written, inputs.judged().feeds, options, settings.runtime, report));
   return report;
 }
 

@@ -81,6 +81,9 @@ constexpr Flag kOutput[] = {
     {"layer-csv", "FILE", kOnce, kJudging, "Layer errors as TensorFlow's debugger writes them"},
     {"model-explorer", "FILE", kOnce, kJudging, "Layer errors as Model Explorer node data"},
     {"save-recipe", "FILE", kOnce, kQuantize, "The chosen precisions, for --recipe"},
+    {"c-array", "FILE", kOnce, kQuantize, "The model as an aligned C array"},
+    {"golden", "FILE", kOnce, kQuantize, "Inputs and their expected outputs as C arrays"},
+    {"c-name", "NAME", kOnce, kQuantize, "The identifier in both (default: from -o)"},
     {"dump-inputs", "FILE", kOnce, kReadsData, "The samples as they are fed, as .npz"},
     {"quiet", "", kSwitch, kReadsData, "Print only warnings, failed gates and errors"},
 };

@@ -181,6 +181,21 @@ def test_per_tensor_takes_a_value_only_after_an_equals_sign():
     assert sizes[0] < sizes[1] < sizes[2]
 
 
+def test_a_micro_target_gets_its_resolver_and_c_sources():
+    sources = ["--c-array", "model.c", "--golden", "golden.c", "-o", "net-1.tflite"]
+    done = tool(*FAST, "--target", "micro", *sources, "--json", "r.json", "model.tflite")
+    assert "AddDepthwiseConv2D" in done.stdout
+    target = json.loads(Path("r.json").read_text())["target"]
+    assert "AddSoftmax" in target["resolver_calls"]
+    assert target["arena_bytes"] > 14 * 14 * 16
+    Path("main.c").write_text(
+        '#include <stdio.h>\n#include "model.c"\n#include "golden.c"\n'
+        "int main(void) { return !fwrite(net_1, net_1_len, 1, stdout); }"
+    )
+    run("sh", "-c", "cc main.c -o main && ./main > copy")
+    assert Path("copy").read_bytes() == Path("net-1.tflite").read_bytes()
+
+
 def test_json_on_standard_output_is_all_that_is_there():
     tool(*FAST, "model.tflite")
     pair = ["model.tflite", "model_int8.tflite"]

@@ -125,8 +125,8 @@ struct Options {
   bool layers = false;
   // How reports call the model that Quantize makes.
   std::string output_name = "the quantized model";
-  // The identifier in C source.
-  std::string c_name = "model";
+  // The identifier in C source. By default it is made from `output_name`.
+  std::string c_name;
 
   // Resources. With 0 threads, one for each processor. Results do not depend on the number.
   int threads = 0;

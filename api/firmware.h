@@ -1,0 +1,23 @@
+#ifndef TFLQ_API_FIRMWARE_H_
+#define TFLQ_API_FIRMWARE_H_
+
+#include "api/bridge.h"
+#include "converter/targets/target.h"
+#include "verification/report.h"
+
+// What whoever builds firmware needs beside the model.
+
+namespace tflq::api {
+
+void AddTargetNotes(const TargetReport& target, tflq::Report& findings);
+
+// The JSON report with one more field, "target".
+std::string WithTargetJson(const std::string& json, const TargetReport& target);
+
+// Adds the C array and the golden vectors, where they are asked for. `written` is report.output.
+absl::Status AddCSources(const Model& written, std::span<const Feed> feeds, const Options& options,
+                         const RuntimeOptions& runtime, Report& report);
+
+}  // namespace tflq::api
+
+#endif  // TFLQ_API_FIRMWARE_H_
