@@ -1,6 +1,10 @@
 #include <algorithm>
 #include <numeric>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "api/check_options.h"
 #include "api/firmware.h"
 #include "api/reporting.h"
@@ -14,6 +18,8 @@ namespace {
 // How many calibration samples verify a model when nothing depends on the exact figure.
 constexpr int64_t kSpotCheckSamples = 64;
 constexpr int64_t kFastSpotCheckSamples = 32;
+
+constexpr size_t kReturnEveryBytes = 16 << 20;
 
 struct AllData {
   Feeds calibration;
@@ -92,6 +98,13 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
   return result;
 }
 
+// glibc would keep freed blocks of up to 32 MB, and they would count towards the peak.
+void ReturnFreedMemory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 // Gives up the model and each piece as it goes, so that the weights are never in memory twice.
 absl::StatusOr<Bytes> Serialize(Model model) {
   TFLQ_ASSIGN_OR_RETURN(std::vector<Bytes> pieces, WriteModel(model));
@@ -100,9 +113,13 @@ absl::StatusOr<Bytes> Serialize(Model model) {
   for (const Bytes& piece : pieces) size += piece.size();
   std::vector<uint8_t> file;
   file.reserve(size);
+  size_t returned = 0;
   for (Bytes& piece : pieces) {
     file.insert(file.end(), piece.data(), piece.data() + piece.size());
     piece = {};
+    if (file.size() - returned < kReturnEveryBytes) continue;
+    ReturnFreedMemory();
+    returned = file.size();
   }
   return Bytes::Of(std::move(file));
 }
