@@ -8,10 +8,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import flatbuffers
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 from PIL import Image
+from tensorflow.lite.python import schema_py_generated as schema
+from tensorflow.lite.tools import flatbuffer_utils
 
 HERE = Path(__file__).resolve().parent
 DATASET = Path("/usr/share/datasets/fashion-mnist")
@@ -51,6 +54,35 @@ def to_tflite(model: Any) -> bytes:
         return bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
 
 
+def with_normalization(content: bytes, mean: float, std: float) -> bytes:
+    """Adds TFLite metadata that holds the input's normalization; see schema/*metadata.fbs."""
+    builder = flatbuffers.Builder()
+
+    def table(offsets: dict[int, int], union_tag: int = 0) -> int:
+        builder.StartObject(max(offsets) + 1)
+        builder.PrependUint8Slot(0, union_tag, 0)
+        for slot, offset in offsets.items():
+            builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
+        return int(builder.EndObject())
+
+    values = [builder.CreateNumpyVector(np.array([value], np.float32)) for value in (mean, std)]
+    inner = table({1: table(dict(enumerate(values)))}, union_tag=1)
+    # The input's steps, the subgraph's inputs and the model's subgraphs, with one entry each.
+    for slot in 4, 2, 3:
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(inner)
+        inner = table({slot: builder.EndVector()})
+    builder.Finish(inner, b"M001")
+
+    model = flatbuffer_utils.convert_bytearray_to_object(bytearray(content))
+    buffer, entry = schema.BufferT(), schema.MetadataT()
+    buffer.data = np.frombuffer(builder.Output(), np.uint8)
+    entry.name, entry.buffer = "TFLITE_METADATA", len(model.buffers)
+    model.buffers.append(buffer)
+    model.metadata.append(entry)
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
 def main() -> None:
     tf.keras.utils.set_random_seed(0)
     (images, labels), (test_images, test_labels) = load("train"), load("t10k")
@@ -59,7 +91,7 @@ def main() -> None:
         tf.keras.optimizers.Adam(3e-3), "sparse_categorical_crossentropy", metrics=["acc"]
     )
     model.fit(images / np.float32(255), labels, batch_size=128, epochs=3, verbose=2)
-    (HERE / "model.tflite").write_bytes(to_tflite(model))
+    (HERE / "model.tflite").write_bytes(with_normalization(to_tflite(model), 0, 255))
 
     (HERE / "calib").mkdir(exist_ok=True)
     for index, image in enumerate(images[:CALIBRATION_IMAGES]):

@@ -219,5 +219,5 @@ def test_the_ci_recipe_passes_and_catches_wrong_preprocessing():
     path = os.environ | {"PATH": f"{TOOL.parent}:{os.environ['PATH']}"}
     run("bash", "-euc", recipe, env=path)
     assert "<testcase" in Path("out/gates.xml").read_text()
-    assert "--std 255" in recipe
-    run("bash", "-euc", recipe.replace("--std 255", "--std 1"), env=path, status=1)
+    wrong = recipe.replace("--calib", "--preset raw --calib")
+    run("bash", "-euc", wrong, env=path, status=1)
