@@ -8,8 +8,10 @@ import wave
 import zipfile
 import zlib
 
+import flatbuffers
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from builder import Builder, Spec
 from oracle import TOOL, tool
 from PIL import Image, ImageOps
@@ -202,7 +204,8 @@ def test_a_cut_off_image_is_named_or_skipped(run, fed, tmp_path, suffix):
 def test_arrays_of_every_type_and_order(fed, tmp_path):
     values = np.random.default_rng(0).integers(0, 100, (2, 3, 4, 5))
     (tmp_path / "d").mkdir()
-    codes = [o + t for o in "<>" for t in "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8".split()]
+    kinds = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
+    codes = [o + t for o in "<>" for t in kinds]
     for i, code in enumerate(codes):
         np.save(tmp_path / f"d/{i}c.npy", values.astype(code))
         np.save(tmp_path / f"d/{i}f.npy", values.astype(code, order="F"))
@@ -282,3 +285,47 @@ def test_dumped_inputs_are_what_was_fed(fed, tmp_path):
     got = fed(tmp_path / "d", IMAGE_INPUT, "--preset", "unit", "--dump-inputs", dump)
     np.testing.assert_array_equal(np.load(dump)["x"], got)
     np.testing.assert_array_equal(fed(dump, IMAGE_INPUT), got)
+
+
+def metadata(mean, std):
+    """A TFLITE_METADATA buffer with a normalization for the first input."""
+    b = flatbuffers.Builder()
+
+    def table(offsets, kind=None):
+        b.StartObject(5)
+        for field, offset in offsets.items():
+            b.PrependUOffsetTRelativeSlot(field, offset, 0)
+        if kind:
+            b.PrependUint8Slot(0, kind, 0)
+        return b.EndObject()
+
+    def one(offset):
+        b.StartVector(4, 1, 4)
+        b.PrependUOffsetTRelative(offset)
+        return b.EndVector()
+
+    values = table({i: b.CreateNumpyVector(np.float32(v)) for i, v in enumerate([mean, std])})
+    tensor = table({4: one(table({1: values}, kind=1))})
+    b.Finish(table({3: one(table({2: one(tensor)}))}), b"M001")
+    return bytes(b.Output())
+
+
+def test_metadata_normalizes_unless_flags_do(tmp_path):
+    Image.new("RGB", SIZE, (10, 20, 30)).save(tmp_path / "a.png")
+
+    def run_with(content, *flags, status=0):
+        b = Builder()
+        b.model.metadata = [schema.MetadataT("TFLITE_METADATA", 1)]
+        b.model.buffers.append(schema.BufferT(data=np.frombuffer(content, np.uint8)))
+        (tmp_path / "m.tflite").write_bytes(b.output(b.input(Spec(IMAGE_INPUT), "x")).build())
+        files = [tmp_path / "m.tflite", "--data", tmp_path / "a.png", "-o", tmp_path / "out.npz"]
+        done = tool("run", *files, *flags, status=status)
+        return done.stdout + done.stderr, np.load(tmp_path / "out.npz")["x"][0, 0, 0, 0].tolist()
+
+    good = metadata([2, 4, 6], [2])
+    said, pixel = run_with(good)
+    assert "from the model's metadata" in said
+    assert pixel == [4, 8, 12]
+    assert run_with(good, "--std", "10")[1] == [1, 2, 3]
+    assert "give --mean and --std" in run_with(good[:24], status=3)[0]
+    assert run_with(good[:24], "--std", "5")[1] == [2, 4, 6]
