@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+
 from example import ROOT, TOOL, run
 
 

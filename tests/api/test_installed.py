@@ -5,6 +5,7 @@ import re
 import sys
 
 import pytest
+
 from example import FAST, MODEL, ROOT, TOOL, run
 
 

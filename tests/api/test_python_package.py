@@ -9,6 +9,7 @@ import threading
 
 import numpy as np
 import pytest
+
 from builder import Builder, Spec, parse
 from example import EVAL, LABELS, MODEL, tool
 from oracle import run_real

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from example import CALIB, EVAL, FASHION, FAST, LABELS, MODEL, ROOT, TOOL, run, tool
 
 COMMANDS = [[], ["verify"], ["run"], ["inspect"], ["calibrate"]]
