@@ -30,12 +30,24 @@ void WithBlockSize(int64_t block, Body body) {
 }
 
 template <typename Size>
+void MoveBlock(uint8_t* to, const uint8_t* from, Size size) {
+  if (!std::is_integral_v<Size> || size < kVectorBytes || size > 4 * kVectorBytes) {
+    std::memcpy(to, from, size);
+    return;
+  }
+  // A pixel of a few dozen bytes is moved sooner than memcpy is called.
+  const int64_t last = size - kVectorBytes;
+  for (int64_t i = 0; i < last; i += kVectorBytes) std::memcpy(to + i, from + i, kVectorBytes);
+  std::memcpy(to + last, from + last, kVectorBytes);
+}
+
+template <typename Size>
 void CopyPlane(const uint8_t* from, uint8_t* to, CopyAxis rows, CopyAxis columns, Size block) {
   for (int64_t row = 0; row < rows.count; ++row) {
     const uint8_t* source = from + row * rows.from;
     uint8_t* target = to + row * rows.to;
     for (int64_t i = 0; i < columns.count; ++i) {
-      std::memcpy(target + i * columns.to, source + i * columns.from, block);
+      MoveBlock(target + i * columns.to, source + i * columns.from, block);
     }
   }
 }
@@ -125,7 +137,7 @@ void GatherBlocks(const uint8_t* from, std::span<const int64_t> indices, uint8_t
   WithBlockSize(block, [=](auto size) {
     uint8_t* target = to;
     for (const int64_t index : indices) {
-      std::memcpy(target, from + index * size, size);
+      MoveBlock(target, from + index * size, size);
       target += size;
     }
   });

@@ -149,6 +149,7 @@ def test_a_mask_stays_on_the_cpu(tmp_path):
         (layer("STRIDED_SLICE", [(4,), [0], [0], [1]], (1, 4), new_axis_mask=1), "new_axis_mask"),
         (layer("FLOOR_DIV", [Spec((2,), "int32"), [3]], Spec((2,), "int32")), "for int32"),
         (layer("ARG_MAX", [(2, 3), const(1)], Spec((2,), "int64"), output_type=4), "to int64"),
+        (layer("SPACE_TO_BATCH_ND", [X, [2, 2], [[1, 1], [0, 2]]], (4, 3, 4, 8)), "padding"),
         (layer("TANH", [(1, -1)], (1, -1)), "fixed shapes"),
     ],
 )
@@ -158,14 +159,6 @@ def test_what_micro_lacks_is_an_error(tmp_path, item, words):
     assert words in done.stderr
     assert "--target litert" in done.stderr
     assert not (tmp_path / "out").exists()
-
-
-def test_micro_pads_space_to_batch_in_float(tmp_path):
-    item = layer("SPACE_TO_BATCH_ND", [X, [2, 2], [[1, 1], [0, 2]]], (4, 3, 4, 8))
-    converted = convert(tmp_path, side_by_side([item, layer("TANH", [X], X)]), "--target", "micro")
-    padded = run_real(converted.model, backend="micro")["SPACE_TO_BATCH_ND_0_0"]
-    assert not padded[:, 0, 0].any()
-    assert padded.any()
 
 
 PRINT_VECTORS = """

@@ -71,8 +71,7 @@ absl::StatusOr<Kernel> PrepareSpaceToBatch(PrepareContext& context) {
     extents[0] *= axis.block;
   }
   TFLQ_RETURN_IF_ERROR(SetOutputExtents(context, extents));
-  const bool micro = context.runtime().rounding == Runtime::kMicro;
-  Moves padding(width, micro ? Element{} : ZeroOf(context.output()));
+  Moves padding(width, ZeroOf(context.output()));
   padding.FillAll(Moves::kConstant, Shape(extents.begin(), extents.end()));
   return [layout, padding](const RunContext& run) {
     TFLQ_RETURN_IF_ERROR(padding(run));
@@ -85,12 +84,11 @@ absl::StatusOr<Kernel> PrepareSpaceToBatch(PrepareContext& context) {
   };
 }
 
-std::string SpaceToBatchObstacle(const Subgraph& graph, const Node& node, Support form,
+std::string SpaceToBatchObstacle(const Subgraph& graph, const Node& node, Support,
                                  Runtime runtime) {
   const std::span<const uint8_t> paddings = graph.tensors[node.inputs[2]].data.span();
-  if (runtime == Runtime::kMicro && form != kFloat &&
-      std::ranges::count(paddings, 0) < std::ssize(paddings)) {
-    return "TFLite Micro pads it with a stored 0 in place of the zero point";
+  if (runtime == Runtime::kMicro && std::ranges::count(paddings, 0) < std::ssize(paddings)) {
+    return "TFLite Micro fills its padding with arbitrary values";
   }
   return MicroObstacle(graph, node, runtime, 4, Inputs(1, 2));
 }
