@@ -146,12 +146,6 @@ absl::Status CheckStaticShapes(const Model& model, const RuntimeOptions& options
   std::vector<Array> zeros;
   for (const NamedTensor& input : entry.inputs) {
     const Tensor& tensor = model.subgraphs[entry.subgraph].tensors[input.tensor];
-    // An open batch is harmless: it runs with the file's.
-    const Shape& signature = tensor.shape_signature;
-    if (!signature.empty() &&
-        std::find(signature.begin() + 1, signature.end(), -1) != signature.end()) {
-      return Unsupported("input '", input.name, "' has the shape ", ShapeText(signature), kWayOut);
-    }
     TFLQ_RETURN_IF_ERROR(CheckShape(tensor.type, tensor.shape, options.limits));
     zeros.emplace_back().Reset(tensor.type, tensor.shape);
   }

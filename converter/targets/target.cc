@@ -36,16 +36,30 @@ std::string RuntimeObstacle(Runtime runtime, const Subgraph& graph, const Node& 
                " weights in this mode");
   }
   if ((form & kInt4) != 0 && (has & kInt4PerTensorOnly) != 0 && choice.per_channel) {
-    return Cat(lacks, OpName(node), " with int4 weights per channel; add --per-tensor ",
-               OpName(node));
+    return Cat(lacks, OpName(node),
+               " with int4 weights per channel; add --per-tensor=", OpName(node));
   }
   if (micro && choice.precision == Precision::kFloat16) return Cat(lacks, "float16");
   if (micro && choice.precision == Precision::kWeightOnly &&
       (choice.per_channel || choice.weight_bits != 8)) {
-    return "TFLite Micro dequantizes only int8 weights with one scale; add --per-tensor '*'";
+    return "TFLite Micro dequantizes only int8 weights with one scale; add --per-tensor";
   }
   return def.obstacle == nullptr ? ""
                                  : def.obstacle(graph, node, static_cast<Support>(form), runtime);
+}
+
+// In a mode that the target lacks, every operator falls back to float.
+bool QuantizesNothing(const Model& model, const RuntimeOptions& options) {
+  bool has_weights = false;
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Tensor& tensor : graph.tensors) {
+      if (tensor.quant.quantized()) return false;
+    }
+    for (const Node& node : graph.nodes) {
+      has_weights |= WeightsOf(graph, node, *FindOp(node, options)) != nullptr;
+    }
+  }
+  return has_weights;
 }
 
 }  // namespace
@@ -81,6 +95,11 @@ absl::Status CheckTarget(Target target, const Model& quantized, const RuntimeOpt
       return Unsupported(Describe(graph, node), ": ", problem,
                          "; change that operator in the source model, or use --target litert");
     }
+  }
+  if (QuantizesNothing(quantized, options)) {
+    return Unsupported(
+        "no operator was quantized: TFLite Micro has no float16 or dynamic-range kernels, and "
+        "dequantizes with one scale; use --mode int8, or --mode weight-only with --per-tensor");
   }
   return CheckStaticShapes(quantized, options);
 }

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from builder import Builder, Spec, const, op_names, parse
 from layers import ARITHMETIC, MOVEMENT, WEIGHTED, X, layer, side_by_side, transpose, weights
-from oracle import ROOT, RuntimeFailure, assert_exact, feed, run_real, tool
+from oracle import ROOT, RuntimeFailure, assert_close, assert_exact, feed, run_real, tool
 
 CORPUS = ROOT.parent / "shared/corpus"
 TINY = ["ad_autoencoder", "cifar10_resnet8", "kws_dscnn", "vww_mobilenet_v1"]
@@ -32,9 +32,9 @@ def convert_file(folder, source, *flags):
     return Converted(path, path.read_bytes(), json.loads(report.read_text())["target"])
 
 
-def write(folder, model):
+def write(folder, model, data=None):
     (folder / "in.tflite").write_bytes(model)
-    np.savez(folder / "in.npz", **feed(model, samples=4))
+    np.savez(folder / "in.npz", **feed(model, data, samples=4))
     return folder / "in.tflite", "--calib", folder / "in.npz"
 
 
@@ -52,9 +52,9 @@ def convert_published(folder, name, *flags):
     return convert_file(folder, CORPUS / name / "model.tflite", *data, *flags)
 
 
-def check_in_micro(converted):
+def check_in_micro(converted, integer=True):
     """Bit for bit, in an arena of the estimated size, which is not much more than it takes."""
-    assert_exact(converted.model, backend="micro")
+    (assert_exact if integer else assert_close)(converted.model, backend="micro")
     arena = converted.report["arena_bytes"]
     run_real(converted.model, backend="micro", arena_bytes=arena)
     with pytest.raises(RuntimeFailure):
@@ -150,7 +150,6 @@ def test_a_mask_stays_on_the_cpu(tmp_path):
         (layer("FLOOR_DIV", [Spec((2,), "int32"), [3]], Spec((2,), "int32")), "for int32"),
         (layer("ARG_MAX", [(2, 3), const(1)], Spec((2,), "int64"), output_type=4), "to int64"),
         (layer("SPACE_TO_BATCH_ND", [X, [2, 2], [[1, 1], [0, 2]]], (4, 3, 4, 8)), "padding"),
-        (layer("TANH", [(1, -1)], (1, -1)), "fixed shapes"),
     ],
 )
 def test_what_micro_lacks_is_an_error(tmp_path, item, words):
@@ -159,6 +158,28 @@ def test_what_micro_lacks_is_an_error(tmp_path, item, words):
     assert words in done.stderr
     assert "--target litert" in done.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_shape_that_depends_on_values_is_an_error(tmp_path):
+    model = side_by_side([layer("SLICE", [(8,), [0], Spec((1,), "int32")], (-1,))])
+    arguments = write(tmp_path, model, [None, [[3], [5]]])
+    assert "fixed shapes" in tool(*arguments, "--target", "micro", status=3).stderr
+
+
+@pytest.mark.parametrize("mode", ["float16", "dynamic", "weight-only"])
+def test_a_mode_that_micro_lacks_is_an_error(tmp_path, mode):
+    done = tool(*write(tmp_path, small_cnn()), "--target", "micro", "--mode", mode, status=3)
+    assert "--mode int8" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--mode", "int16x8"], ["--weight-bits", "4"], ["--mode", "weight-only", "--per-tensor"]],
+)
+def test_other_modes_run_in_micro(tmp_path, flags):
+    check_in_micro(
+        convert(tmp_path, small_cnn(), "--target", "micro", *flags), "weight-only" not in flags
+    )
 
 
 PRINT_VECTORS = """
