@@ -131,8 +131,8 @@ std::string MicroProblem(const Subgraph& graph, const Node& node, const OpDef& d
   if (node.code == kDequantize && (input->quant.per_channel() || input->quant.blocks)) {
     return "TFLite Micro dequantizes with one scale for the whole tensor";
   }
-  // Quantized nodes were asked about while they were float.
-  if (def.obstacle != nullptr && !input->quant.quantized()) {
+  // Quantized nodes were asked about while they were float; weights only stand in the way of those.
+  if (def.obstacle != nullptr && !input->quant.quantized() && def.weights.input < 0) {
     std::string obstacle = def.obstacle(graph, node, kFloat, Runtime::kMicro);
     if (!obstacle.empty()) return obstacle;
   }

@@ -44,6 +44,8 @@ std::string RuntimeObstacle(Runtime runtime, const Subgraph& graph, const Node& 
       (choice.per_channel || choice.weight_bits != 8)) {
     return "TFLite Micro dequantizes only int8 weights with one scale; add --per-tensor";
   }
+  // Computed weights or biases stand in the way of quantizing only.
+  if (choice.precision == Precision::kFloat && def.weights.input >= 0) return "";
   return def.obstacle == nullptr ? ""
                                  : def.obstacle(graph, node, static_cast<Support>(form), runtime);
 }

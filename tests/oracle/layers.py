@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
 from builder import Builder, Spec, const
 
 SAME, VALID = 0, 1

@@ -20,8 +20,9 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from builder import parse
 from tflite_micro.python.tflite_micro import runtime as micro
+
+from builder import parse
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOL = Path(os.environ.get("TFLQ_TOOL", ROOT / "build/bin/quantize_model")).resolve()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
+
 from builder import Builder, Spec, const, one_op
 from oracle import assert_exact, assert_refused, feed, run_ours, run_real
 

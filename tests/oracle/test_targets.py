@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from builder import Builder, Spec, const, op_names, parse
 from layers import ARITHMETIC, MOVEMENT, WEIGHTED, X, layer, side_by_side, transpose, weights
 from oracle import ROOT, RuntimeFailure, assert_close, assert_exact, feed, run_real, tool
