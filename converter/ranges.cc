@@ -98,14 +98,20 @@ class RangeChooser {
       if (!demand.computed_with) range = ClampTo(Scaled(observed, kInt16Headroom), window);
       return;
     }
-    if (!demand.computed_with) return;
-    ranges_.estimated[t] = true;
+    const Range roomy =
+        options_.method == RangeMethod::kMse && IsFinite(observed)
+            ? ClampTo(WithHeadroom(statistics_[t].histogram, statistics_[t].extremes, range),
+                      window)
+            : range;
+    ranges_.estimated[t] = demand.computed_with;
+    const Range clipped = demand.computed_with && !demand.keep_extremes
+                              ? Estimate(statistics_[t].histogram, range)
+                              : range;
+    range = {clipped.lo > range.lo ? clipped.lo : roomy.lo,
+             clipped.hi < range.hi ? clipped.hi : roomy.hi};
     if (const auto found = options_.overrides.find({subgraph_, t});
-        found != options_.overrides.end()) {
+        found != options_.overrides.end())
       range = found->second;
-    } else if (!demand.keep_extremes) {
-      range = Estimate(statistics_[t].histogram, range);
-    }
   }
 
   Range Estimate(const Histogram& histogram, Range whole) const {

@@ -4,6 +4,7 @@
 
 #include "converter/accuracy/channel_classes.h"
 #include "converter/accuracy/layer.h"
+#include "converter/accuracy/tune.h"
 #include "converter/ranges.h"
 #include "graph/edit.h"
 #include "runtime/registry.h"
@@ -18,10 +19,12 @@ constexpr float kCrestFactor = 8;
 
 class Equalizer {
  public:
-  Equalizer(Subgraph& graph, std::vector<TensorStatistics>& statistics, const GraphRanges& ranges,
-            ChannelClasses classes, const EqualizeOptions& options, const RuntimeOptions& runtime)
+  Equalizer(Subgraph& graph, std::vector<TensorStatistics>& statistics, int64_t samples,
+            const GraphRanges& ranges, ChannelClasses classes, const EqualizeOptions& options,
+            const RuntimeOptions& runtime)
       : graph_(graph),
         statistics_(statistics),
+        samples_(samples),
         ranges_(ranges),
         classes_(std::move(classes)),
         options_(options),
@@ -49,6 +52,20 @@ class Equalizer {
                             WithZero(ranges_.tensors[tensor])));
   }
 
+  // What a channel may reach on other data. The fewer of its values calibration has seen, the
+  // further that is. Neighbouring positions are alike, so they count for less than samples do.
+  Range LikelyRange(int32_t tensor, size_t channel) const {
+    const auto positions =
+        static_cast<float>(graph_.tensors[tensor].size() / graph_.tensors[tensor].shape.back());
+    const float doubt = 1 / std::sqrt(static_cast<float>(samples_) *
+                                      std::pow(std::max(positions, 1.0f), Tune("PP", 0.75f)));
+    const Range own = ChannelRange(tensor, channel);
+    const Range whole = WithZero(ranges_.tensors[tensor]);
+    const float growth = options_.headroom + Tune("DA", 6) * doubt;
+    const float drift = Tune("DB", 1.5) * doubt;
+    return {own.lo * growth + whole.lo * drift, own.hi * growth + whole.hi * drift};
+  }
+
   void Limit(int32_t tensor, int64_t channel, float most) {
     float& factor = factors_[classes_.ClassOf(tensor, channel)];
     if (most < factor) factor = most;
@@ -62,18 +79,18 @@ class Equalizer {
       const Range whole = WithZero(ranges_.tensors[t]);
       const bool usable = std::isfinite(whole.width());
       for (size_t c = 0; c < statistics_[t].channel_lo.size(); ++c) {
-        const Range own = ChannelRange(t, c);
-        if (own.width() > 0) live[classes_.ClassOf(t, c)] = true;
+        if (ChannelRange(t, c).width() > 0) live[classes_.ClassOf(t, c)] = true;
+        const Range own = LikelyRange(t, c);
         if (!usable) Limit(t, c, 1);
         // The narrow side of a lopsided tensor may grow a little, or it would hold everything back.
         const float slack = whole.width() / 16;
-        if (own.hi > 0) Limit(t, c, std::max(whole.hi, slack) / (own.hi * options_.headroom));
-        if (own.lo < 0) Limit(t, c, std::min(whole.lo, -slack) / (own.lo * options_.headroom));
+        if (own.hi > 0) Limit(t, c, std::max(whole.hi, slack) / own.hi);
+        if (own.lo < 0) Limit(t, c, std::min(whole.lo, -slack) / own.lo);
       }
     }
     for (const auto& [t, ceiling] : classes_.ceilings) {
       for (size_t c = 0; classes_.first[t] >= 0 && c < statistics_[t].channel_hi.size(); ++c) {
-        Limit(t, c, ceiling / (std::max(statistics_[t].channel_hi[c], 0.0f) * options_.headroom));
+        Limit(t, c, ceiling / std::max(statistics_[t].channel_hi[c], LikelyRange(t, c).hi));
       }
     }
     for (size_t id = 0; id < live.size(); ++id) {
@@ -171,7 +188,7 @@ class Equalizer {
     if (AllOne(factors)) return false;
     TensorStatistics& seen = statistics_[t];
     seen.finite = {};
-    seen.histogram = {};
+    seen.histogram = seen.extremes = {};
     for (size_t c = 0; c < factors.size(); ++c) {
       const Range scaled = {seen.channel_lo[c] *= factors[c], seen.channel_hi[c] *= factors[c]};
       if (std::isfinite(scaled.width())) seen.finite = Hull(seen.finite, scaled);
@@ -181,6 +198,7 @@ class Equalizer {
 
   Subgraph& graph_;
   std::vector<TensorStatistics>& statistics_;
+  int64_t samples_;
   const GraphRanges& ranges_;
   ChannelClasses classes_;
   const EqualizeOptions& options_;
@@ -196,7 +214,7 @@ int Equalize(Model& model, Statistics& statistics, const Choices& choices,
   int rescaled = 0;
   for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
     rescaled +=
-        Equalizer(model.subgraphs[s], statistics.tensors[s], ranges.int8[s],
+        Equalizer(model.subgraphs[s], statistics.tensors[s], statistics.samples, ranges.int8[s],
                   FindChannelClasses(model, s, statistics, choices[s], runtime), options, runtime)
             .Run();
     statistics.tensors[s].resize(model.subgraphs[s].tensors.size());
