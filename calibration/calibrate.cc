@@ -65,10 +65,7 @@ class Collector : public Observer {
       seen.channel_lo.clear();
       seen.channel_hi.clear();
     }
-    if (!detail_.histograms) return;
-    seen.histogram.Add(values, HistogramStride(values.size()));
-    const Range reach = WithZero(extent.finite);
-    seen.extremes.Add(std::array{reach.lo, reach.hi});
+    if (detail_.histograms) seen.histogram.Add(values, HistogramStride(values.size()));
   }
 
   void OnNode(int32_t subgraph, int32_t node, std::span<const Slot> slots) override {

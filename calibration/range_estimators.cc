@@ -3,16 +3,13 @@
 #include <cmath>
 #include <numeric>
 
-#include "converter/accuracy/tune.h"
-
 namespace tflq {
 namespace {
 
 constexpr double kSteps = 255;
 constexpr double kTailShare = 1e-4;
-// Clipping errors all point one way and hit the values that matter most, so they weigh more than
-// rounding errors of the same size.
-constexpr double kClippingWeight = 4;
+// Other data passes an end a little further than the data that the end was fitted to.
+constexpr double kClippingWeight = 1.25;
 
 // Below the histogram's first octaves, too few bins are left to judge by.
 bool CanJudge(const Histogram& histogram, Range whole) {
@@ -42,27 +39,6 @@ std::vector<Cut> Cuts(const std::vector<Histogram::Bin>& bins, double end) {
     cuts.push_back({sign * at, error});
   }
   return cuts;
-}
-
-// The mean excess of the largest few magnitudes on one side: the scale of an exponential tail.
-double TailScale(const Histogram& extremes, Range side) {
-  std::vector<Histogram::Bin> bins = extremes.Bins(side);
-  std::erase_if(bins, [](const Histogram::Bin& bin) { return bin.range.magnitude() == 0; });
-  if (side.lo == 0) std::ranges::reverse(bins);
-  double samples = 0;
-  for (const Histogram::Bin& bin : bins) samples += bin.count;
-  const double wanted = std::sqrt(samples);
-  double taken = 0;
-  double sum = 0;
-  for (const Histogram::Bin& bin : bins) {
-    const double magnitude = std::abs(bin.range.lo + bin.range.hi) / 2;
-    if (taken >= wanted) return sum / taken - magnitude;
-    // A bin that holds the whole tail shows a bound, such as that of a pixel or an activation.
-    if (taken == 0 && bin.count >= wanted) return 0;
-    taken += bin.count;
-    sum += bin.count * magnitude;
-  }
-  return 0;
 }
 
 double Divergence(const std::vector<double>& counts, int first, int last) {
@@ -122,36 +98,17 @@ Range MseRange(const Histogram& histogram, Range whole) {
   whole = WithZero(whole);
   const std::vector<Cut> highs = Cuts(bins, whole.hi);
   Range best = whole;
-  const double weight = Tune("CW", 4);
   double least = kInfinity;
   for (const Cut& low : Cuts(bins, whole.lo)) {
     for (const Cut& high : highs) {
       const double step = (high.at - low.at) / kSteps;
-      const double error = rounded * step * step / 12 + weight * (low.error + high.error);
+      const double error = rounded * step * step / 12 + kClippingWeight * (low.error + high.error);
       if (error >= least) continue;
       least = error;
       best = {static_cast<float>(low.at), static_cast<float>(high.at)};
     }
   }
   return best;
-}
-
-Range WithHeadroom(const Histogram& histogram, const Histogram& extremes, Range whole) {
-  if (!CanJudge(extremes, whole)) return whole;
-  whole = WithZero(whole);
-  double values = 0;
-  for (const Histogram::Bin& bin : histogram.Bins(whole))
-    values += bin.range.magnitude() > 0 ? bin.count : 0;
-  // As many samples again pass the end by t about exp(-t / scale) times, at a squared error of
-  // 2 scale^2 each. The slope of that meets the slope of the rounding error at the best t.
-  const double rounding_slope = values * whole.width() / (6 * kSteps * kSteps);
-  const auto headroom = [&](Range side) {
-    const double scale = TailScale(extremes, side);
-    if (!(scale > 0 && rounding_slope > 0)) return 0.0f;
-    return static_cast<float>(std::clamp<double>(
-        scale * std::log(Tune("HW", 2) * scale / rounding_slope), 0, side.width()));
-  };
-  return {whole.lo - headroom({whole.lo, 0}), whole.hi + headroom({0, whole.hi})};
 }
 
 Range KlRange(const Histogram& histogram, Range whole) {

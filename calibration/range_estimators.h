@@ -14,11 +14,6 @@ Range PercentileRange(const Histogram& histogram, Range whole);
 // Least rounding plus clipping error.
 Range MseRange(const Histogram& histogram, Range whole);
 
-// Widens `whole` for the values that further samples will bring, as far as the error of clipping
-// those outweighs the coarser step. `extremes` holds each sample's least and greatest value. It
-// matters for small tensors, of which calibration has seen few values.
-Range WithHeadroom(const Histogram& histogram, const Histogram& extremes, Range whole);
-
 // Least Kullback-Leibler divergence between the values' distribution and their quantized one.
 Range KlRange(const Histogram& histogram, Range whole);
 

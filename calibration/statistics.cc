@@ -23,7 +23,6 @@ void TensorStatistics::Merge(const TensorStatistics& other) {
   has_negative_infinity |= other.has_negative_infinity;
   row_floor = std::min(row_floor, other.row_floor);
   histogram.Merge(other.histogram);
-  extremes.Merge(other.extremes);
 
   std::array<Peak, 4> all = {peaks[0], peaks[1], other.peaks[0], other.peaks[1]};
   std::ranges::sort(all, [](const Peak& a, const Peak& b) {

@@ -31,8 +31,6 @@ struct TensorStatistics {
   std::vector<float> channel_lo;
   std::vector<float> channel_hi;
   Histogram histogram;
-  // The least and the greatest value of each sample; gathered with `histogram`, and not stored.
-  Histogram extremes;
   // Of the operator whose first output this is; see Host::Probe.
   std::vector<Range> probes;
 

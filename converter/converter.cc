@@ -4,6 +4,9 @@
 #include "calibration/calibrate.h"
 #include "calibration/statistics_file.h"
 #include "converter/accuracy/equalize.h"
+#include "converter/accuracy/free_pools.h"
+#include "converter/accuracy/input_grid.h"
+#include "converter/accuracy/range_search.h"
 #include "converter/accuracy/scorer.h"
 #include "converter/accuracy/tune.h"
 #include "converter/accuracy/widen.h"
@@ -21,7 +24,6 @@ constexpr int64_t kMostFittingSamples = 256;
 constexpr int kMostOutliers = 3;
 // Differences this small on a few held-out samples are chance.
 constexpr double kChanceDb = 0.5;
-constexpr double kClearLossDb = 3;
 
 bool HasIntegerActivations(const Choices& choices) {
   return std::ranges::any_of(choices, [](const std::vector<Choice>& graph) {
@@ -69,7 +71,8 @@ class Pipeline {
     TFLQ_RETURN_IF_ERROR(Prepare());
     TFLQ_RETURN_IF_ERROR(GatherStatistics());
     TFLQ_ASSIGN_OR_RETURN(draft_, bench_.Build(request_.choices));
-    if (options_.effort != Effort::kFast) TFLQ_RETURN_IF_ERROR(ApplyAccuracyMethods());
+    if (HasAccuracyMethods()) TFLQ_RETURN_IF_ERROR(ApplyAccuracyMethods());
+    if (options_.effort == Effort::kBest) TFLQ_RETURN_IF_ERROR(SearchAgainstOutputs());
     TFLQ_RETURN_IF_ERROR(Widen());
     return Finish();
   }
@@ -85,6 +88,7 @@ class Pipeline {
         bench_.model, {runtime_, options_.integer_only || embedded, embedded}, record_.notes));
     TFLQ_ASSIGN_OR_RETURN(request_, ResolveRequest(bench_.model, options_));
     TFLQ_ASSIGN_OR_RETURN(bench_.plan_options, PlanOptionsFor(options_, request_));
+    normalized_ = bench_.model;
     samples_.emplace(bench_.model, feeds_, options_.run);
     calibrates_ = HasIntegerActivations(request_.choices);
     return absl::OkStatus();
@@ -96,6 +100,10 @@ class Pipeline {
   }
   bool Equalizes() const {
     return calibrates_ && options_.equalization && options_.effort != Effort::kFast;
+  }
+  bool HasAccuracyMethods() const {
+    return options_.effort != Effort::kFast && options_.mode != Mode::kFloat16 &&
+           (calibrates_ || !samples_->empty() || options_.weight_bits < 8);
   }
   bool NeedsHistograms() const {
     return Method() != RangeMethod::kMinMax || options_.record_histograms;
@@ -146,8 +154,13 @@ class Pipeline {
     const int thoroughness = options_.effort == Effort::kBest ? 2 : 1;
     bench.feeds = samples_->ForFitting(kMostFittingSamples * thoroughness);
     bench.fit_options = {options_.bias_correction, options_.weight_rounding, thoroughness};
-    if (Equalizes() && Equalize(bench.model, bench.statistics, request_.choices,
-                                {(float)Tune("HEAD", 1.2), (float)Tune("BAL", 1)}, runtime_) > 0) {
+    // Other targets' compilers and kernel libraries are tuned for the pool.
+    if (calibrates_ && Method() != RangeMethod::kMinMax && options_.target == Target::kLiteRt &&
+        Tune("POOL", 1))
+      FreeGlobalPools(bench.model, bench.statistics);
+    if (Equalizes() &&
+        Equalize(bench.model, bench.statistics, request_.choices,
+                 {(float)Tune("HEAD", 1.05), (float)Tune("BAL", 0.8)}, runtime_) > 0) {
       methods.emplace_back("equalization");
     }
     if (Equalizes() && NeedsHistograms() && !samples_->empty()) {
@@ -159,9 +172,12 @@ class Pipeline {
       bench.statistics.Merge(more);
     }
     bench.range_options = {Method(), /*use_saturation=*/Method() != RangeMethod::kMinMax};
+    if (calibrates_ && Method() == RangeMethod::kMse && Tune("GRID", 1)) {
+      TFLQ_ASSIGN_OR_RETURN(bench.range_options.overrides, FitInputGrids(bench));
+    }
     bench.UpdateRanges();
     if (calibrates_ && Method() != RangeMethod::kMinMax) methods.emplace_back("range selection");
-    if (!samples_->empty() && options_.mode != Mode::kFloat16) {
+    if (!samples_->empty()) {
       if (options_.weight_rounding) methods.emplace_back("weight rounding");
       if (options_.bias_correction) methods.emplace_back("bias correction");
     } else if (!files_.empty()) {
@@ -170,7 +186,7 @@ class Pipeline {
     }
 
     TFLQ_ASSIGN_OR_RETURN(Draft draft, bench.Build(request_.choices));
-    TFLQ_ASSIGN_OR_RETURN(const bool loses, LosesToPlainDraft(draft));
+    TFLQ_ASSIGN_OR_RETURN(const bool loses, LosesOnHeldOutSamples(draft));
     if (loses && Tune("GUARD", 1)) {
       record_.notes.emplace_back(
           "On held-out samples the accuracy methods did worse than plain min/max ranges, which "
@@ -183,23 +199,36 @@ class Pipeline {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<double> GainOverPlainDraft(const Draft& draft, std::vector<Feed> feeds) const {
+  absl::Status SearchAgainstOutputs() {
+    if (!calibrates_ || options_.ranges || bench_.feeds.empty() || !Tune("SEARCH", 1))
+      return absl::OkStatus();
     TFLQ_ASSIGN_OR_RETURN(const Scorer scorer,
-                          Scorer::Create(bench_.model, std::move(feeds), options_.run));
-    return scorer.Measure(draft.model, "").value_or(Score::OfFailure()).MeanDb() -
-           scorer.Measure(draft_.model, "").value_or(Score::OfFailure()).MeanDb();
+                          Scorer::Create(bench_.model, samples_->Some(64), options_.run));
+    const absl::StatusOr<Score> score = scorer.Measure(draft_.model, "");
+    if (!score.ok()) return absl::OkStatus();
+    Workbench bench = bench_;
+    TFLQ_ASSIGN_OR_RETURN(bench.range_options.overrides, SearchRanges(bench_, draft_, *score));
+    bench.UpdateRanges();
+    TFLQ_ASSIGN_OR_RETURN(Draft draft, bench.Build(request_.choices));
+    TFLQ_ASSIGN_OR_RETURN(const bool loses, LosesOnHeldOutSamples(draft));
+    if (loses && Tune("GUARD", 1)) return absl::OkStatus();
+    bench_ = std::move(bench);
+    draft_ = std::move(draft);
+    record_.methods.emplace_back("range search");
+    return absl::OkStatus();
   }
 
-  absl::StatusOr<bool> LosesToPlainDraft(const Draft& draft) const {
+  // On so few samples either measure alone is often down by chance.
+  absl::StatusOr<bool> LosesOnHeldOutSamples(const Draft& draft) const {
     // A range method that was asked for by name is kept.
-    if (samples_->empty() || options_.mode == Mode::kFloat16 ||
-        (options_.ranges && *options_.ranges != RangeMethod::kMinMax))
+    if (samples_->empty() || (options_.ranges && *options_.ranges != RangeMethod::kMinMax))
       return false;
-    TFLQ_ASSIGN_OR_RETURN(const double held_out, GainOverPlainDraft(draft, samples_->HeldOut()));
-    if (held_out > -kChanceDb || held_out < -kClearLossDb) return held_out < -kClearLossDb;
-    TFLQ_ASSIGN_OR_RETURN(const double overall,
-                          GainOverPlainDraft(draft, samples_->Some(kMostFittingSamples)));
-    return overall < kChanceDb;
+    TFLQ_ASSIGN_OR_RETURN(const Scorer scorer,
+                          Scorer::Create(bench_.model, samples_->HeldOut(), options_.run));
+    const Score before = scorer.Measure(draft_.model, "").value_or(Score::OfFailure());
+    const Score after = scorer.Measure(draft.model, "").value_or(Score::OfFailure());
+    return after.MeanDb() < before.MeanDb() - kChanceDb &&
+           after.typical_db < before.typical_db - kChanceDb;
   }
 
   absl::Status Widen() {
@@ -216,7 +245,7 @@ class Pipeline {
     FinishModel(draft_.model, runtime_);
     TFLQ_RETURN_IF_ERROR(CheckTarget(options_.target, draft_.model, runtime_));
     RecordPlan(bench_.evidence(), draft_.plan, runtime_, options_.record_histograms, record_);
-    std::string recipe = SaveRecipe(bench_.model, request_);
+    std::string recipe = SaveRecipe(normalized_, request_);
     return Conversion{std::move(draft_.model), std::move(bench_.model), std::move(record_),
                       std::move(recipe)};
   }
@@ -227,6 +256,7 @@ class Pipeline {
   const ConverterOptions& options_;
   const RuntimeOptions& runtime_;
 
+  Model normalized_;
   Request request_;
   std::optional<SampleSets> samples_;
   bool calibrates_ = false;

@@ -46,6 +46,7 @@ class RangeChooser {
         demands_(graph_.tensors.size()) {
     ranges_.tensors.resize(graph_.tensors.size());
     ranges_.estimated.resize(graph_.tensors.size());
+    ranges_.unclipped.resize(graph_.tensors.size());
     ranges_.windows.resize(graph_.nodes.size());
   }
 
@@ -98,20 +99,15 @@ class RangeChooser {
       if (!demand.computed_with) range = ClampTo(Scaled(observed, kInt16Headroom), window);
       return;
     }
-    const Range roomy =
-        options_.method == RangeMethod::kMse && IsFinite(observed)
-            ? ClampTo(WithHeadroom(statistics_[t].histogram, statistics_[t].extremes, range),
-                      window)
-            : range;
-    ranges_.estimated[t] = demand.computed_with;
-    const Range clipped = demand.computed_with && !demand.keep_extremes
-                              ? Estimate(statistics_[t].histogram, range)
-                              : range;
-    range = {clipped.lo > range.lo ? clipped.lo : roomy.lo,
-             clipped.hi < range.hi ? clipped.hi : roomy.hi};
+    if (!demand.computed_with) return;
+    ranges_.estimated[t] = true;
+    ranges_.unclipped[t] = range;
     if (const auto found = options_.overrides.find({subgraph_, t});
-        found != options_.overrides.end())
+        found != options_.overrides.end()) {
       range = found->second;
+    } else if (!demand.keep_extremes) {
+      range = Estimate(statistics_[t].histogram, range);
+    }
   }
 
   Range Estimate(const Histogram& histogram, Range whole) const {

@@ -26,6 +26,8 @@ struct GraphRanges {
   std::vector<std::vector<Range>> windows;
   // The range was estimated from the tensor's own values, and not handed back by its consumers.
   std::vector<bool> estimated;
+  // For those: all that was seen of them within their windows.
+  std::vector<Range> unclipped;
 
   Range OfInput(const Subgraph& graph, size_t node, size_t operand) const {
     return ClampTo(tensors[graph.nodes[node].inputs[operand]], windows[node][operand]);

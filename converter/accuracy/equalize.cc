@@ -61,8 +61,8 @@ class Equalizer {
                                       std::pow(std::max(positions, 1.0f), Tune("PP", 0.75f)));
     const Range own = ChannelRange(tensor, channel);
     const Range whole = WithZero(ranges_.tensors[tensor]);
-    const float growth = options_.headroom + Tune("DA", 6) * doubt;
-    const float drift = Tune("DB", 1.5) * doubt;
+    const float growth = options_.headroom + Tune("DA", 3) * doubt;
+    const float drift = Tune("DB", 1) * doubt;
     return {own.lo * growth + whole.lo * drift, own.hi * growth + whole.hi * drift};
   }
 
@@ -188,7 +188,7 @@ class Equalizer {
     if (AllOne(factors)) return false;
     TensorStatistics& seen = statistics_[t];
     seen.finite = {};
-    seen.histogram = seen.extremes = {};
+    seen.histogram = {};
     for (size_t c = 0; c < factors.size(); ++c) {
       const Range scaled = {seen.channel_lo[c] *= factors[c], seen.channel_hi[c] *= factors[c]};
       if (std::isfinite(scaled.width())) seen.finite = Hull(seen.finite, scaled);

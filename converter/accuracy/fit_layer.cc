@@ -198,7 +198,7 @@ class Fitter {
     const int64_t depth = layer_.taps() * layer_.group_channels();
     const int64_t count = grouping.block_size > 0
                               ? 1
-                              : std::max<int64_t>(Tune("CAND", 128) * options_.thoroughness / depth,
+                              : std::max<int64_t>(Tune("CAND", 512) * options_.thoroughness / depth,
                                                   grouping.bits < 8 ? 3 : 1);
     std::vector<std::vector<float>> candidates(std::min<int64_t>(count, 16 * options_.thoroughness),
                                                base);

@@ -148,9 +148,7 @@ class Refiner {
     TFLQ_ASSIGN_OR_RETURN(const Entry quantized_entry, FindEntry(quantized_, feed.signature));
     Wavefront exact(model_, entry, settings_);
     Wavefront actual(quantized_, quantized_entry, settings_);
-    // Buffers that were used once and are now too large roughly double the cost.
-    const int64_t affordable = settings_.job.memory_budget * 3 / 8 /
-                               std::max<int64_t>(exact.PeakBytes() + actual.PeakBytes(), 1);
+    const int64_t affordable = exact.AffordableSamples();
     const SourcePtr samples = SubsetSource(
         feed.samples, EvenSubset(feed.samples->size(), std::max<int64_t>(affordable, 2)));
     TFLQ_RETURN_IF_ERROR(exact.Load(*samples));

@@ -57,9 +57,9 @@ std::vector<ScoredPiece> Scorer::EmptyPieces(size_t feed) const {
   std::vector<ScoredPiece> pieces;
   const FeedOutputs& outputs = wanted_[feed];
   for (size_t i = 0; i < outputs.names.size(); ++i) {
-    pieces.push_back({Cat("output '", outputs.names[i], "'")});
+    pieces.push_back({OutputLabel(outputs.names[i])});
     for (const std::string& part : outputs.parts[i].names) {
-      pieces.push_back({Cat("part '", part, "' of output '", outputs.names[i], "'"), true});
+      pieces.push_back({Cat("part '", part, "' of ", OutputLabel(outputs.names[i])), true});
     }
   }
   return pieces;
@@ -105,14 +105,20 @@ absl::StatusOr<Score> Scorer::Measure(const Model& candidate, std::string_view s
   // Summed in the samples' order, so that threads cannot change the result.
   Score total;
   int64_t lost = 0;
+  double terms = 0;
   for (size_t f = 0; f < feeds_.size(); ++f) {
     std::vector<ScoredPiece> pieces = EmptyPieces(f);
     for (const SampleScore& score : scores[f]) {
-      for (size_t p = 0; p < pieces.size(); ++p) pieces[p].error.Merge(score.errors[p]);
+      for (size_t p = 0; p < pieces.size(); ++p) {
+        pieces[p].error.Merge(score.errors[p]);
+        if (pieces[p].is_part || score.errors[p].signal == 0) continue;
+        total.typical_db += (score.errors[p].SqnrDb() - total.typical_db) / ++terms;
+      }
       lost += score.lost;
     }
-    std::ranges::copy_if(pieces, std::back_inserter(total.pieces),
-                         [](const ScoredPiece& piece) { return piece.error.signal > 0; });
+    std::ranges::copy_if(pieces, std::back_inserter(total.pieces), [](const ScoredPiece& piece) {
+      return piece.error.signal > 0 || piece.error.broken > 0;
+    });
   }
   if (!labels_.empty())
     total.drop = 100.0 * static_cast<double>(lost) / static_cast<double>(labels_.size());

@@ -10,6 +10,8 @@
 
 namespace tflq {
 
+inline std::string OutputLabel(const std::string& name) { return Cat("output '", name, "'"); }
+
 // An output, or a part of one.
 struct ScoredPiece {
   std::string name;
@@ -22,9 +24,11 @@ struct Score {
   std::vector<ScoredPiece> pieces;
   // Top-1 accuracy lost, in points; 0 without labels.
   double drop = 0;
+  // The mean of each sample's SQNR, which a few hard samples cannot dominate.
+  double typical_db = 0;
 
   // Of a model that a kernel refuses to run.
-  static Score OfFailure() { return {{{"the model", false, {.broken = 1}}}, 100}; }
+  static Score OfFailure() { return {{{"the model", false, {.broken = 1}}}, 100, -kSqnrLimit}; }
 
   // Over whole outputs.
   double MeanDb() const;

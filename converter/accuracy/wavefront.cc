@@ -51,7 +51,7 @@ Wavefront::Wavefront(Model model, Entry entry, RunSettings settings)
   for (Worker& worker : workers_) worker.slots = MakeSlots(graph());
 }
 
-int64_t Wavefront::PeakBytes() const {
+int64_t Wavefront::AffordableSamples() const {
   const Subgraph& source = model_.subgraphs[entry_.subgraph];
   std::vector<int64_t> sizes;
   for (const Tensor& tensor : source.tensors) sizes.push_back(ByteSize(tensor.type, tensor.size()));
@@ -61,7 +61,8 @@ int64_t Wavefront::PeakBytes() const {
   }
   int64_t bytes = PlanArena(source, sizes).bytes;
   for (const int32_t input : source.inputs) bytes += sizes[input];
-  return bytes;
+  // Buffers that were used once and are now too large roughly double the cost.
+  return settings_.job.memory_budget / 3 / std::max<int64_t>(bytes, 1);
 }
 
 absl::Status Wavefront::Load(const SampleSource& source) {
@@ -145,6 +146,12 @@ absl::Status Wavefront::RunNode(int32_t n, Worker& worker, Live& live) {
     }
   }
   return absl::OkStatus();
+}
+
+std::vector<int32_t> Wavefront::LiveTensors() const {
+  std::vector<int32_t> tensors;
+  for (const auto& [tensor, slot] : samples_.front()) tensors.push_back(tensor);
+  return tensors;
 }
 
 std::vector<const TensorView*> Wavefront::Values(int32_t tensor) const {

@@ -15,13 +15,14 @@ class Wavefront {
  public:
   Wavefront(Model model, Entry entry, RunSettings settings);
 
-  // What each sample costs at the widest point.
-  int64_t PeakBytes() const;
+  // How many samples the memory budget holds, with room for an integer twin.
+  int64_t AffordableSamples() const;
 
   absl::Status Load(const SampleSource& source);
   // Runs the nodes from the front up to, but not including, `end`.
   absl::Status AdvanceTo(int32_t end);
 
+  std::vector<int32_t> LiveTensors() const;
   // A live tensor, for each sample.
   std::vector<const TensorView*> Values(int32_t tensor) const;
   void ReplaceConstant(int32_t tensor, Tensor value);

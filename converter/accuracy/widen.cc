@@ -19,6 +19,8 @@ constexpr double kHealthyDb = 28;
 // What widening one operator has to gain in a rescue, and the rescue as a whole.
 constexpr double kPriceDb = 0.5;
 constexpr double kLeastRescueDb = 3;
+constexpr double kRuinousNoise = 0.5;
+constexpr double kHarmlessNoise = 5e-4;
 // Costs, in operators.
 constexpr double kConversionCost = 0.25;
 constexpr double kCostOfAllWeights = 40;
@@ -198,11 +200,13 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, Choices& 
   if (!scorer) return absl::OkStatus();
   Workbench quick = bench;
   quick.fit_options.weight_rounding = false;
-  quick.feeds = samples.ForFitting(24);
-  const Search search(quick, *scorer, choices, draft.plan,
-                      Cat("in 8 bits it ruins ", before.Worst()->name));
+  quick.feeds = samples.ForFitting(16);
+  TFLQ_ASSIGN_OR_RETURN(const Scorer quick_scorer,
+                        Scorer::Create(bench.model, samples.Some(16), bench.run));
+  const Search search(quick, quick_scorer, choices, draft.plan,
+                      Cat("quantized, it ruins ", before.Worst()->name));
 
-  SensitivityOptions options = {.negligible = 0.02, .most_measurements = 96};
+  SensitivityOptions options = {.negligible = 0.01, .most_measurements = 96};
   for (const ScoredPiece& piece : before.pieces) {
     if (piece.error.SqnrDb() < kSuspectDb && piece.error.count > 0)
       options.pieces.push_back(piece.name);
@@ -220,8 +224,14 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, Choices& 
   };
   TFLQ_ASSIGN_OR_RETURN(Outcome best, search.Try({}));
   const size_t few = std::min(ranking.size(), std::clamp<size_t>(ranking.size() / 10, 6, 24));
-  for (size_t count = 1; count <= few && best.score.WorstDb() < kHealthyDb;
-       count += count < 8 ? 1 : 2) {
+  // A node that ruins the output by itself needs no trial, and a harmless one deserves none.
+  const auto count_above = [&](double noise) {
+    return static_cast<size_t>(std::ranges::count_if(
+        ranking, [&](const Sensitivity& item) { return item.noise > noise; }));
+  };
+  const size_t most = std::min(few, count_above(kHarmlessNoise));
+  for (size_t count = std::clamp<size_t>(count_above(kRuinousNoise), 1, few + 1);
+       count <= most && best.score.WorstDb() < kHealthyDb; count += count < 8 ? 1 : 2) {
     TFLQ_ASSIGN_OR_RETURN(Outcome next, search.Try(search.First(ranking, count)));
     if (Tune("DBG", 0))
       fprintf(stderr, "k %zu db %.1f cost %.1f\n", count, next.score.WorstDb(), next.cost);
