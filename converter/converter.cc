@@ -8,7 +8,6 @@
 #include "converter/accuracy/input_grid.h"
 #include "converter/accuracy/range_search.h"
 #include "converter/accuracy/scorer.h"
-#include "converter/accuracy/tune.h"
 #include "converter/accuracy/widen.h"
 #include "converter/normalize/normalize.h"
 #include "converter/recipe/recipe.h"
@@ -155,12 +154,9 @@ class Pipeline {
     bench.feeds = samples_->ForFitting(kMostFittingSamples * thoroughness);
     bench.fit_options = {options_.bias_correction, options_.weight_rounding, thoroughness};
     // Other targets' compilers and kernel libraries are tuned for the pool.
-    if (calibrates_ && Method() != RangeMethod::kMinMax && options_.target == Target::kLiteRt &&
-        Tune("POOL", 1))
+    if (calibrates_ && Method() != RangeMethod::kMinMax && options_.target == Target::kLiteRt)
       FreeGlobalPools(bench.model, bench.statistics);
-    if (Equalizes() &&
-        Equalize(bench.model, bench.statistics, request_.choices,
-                 {(float)Tune("HEAD", 1.05), (float)Tune("BAL", 0.8)}, runtime_) > 0) {
+    if (Equalizes() && Equalize(bench.model, bench.statistics, request_.choices, runtime_) > 0) {
       methods.emplace_back("equalization");
     }
     if (Equalizes() && NeedsHistograms() && !samples_->empty()) {
@@ -172,7 +168,7 @@ class Pipeline {
       bench.statistics.Merge(more);
     }
     bench.range_options = {Method(), /*use_saturation=*/Method() != RangeMethod::kMinMax};
-    if (calibrates_ && Method() == RangeMethod::kMse && Tune("GRID", 1)) {
+    if (calibrates_ && Method() == RangeMethod::kMse) {
       TFLQ_ASSIGN_OR_RETURN(bench.range_options.overrides, FitInputGrids(bench));
     }
     bench.UpdateRanges();
@@ -187,7 +183,7 @@ class Pipeline {
 
     TFLQ_ASSIGN_OR_RETURN(Draft draft, bench.Build(request_.choices));
     TFLQ_ASSIGN_OR_RETURN(const bool loses, LosesOnHeldOutSamples(draft));
-    if (loses && Tune("GUARD", 1)) {
+    if (loses) {
       record_.notes.emplace_back(
           "On held-out samples the accuracy methods did worse than plain min/max ranges, which "
           "were used instead.");
@@ -200,8 +196,7 @@ class Pipeline {
   }
 
   absl::Status SearchAgainstOutputs() {
-    if (!calibrates_ || options_.ranges || bench_.feeds.empty() || !Tune("SEARCH", 1))
-      return absl::OkStatus();
+    if (!calibrates_ || options_.ranges || bench_.feeds.empty()) return absl::OkStatus();
     TFLQ_ASSIGN_OR_RETURN(const Scorer scorer,
                           Scorer::Create(bench_.model, samples_->Some(64), options_.run));
     const absl::StatusOr<Score> score = scorer.Measure(draft_.model, "");
@@ -211,7 +206,7 @@ class Pipeline {
     bench.UpdateRanges();
     TFLQ_ASSIGN_OR_RETURN(Draft draft, bench.Build(request_.choices));
     TFLQ_ASSIGN_OR_RETURN(const bool loses, LosesOnHeldOutSamples(draft));
-    if (loses && Tune("GUARD", 1)) return absl::OkStatus();
+    if (loses) return absl::OkStatus();
     bench_ = std::move(bench);
     draft_ = std::move(draft);
     record_.methods.emplace_back("range search");

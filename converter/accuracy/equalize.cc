@@ -4,7 +4,6 @@
 
 #include "converter/accuracy/channel_classes.h"
 #include "converter/accuracy/layer.h"
-#include "converter/accuracy/tune.h"
 #include "converter/ranges.h"
 #include "graph/edit.h"
 #include "runtime/registry.h"
@@ -17,17 +16,22 @@ constexpr float kMostGrowth = 32;
 // A channel's largest value over its root mean square, for ordinary activations.
 constexpr float kCrestFactor = 8;
 
+// Slightly under 1, since a channel that grows also enlarges the steps of the layer's other
+// weights.
+constexpr float kBalance = 0.8f;
+// Every channel is kept this far from its tensor's limit; with kFewValues seen, twice as far.
+constexpr float kHeadroom = 1.08f;
+constexpr float kFewValues = 32;
+
 class Equalizer {
  public:
   Equalizer(Subgraph& graph, std::vector<TensorStatistics>& statistics, int64_t samples,
-            const GraphRanges& ranges, ChannelClasses classes, const EqualizeOptions& options,
-            const RuntimeOptions& runtime)
+            const GraphRanges& ranges, ChannelClasses classes, const RuntimeOptions& runtime)
       : graph_(graph),
         statistics_(statistics),
         samples_(samples),
         ranges_(ranges),
         classes_(std::move(classes)),
-        options_(options),
         runtime_(runtime),
         factors_(classes_.sets.size(), kMostGrowth) {}
 
@@ -57,12 +61,13 @@ class Equalizer {
   Range LikelyRange(int32_t tensor, size_t channel) const {
     const auto positions =
         static_cast<float>(graph_.tensors[tensor].size() / graph_.tensors[tensor].shape.back());
-    const float doubt = 1 / std::sqrt(static_cast<float>(samples_) *
-                                      std::pow(std::max(positions, 1.0f), Tune("PP", 0.75f)));
+    const float doubt = std::pow(kFewValues / (static_cast<float>(std::max<int64_t>(samples_, 1)) *
+                                               std::pow(std::max(positions, 1.0f), 0.75f)),
+                                 0.8f);
     const Range own = ChannelRange(tensor, channel);
     const Range whole = WithZero(ranges_.tensors[tensor]);
-    const float growth = options_.headroom + Tune("DA", 3) * doubt;
-    const float drift = Tune("DB", 1) * doubt;
+    const float growth = kHeadroom + doubt;
+    const float drift = doubt / 4;
     return {own.lo * growth + whole.lo * drift, own.hi * growth + whole.hi * drift};
   }
 
@@ -126,8 +131,8 @@ class Equalizer {
       const double typical = ChannelRange(layer.input, c).magnitude() / kCrestFactor;
       if (typical == 0 || step_power[c] == 0) continue;
       Limit(layer.input, c,
-            options_.balance * static_cast<float>(std::sqrt(step / typical *
-                                                            std::sqrt(power[c] / step_power[c]))));
+            kBalance * static_cast<float>(
+                           std::sqrt(step / typical * std::sqrt(power[c] / step_power[c]))));
     }
   }
 
@@ -201,7 +206,6 @@ class Equalizer {
   int64_t samples_;
   const GraphRanges& ranges_;
   ChannelClasses classes_;
-  const EqualizeOptions& options_;
   const RuntimeOptions& runtime_;
   std::vector<float> factors_;
 };
@@ -209,13 +213,13 @@ class Equalizer {
 }  // namespace
 
 int Equalize(Model& model, Statistics& statistics, const Choices& choices,
-             const EqualizeOptions& options, const RuntimeOptions& runtime) {
+             const RuntimeOptions& runtime) {
   const Ranges ranges = ChooseRanges(model, statistics, {}, runtime);
   int rescaled = 0;
   for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
     rescaled +=
         Equalizer(model.subgraphs[s], statistics.tensors[s], statistics.samples, ranges.int8[s],
-                  FindChannelClasses(model, s, statistics, choices[s], runtime), options, runtime)
+                  FindChannelClasses(model, s, statistics, choices[s], runtime), runtime)
             .Run();
     statistics.tensors[s].resize(model.subgraphs[s].tensors.size());
   }

@@ -7,18 +7,11 @@
 
 namespace tflq {
 
-struct EqualizeOptions {
-  // How far a channel is kept from its tensor's limit, for data that calibration did not see.
-  float headroom = 1.2f;
-  // Above 1, activations are favoured over the weights that read them.
-  float balance = 1;
-};
-
 // Rescales channels so that each makes better use of its tensor's one scale, and folds the factors
 // into the neighbouring weights. The model's function and operators stay the same. The statistics'
 // ranges are updated; the histograms of rescaled tensors are dropped. Returns how many those are.
 int Equalize(Model& model, Statistics& statistics, const Choices& choices,
-             const EqualizeOptions& options, const RuntimeOptions& runtime);
+             const RuntimeOptions& runtime);
 
 }  // namespace tflq
 

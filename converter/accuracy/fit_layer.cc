@@ -3,8 +3,6 @@
 #include <Eigen/Cholesky>
 #include <numeric>
 
-#include "converter/accuracy/tune.h"
-
 namespace tflq {
 namespace {
 
@@ -16,6 +14,9 @@ constexpr int64_t kMostColumns = 256;
 // Depthwise channels are gathered a cache line at a time.
 constexpr int64_t kGroupsPerTask = 16;
 constexpr int64_t kMostTaps = 1024;
+constexpr int64_t kWeightsTriedPerOutput = 512;
+constexpr float kDamping = 0.1f;
+constexpr float kLeastDamping = 1e-4f;
 
 // Some input channels of one group. Columns are in the order of rising variance.
 struct Block {
@@ -146,16 +147,14 @@ class Fitter {
     if (!(typical > 0)) return;
     // Few patches show correlations that are not there, so trust in them grows with their number.
     const float scarcity = static_cast<float>(d) / static_cast<float>(moments.rows);
-    for (float damping =
-             Tune("DAMP", 0.1) * std::pow(scarcity, Tune("DPOW", 1.5)) + Tune("DMIN", 1e-4);
-         damping < 1e4f; damping *= 10) {
-      covariance.diagonal() = block.variance * (1 + damping) +
-                              Eigen::VectorXf::Constant(d, Tune("DID", 0.1) * damping * typical);
+    for (float damping = kDamping * std::pow(scarcity, 1.5f) + kLeastDamping; damping < 1e4f;
+         damping *= 10) {
+      covariance.diagonal() =
+          block.variance * (1 + damping) + Eigen::VectorXf::Constant(d, damping * typical / 10);
       const Eigen::LLT<Matrix> cholesky(covariance);
       if (cholesky.info() != Eigen::Success) continue;
       block.factor = cholesky.matrixL();
-      if (scarcity < Tune("LSMAX", 0.5) && !task_.input.is_float() + Tune("LSF", 1))
-        Refit({part(0, 1), part(1, 1)}, block);
+      if (scarcity < 0.5f) Refit({part(0, 1), part(1, 1)}, block);
       return;
     }
   }
@@ -170,7 +169,7 @@ class Fitter {
     const Matrix both = first + second;
     const float agreed = 4 * first.cwiseProduct(second).sum() / both.squaredNorm();
     if (!(agreed > 0)) return;
-    const Matrix change = lower.transpose().solve(both) * agreed * Tune("LS", 1);
+    const Matrix change = lower.transpose().solve(both) * agreed;
     if (!change.allFinite()) return;
     for (int64_t o = 0; o < weights.rows(); ++o) {
       for (int64_t j = 0; j < weights.cols(); ++j) target_[At(block, o, j)] += change(j, o);
@@ -196,10 +195,11 @@ class Fitter {
     }
     // Among few weights, some scale happens to round well; among many, luck averages out.
     const int64_t depth = layer_.taps() * layer_.group_channels();
-    const int64_t count = grouping.block_size > 0
-                              ? 1
-                              : std::max<int64_t>(Tune("CAND", 512) * options_.thoroughness / depth,
-                                                  grouping.bits < 8 ? 3 : 1);
+    const int64_t count =
+        grouping.block_size > 0
+            ? 1
+            : std::max<int64_t>(kWeightsTriedPerOutput * options_.thoroughness / depth,
+                                grouping.bits < 8 ? 3 : 1);
     std::vector<std::vector<float>> candidates(std::min<int64_t>(count, 16 * options_.thoroughness),
                                                base);
     const float spread = grouping.bits < 8 ? 0.3f : 0.04f;
@@ -320,9 +320,8 @@ class Fitter {
 int64_t PatchesWanted(const Layer& layer, const FitOptions& options) {
   const int64_t columns = std::min(layer.taps() * layer.group_channels(), kMostColumns);
   if (!options.weight_rounding) return 1024;
-  const int64_t least = layer.group_channels() == 1 ? Tune("NDW", 512) : Tune("NMIN", 2048);
-  return options.thoroughness * options.thoroughness *
-         std::max<int64_t>(least, Tune("NPER", 16) * columns);
+  const int64_t least = layer.group_channels() == 1 ? 384 : 1536;
+  return options.thoroughness * options.thoroughness * std::max<int64_t>(least, 12 * columns);
 }
 
 absl::StatusOr<std::optional<LayerFit>> FitLayer(const LayerTask& task, const FitOptions& options,

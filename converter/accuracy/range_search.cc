@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "converter/accuracy/tune.h"
 #include "converter/accuracy/wavefront.h"
 #include "converter/roles.h"
 #include "kernels/quantize.h"
@@ -16,6 +15,8 @@ constexpr float kShares[] = {0.85f, 0.7f, 0.57f, 0.45f, 0.35f, 0.25f, 0.17f};
 // Rounding noise is much the same on every sample, but clipping is rare and needs them all.
 constexpr int64_t kRoundingSamples = 32;
 constexpr int64_t kLeastSamples = 8;
+// The few samples that pass a cut understate what other data will lose there.
+constexpr double kClippingWeight = 3;
 // Work is counted, not timed, so that the result is the same on any machine. This many
 // multiply-adds take about two minutes on one core.
 constexpr double kWorkBudget = 4e12;
@@ -72,7 +73,13 @@ class RangeSearch {
 
   absl::Status Run(const SourcePtr& source, const GraphPlan& plan,
                    std::map<TensorId, Range>& found) {
+    // Each tensor, after the node that writes it.
     std::vector<std::pair<int32_t, int32_t>> wanted;
+    for (const int32_t input : graph_.inputs) {
+      if (bench_.ranges.int8[entry_.subgraph].estimated[input] &&
+          !found.contains({entry_.subgraph, input}))
+        wanted.emplace_back(-1, input);
+    }
     for (int32_t n = 0; n < graph_.nodes.size(); ++n) {
       const Node& node = graph_.nodes[n];
       if (FindOp(node, bench_.run.runtime)->scale_rule == ScaleRule::kFixed) continue;
@@ -182,11 +189,43 @@ class RangeSearch {
                             ErrorOf(input, clipped, [&](std::span<float> values) {
                               for (float& value : values) value = kept.Clamp(value);
                             }));
-      cuts.push_back({end * share, std::max(Tune("SW", 2) * error / static_cast<double>(samples_),
+      cuts.push_back({end * share, std::max(kClippingWeight * error / static_cast<double>(samples_),
                                             cuts.back().error)});
       if (!(cuts.back().error < rounding / 2)) break;
     }
     return cuts;
+  }
+
+  // For one sample. Each channel's mean error is left out, as bias correction will remove it.
+  absl::StatusOr<double> RoundingError(size_t input, Range range) {
+    const Affine params = EncodingFor(range, DType::kInt8).params;
+    const auto round = [&](std::span<float> values) {
+      std::vector<int8_t> stored(values.size());
+      Quantize(values, params.scale, params.zero_point, stored.data());
+      Dequantize(stored, params.scale, params.zero_point, values.data());
+    };
+    const std::vector<int64_t> some = EvenSubset(samples_, kRoundingSamples);
+    const TensorView& first = *tail_.values[input][0];
+    std::vector<float> offsets(first.rank() > 0 ? std::max(first.dim(-1), 1) : 1);
+    double rows = 0;
+    std::vector<float> errors;
+    for (const int64_t sample : some) {
+      const std::span<const float> exact = tail_.values[input][sample]->Span<const float>();
+      if (exact.size() % offsets.size() != 0) continue;
+      errors.assign(exact.begin(), exact.end());
+      round(errors);
+      for (size_t i = 0; i < exact.size(); ++i) errors[i] -= range.Clamp(exact[i]);
+      AddChannelSums(errors, offsets);
+      rows += static_cast<double>(exact.size()) / static_cast<double>(offsets.size());
+    }
+    for (float& offset : offsets) offset /= static_cast<float>(std::max(rows, 1.0));
+    TFLQ_ASSIGN_OR_RETURN(const double error, ErrorOf(input, some, [&](std::span<float> values) {
+                            round(values);
+                            for (size_t i = 0, c = 0; i < values.size();
+                                 ++i, c = c + 1 == offsets.size() ? 0 : c + 1)
+                              values[i] -= offsets[c];
+                          }));
+    return error / static_cast<double>(some.size());
   }
 
   absl::StatusOr<Range> BestRange(int32_t tensor, size_t input) {
@@ -194,14 +233,7 @@ class RangeSearch {
     const Range needed = WithZero(bench_.ranges.int8[entry_.subgraph].unclipped[tensor]);
     const Range widest = Hull(needed, estimate);
     if (!(needed.width() > 0)) return estimate;
-    const Affine params = EncodingFor(widest, DType::kInt8).params;
-    const std::vector<int64_t> some = EvenSubset(samples_, kRoundingSamples);
-    TFLQ_ASSIGN_OR_RETURN(double rounding, ErrorOf(input, some, [&](std::span<float> values) {
-                            std::vector<int8_t> stored(values.size());
-                            Quantize(values, params.scale, params.zero_point, stored.data());
-                            Dequantize(stored, params.scale, params.zero_point, values.data());
-                          }));
-    rounding /= static_cast<double>(some.size());
+    TFLQ_ASSIGN_OR_RETURN(const double rounding, RoundingError(input, widest));
     if (!(rounding > 0 && rounding < kInfinity)) return estimate;
 
     std::vector<Range> extents;
@@ -226,10 +258,6 @@ class RangeSearch {
         best = {low.at, high.at};
       }
     }
-    if (Tune("DBG", 0))
-      fprintf(stderr, "R %.3f -> %.3f t%d %s est %.2f best %.2f\n", rounding, least, tensor,
-              OpName(graph_.nodes[UseIndex(graph_).producer[tensor]]).c_str(),
-              estimate.width() / widest.width(), best.width() / widest.width());
     return best;
   }
 

@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_format.h"
 #include "converter/accuracy/sensitivity.h"
-#include "converter/accuracy/tune.h"
 #include "converter/record.h"
 #include "converter/roles.h"
 #include "runtime/registry.h"
@@ -214,11 +213,6 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, Choices& 
   TFLQ_ASSIGN_OR_RETURN(const std::vector<Sensitivity> ranking,
                         RankBySensitivity(bench, search.planned(), samples.Some(8), options));
 
-  if (Tune("DBG", 0))
-    for (size_t i = 0; i < std::min<size_t>(40, ranking.size()); ++i)
-      fprintf(stderr, "%d %s %.3f\n", ranking[i].node.node,
-              OpName(bench.model.subgraphs[0].nodes[ranking[i].node.node]).c_str(),
-              ranking[i].noise);
   const auto merit = [](const Outcome& outcome) {
     return std::min(outcome.score.WorstDb(), kHealthyDb) - kPriceDb * outcome.cost;
   };
@@ -233,8 +227,6 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, Choices& 
   for (size_t count = std::clamp<size_t>(count_above(kRuinousNoise), 1, few + 1);
        count <= most && best.score.WorstDb() < kHealthyDb; count += count < 8 ? 1 : 2) {
     TFLQ_ASSIGN_OR_RETURN(Outcome next, search.Try(search.First(ranking, count)));
-    if (Tune("DBG", 0))
-      fprintf(stderr, "k %zu db %.1f cost %.1f\n", count, next.score.WorstDb(), next.cost);
     if (merit(next) > merit(best)) best = std::move(next);
   }
   TFLQ_RETURN_IF_ERROR(search.Economize(
