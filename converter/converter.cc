@@ -154,8 +154,10 @@ class Pipeline {
     bench.feeds = samples_->ForFitting(kMostFittingSamples * thoroughness);
     bench.fit_options = {options_.bias_correction, options_.weight_rounding, thoroughness};
     // Other targets' compilers and kernel libraries are tuned for the pool.
-    if (calibrates_ && Method() != RangeMethod::kMinMax && options_.target == Target::kLiteRt)
-      FreeGlobalPools(bench.model, bench.statistics);
+    if (calibrates_ && Method() != RangeMethod::kMinMax && options_.target == Target::kLiteRt &&
+        FreeGlobalPools(bench.model, bench.statistics) > 0) {
+      methods.emplace_back("global pools as MEAN");
+    }
     if (Equalizes() && Equalize(bench.model, bench.statistics, request_.choices, runtime_) > 0) {
       methods.emplace_back("equalization");
     }

@@ -24,33 +24,46 @@ const ScoredPiece* Score::Worst() const {
 double Score::WorstDb() const { return pieces.empty() ? kSqnrLimit : Worst()->error.SqnrDb(); }
 
 absl::StatusOr<Scorer> Scorer::Create(const Model& reference, std::vector<Feed> feeds,
-                                      const RunSettings& settings, std::vector<int64_t> labels) {
-  Scorer scorer;
-  scorer.feeds_ = std::move(feeds);
-  scorer.settings_ = settings;
+                                      const RunSettings& settings) {
+  Scorer scorer(reference, std::move(feeds), settings);
+  scorer.selections_ = FindSelections(reference, settings.runtime);
+  TFLQ_RETURN_IF_ERROR(scorer.RecordOutputs());
+  return scorer;
+}
+
+absl::StatusOr<Scorer> Scorer::ForGate(const Model& reference, std::vector<Feed> feeds,
+                                       const RunSettings& settings, std::vector<int64_t> labels) {
+  Scorer scorer(reference, std::move(feeds), settings);
   scorer.labels_ = std::move(labels);
-  for (const Feed& feed : scorer.feeds_) {
-    TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(reference, feed.signature));
-    FeedOutputs& outputs = scorer.wanted_.emplace_back();
+  TFLQ_RETURN_IF_ERROR(scorer.RecordOutputs());
+  return scorer;
+}
+
+absl::Status Scorer::RecordOutputs() {
+  const Model model = WithSelectionInputs(reference_, reference_, selections_);
+  for (const Feed& feed : feeds_) {
+    TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
+    FeedOutputs& outputs = wanted_.emplace_back();
     for (const NamedTensor& output : entry.outputs) {
+      const bool judged =
+          model.subgraphs[entry.subgraph].tensors[output.tensor].type == DType::kFloat32 &&
+          !selections_.downstream.contains({entry.subgraph, output.tensor});
       outputs.names.push_back(output.name);
-      outputs.is_real.push_back(reference.subgraphs[entry.subgraph].tensors[output.tensor].type ==
-                                DType::kFloat32);
+      outputs.judged.push_back(judged);
       outputs.parts.push_back(
-          FindParts(reference, entry.subgraph, output.tensor, settings.runtime));
+          judged ? FindParts(model, entry.subgraph, output.tensor, settings_.runtime)
+                 : OutputParts());
     }
     outputs.values.assign(feed.samples->size(),
                           std::vector<std::vector<float>>(entry.outputs.size()));
   }
-  TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(reference, settings.runtime));
-  TFLQ_RETURN_IF_ERROR(
-      ForEachSample({&program, 1}, scorer.feeds_, settings, "", [&](const SampleStep& step) {
-        TFLQ_RETURN_IF_ERROR(step.Run(0));
-        std::vector<std::vector<float>>& values = scorer.wanted_[step.feed].values[step.index];
-        for (size_t i = 0; i < values.size(); ++i) ToReal(step.Output(0, i), values[i]);
-        return absl::OkStatus();
-      }));
-  return scorer;
+  TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(model, settings_.runtime));
+  return ForEachSample({&program, 1}, feeds_, settings_, "", [&](const SampleStep& step) {
+    TFLQ_RETURN_IF_ERROR(step.Run(0));
+    std::vector<std::vector<float>>& values = wanted_[step.feed].values[step.index];
+    for (size_t i = 0; i < values.size(); ++i) ToReal(step.Output(0, i), values[i]);
+    return absl::OkStatus();
+  });
 }
 
 std::vector<ScoredPiece> Scorer::EmptyPieces(size_t feed) const {
@@ -73,7 +86,9 @@ absl::StatusOr<Score> Scorer::Measure(const Model& candidate, std::string_view s
   std::vector<std::vector<SampleScore>> scores;
   for (const Feed& feed : feeds_) scores.emplace_back(feed.samples->size());
   std::vector<std::vector<float>> buffers(std::max(settings_.job.threads, 1));
-  TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(candidate, settings_.runtime));
+  TFLQ_ASSIGN_OR_RETURN(
+      const auto program,
+      Program::Create(WithSelectionInputs(candidate, reference_, selections_), settings_.runtime));
   TFLQ_RETURN_IF_ERROR(
       ForEachSample({&program, 1}, feeds_, settings_, stage, [&](const SampleStep& step) {
         TFLQ_RETURN_IF_ERROR(step.Run(0));
@@ -89,7 +104,7 @@ absl::StatusOr<Score> Scorer::Measure(const Model& candidate, std::string_view s
           got.resize(want.size());
           const size_t whole = score.errors.size();
           score.errors.resize(whole + 1 + parts.names.size());
-          if (outputs.is_real[i]) score.errors[whole].Add(want, got);
+          if (outputs.judged[i]) score.errors[whole].Add(want, got);
           for (size_t at = 0; parts.part_of.size() == want.size() && at < want.size(); ++at) {
             if (parts.part_of[at] >= 0)
               score.errors[whole + 1 + parts.part_of[at]].Add(want[at], got[at]);

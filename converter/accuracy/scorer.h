@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "calibration/sample_loop.h"
+#include "converter/accuracy/selections.h"
 #include "verification/metrics.h"
 #include "verification/parts.h"
 
@@ -39,24 +40,34 @@ struct Score {
 // Holds a float model's outputs on a few samples, to score many candidates against.
 class Scorer {
  public:
-  // `labels` belong to the first feed's samples and first output.
+  // Judges what shows the harm of quantization best; see converter/accuracy/selections.h.
   static absl::StatusOr<Scorer> Create(const Model& reference, std::vector<Feed> feeds,
-                                       const RunSettings& settings,
-                                       std::vector<int64_t> labels = {});
+                                       const RunSettings& settings);
+  // Judges the outputs themselves, as gates do. `labels` belong to the first feed and output.
+  static absl::StatusOr<Scorer> ForGate(const Model& reference, std::vector<Feed> feeds,
+                                        const RunSettings& settings, std::vector<int64_t> labels);
 
   absl::StatusOr<Score> Measure(const Model& candidate, std::string_view stage) const;
 
  private:
   struct FeedOutputs {
     std::vector<std::string> names;
-    std::vector<bool> is_real;
+    std::vector<bool> judged;
     std::vector<OutputParts> parts;
     // For each sample, for each output.
     std::vector<std::vector<std::vector<float>>> values;
   };
 
+  Scorer(Model reference, std::vector<Feed> feeds, RunSettings settings)
+      : reference_(std::move(reference)),
+        feeds_(std::move(feeds)),
+        settings_(std::move(settings)) {}
+
+  absl::Status RecordOutputs();
   std::vector<ScoredPiece> EmptyPieces(size_t feed) const;
 
+  Model reference_;
+  Selections selections_;
   std::vector<Feed> feeds_;
   RunSettings settings_;
   std::vector<int64_t> labels_;

@@ -250,8 +250,8 @@ absl::Status WidenToGoal(const Workbench& bench, const SampleSets& samples,
                          const PrecisionGoal& goal, Choices& choices, Draft& draft,
                          ConversionRecord& record) {
   TFLQ_ASSIGN_OR_RETURN(const Scorer scorer,
-                        Scorer::Create(bench.model, goal.data.empty() ? samples.all() : goal.data,
-                                       bench.run, goal.labels));
+                        Scorer::ForGate(bench.model, goal.data.empty() ? samples.all() : goal.data,
+                                        bench.run, goal.labels));
   const auto shortfall = [&](const Score& score) {
     return std::max(goal.min_sqnr_db.value_or(-kInfinity) - score.WorstDb(), 0.0) +
            std::max(score.drop - goal.max_drop.value_or(kInfinity), 0.0);
