@@ -5,6 +5,12 @@ set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
 set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
 
+# CMake's trial builds read this file again with a binary folder of their own.
+get_property(in_trial GLOBAL PROPERTY IN_TRY_COMPILE)
+if(in_trial)
+  return()
+endif()
+
 set(CMAKE_FIND_ROOT_PATH ${CMAKE_BINARY_DIR}/arm64)
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
