@@ -12,9 +12,10 @@ import flatbuffers
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
+from PIL import Image, ImageOps
+
 from builder import Builder, Spec
 from oracle import TOOL, tool
-from PIL import Image, ImageOps
 
 SIZE = (20, 14)
 IMAGE_INPUT = (1, 14, 20, 3)

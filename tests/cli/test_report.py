@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+
 from builder import Builder, Spec
 from oracle import tool
 

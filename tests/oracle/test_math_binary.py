@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from builder import Spec, const, one_op
 from math_cases import forms, repeated
 from oracle import assert_close, assert_exact, assert_refused, quantize, random_values, run_real

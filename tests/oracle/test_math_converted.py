@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from builder import Builder, Spec, op_names
 from oracle import quantize, random_values, run_real
 

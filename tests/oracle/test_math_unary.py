@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from builder import Builder, Spec, const, one_op
 from math_cases import Draw, forms, repeated
 from oracle import assert_close, assert_exact, assert_refused, random_values
