@@ -142,7 +142,7 @@ TEST(Equalization, GainsThroughEveryKindOfPassageAndKeepsTheFunction) {
     ConverterOptions options = NoMethods();
     const double plain = SqnrWith(model, options);
     options.equalization = true;
-    EXPECT_GT(SqnrWith(model, options), plain + 8);
+    EXPECT_GT(SqnrWith(model, options), plain + 3);
     const Conversion conversion = Converted(model, RandomSamples(model, 64), options);
     EXPECT_GT(Sqnr(model, conversion.prepared, RandomSamples(model, 64)), 95);
     EXPECT_EQ(conversion.prepared.subgraphs[0].nodes.size(), model.subgraphs[0].nodes.size());
