@@ -5,6 +5,7 @@ project(tflq VERSION 0.1.0 LANGUAGES C CXX
 option(TFLQ_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
 option(TFLQ_BUILD_BENCHMARKS "Build the kernel benchmarks, with Google Benchmark" OFF)
 option(TFLQ_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(TFLQ_PRECOMPILE_HEADERS "Speed up whole builds that use no compiler cache" OFF)
 option(TFLQ_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Layers.cmake)

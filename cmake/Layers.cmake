@@ -20,6 +20,10 @@ target_include_directories(tflq_flags INTERFACE ${PROJECT_SOURCE_DIR})
 # A contracted multiply-add rounds once, which would move scales and table entries off the runtime's.
 target_compile_options(tflq_flags INTERFACE -ffp-contract=off -Wall -Wextra -Wno-sign-compare
                        -Wno-missing-field-initializers $<$<BOOL:${TFLQ_WERROR}>:-Werror>)
+if(TFLQ_PRECOMPILE_HEADERS)
+  target_precompile_headers(tflq_flags INTERFACE
+    "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/base/job.h>")
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these inside the standard library on correct code.
   target_compile_options(tflq_flags INTERFACE -Wno-restrict -Wno-maybe-uninitialized

@@ -2,6 +2,8 @@ find_package(GTest REQUIRED)
 
 add_subdirectory(support)
 
+add_custom_target(unit_tests)
+
 # One program for each folder of tests.
 function(tflq_add_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
@@ -14,6 +16,7 @@ function(tflq_add_tests folder)
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE ${ARGN} GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  add_dependencies(unit_tests ${name})
 endfunction()
 
 tflq_add_tests(base tflq_base)
