@@ -1,0 +1,166 @@
+"""Measures how quantize_model scales with threads, samples, operators and the model's size.
+
+Exits with 1 if the thread count changes an output's bytes. Needs GNU time.
+"""
+
+import argparse
+import resource
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import corpus
+import models
+import numpy as np
+import synthetic
+from corpus import Case
+from harness import Command, new_parser, output_of, print_setup, print_table, progress, wall_seconds
+
+PARTS = ("threads", "samples", "operators", "size")
+EFFORTS = ("fast", "normal")
+DEFAULT_CASES = ("cifar10_resnet8", "vww_mobilenet_v1", "imagenet_mobilenet_v2_035_144")
+
+
+@dataclass(frozen=True)
+class Cost:
+    wall: float
+    cpu: float
+    peak_bytes: int
+
+
+def cost_of(command: Command, scratch: Path, repeats: int) -> Cost:
+    """The least of each figure. A child of Python would report Python's peak memory as its own,
+    which is why GNU time stands between them."""
+    runs = []
+    for _ in range(repeats):
+        start, before = time.perf_counter(), children_cpu_seconds()
+        output_of(["time", "--format=%M", f"--output={scratch / 'peak'}", *command])
+        wall, cpu = time.perf_counter() - start, children_cpu_seconds() - before
+        runs.append((wall, cpu, 1024 * int((scratch / "peak").read_text())))
+    cost = Cost(*map(min, zip(*runs, strict=True)))
+    progress(f"{' '.join(map(str, command[1:]))}: {cost}")
+    return cost
+
+
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def growth_cells(small: Cost, large: Cost) -> list[str]:
+    before, after = small.peak_bytes / 2**20, large.peak_bytes / 2**20
+    return [
+        f"{small.wall:.2f} → {large.wall:.2f} s (×{large.wall / small.wall:.1f})",
+        f"{small.cpu:.2f} → {large.cpu:.2f} s (×{large.cpu / small.cpu:.1f})",
+        f"{before:.0f} → {after:.0f} MiB (×{after / before:.2f})",
+    ]
+
+
+def print_growth(title: str, commands: Sequence[Command], scratch: Path, repeats: int) -> None:
+    rows = []
+    for effort in EFFORTS:
+        flags: Command = ["--effort", effort, "-o", scratch / "q.tflite"]
+        costs = [cost_of([*command, *flags], scratch, repeats) for command in commands]
+        rows.append([effort, *growth_cells(*costs)])
+    print_table(title, ["Effort", "Time", "CPU time", "Peak memory"], rows)
+
+
+def scale_threads(args: argparse.Namespace, cases: Sequence[Case], scratch: Path) -> bool:
+    """Returns whether all outputs were equal."""
+    rows, all_equal = [], True
+    for case in cases:
+        command = [args.tool, *case.calibration_flags(), *models.state_flags(case), case.model]
+        command += corpus.int8_flags(case)
+        for effort in EFFORTS:
+            files = {threads: scratch / f"{threads}.tflite" for threads in (1, 2)}
+            one, two = (
+                wall_seconds(
+                    [*command, "--effort", effort, "--threads", n, "-o", file], args.repeats
+                )
+                for n, file in files.items()
+            )
+            equal = files[1].read_bytes() == files[2].read_bytes()
+            all_equal &= equal
+            times = [f"{one:.3f} s", f"{two:.3f} s", f"{one / two:.2f}"]
+            rows.append([f"`{case.name}`", effort, *times, "yes" if equal else "NO"])
+    header = ["Model", "Effort", "One thread", "Two threads", "Speed-up", "Same bytes"]
+    print_table("Threads", header, rows)
+    return all_equal
+
+
+def scale_samples(args: argparse.Namespace, case: Case, scratch: Path) -> None:
+    real, name = np.stack(list(case.calibration())), models.input_name(case.model)
+    commands = []
+    for count in args.samples:
+        data = scratch / f"{count}.npz"
+        np.savez(data, allow_pickle=False, **{name: np.resize(real, (count, *case.shape))})
+        commands.append([args.tool, "--calib", data, *models.state_flags(case), case.model])
+    title = f"From {args.samples[0]:,} to {args.samples[1]:,} samples, `{case.name}`"
+    print_growth(title, commands, scratch, args.repeats)
+
+
+def scale_operators(args: argparse.Namespace, scratch: Path) -> None:
+    samples = np.random.default_rng(0).standard_normal(
+        (32, *synthetic.DEEP_INPUT_SHAPE), np.float32
+    )
+    np.savez(scratch / "deep.npz", allow_pickle=False, **{synthetic.INPUT_NAME: samples})
+    commands = []
+    for count in args.operators:
+        model = scratch / f"deep_{count}.tflite"
+        synthetic.write_deep_model(model, count)
+        commands.append([args.tool, "--calib", scratch / "deep.npz", model])
+    title = f"From {args.operators[0]:,} to {args.operators[1]:,} operators, {len(samples)} samples"
+    print_growth(title, commands, scratch, args.repeats)
+
+
+def scale_size(args: argparse.Namespace, scratch: Path) -> None:
+    model, output = scratch / "large.tflite", scratch / "q.tflite"
+    synthetic.write_large_model(model, args.gigabytes * 1e9)
+    cost = cost_of([args.tool, "--mode", "dynamic", "-o", output, model], scratch, 1)
+    sizes = [model.stat().st_size, output.stat().st_size, cost.peak_bytes]
+    times = [f"{cost.wall:.1f} s", f"{cost.cpu:.1f} s"]
+    print_table(
+        "A large model through `--mode dynamic`",
+        ["Float model", "Result", "Peak memory", "Peak / model", "Time", "CPU time"],
+        [[*(f"{size / 1e9:.2f} GB" for size in sizes), f"{sizes[2] / sizes[0]:.2f}", *times]],
+    )
+    print("The peak counts the pages of the mapped input file.\n")
+
+
+def main() -> None:
+    parser = new_parser(__doc__)
+    parser.add_argument("corpus", type=Path, nargs="?", help="needed for threads and samples")
+    parser.add_argument(
+        "cases", nargs="*", help=f"samples takes the first; default: {' '.join(DEFAULT_CASES)}"
+    )
+    parser.add_argument("--part", choices=PARTS, action="append", help="repeatable; default: all")
+    parser.add_argument("--repeats", type=int, default=3, help="default: %(default)s")
+    parser.add_argument("--samples", type=int, nargs=2, default=[1000, 10000], metavar="N")
+    parser.add_argument("--operators", type=int, nargs=2, default=[500, 5000], metavar="N")
+    parser.add_argument("--gigabytes", type=float, default=2.5, help="default: %(default)s")
+    args = parser.parse_intermixed_args()
+    parts, cases = args.part or PARTS, []
+    if min(args.repeats, *args.samples) < 1 or min(args.operators) < 5 or args.gigabytes <= 0:
+        parser.error("counts and sizes must be positive, and a model has at least 5 operators")
+    if {"threads", "samples"} & set(parts):
+        if args.corpus is None:
+            parser.error("the parts threads and samples need a corpus")
+        cases = corpus.load(args.corpus, args.cases or DEFAULT_CASES)
+
+    print_setup(args.tool)
+    with tempfile.TemporaryDirectory() as folder:
+        same_bytes = "threads" not in parts or scale_threads(args, cases, Path(folder))
+        if "samples" in parts:
+            scale_samples(args, cases[0], Path(folder))
+        if "operators" in parts:
+            scale_operators(args, Path(folder))
+        if "size" in parts:
+            scale_size(args, Path(folder))
+    if not same_bytes:
+        raise SystemExit("the output depends on the thread count")
+
+
+if __name__ == "__main__":
+    main()
