@@ -93,7 +93,6 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
     result.auto_precision = {options.min_sqnr, options.max_drop, inputs.evaluation.feeds,
                              inputs.labels};
   }
-  result.record_histograms = options.documents.contains(Document::kHtml);
   result.run = settings;
   return result;
 }

@@ -104,9 +104,7 @@ class Pipeline {
     return options_.effort != Effort::kFast && options_.mode != Mode::kFloat16 &&
            (calibrates_ || !samples_->empty() || options_.weight_bits < 8);
   }
-  bool NeedsHistograms() const {
-    return Method() != RangeMethod::kMinMax || options_.record_histograms;
-  }
+  bool NeedsHistograms() const { return Method() != RangeMethod::kMinMax; }
 
   absl::Status GatherStatistics() {
     bench_.statistics = Statistics(bench_.model);
@@ -241,7 +239,7 @@ class Pipeline {
   absl::StatusOr<Conversion> Finish() {
     FinishModel(draft_.model, runtime_);
     TFLQ_RETURN_IF_ERROR(CheckTarget(options_.target, draft_.model, runtime_));
-    RecordPlan(bench_.evidence(), draft_.plan, runtime_, options_.record_histograms, record_);
+    RecordPlan(bench_.evidence(), draft_.plan, runtime_, record_);
     std::string recipe = SaveRecipe(normalized_, request_);
     return Conversion{std::move(draft_.model), std::move(bench_.model), std::move(record_),
                       std::move(recipe)};

@@ -61,8 +61,6 @@ struct ConverterOptions {
   bool rescue = true;
   std::optional<PrecisionGoal> auto_precision;
 
-  // Fill in TensorRecord::histogram.
-  bool record_histograms = false;
   RunSettings run;
 };
 

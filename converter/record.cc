@@ -1,14 +1,10 @@
 #include "converter/record.h"
 
-#include <cmath>
-
 #include "converter/roles.h"
 #include "runtime/registry.h"
 
 namespace tflq {
 namespace {
-
-constexpr int kHistogramBins = 64;
 
 OperatorRecord RecordNode(const Subgraph& graph, int32_t subgraph, const Node& node,
                           const OpDef& def, const Choice& choice) {
@@ -22,22 +18,6 @@ OperatorRecord RecordNode(const Subgraph& graph, int32_t subgraph, const Node& n
     record.weight_bits = choice.precision == Precision::kFloat     ? 32
                          : choice.precision == Precision::kFloat16 ? 16
                                                                    : choice.weight_bits;
-  }
-  return record;
-}
-
-TensorRecord RecordTensor(const Evidence& evidence, TensorId id, const Encoding& encoding,
-                          bool with_histogram) {
-  const TensorStatistics& seen = evidence.statistics.tensors[id.subgraph][id.tensor];
-  TensorRecord record = {id.subgraph, evidence.model.subgraphs[id.subgraph].tensors[id.tensor].name,
-                         seen.finite, RangeOf(encoding)};
-  if (!with_histogram || seen.histogram.empty() || seen.finite.empty()) return record;
-  // A mask would squeeze all other values into one bin.
-  const float reach = 4 * record.chosen.width();
-  record.histogram_range = ClampTo(Hull(seen.finite, record.chosen),
-                                   {record.chosen.lo - reach, record.chosen.hi + reach});
-  for (const double count : seen.histogram.Resample(record.histogram_range, kHistogramBins)) {
-    record.histogram.push_back(static_cast<uint64_t>(std::min(std::ceil(count), 0x1p62)));
   }
   return record;
 }
@@ -75,28 +55,14 @@ void WarnOfGapsInData(const Evidence& evidence, const Plan& plan,
 }  // namespace
 
 void RecordPlan(const Evidence& evidence, const Plan& plan, const RuntimeOptions& runtime,
-                bool with_histograms, ConversionRecord& record) {
+                ConversionRecord& record) {
   record.calibration_samples = evidence.statistics.samples;
   for (int32_t s = 0; s < plan.size(); ++s) {
     const Subgraph& graph = evidence.model.subgraphs[s];
-    std::vector<bool> recorded(graph.tensors.size());
-    const auto add_tensors = [&](const std::vector<int32_t>& tensors,
-                                 const std::vector<Encoding>& encodings) {
-      for (size_t i = 0; i < tensors.size(); ++i) {
-        if (encodings[i].is_float() || recorded[tensors[i]] ||
-            graph.tensors[tensors[i]].is_constant())
-          continue;
-        recorded[tensors[i]] = true;
-        record.tensors.push_back(
-            RecordTensor(evidence, {s, tensors[i]}, encodings[i], with_histograms));
-      }
-    };
     for (size_t n = 0; n < graph.nodes.size(); ++n) {
       const Node& node = graph.nodes[n];
       record.operators.push_back(
           RecordNode(graph, s, node, *FindOp(node, runtime), plan[s].nodes[n].choice));
-      add_tensors(node.inputs, plan[s].nodes[n].inputs);
-      add_tensors(node.outputs, plan[s].nodes[n].outputs);
     }
   }
   WarnOfGapsInData(evidence, plan, record.warnings);

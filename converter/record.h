@@ -5,10 +5,10 @@
 
 namespace tflq {
 
-// Fills in the operators and tensors of a record, and adds the warnings that a plan gives cause
+// Fills in the operators of a record, and adds the warnings that a plan gives cause
 // for.
 void RecordPlan(const Evidence& evidence, const Plan& plan, const RuntimeOptions& runtime,
-                bool with_histograms, ConversionRecord& record);
+                ConversionRecord& record);
 
 Choices ChoicesOf(const Plan& plan);
 

@@ -109,7 +109,7 @@ class Session::Impl : public Host {
     TFLQ_ENSURE(subgraph >= 0 && subgraph < frames_.size(), "there is no subgraph ", subgraph);
     if (depth_ >= limits().subgraph_depth) {
       return OverLimit("subgraphs are nested more than ", limits().subgraph_depth,
-                       " deep; raise the limit 'subgraph_depth' if that is meant");
+                       " deep; raise --limit subgraph-depth if that is meant");
     }
     const Subgraph& graph = program_->model().subgraphs[subgraph];
     TFLQ_ENSURE(arguments.size() == graph.inputs.size(), "subgraph ", subgraph, " takes ",
@@ -143,7 +143,7 @@ class Session::Impl : public Host {
   absl::Status CountIteration() override {
     if (++iterations_ <= limits().loop_iterations) return absl::OkStatus();
     return OverLimit("one sample took more than ", limits().loop_iterations,
-                     " loop iterations; raise the limit 'loop_iterations' if that is meant");
+                     " loop iterations; raise --limit loop-iterations if that is meant");
   }
 
   int32_t StateHandle(const std::string& name) override {
@@ -200,7 +200,7 @@ class Session::Impl : public Host {
       TFLQ_RETURN_IF_ERROR(
           Annotate(slot.Resize(source.tensors[t].shape, limits()), source.tensors[t].name));
       if ((state_bytes += slot.view.bytes()) > limits().tensor_bytes) {
-        return OverLimit("the state of subgraph ", subgraph, " passes the limit 'tensor_bytes'");
+        return OverLimit("the state of subgraph ", subgraph, " passes --limit tensor-bytes");
       }
       Clear(slot.view);
       frame.unwritten.push_back(t);

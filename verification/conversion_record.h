@@ -41,19 +41,9 @@ struct OperatorRecord {
   int weight_bits = 0;
 };
 
-struct TensorRecord {
-  int32_t subgraph = 0;
-  std::string name;
-  Range observed;
-  Range chosen;
-  // Equal bins over `histogram_range`; empty unless histograms were asked for.
-  Range histogram_range;
-  std::vector<uint64_t> histogram;
-};
-
 struct ConversionRecord {
   std::vector<OperatorRecord> operators;
-  std::vector<TensorRecord> tensors;
+
   int64_t calibration_samples = 0;
   // The accuracy methods that were applied, such as "bias correction".
   std::vector<std::string> methods;

@@ -41,6 +41,7 @@ absl::StatusOr<Scorer> Scorer::ForGate(const Model& reference, std::vector<Feed>
 
 absl::Status Scorer::RecordOutputs() {
   const Model model = WithSelectionInputs(reference_, reference_, selections_);
+  double bytes = 0;
   for (const Feed& feed : feeds_) {
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
     FeedOutputs& outputs = wanted_.emplace_back();
@@ -54,10 +55,21 @@ absl::Status Scorer::RecordOutputs() {
           judged ? FindParts(model, entry.subgraph, output.tensor, settings_.runtime)
                  : OutputParts());
     }
-    outputs.values.assign(feed.samples->size(),
-                          std::vector<std::vector<float>>(entry.outputs.size()));
+    for (const NamedTensor& output : entry.outputs) {
+      bytes += 4.0 *
+               static_cast<double>(model.subgraphs[entry.subgraph].tensors[output.tensor].size()) *
+               static_cast<double>(feed.samples->size());
+    }
   }
   TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(model, settings_.runtime));
+  if (bytes > static_cast<double>(settings_.job.memory_budget) / 4) {
+    rerun_ = program;
+    return absl::OkStatus();
+  }
+  for (size_t f = 0; f < feeds_.size(); ++f) {
+    wanted_[f].values.assign(feeds_[f].samples->size(),
+                             std::vector<std::vector<float>>(wanted_[f].names.size()));
+  }
   return ForEachSample({&program, 1}, feeds_, settings_, "", [&](const SampleStep& step) {
     TFLQ_RETURN_IF_ERROR(step.Run(0));
     std::vector<std::vector<float>>& values = wanted_[step.feed].values[step.index];
@@ -85,18 +97,26 @@ absl::StatusOr<Score> Scorer::Measure(const Model& candidate, std::string_view s
   };
   std::vector<std::vector<SampleScore>> scores;
   for (const Feed& feed : feeds_) scores.emplace_back(feed.samples->size());
-  std::vector<std::vector<float>> buffers(std::max(settings_.job.threads, 1));
+  struct Buffers {
+    std::vector<float> want;
+    std::vector<float> got;
+  };
+  std::vector<Buffers> buffers(std::max(settings_.job.threads, 1));
   TFLQ_ASSIGN_OR_RETURN(
       const auto program,
       Program::Create(WithSelectionInputs(candidate, reference_, selections_), settings_.runtime));
+  std::vector programs = {program};
+  if (rerun_ != nullptr) programs.push_back(rerun_);
   TFLQ_RETURN_IF_ERROR(
-      ForEachSample({&program, 1}, feeds_, settings_, stage, [&](const SampleStep& step) {
-        TFLQ_RETURN_IF_ERROR(step.Run(0));
+      ForEachSample(programs, feeds_, settings_, stage, [&](const SampleStep& step) {
+        for (size_t p = 0; p < programs.size(); ++p) TFLQ_RETURN_IF_ERROR(step.Run(p));
         const FeedOutputs& outputs = wanted_[step.feed];
         SampleScore& score = scores[step.feed][step.index];
-        std::vector<float>& got = buffers[step.worker];
+        std::vector<float>& got = buffers[step.worker].got;
         for (size_t i = 0; i < outputs.names.size(); ++i) {
-          const std::vector<float>& want = outputs.values[step.index][i];
+          if (rerun_ != nullptr) ToReal(step.Output(1, i), buffers[step.worker].want);
+          const std::vector<float>& want =
+              rerun_ != nullptr ? buffers[step.worker].want : outputs.values[step.index][i];
           const OutputParts& parts = outputs.parts[i];
           ToReal(step.Output(0, i), got);
           // Outputs whose size depends on the data may differ in it; what is missing counts as

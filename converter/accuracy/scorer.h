@@ -72,6 +72,8 @@ class Scorer {
   RunSettings settings_;
   std::vector<int64_t> labels_;
   std::vector<FeedOutputs> wanted_;
+  // Set where the outputs would not fit the memory budget, and are computed anew each time.
+  std::shared_ptr<const Program> rerun_;
 };
 
 }  // namespace tflq

@@ -293,7 +293,8 @@ absl::Status WidenToGoal(const Workbench& bench, const SampleSets& samples,
           goal.max_drop ? absl::StrFormat(" and a drop of %.2f points", best.score.drop) : "");
   if (reached == 0) {
     record.notes.push_back(Cat("--auto-precision widened ", search.Summary(best.draft.plan),
-                               ", from ", Decibels(before.WorstDb()), " to ", result, "."));
+                               ", from ", Decibels(before.WorstDb()), " to ", result,
+                               ". --save-recipe keeps this choice."));
   } else {
     record.warnings.push_back(Cat("--auto-precision cannot meet its goal. It came nearest, at ",
                                   result, ", by widening ", search.Summary(best.draft.plan),

@@ -362,6 +362,15 @@ TEST(AutoPrecision, MeetsItsGoalAndSavesARecipeThatGivesTheSameFile) {
             FileOf(widened.quantized));
 }
 
+TEST(Scorer, GivesTheSameScoreWhenOutputsDoNotFitTheBudget) {
+  const Model model = Chain();
+  const Model quantized = Converted(model, RandomSamples(model, 16), {}).quantized;
+  const Scorer frugal =
+      Must(Scorer::Create(model, FeedOf(RandomSamples(model, 16)), {.job = {.memory_budget = 1}}));
+  EXPECT_EQ(Must(frugal.Measure(quantized, "")).WorstDb(),
+            Sqnr(model, quantized, RandomSamples(model, 16)));
+}
+
 TEST(AutoPrecision, SaysHowNearItCameToAGoalOutOfReach) {
   const Conversion conversion =
       Converted(Chain(), RandomSamples(Chain(), 32), {.auto_precision = PrecisionGoal{90}});

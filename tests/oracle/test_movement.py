@@ -329,7 +329,7 @@ def test_empty_tensors():
         ("GATHER", case([(4,), [4]], (1,)), "index 4"),
         ("SCATTER_ND", case([[[-1]], (1,), [4]], (4,)), "index -1"),
         ("SPLIT_V", case([(4,), [-1, -1], const(0)], [(2,), (2,)], num_splits=2), "do not add up"),
-        ("TILE", case([(4, 4), [2**20, 2**20]], (4, 4)), "tensor_bytes"),
+        ("TILE", case([(4, 4), [2**20, 2**20]], (4, 4)), "tensor-bytes"),
         ("RANGE", case([(), const(1.0), const(0.0)], (1,)), "do not lead"),
     ],
 )
