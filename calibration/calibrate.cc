@@ -33,8 +33,9 @@ class Collector : public Observer {
     for (const auto& tensors : statistics_.tensors) peak_samples_.emplace_back(tensors.size());
   }
 
-  void Begin(SampleId sample, int32_t subgraph) {
+  void Begin(SampleId sample, std::string name, int32_t subgraph) {
     sample_ = sample;
+    name_ = std::move(name);
     ++statistics_.samples;
     statistics_.entered[subgraph] = true;
   }
@@ -89,18 +90,7 @@ class Collector : public Observer {
     probes[probe] = Hull(probes[probe], FindExtent(values).finite);
   }
 
-  Statistics Finish(std::span<const Feed> feeds) {
-    for (size_t s = 0; s < peak_samples_.size(); ++s) {
-      for (size_t t = 0; t < peak_samples_[s].size(); ++t) {
-        for (int i = 0; i < 2; ++i) {
-          const SampleId id = peak_samples_[s][t][i];
-          if (id.index < 0) continue;
-          statistics_.tensors[s][t].peaks[i].sample = feeds[id.feed].samples->Name(id.index);
-        }
-      }
-    }
-    return std::move(statistics_);
-  }
+  Statistics Finish() { return std::move(statistics_); }
 
  private:
   static bool HasFixedChannels(const Tensor& tensor, int32_t channels) {
@@ -108,15 +98,21 @@ class Collector : public Observer {
            (tensor.shape_signature.empty() || tensor.shape_signature.back() >= 0);
   }
 
+  // Names settle ties, as in TensorStatistics::Merge, so that the split of the work cannot matter.
+  bool Outranks(float magnitude, const Peak& peak) const {
+    return magnitude != peak.magnitude ? magnitude > peak.magnitude : name_ < peak.sample;
+  }
+
   // A tensor in a loop is seen many times for one sample, which must still give one peak.
   void UpdatePeaks(float magnitude, std::array<Peak, 2>& peaks,
                    std::array<SampleId, 2>& ids) const {
     const int place = ids[0] == sample_ ? 0 : 1;
-    if (magnitude <= peaks[place].magnitude) return;
+    if (!Outranks(magnitude, peaks[place])) return;
     peaks[place].magnitude = magnitude;
+    peaks[place].sample = name_;
     ids[place] = sample_;
-    if (peaks[1].magnitude > peaks[0].magnitude) {
-      std::swap(peaks[0].magnitude, peaks[1].magnitude);
+    if (place == 1 && Outranks(magnitude, peaks[0])) {
+      std::swap(peaks[0], peaks[1]);
       std::swap(ids[0], ids[1]);
     }
   }
@@ -126,6 +122,7 @@ class Collector : public Observer {
   Statistics statistics_;
   std::vector<std::vector<std::array<SampleId, 2>>> peak_samples_;
   SampleId sample_;
+  std::string name_;
 };
 
 }  // namespace
@@ -138,14 +135,15 @@ absl::StatusOr<Statistics> Calibrate(const Model& model, std::span<const Feed> f
   const auto observe = [&](const SampleStep& step) {
     std::unique_ptr<Collector>& collector = collectors[step.worker];
     if (collector == nullptr) collector = std::make_unique<Collector>(*program, detail);
-    collector->Begin({step.feed, step.index}, step.entries[0].subgraph);
+    collector->Begin({step.feed, step.index}, feeds[step.feed].samples->Name(step.index),
+                     step.entries[0].subgraph);
     step.sessions[0]->SetObserver(collector.get());
     return step.Run(0);
   };
   TFLQ_RETURN_IF_ERROR(ForEachSample({&program, 1}, feeds, settings, "calibrating", observe));
   Statistics statistics(model);
   for (const auto& collector : collectors) {
-    if (collector != nullptr) statistics.Merge(collector->Finish(feeds));
+    if (collector != nullptr) statistics.Merge(collector->Finish());
   }
   return statistics;
 }

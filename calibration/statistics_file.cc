@@ -5,8 +5,6 @@
 #include <cstring>
 #include <map>
 
-#include "graph/query.h"
-
 namespace tflq {
 namespace {
 
@@ -33,6 +31,9 @@ class Hash {
     Add(list.size());
     for (const int32_t value : list) Add(static_cast<uint32_t>(value));
   }
+  void Add(const std::string& text) {
+    Add({reinterpret_cast<const uint8_t*>(text.data()), text.size()});
+  }
   uint64_t value() const { return state_; }
 
  private:
@@ -43,6 +44,26 @@ uint64_t Checksum(std::span<const uint8_t> bytes) {
   Hash hash;
   hash.Add(bytes);
   return hash.value();
+}
+
+// The fields' order does not count, nor do those that are zero or empty, so that the schema can
+// gain fields without changing any fingerprint.
+uint64_t HashOf(const Attributes& options) {
+  uint64_t sum = 0;
+  for (const auto& [name, field] : options.fields()) {
+    Hash hash;
+    hash.Add(name);
+    const auto add = [&]<typename T>(const T& value) {
+      if constexpr (std::is_arithmetic_v<T>) {
+        hash.Add(std::bit_cast<uint64_t>(value));
+      } else {
+        hash.Add({reinterpret_cast<const uint8_t*>(value.data()), std::span(value).size_bytes()});
+      }
+      if (value != T()) sum += hash.value();
+    };
+    std::visit(add, field);
+  }
+  return sum;
 }
 
 class Writer {
@@ -167,14 +188,17 @@ uint64_t Fingerprint(const Model& model) {
   for (const Subgraph& graph : model.subgraphs) {
     for (const Tensor& tensor : graph.tensors) {
       hash.Add(static_cast<uint64_t>(tensor.type));
-      hash.Add({reinterpret_cast<const uint8_t*>(tensor.name.data()), tensor.name.size()});
+      hash.Add(tensor.name);
       hash.Add(tensor.shape);
       hash.Add(tensor.data.span());
       for (const float scale : tensor.quant.scale) hash.Add(std::bit_cast<uint32_t>(scale));
+      for (const int64_t zero_point : tensor.quant.zero_point) hash.Add(zero_point);
     }
     for (const Node& node : graph.nodes) {
       hash.Add(static_cast<uint64_t>(node.code));
-      hash.Add(static_cast<uint64_t>(FusedActivation(node)));
+      hash.Add(node.custom_name);
+      hash.Add(node.custom_options.span());
+      hash.Add(HashOf(node.options));
       hash.Add(node.inputs);
       hash.Add(node.outputs);
     }

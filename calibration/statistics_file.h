@@ -13,7 +13,7 @@
 
 namespace tflq {
 
-// Of the model as it was read: its operators, shapes and constants, but not its metadata.
+// Of the model as it was read: its operators, options, shapes and constants, but not its metadata.
 uint64_t Fingerprint(const Model& model);
 
 std::string WriteStatistics(const Statistics& statistics, const Model& normalized,
