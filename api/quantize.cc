@@ -18,6 +18,8 @@ namespace {
 // How many calibration samples verify a model when nothing depends on the exact figure.
 constexpr int64_t kSpotCheckSamples = 64;
 constexpr int64_t kFastSpotCheckSamples = 32;
+// How many the accuracy methods come back to.
+constexpr int64_t kRevisitedSamples = 256;
 
 constexpr size_t kReturnEveryBytes = 16 << 20;
 
@@ -30,11 +32,19 @@ struct AllData {
   const Feeds& judged() const { return evaluation.empty() ? calibration : evaluation; }
 };
 
+bool HasAccuracyGate(const Options& options) {
+  return options.min_sqnr || options.min_agreement || options.max_drop;
+}
+
 // The converter passes over the data many times. Decoding it once is worth a quarter of the memory.
-void Cache(std::vector<Feed*> feeds, Job& job) {
+void Cache(std::vector<Feed*> feeds, const Options& options, Job& job) {
   if (feeds.empty()) return;
   const int64_t share = job.memory_budget / 4;
-  for (Feed* feed : feeds) feed->samples = CachedSource(feed->samples, share / std::ssize(feeds));
+  const bool only_spot_check = options.effort == Effort::kFast && !HasAccuracyGate(options);
+  const int64_t expected = only_spot_check ? kFastSpotCheckSamples : kRevisitedSamples;
+  for (Feed* feed : feeds) {
+    feed->samples = CachedSource(feed->samples, share / std::ssize(feeds), expected);
+  }
   job.memory_budget -= share;
 }
 
@@ -59,7 +69,7 @@ absl::StatusOr<AllData> OpenAllData(const Model& model, const Options& options,
   if (options.auto_precision) {
     for (Feed& feed : inputs.evaluation.feeds) repeated.push_back(&feed);
   }
-  Cache(std::move(repeated), settings.job);
+  Cache(std::move(repeated), options, settings.job);
   return inputs;
 }
 
@@ -135,8 +145,7 @@ bool CarriesState(const Model& model, const RunSettings& settings) {
 std::vector<Feed> FeedsToVerify(const Model& model, const AllData& inputs, const Options& options,
                                 const RunSettings& settings) {
   std::vector<Feed> feeds = inputs.judged().feeds;
-  if (!inputs.evaluation.empty() || !inputs.labels.empty() || options.min_sqnr ||
-      options.min_agreement) {
+  if (!inputs.evaluation.empty() || !inputs.labels.empty() || HasAccuracyGate(options)) {
     return feeds;
   }
   const int64_t count = options.effort == Effort::kFast ? kFastSpotCheckSamples : kSpotCheckSamples;

@@ -67,7 +67,10 @@ class Joined : public SampleSource {
 
 class Cached : public SampleSource {
  public:
-  Cached(SourcePtr source, int64_t budget) : source_(std::move(source)), room_(budget) {}
+  Cached(SourcePtr source, int64_t budget, int64_t expected)
+      : source_(std::move(source)), wanted_(source_->size()), room_(budget) {
+    for (const int64_t index : EvenSubset(source_->size(), expected)) wanted_[index] = true;
+  }
 
   int64_t size() const override { return source_->size(); }
   std::string Name(int64_t index) const override { return source_->Name(index); }
@@ -78,7 +81,7 @@ class Cached : public SampleSource {
       return absl::OkStatus();
     }
     TFLQ_RETURN_IF_ERROR(source_->Read(index, sample));
-    if (!TakeRoom(sample)) return absl::OkStatus();
+    if (!TakeRoom(index, sample)) return absl::OkStatus();
     Sample copy = sample;
     const std::lock_guard lock(mutex_);
     kept_.try_emplace(index, std::move(copy));
@@ -93,11 +96,13 @@ class Cached : public SampleSource {
     return found == kept_.end() ? nullptr : &found->second;
   }
 
-  bool TakeRoom(const Sample& sample) const {
+  bool TakeRoom(int64_t index, const Sample& sample) const {
     int64_t bytes = 0;
     for (const Array& array : sample) bytes += static_cast<int64_t>(array.bytes.size());
     const std::lock_guard lock(mutex_);
-    if (bytes > room_ || kept_.size() >= kMostCachedSamples) return false;
+    const bool wanted = wanted_[index];
+    wanted_[index] = true;
+    if (!wanted || bytes > room_ || kept_.size() >= kMostCachedSamples) return false;
     room_ -= bytes;
     return true;
   }
@@ -108,6 +113,7 @@ class Cached : public SampleSource {
   SourcePtr source_;
   mutable std::mutex mutex_;
   mutable std::map<int64_t, Sample> kept_;
+  mutable std::vector<bool> wanted_;
   mutable int64_t room_;
 };
 
@@ -125,8 +131,8 @@ SourcePtr JoinedSource(std::vector<SourcePtr> sources) {
   return sources.size() == 1 ? sources[0] : std::make_shared<Joined>(std::move(sources));
 }
 
-SourcePtr CachedSource(SourcePtr source, int64_t budget) {
-  return std::make_shared<Cached>(std::move(source), budget);
+SourcePtr CachedSource(SourcePtr source, int64_t budget, int64_t expected) {
+  return std::make_shared<Cached>(std::move(source), budget, expected);
 }
 
 std::vector<int64_t> EvenSubset(int64_t size, int64_t count, uint64_t seed) {

@@ -33,8 +33,10 @@ SourcePtr InMemorySource(std::vector<Sample> samples);
 SourcePtr SubsetSource(SourcePtr source, std::vector<int64_t> indices);
 // The samples of each source, one source after another.
 SourcePtr JoinedSource(std::vector<SourcePtr> sources);
-// Keeps the samples it has read, until they fill `budget` bytes.
-SourcePtr CachedSource(SourcePtr source, int64_t budget);
+// Keeps samples until they fill `budget` bytes: those of EvenSubset(size, expected) when they are
+// first read, and the others when they are read again. Filling fresh memory costs about as much as
+// decoding an image, so keeping what is read only once would slow the work down.
+SourcePtr CachedSource(SourcePtr source, int64_t budget, int64_t expected);
 
 // `count` rising indices below `size`, one from each of as many equal stretches, drawn by the seed.
 // All indices where count >= size.

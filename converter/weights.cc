@@ -21,6 +21,16 @@ float Storable(float scale, const WeightGrouping& grouping) {
                                  : scale;
 }
 
+// In blocks of a fixed size, since GCC vectorizes no other loop at -O2.
+void ClampAll(std::span<int8_t> values, int8_t least, int8_t largest) {
+  constexpr size_t kBlock = 32;
+  const auto clamp = [=](auto block) {
+    for (int8_t& value : block) value = std::min(std::max(value, least), largest);
+  };
+  for (; values.size() >= kBlock; values = values.subspan(kBlock)) clamp(values.first<kBlock>());
+  clamp(values);
+}
+
 template <typename T>
 Bytes BiasSteps(std::span<const float> bias, std::span<const float> scales, double most) {
   std::vector<T> steps(bias.size());
@@ -134,7 +144,7 @@ std::vector<int8_t> RoundWeights(std::span<const float> weights, const WeightGro
   }
   // Int8 kernels may assume that no weight is -128; trained int4 weights keep their -8.
   const auto least = static_cast<int8_t>(grouping.bits == 8 ? -largest : -largest - 1);
-  for (int8_t& value : values) value = std::clamp(value, least, largest);
+  ClampAll(values, least, largest);
   return values;
 }
 
