@@ -1,0 +1,121 @@
+"""calibrate and --stats, and that neither shards nor threads change a result."""
+
+import json
+import shlex
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from builder import parse
+from example import CALIB, FAST, MODEL, TOOL, run, tool
+
+# Written by the first release, and never to be written again: users keep such files too. The model
+# is one dense layer with RELU, and it saw the rows of STORED_SAMPLES.
+STORED_MODEL = Path(__file__).with_name("stored") / "dense.tflite"
+STORED_STATISTICS = STORED_MODEL.with_name("dense_v1.stats")
+STORED_SAMPLES = np.array([[[1, -2, 3, 0]], [[0.5, 4, -1, 2]], [[-3, 1, 1, 7]]], np.float32)
+
+
+def quantized(folder, *flags, model=MODEL):
+    tool(*flags, "-o", folder / "out.tflite", model)
+    return (folder / "out.tflite").read_bytes()
+
+
+def stats_flags(files):
+    return [word for file in files for word in ("--stats", file)]
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    file = tmp_path_factory.mktemp("whole") / "whole.stats"
+    tool("calibrate", *CALIB, "-o", file, MODEL)
+    return file
+
+
+@pytest.fixture(scope="module")
+def shards(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shards")
+    job = shlex.join(map(str, [TOOL, "calibrate", *CALIB, MODEL])) + " --shard {}/3 -o {}.stats"
+    run("parallel", "--plain", "--halt", "now,fail=1", job, ":::", 1, 2, 3, cwd=folder)
+    return [folder / f"{i}.stats" for i in (1, 2, 3)]
+
+
+def test_merged_shards_give_the_bytes_of_one_run(shards, tmp_path):
+    direct = quantized(tmp_path, *FAST)
+    for order in (shards, shards[::-1]):
+        assert quantized(tmp_path, *stats_flags(order), "--effort", "fast") == direct
+    assert quantized(tmp_path, *stats_flags(shards[:1]), "--effort", "fast") != direct
+
+
+@pytest.mark.parametrize("flags", [[], ["--ranges", "kl"], CALIB], ids=["alone", "kl", "calib"])
+def test_shards_equal_one_file_at_normal_effort(whole, shards, flags, tmp_path):
+    merged = quantized(tmp_path, *stats_flags(shards), *flags)
+    assert merged == quantized(tmp_path, "--stats", whole, *flags)
+
+
+def test_one_file_serves_other_modes_and_targets(whole, tmp_path):
+    for flags in (["--mode", "int16x8"], ["--target", "micro", "--io-type", "int8"]):
+        stored = quantized(tmp_path, "--stats", whole, "--effort", "fast", *flags)
+        assert stored == quantized(tmp_path, *FAST, *flags)
+
+
+def test_says_what_needs_samples(whole, tmp_path):
+    command = ["--stats", whole, "-o", tmp_path / "out.tflite", "--json", "-", MODEL]
+    hint = "add --calib beside --stats"
+    assert hint in json.dumps(json.loads(tool(*command).stdout))
+    assert hint not in tool(*CALIB, *command).stdout
+
+
+def test_header_is_as_documented(whole, shards):
+    headers = [struct.unpack_from("<8sIQQI", file.read_bytes()) for file in (whole, *shards)]
+    assert {header[:3] for header in headers} == {(b"TFLQSTAT", 1, headers[0][2])}
+    assert [header[3:] for header in headers] == [(100, 1), (33, 1), (33, 1), (34, 1)]
+
+
+def flip_middle_byte(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda _: STORED_STATISTICS.read_bytes(), "another model"),
+        (flip_middle_byte, "damaged"),
+        (lambda content: content[:-100], "damaged"),
+        (lambda content: content[:8] + struct.pack("<I", 2) + content[12:], "format version 2"),
+        (lambda _: MODEL.read_bytes(), "not a statistics file"),
+        (lambda _: b"", "not a statistics file"),
+    ],
+    ids=["other model", "changed", "cut", "newer", "other kind", "empty"],
+)
+def test_bad_file_is_refused_by_name(whole, spoil, reason, tmp_path):
+    bad, output = tmp_path / "bad.stats", tmp_path / "out.tflite"
+    bad.write_bytes(spoil(whole.read_bytes()))
+    message = tool("--stats", whole, "--stats", bad, "-o", output, MODEL, status=3).stderr
+    assert "bad.stats" in message and reason in message
+    assert not output.exists()
+
+
+def test_statistics_do_not_depend_on_threads(whole, tmp_path):
+    for threads in (1, 5):
+        tool("calibrate", *CALIB, "--threads", threads, "-o", tmp_path / "again.stats", MODEL)
+        assert (tmp_path / "again.stats").read_bytes() == whole.read_bytes()
+
+
+@pytest.mark.parametrize("effort", ["fast", "normal", "best"])
+def test_models_do_not_depend_on_threads(effort, tmp_path):
+    flags = [*CALIB, "--max-samples", 24, "--effort", effort]
+    assert len({quantized(tmp_path, *flags, "--threads", n) for n in (1, 2, 5)}) == 1
+
+
+def test_stored_version_1_still_opens(tmp_path):
+    np.savez(tmp_path / "rows.npz", x=STORED_SAMPLES)
+    flags = ["--effort", "fast", "--io-type", "int8"]
+    stored = quantized(tmp_path, "--stats", STORED_STATISTICS, *flags, model=STORED_MODEL)
+    graph = parse(stored).subgraphs[0]
+    assert graph.tensors[graph.inputs[0]].quantization.scale[0] == pytest.approx((7 + 3) / 255)
+    fresh = quantized(tmp_path, "--calib", tmp_path / "rows.npz", *flags, model=STORED_MODEL)
+    assert stored == fresh
