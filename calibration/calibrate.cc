@@ -12,6 +12,8 @@ constexpr size_t kMostHistogramValues = 1 << 14;
 constexpr int32_t kMostChannels = 1 << 14;
 // A row whose maximum lies below this is masked whole, and says nothing about the logits.
 constexpr float kMaskedRow = -5000;
+// From this length on, a softmax's probe holds the largest output of each row.
+constexpr int32_t kLongRow = 256;
 
 struct SampleId {
   size_t feed = 0;
@@ -72,7 +74,9 @@ class Collector : public Observer {
   void OnNode(int32_t subgraph, int32_t node, std::span<const Slot> slots) override {
     statistics_.entered[subgraph] = true;
     if (program_.graph(subgraph).nodes[node].def->flow != Flow::kSoftmax) return;
-    const int32_t input = program_.model().subgraphs[subgraph].nodes[node].inputs[0];
+    const Node& softmax = program_.model().subgraphs[subgraph].nodes[node];
+    const int32_t input = softmax.inputs[0];
+    const std::span<const float> shares = slots[softmax.outputs[0]].view.Span<const float>();
     const TensorView& logits = slots[input].view;
     if (logits.type != DType::kFloat32 || logits.rank() == 0) return;
     float& floor = statistics_.tensors[subgraph][input].row_floor;
@@ -80,6 +84,9 @@ class Collector : public Observer {
     for (size_t at = 0; at < values.size(); at += logits.dim(-1)) {
       const float top = FindExtent(values.subspan(at, logits.dim(-1))).finite.hi;
       if (top > kMaskedRow) floor = std::min(floor, top);
+      if (logits.dim(-1) < kLongRow) continue;
+      const float largest = FindExtent(shares.subspan(at, logits.dim(-1))).finite.hi;
+      OnProbe(subgraph, softmax, 0, {&largest, 1});
     }
   }
 

@@ -1,6 +1,8 @@
 #include "converter/record.h"
 
+#include "converter/plan/hazards.h"
 #include "converter/roles.h"
+#include "converter/weights.h"
 #include "runtime/registry.h"
 
 namespace tflq {
@@ -8,9 +10,10 @@ namespace {
 
 OperatorRecord RecordNode(const Subgraph& graph, int32_t subgraph, const Node& node,
                           const OpDef& def, const Choice& choice) {
+  const int32_t named = node.outputs.empty() ? node.input(1) : node.outputs[0];
   OperatorRecord record = {subgraph, OpName(node),
-                           node.outputs.empty() ? "" : graph.tensors[node.outputs[0]].name,
-                           choice.precision, choice.reason};
+                           named == kNoTensor ? "" : graph.tensors[named].name, choice.precision,
+                           choice.reason};
   // Passing floats along is not computing in float.
   if (def.flow == Flow::kCall) record.precision = Precision::kUntouched;
   if (const Tensor* weights = WeightsOf(graph, node, def)) {
@@ -52,20 +55,66 @@ void WarnOfGapsInData(const Evidence& evidence, const Plan& plan,
   }
 }
 
+// The hazards that the options gave the planner no way around.
+void WarnOfHazards(const Evidence& evidence, const Plan& plan, const RuntimeOptions& runtime,
+                   std::vector<std::string>& warnings) {
+  const std::vector<Hazard> hazards = FindHazards(evidence, ChoicesOf(plan), runtime);
+  if (!hazards.empty()) {
+    warnings.push_back(Cat("The tensor ", hazards[0].reason,
+                           hazards.size() > 1 ? Cat(" (and ", hazards.size() - 1, " more)") : "",
+                           ". Change the model, or leave out --integer-only to keep it in float."));
+  }
+  for (const Entry& entry : Entries(evidence.model)) {
+    const Subgraph& graph = evidence.model.subgraphs[entry.subgraph];
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+      if (plan[entry.subgraph].outputs[i].is_float() ||
+          !HoldsMask(evidence.ranges.int8[entry.subgraph].tensors[graph.outputs[i]])) {
+        continue;
+      }
+      warnings.push_back(Cat("The output '", graph.tensors[graph.outputs[i]].name,
+                             "' holds a mask, beside which its scale wipes out all other values. "
+                             "Use --io-type float, or apply the mask outside the model."));
+    }
+  }
+}
+
+// What the list of operators does not show.
+void NoteDepartures(const Subgraph& graph, const Node& node, const OpDef& def, const Choice& choice,
+                    int64_t& rescaled_weights, std::vector<std::string>& notes) {
+  if (def.flow == Flow::kCall && choice.precision == Precision::kFloat && !choice.reason.empty())
+    notes.push_back(
+        Cat(Describe(graph, node), " passes its values in float: ", choice.reason, "."));
+  const Tensor* weights = WeightsOf(graph, node, def);
+  if (weights != nullptr && weights->trained && IsInteger(choice.precision) &&
+      RoleOf(graph, node, def, def.weights.input, choice.precision) == Role::kWeights &&
+      !TrainedScales(*weights, GroupingOf(*weights, def.weights, choice))) {
+    ++rescaled_weights;
+  }
+}
+
 }  // namespace
 
 void RecordPlan(const Evidence& evidence, const Plan& plan, const RuntimeOptions& runtime,
                 ConversionRecord& record) {
   record.calibration_samples = evidence.statistics.samples;
+  int64_t rescaled_weights = 0;
   for (int32_t s = 0; s < plan.size(); ++s) {
     const Subgraph& graph = evidence.model.subgraphs[s];
     for (size_t n = 0; n < graph.nodes.size(); ++n) {
       const Node& node = graph.nodes[n];
-      record.operators.push_back(
-          RecordNode(graph, s, node, *FindOp(node, runtime), plan[s].nodes[n].choice));
+      const OpDef& def = *FindOp(node, runtime);
+      record.operators.push_back(RecordNode(graph, s, node, def, plan[s].nodes[n].choice));
+      NoteDepartures(graph, node, def, plan[s].nodes[n].choice, rescaled_weights, record.notes);
     }
   }
+  if (rescaled_weights > 0) {
+    record.notes.push_back(
+        Cat("trained weights that got new scales, since the kernels do not take "
+            "their zero point, width or axis: ",
+            rescaled_weights));
+  }
   WarnOfGapsInData(evidence, plan, record.warnings);
+  WarnOfHazards(evidence, plan, runtime, record.warnings);
 }
 
 Choices ChoicesOf(const Plan& plan) {

@@ -1,6 +1,7 @@
 #include "graph/query.h"
 
 #include <algorithm>
+#include <map>
 
 namespace tflq {
 namespace {
@@ -19,11 +20,17 @@ constexpr std::string_view kSubgraphListFields[] = {"branch_subgraph_indices",
 
 std::vector<NamedTensor> InGraphOrder(std::vector<NamedTensor> named,
                                       const std::vector<int32_t>& order) {
-  const auto position = [&](const NamedTensor& end) {
-    return std::find(order.begin(), order.end(), end.tensor);
-  };
-  std::stable_sort(named.begin(), named.end(),
-                   [&](const auto& a, const auto& b) { return position(a) < position(b); });
+  // A tensor that is listed twice takes its two places in turn.
+  std::multimap<int32_t, size_t> places;
+  for (size_t i = 0; i < order.size(); ++i) places.emplace(order[i], i);
+  std::multimap<size_t, NamedTensor> sorted;
+  for (NamedTensor& end : named) {
+    const auto [first, last] = places.equal_range(end.tensor);
+    sorted.emplace(first == last ? order.size() : first->second, std::move(end));
+    if (first != last && std::next(first) != last) places.erase(first);
+  }
+  named.clear();
+  for (auto& [place, end] : sorted) named.push_back(std::move(end));
   return named;
 }
 

@@ -1,6 +1,7 @@
 #include "verification/parts.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "runtime/node_runner.h"
@@ -13,6 +14,8 @@ namespace {
 constexpr int kMostDepth = 24;
 constexpr int64_t kMostElements = 1 << 24;
 constexpr size_t kMostParts = 64;
+// Constant factors this far apart make unlike things of one tensor.
+constexpr float kUnlikeFactors = 32;
 
 // Gives each element the number of the tensor it came from, or 0, by running the copying operators
 // on those numbers.
@@ -27,16 +30,20 @@ class Tracer {
     if (!traced) {
       traced.emplace().Reset(DType::kFloat32, graph_.tensors[tensor].shape);
       if (!IsConstant(tensor)) {
-        sources_.push_back(tensor);
-        std::ranges::fill(traced->As<float>(), static_cast<float>(sources_.size()));
+        std::ranges::fill(traced->As<float>(), NewLabel(graph_.tensors[tensor].name));
       }
     }
     return labels_[tensor] = *std::move(traced);
   }
 
-  const std::vector<int32_t>& sources() const { return sources_; }
+  const std::vector<std::string>& sources() const { return sources_; }
 
  private:
+  float NewLabel(std::string name) {
+    sources_.push_back(std::move(name));
+    return static_cast<float>(sources_.size());
+  }
+
   // Float16 constants sit behind a conversion.
   bool IsConstant(int32_t tensor) const {
     const int32_t producer = uses_.producer[tensor];
@@ -61,11 +68,41 @@ class Tracer {
 
     constexpr Flow kByElement[] = {Flow::kRectifier, Flow::kClamp,      Flow::kElementwise,
                                    Flow::kSum,       Flow::kDifference, Flow::kProduct};
-    if (std::ranges::count(kByElement, def->flow) == 0 || data.size() != 1 ||
-        graph_.tensors[node.inputs[data[0]]].shape != graph_.tensors[tensor].shape) {
+    if (std::ranges::count(kByElement, def->flow) == 0) return std::nullopt;
+    const size_t computed = data.size();
+    std::erase_if(data, [&](int i) {
+      return graph_.tensors[node.inputs[i]].shape != graph_.tensors[tensor].shape;
+    });
+    // Of two tensors of full size, either may drown the other's parts.
+    if (data.size() != 1 || (computed > 1 && def->flow != Flow::kProduct)) return std::nullopt;
+    std::optional<Array> labels = IfJoined(Labels(node.inputs[data[0]], depth + 1));
+    if (labels || computed > 1 || def->flow != Flow::kProduct) return labels;
+    return ByFactor(graph_.tensors[node.inputs[1 - data[0]]], graph_.tensors[tensor]);
+  }
+
+  // For a product with constants along one axis that fall into a large and a small class, as when
+  // the boxes among a head's channels are scaled to pixels and the scores are not.
+  std::optional<Array> ByFactor(const Tensor& factors, const Tensor& product) {
+    const std::span<const float> values = factors.data.As<float>();
+    const auto axis = std::ranges::find(factors.shape, std::ssize(values));
+    if (values.size() < 2 || factors.sparsity || axis == factors.shape.end()) return std::nullopt;
+    float largest = 0;
+    for (const float value : values) largest = std::max(largest, std::abs(value));
+    const auto is_small = [&](float value) { return std::abs(value) * kUnlikeFactors < largest; };
+    // Learned gains spread evenly, and hold no second kind of value.
+    const auto is_between = [&](float value) { return is_small(value) && std::abs(value) != 1; };
+    if (std::ranges::none_of(values, is_small) || std::ranges::any_of(values, is_between))
       return std::nullopt;
-    }
-    return IfJoined(Labels(node.inputs[data[0]], depth + 1));
+    const float scaled = NewLabel(Cat(product.name, " (scaled)"));
+    const float unscaled = NewLabel(Cat(product.name, " (unscaled)"));
+    const int64_t run = NumElements(
+        std::span(product.shape)
+            .last(std::min<size_t>(factors.shape.end() - axis - 1, product.shape.size())));
+    Array labels;
+    labels.Reset(DType::kFloat32, product.shape);
+    for (int64_t i = 0; i < product.size(); ++i)
+      labels.As<float>()[i] = is_small(values[i / run % values.size()]) ? unscaled : scaled;
+    return labels;
   }
 
   std::optional<Array> TraceCopy(const Node& node, const OpDef& def, int32_t tensor, int depth) {
@@ -95,7 +132,7 @@ class Tracer {
   const RuntimeOptions& options_;
   UseIndex uses_;
   std::map<int32_t, Array> labels_;
-  std::vector<int32_t> sources_;
+  std::vector<std::string> sources_;
 };
 
 }  // namespace
@@ -117,7 +154,7 @@ OutputParts FindParts(const Model& model, int32_t subgraph, int32_t output,
     const auto source = static_cast<size_t>(label) - 1;
     if (part_of_source[source] < 0) {
       part_of_source[source] = static_cast<int32_t>(parts.names.size());
-      parts.names.push_back(graph.tensors[tracer.sources()[source]].name);
+      parts.names.push_back(tracer.sources()[source]);
     }
     parts.part_of.push_back(part_of_source[source]);
   }

@@ -23,7 +23,7 @@ bool HasShapeFromValues(const Node& node, const OpDef& def) {
 bool NeedsShapes(const Subgraph& graph, const RuntimeOptions& options) {
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
     return FindOp(node, options)->flow == Flow::kShapeOnly || node.code == OpCode::kTile ||
-           node.code == OpCode::kBroadcastTo;
+           node.code == OpCode::kZerosLike || node.code == OpCode::kBroadcastTo;
   });
 }
 
@@ -103,9 +103,17 @@ class Folder {
         std::ranges::none_of(node.outputs, [&](int32_t t) { return uses_.is_output[t]; });
     if (IsIdentity(graph_, node)) return FoldIdentity(node, may_fold);
     if (HasShapeFromValues(node, def) || !InferShapes(node) || !may_fold) return false;
+    if (node.code == OpCode::kZerosLike) return FoldZeros(node);
     const bool known = def.flow == Flow::kShapeOnly ||
                        std::ranges::all_of(node.inputs, [&](int32_t t) { return IsKnown(t); });
     return known && Afford(node) && Evaluate(node, def);
+  }
+
+  bool FoldZeros(const Node& node) {
+    if (!Afford(node)) return false;
+    const Tensor& output = graph_.tensors[node.outputs[0]];
+    SetData(node.outputs[0], Bytes::Of(std::vector<uint8_t>(ByteSize(output.type, output.size()))));
+    return true;
   }
 
   bool FoldIdentity(const Node& node, bool may_fold) {

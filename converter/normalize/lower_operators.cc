@@ -14,10 +14,12 @@ namespace {
 
 // MUL broadcasts no further.
 constexpr size_t kHighestRank = 6;
+constexpr size_t kHighestSelectRank = 4;
 
 class Lowerer {
  public:
-  Lowerer(Subgraph& graph, bool integer_only) : graph_(graph), integer_only_(integer_only) {}
+  Lowerer(Subgraph& graph, const std::vector<bool>& fixed, const NormalizeOptions& options)
+      : graph_(graph), fixed_(fixed), options_(options) {}
 
   absl::Status Run() {
     for (Node& node : std::exchange(graph_.nodes, {})) {
@@ -42,6 +44,7 @@ class Lowerer {
       return t != kNoTensor && tensor(t).type == DType::kFloat32 &&
              tensor(t).shape.size() <= kHighestRank;
     };
+    if (node.code == OpCode::kCast) return LowerCastOfBool(node);
     if (node.inputs.empty() || node.outputs.size() != 1 || !plain(node.outputs[0]) ||
         !std::ranges::all_of(node.inputs, plain)) {
       return false;
@@ -55,18 +58,46 @@ class Lowerer {
       case OpCode::kNeg:
         Emit(OpCode::kMul, input, AddScalar(graph_, output, "minus_one", -1), output);
         return true;
+      case OpCode::kZerosLike:
+        return LowerZeros(input, output);
       case OpCode::kAddN:
         return LowerSum(node);
       case OpCode::kDiv:
         return LowerDivision(node);
       case OpCode::kPow:
-        return integer_only_ && LowerPower(node);
+        return options_.integer_only && LowerPower(node);
       case OpCode::kCustom:
         if (node.custom_name == kTransposeConvBiasName) return LowerTransposeConv(node);
         return false;
       default:
         return false;
     }
+  }
+
+  bool LowerCastOfBool(const Node& node) {
+    const int32_t output = node.outputs[0];
+    if (tensor(node.inputs[0]).type != DType::kBool || tensor(output).type != DType::kFloat32 ||
+        tensor(output).shape.size() > kHighestSelectRank) {
+      return false;
+    }
+    graph_.nodes.push_back({.code = OpCode::kSelectV2,
+                            .inputs = {node.inputs[0], AddScalar(graph_, output, "one", 1),
+                                       AddScalar(graph_, output, "zero", 0)},
+                            .outputs = {output}});
+    return true;
+  }
+
+  // Those that were too large to fold, or whose shape can change.
+  bool LowerZeros(int32_t input, int32_t output) {
+    const Shape extents = tensor(output).shape;
+    const bool constant = options_.static_shapes || (output < fixed_.size() && fixed_[output]);
+    if (extents.empty()) return false;
+    const int32_t shape = constant ? AddInts(graph_, output, "shape", extents)
+                                   : AddShapeOf(graph_, input, output, graph_.nodes);
+    graph_.nodes.push_back({.code = OpCode::kFill,
+                            .inputs = {shape, AddScalar(graph_, output, "zero", 0)},
+                            .outputs = {output}});
+    return true;
   }
 
   bool LowerSum(const Node& node) {
@@ -141,7 +172,13 @@ class Lowerer {
     // With SAME padding the output's size is no linear function of the input's.
     if (!signature.empty() && (signature[1] < 0 || signature[2] < 0)) return false;
     Shape out = {in[0], 0, 0, filter[0]};
+    const Shape stored = tensor(output).shape;
     for (const int axis : {1, 2}) {
+      // Several extents fit one input, and LiteRT takes the file's.
+      if (stored.size() == 4) {
+        out[axis] = stored[axis];
+        continue;
+      }
       const int64_t stride = options.Int(axis == 1 ? "stride_h" : "stride_w");
       TFLQ_ENSURE(stride > 0 && in[axis] > 0, "its strides and extents must be positive");
       int64_t extent = stride * (in[axis] - 1) + filter[axis];
@@ -175,14 +212,16 @@ class Lowerer {
   }
 
   Subgraph& graph_;
-  bool integer_only_;
+  const std::vector<bool>& fixed_;
+  const NormalizeOptions& options_;
   std::map<int32_t, int32_t> reciprocals_;
 };
 
 }  // namespace
 
-absl::Status LowerOperators(Subgraph& graph, bool integer_only) {
-  return Lowerer(graph, integer_only).Run();
+absl::Status LowerOperators(Subgraph& graph, const std::vector<bool>& fixed,
+                            const NormalizeOptions& options) {
+  return Lowerer(graph, fixed, options).Run();
 }
 
 }  // namespace tflq

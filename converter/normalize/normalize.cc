@@ -33,7 +33,8 @@ absl::Status Normalize(Model& model, const NormalizeOptions& options,
   for (size_t s = 0; s < model.subgraphs.size(); ++s) {
     Subgraph& graph = model.subgraphs[s];
     FoldBroadcasts(graph, fixed[s], options.runtime);
-    TFLQ_RETURN_IF_ERROR(LowerOperators(graph, options.integer_only));
+    FusePatterns(graph);
+    TFLQ_RETURN_IF_ERROR(LowerOperators(graph, fixed[s], options));
   }
   // A dead reader must not keep a tensor apart from its rounded twin.
   RemoveDeadNodes(model, options.runtime);

@@ -30,8 +30,12 @@ FixedShapes FoldConstants(Model& model, const NormalizeOptions& options);
 
 void FoldBroadcasts(Subgraph& graph, const std::vector<bool>& fixed, const RuntimeOptions& options);
 
+// Finds the softmax and the reciprocal root in the divisions that spell them out.
+void FusePatterns(Subgraph& graph);
+
 // Rewrites operators as others that have integer kernels.
-absl::Status LowerOperators(Subgraph& graph, bool integer_only);
+absl::Status LowerOperators(Subgraph& graph, const std::vector<bool>& fixed,
+                            const NormalizeOptions& options);
 
 void RemoveDeadNodes(Model& model, const RuntimeOptions& options);
 void RemoveUnreachableSubgraphs(Model& model);

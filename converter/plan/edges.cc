@@ -117,9 +117,12 @@ class Grouper {
       if (RoleOf(graph, node, def, i, choice.precision) != Role::kData) continue;
       const TensorId input = {id.subgraph, node.inputs[i]};
       // Computed weights are int8 and symmetric, like constant ones.
-      const bool weighs = i == def.weights.input && def.weights.layout != WeightLayout::kMatrix;
-      const DType port_type =
-          weighs && def.weights.layout != WeightLayout::kTable ? DType::kInt8 : type;
+      const bool weighs = i == def.weights.input &&
+                          (def.weights.layout != WeightLayout::kMatrix || TakesInt8Matrix(input));
+      // So is a rectifier's slope.
+      const bool narrow = (weighs && def.weights.layout != WeightLayout::kTable) ||
+                          (def.flow == Flow::kRectifier && i == 1);
+      const DType port_type = narrow ? DType::kInt8 : type;
       if (rule == ScaleRule::kSame || IsPlumbing(def) || symmetric || weighs ||
           graph.tensors[input.tensor].is_constant()) {
         ports.inputs[i] = AddReader(
@@ -128,7 +131,7 @@ class Grouper {
              .range = evidence_.ranges.For(port_type, id.subgraph).OfInput(graph, id.node, i),
              .symmetric = symmetric || weighs});
       } else {
-        ports.inputs[i] = Of(input, type).read;
+        ports.inputs[i] = Of(input, port_type).read;
       }
       if (rule != ScaleRule::kSame) groups()[ports.inputs[i]].is_read = true;
     }
@@ -145,6 +148,12 @@ class Grouper {
     } else if (rule == ScaleRule::kSame) {
       JoinPorts(id, ports);
     }
+  }
+
+  // Beside int16 activations, which Micro multiplies only with their like.
+  bool TakesInt8Matrix(TensorId id) const {
+    return options_.runtime.rounding == Runtime::kLiteRt &&
+           model_.subgraphs[id.subgraph].tensors[id.tensor].is_constant();
   }
 
   void JoinPorts(NodeId id, const Ports& ports) {

@@ -18,6 +18,13 @@ float Magnitude(const Tensor& constant) {
   return FindExtent(constant.data.As<float>()).finite.magnitude();
 }
 
+float LargestScale(const Tensor& weights, const WeightRule& rule, const Choice& choice) {
+  if (const auto trained = TrainedScales(weights, GroupingOf(weights, rule, choice)))
+    return std::ranges::max(*trained);
+  return MinMaxScales(weights.data.As<float>(),
+                      {.bits = choice.weight_bits, .run = weights.size()})[0];
+}
+
 // The scales that keep a node inside the bounds at which runtimes abort or refuse.
 ScaleFloors FloorsOf(const Subgraph& graph, const Node& node, const OpDef& def,
                      const Choice& choice, std::span<const float> input_scales) {
@@ -28,8 +35,7 @@ ScaleFloors FloorsOf(const Subgraph& graph, const Node& node, const OpDef& def,
   float product = 1;
   for (const float scale : input_scales) product *= scale;
   if (RoleOf(graph, node, def, def.weights.input, choice.precision) == Role::kWeights) {
-    product *= Magnitude(*WeightsOf(graph, node, def)) /
-               static_cast<float>(LargestWeight(choice.weight_bits));
+    product *= LargestScale(*WeightsOf(graph, node, def), def.weights, choice);
   }
   if (def.weights.bias >= 0 && IsFloat(graph, node.input(def.weights.bias))) {
     const float bias = Magnitude(graph.tensors[node.inputs[def.weights.bias]]);
@@ -39,10 +45,19 @@ ScaleFloors FloorsOf(const Subgraph& graph, const Node& node, const OpDef& def,
   return floors;
 }
 
-// Returns the nodes whose pinned scales are out of bounds.
-std::vector<NodeId> RaiseScalesToFloors(const Model& model, const Choices& choices,
-                                        const RuntimeOptions& runtime, Edges& edges) {
-  std::vector<NodeId> stuck;
+using StuckNodes = std::vector<std::pair<NodeId, std::string_view>>;
+
+// Why a group cannot take on a floor, or "" if it can.
+std::string_view Impediment(const ScaleGroup& group, float floor, int round) {
+  if (floor == kInfinity) return "its integer kernel computes wrongly at the scale of its inputs";
+  if (group.pin) return "its trained or pinned scales lie outside the bounds that runtimes accept";
+  return round == kFloorRounds ? "no scales around its loop meet the bounds of the runtimes" : "";
+}
+
+// Returns the nodes whose scales stay out of bounds, with the reasons.
+StuckNodes RaiseScalesToFloors(const Model& model, const Choices& choices,
+                               const RuntimeOptions& runtime, Edges& edges) {
+  StuckNodes stuck;
   bool raised = true;
   for (int round = 0; raised && stuck.empty(); ++round) {
     raised = false;
@@ -59,8 +74,8 @@ std::vector<NodeId> RaiseScalesToFloors(const Model& model, const Choices& choic
                                             choices[s][n], scales);
         const auto raise = [&](int32_t port, float floor) {
           if (port == kFloatEdge || edges.groups.Resolve(port).params.scale >= floor) return;
-          if (edges.groups[port].pin || round == kFloorRounds || floor == kInfinity)
-            return stuck.push_back({s, n});
+          const std::string_view impediment = Impediment(edges.groups[port], floor, round);
+          if (!impediment.empty()) return stuck.push_back({{s, n}, impediment});
           edges.groups[port].least_scale = floor;
           raised = true;
         };
@@ -156,13 +171,10 @@ absl::StatusOr<Plan> MakePlan(const Evidence& evidence, const Choices& wanted,
     if (options.integer_only)
       TFLQ_RETURN_IF_ERROR(CheckIntegerOnly(evidence.model, choices, options));
     TFLQ_ASSIGN_OR_RETURN(Edges edges, GroupEdges(evidence, choices, options));
-    const std::vector<NodeId> stuck =
-        RaiseScalesToFloors(evidence.model, choices, options.runtime, edges);
+    const StuckNodes stuck = RaiseScalesToFloors(evidence.model, choices, options.runtime, edges);
     if (stuck.empty()) return Assemble(evidence, choices, options, edges);
-    for (const NodeId id : stuck) {
-      asked[id.subgraph][id.node] =
-          InFloat("its fixed scales lie outside the bounds that runtimes accept");
-    }
+    for (const auto& [id, reason] : stuck)
+      asked[id.subgraph][id.node] = InFloat(std::string(reason));
   }
 }
 

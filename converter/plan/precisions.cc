@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/disjoint_sets.h"
+#include "converter/plan/hazards.h"
 #include "converter/plan/regions.h"
 #include "converter/roles.h"
 #include "converter/targets/target.h"
@@ -15,6 +16,7 @@ namespace {
 // A constant of this many values is worth a conversion.
 constexpr int64_t kLargeConstant = 1024;
 constexpr float kLargestHalf = 65504;
+constexpr float kLeastNormalHalf = 0x1p-14f;
 
 bool IsLargeConstant(const Tensor& tensor) {
   return tensor.type == DType::kFloat32 && tensor.is_constant() && tensor.size() >= kLargeConstant;
@@ -76,6 +78,13 @@ class NodeJudge {
            IsLargeConstant(graph_.tensors[node_.inputs[data[0]]]);
   }
 
+  // The dynamic-range kernel insists on a scale for each channel of these.
+  bool IsGrouped(const Tensor* weights) const {
+    if (weights == nullptr || def_.weights.layout != WeightLayout::kConvolution) return false;
+    const Shape& input = graph_.tensors[node_.inputs[0]].shape;
+    return !input.empty() && !weights->shape.empty() && input.back() != weights->shape.back();
+  }
+
   // Steps down, one wish at a time, until the target has the form.
   Choice NearestSupported(Choice choice) const {
     const Tensor* weights = WeightsOf(graph_, node_, def_);
@@ -90,7 +99,10 @@ class NodeJudge {
           (weights->shape.size() != 2 || weights->shape[1] % choice.block_size != 0)) {
         obstacle = Cat("its rows do not divide into blocks of ", choice.block_size);
       }
-      if (obstacle.empty()) return choice;
+      if (obstacle.empty()) {
+        choice.per_channel |= choice.precision == Precision::kDynamic && IsGrouped(weights);
+        return choice;
+      }
       if (choice.block_size > 0) {
         choice.block_size = 0;
       } else if (choice.weight_bits < 8) {
@@ -100,6 +112,9 @@ class NodeJudge {
       } else if (choice.precision == Precision::kInt16 &&
                  (options_.integer_only || options_.target != Target::kLiteRt)) {
         choice.precision = Precision::kInt8;
+      } else if (choice.precision == Precision::kInt16 && weights != nullptr &&
+                 def_.weights.layout == WeightLayout::kTable) {
+        choice.precision = Precision::kDynamic;
       } else {
         return InFloat(obstacle);
       }
@@ -118,8 +133,11 @@ class NodeJudge {
           role != Role::kData && (extent.has_negative_infinity || extent.has_positive_infinity);
       if (extent.has_nan || infinite)
         return Cat("its constant '", constant.name, "' is not finite");
-      if (precision == Precision::kFloat16 && extent.finite.magnitude() > kLargestHalf) {
-        return Cat("its constant '", constant.name, "' is too large for float16");
+      if (precision != Precision::kFloat16 || constant.shape.size() < 2) continue;
+      const float magnitude = extent.finite.magnitude();
+      if (magnitude > kLargestHalf || (magnitude > 0 && magnitude < kLeastNormalHalf)) {
+        return Cat("its constant '", constant.name, "' is too ", magnitude > 1 ? "large" : "small",
+                   " for float16");
       }
     }
     return "";
@@ -178,9 +196,46 @@ class NodeJudge {
   const OpDef& def_;
 };
 
+// The subgraphs that only tell a scatter or a reduction how to combine values. Runtimes recognize
+// them by their form and never run them.
+std::vector<bool> FindPatternBodies(const Model& model, const RuntimeOptions& runtime) {
+  std::vector<bool> bodies(model.subgraphs.size());
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Node& node : graph.nodes) {
+      if (FindOp(node, runtime)->flow == Flow::kCall) continue;
+      for (const int32_t body : CalledSubgraphs(node)) bodies[body] = true;
+    }
+  }
+  return bodies;
+}
+
+// Int8 operators would add a coarser rounding to what was trained with 16 bits.
+void FollowTrainedWidth(const Subgraph& graph, const RuntimeOptions& runtime,
+                        std::vector<Choice>& choices) {
+  std::vector<bool> wide;
+  for (const Tensor& tensor : graph.tensors) {
+    const std::optional<Encoding> trained = TrainedEncoding(tensor);
+    wide.push_back(trained && trained->type == DType::kInt16 && !tensor.is_constant());
+  }
+  for (size_t n = 0; n < graph.nodes.size(); ++n) {
+    const Node& node = graph.nodes[n];
+    const auto is_wide = [&](int32_t t) { return t != kNoTensor && wide[t]; };
+    const bool passes_on = FindOp(node, runtime)->scale_rule == ScaleRule::kSame &&
+                           std::ranges::any_of(node.inputs, is_wide);
+    for (const int32_t output : node.outputs) {
+      if (passes_on && !graph.tensors[output].trained) wide[output] = true;
+    }
+    if (choices[n].precision != Precision::kInt8 || std::ranges::none_of(node.outputs, is_wide))
+      continue;
+    choices[n].precision = Precision::kInt16;
+    choices[n].reason = "it was trained with 16-bit activations";
+  }
+}
+
 // Copies that touch float operators and no integer one would gain nothing but two conversions.
-void KeepIdleCopiesInFloat(const Subgraph& graph, const UseIndex& uses,
-                           const RuntimeOptions& runtime, std::vector<Choice>& choices) {
+void KeepIdleCopiesInFloat(const Subgraph& graph, const RuntimeOptions& runtime,
+                           std::vector<Choice>& choices) {
+  const UseIndex uses(graph);
   const auto count = static_cast<int32_t>(graph.nodes.size());
   std::vector<bool> copies(count);
   for (int32_t n = 0; n < count; ++n) {
@@ -235,7 +290,9 @@ void AgreeAcrossRegions(const Model& model, const RuntimeOptions& runtime, Choic
       if (variables.contains({s, n})) join(true, variables.at({s, n}));
       for (const int32_t callee : CalledSubgraphs(node)) {
         join(false, callee);
-        if (std::ranges::count(model.signatures, callee, &Signature::subgraph) > 0 || callee == 0) {
+        const bool is_entry =
+            callee == 0 || std::ranges::count(model.signatures, callee, &Signature::subgraph) > 0;
+        if (is_entry && IsInteger(precision)) {
           choices[s][n] = InFloat("its subgraph is also an entry of the model");
         }
       }
@@ -245,14 +302,17 @@ void AgreeAcrossRegions(const Model& model, const RuntimeOptions& runtime, Choic
     return choices[members[member].subgraph][members[member].node];
   };
   std::vector<bool> split(members.size());
+  std::vector<std::string> causes(members.size());
   for (int32_t m = 0; m < members.size(); ++m) {
+    if (!choice_of(m).reason.empty()) causes[parties.Find(m)] = Cat(": ", choice_of(m).reason);
     if (choice_of(m).precision != choice_of(parties.Find(m)).precision)
       split[parties.Find(m)] = true;
   }
   for (int32_t m = 0; m < members.size(); ++m) {
     if (split[parties.Find(m)] && IsInteger(choice_of(m).precision)) {
       choice_of(m) =
-          InFloat("it shares a variable or subgraph with an operator of another precision");
+          InFloat(Cat("it shares a variable or subgraph with an operator of another precision",
+                      causes[parties.Find(m)]));
     }
   }
 }
@@ -263,16 +323,28 @@ absl::StatusOr<Choices> ChoosePrecisions(const Evidence& evidence, const Choices
                                          const PlanOptions& options) {
   const Model& model = evidence.model;
   Choices choices = wanted;
+  const std::vector<bool> patterns = FindPatternBodies(model, options.runtime);
   for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
+    if (patterns[s]) {
+      std::ranges::fill(choices[s], Choice{.precision = Precision::kUntouched});
+      continue;
+    }
+    FollowTrainedWidth(model.subgraphs[s], options.runtime, choices[s]);
     const UseIndex uses(model.subgraphs[s]);
     for (int32_t n = 0; n < choices[s].size(); ++n) {
       TFLQ_ASSIGN_OR_RETURN(choices[s][n],
-                            NodeJudge(evidence, options, uses, {s, n}).Judge(wanted[s][n]));
+                            NodeJudge(evidence, options, uses, {s, n}).Judge(choices[s][n]));
     }
-    if (!options.integer_only && !options.quantize_idle_copies)
-      KeepIdleCopiesInFloat(model.subgraphs[s], uses, options.runtime, choices[s]);
+  }
+  if (!options.integer_only) {
+    for (const Hazard& hazard : FindHazards(evidence, choices, options.runtime)) {
+      for (const NodeId id : hazard.nodes) choices[id.subgraph][id.node] = InFloat(hazard.reason);
+    }
   }
   AgreeAcrossRegions(model, options.runtime, choices);
+  if (options.integer_only || options.quantize_idle_copies) return choices;
+  for (size_t s = 0; s < choices.size(); ++s)
+    KeepIdleCopiesInFloat(model.subgraphs[s], options.runtime, choices[s]);
   return choices;
 }
 

@@ -5,6 +5,7 @@
 
 #include "converter/recipe/formats.h"
 #include "converter/recipe/selection.h"
+#include "converter/roles.h"
 #include "graph/query.h"
 
 namespace tflq {
@@ -129,7 +130,10 @@ absl::Status ReadRule(const Json& json, Rule& rule) {
   }
   TFLQ_ASSIGN_OR_RETURN(rule.search, CompileSearch(rule.regex));
   if (algorithm != kNoQuantize) TFLQ_RETURN_IF_ERROR(ReadOpConfig(*config, algorithm, rule));
-  if (rule.choice.precision != Precision::kInt8) rule.choice.reason = Cat("recipe ", rule.label);
+  // A rule for everything is the recipe's mode, and no exception that needs a reason.
+  const bool general = rule.operation == "*" && rule.regex == ".*" && algorithm != kNoQuantize;
+  if (rule.choice.precision != Precision::kInt8 && !general)
+    rule.choice.reason = Cat("recipe ", rule.label);
   return absl::OkStatus();
 }
 
@@ -199,7 +203,9 @@ Choice Choose(std::vector<Rule>& rules, const Subgraph& graph, const Node& node)
   std::string scope = Scope(graph, node.outputs);
   if (scope.empty()) scope = Scope(graph, node.inputs);
   const std::string operation = node.code == OpCode::kCustom ? "CUSTOM_OP" : OpName(node);
-  Choice choice{.precision = Precision::kFloat, .reason = "no rule of the recipe covers it"};
+  Choice choice{.precision = Precision::kFloat};
+  if (std::ranges::any_of(rules, [](const Rule& rule) { return IsInteger(rule.choice.precision); }))
+    choice.reason = "no rule of the recipe covers it";
   for (Rule& rule : rules) {
     if (!Matches(rule, operation, scope)) continue;
     if (rule.operation != "*" || WildcardCovers(rule, node.code)) choice = rule.choice;

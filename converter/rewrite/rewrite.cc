@@ -3,6 +3,8 @@
 #include <map>
 #include <set>
 
+#include "converter/rewrite/guard_roots.h"
+
 namespace tflq {
 namespace {
 
@@ -41,6 +43,7 @@ Model Rewrite(const Model& model, const Plan& plan, const RuntimeOptions& runtim
     Subgraph& graph = result.subgraphs[s];
     InsertPairs(plan[s], graph);
     FoldPairs(plan[s], runtime, graph);
+    GuardRoots(runtime, graph);
     QuantizeOperands(model.subgraphs[s], plan[s], runtime, graph);
     RestoreEndNames(model.subgraphs[s], graph);
     for (Tensor& tensor : graph.tensors) tensor.trained.reset();

@@ -64,7 +64,7 @@ def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
     return result
 
 
-def _ends(model: bytes, signature: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
+def ends(model: bytes, signature: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
     """An entry's input and output tensors by name, in the subgraph's order."""
     parsed = parse(model)
     found = [s for s in parsed.signatureDefs or [] if signature in (None, s.signatureKey.decode())]
@@ -95,7 +95,7 @@ def random_values(shape: Any, dtype: Any, seed: Any = 0) -> np.ndarray:
 
 def feed(model: bytes, data: Any = None, signature: str | None = None, samples: int = 3) -> Arrays:
     """Completes `data` to a dict with all inputs."""
-    inputs = _ends(model, signature)[0]
+    inputs = ends(model, signature)[0]
     given = data if isinstance(data, dict) else dict(zip(inputs, data or [], strict=False))
     samples = next((len(value) for value in given.values() if value is not None), samples)
     arrays = {}
@@ -142,7 +142,7 @@ def _litert_step(model: bytes, backend: str, signature: str | None) -> Callable[
 
 def _micro_step(model: bytes, arena_bytes: int) -> Callable[[Arrays], Arrays]:
     interpreter = micro.Interpreter.from_bytes(model, arena_size=arena_bytes)
-    inputs, outputs = _ends(model, None)
+    inputs, outputs = ends(model, None)
 
     def step(sample: Arrays) -> Arrays:
         for index, name in enumerate(inputs):

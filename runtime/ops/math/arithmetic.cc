@@ -103,7 +103,8 @@ ScaleFloors SquareFloors(const Node&, std::span<const float> inputs, DType type)
 // Past this a large product wraps in its shift to the left, where it should saturate.
 ScaleFloors ProductFloors(const Node& node, std::span<const float> inputs, DType type) {
   if (inputs.size() < 2) return {};
-  const float product = inputs[0] * inputs[1] * (type == DType::kInt16 ? 1.01f : 0x1p-14f);
+  const float wide = node.code == OpCode::kPrelu ? 0x1p-7f : 1.01f;
+  const float product = inputs[0] * inputs[1] * (type == DType::kInt16 ? wide : 0x1p-14f);
   return {.output = std::max(product, node.code == OpCode::kPrelu ? inputs[0] * 0x1p-14f : 0)};
 }
 
@@ -176,8 +177,8 @@ void AddArithmetic(OpList& ops) {
                           .versions = {2, 2}}));
   ops.push_back(BinaryOp({.code = OpCode::kPrelu,
                           .prepare = Arithmetic(kPrelu),
-                          .litert = kFloatAndInt8,
-                          .micro = kFloatAndInt8,
+                          .litert = kAllActivations,
+                          .micro = kAllActivations,
                           .scale_floors = ProductFloors,
                           .flow = Flow::kRectifier}));
   // The slope may not stretch the data.

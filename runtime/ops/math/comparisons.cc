@@ -69,8 +69,13 @@ OpDef Comparison(OpCode code, int int16_version) {
 }  // namespace
 
 void AddComparisons(OpList& ops) {
-  ops.push_back(Comparison<std::equal_to<>>(OpCode::kEqual, 5));
-  ops.push_back(Comparison<std::not_equal_to<>>(OpCode::kNotEqual, 4));
+  for (OpDef def : {Comparison<std::equal_to<>>(OpCode::kEqual, 5),
+                    Comparison<std::not_equal_to<>>(OpCode::kNotEqual, 4)}) {
+    // The kernel takes any scales, but equal values stay equal only on one grid.
+    def.scale_rule = ScaleRule::kSame;
+    def.scale_rule_for = nullptr;
+    ops.push_back(std::move(def));
+  }
   ops.push_back(Comparison<std::less<>>(OpCode::kLess, 3));
   ops.push_back(Comparison<std::greater_equal<>>(OpCode::kGreaterEqual, 3));
   ops.push_back(Comparison<std::greater<>>(OpCode::kGreater, 1));

@@ -1,0 +1,222 @@
+#include "converter/plan/hazards.h"
+
+#include <cmath>
+
+#include "converter/roles.h"
+#include "runtime/registry.h"
+
+namespace tflq {
+namespace {
+
+constexpr float kLeastMask = 5000;
+// The int8 reference kernel aborts on a row whose largest probability is 1/512 or less.
+constexpr float kFlattestRow = 1.0f / 400;
+// Terms this far below their sum lose most of their bits each time they are added.
+constexpr float kSmallTerm = 1.0f / 16;
+// A divisor's epsilon is added or enforced no further back than this.
+constexpr int kDivisorDepth = 3;
+
+class HazardFinder {
+ public:
+  HazardFinder(const Evidence& evidence, const Choices& choices, const RuntimeOptions& runtime)
+      : evidence_(evidence), model_(evidence.model), choices_(choices), runtime_(runtime) {
+    for (const Subgraph& graph : model_.subgraphs) uses_.emplace_back(graph);
+  }
+
+  std::vector<Hazard> Find() && {
+    variables_ = FindVariables(model_, runtime_);
+    for (int32_t s = 0; s < model_.subgraphs.size(); ++s) {
+      for (int32_t t = 0; t < model_.subgraphs[s].tensors.size(); ++t) CheckMask({s, t});
+      for (int32_t n = 0; n < model_.subgraphs[s].nodes.size(); ++n) {
+        const NodeId id = {s, n};
+        if (def(id).flow == Flow::kSoftmax) CheckRows(id);
+        if (node(id).code == OpCode::kDiv) CheckDivisor({s, node(id).inputs[1]});
+        if (def(id).flow == Flow::kVariable && node(id).outputs.empty()) CheckVariable(id);
+        if (node(id).options.Has("cond_subgraph_index")) CheckLoop(id);
+        if (def(id).flow == Flow::kCall && def(id).min_inputs == 1) CheckBranches(id);
+      }
+    }
+    return std::move(hazards_);
+  }
+
+ private:
+  const Subgraph& graph(int32_t subgraph) const { return model_.subgraphs[subgraph]; }
+  const Node& node(NodeId id) const { return graph(id.subgraph).nodes[id.node]; }
+  const OpDef& def(NodeId id) const { return *FindOp(node(id), runtime_); }
+  const Tensor& tensor(TensorId id) const { return graph(id.subgraph).tensors[id.tensor]; }
+  Precision precision(NodeId id) const { return choices_[id.subgraph][id.node].precision; }
+  const TensorStatistics& seen(TensorId id) const {
+    return evidence_.statistics.tensors[id.subgraph][id.tensor];
+  }
+
+  std::optional<NodeId> Producer(TensorId id) const {
+    const int32_t producer = uses_[id.subgraph].producer[id.tensor];
+    return producer < 0 ? std::nullopt : std::optional(NodeId{id.subgraph, producer});
+  }
+
+  std::vector<TensorId> ComputedInputs(NodeId id) const {
+    std::vector<TensorId> inputs;
+    for (const int32_t t : node(id).inputs) {
+      if (IsFloat(graph(id.subgraph), t) && !tensor({id.subgraph, t}).is_constant())
+        inputs.push_back({id.subgraph, t});
+    }
+    return inputs;
+  }
+
+  TensorId BeforeCopies(TensorId id) const {
+    for (auto from = Producer(id); from && def(*from).flow == Flow::kCopy; from = Producer(id)) {
+      const std::vector<TensorId> inputs = ComputedInputs(*from);
+      if (inputs.size() != 1) break;
+      id = inputs[0];
+    }
+    return id;
+  }
+
+  void Add(std::vector<NodeId> nodes, TensorId about, std::string_view problem) {
+    std::erase_if(nodes, [&](NodeId id) { return !IsInteger(precision(id)); });
+    if (!nodes.empty())
+      hazards_.push_back({std::move(nodes), Cat("'", tensor(about).name, "' ", problem)});
+  }
+
+  // Only where no consumer's window has cut the mask off, as with masked logits that are an output.
+  void CheckMask(TensorId id) {
+    const GraphRanges& ranges = evidence_.ranges.int8[id.subgraph];
+    if (tensor(id).is_constant() || !HoldsMask(ranges.tensors[id.tensor])) return;
+    std::vector<NodeId> nodes;
+    if (const auto producer = Producer(id)) nodes.push_back(*producer);
+    for (const Use& use : uses_[id.subgraph].consumers[id.tensor])
+      nodes.push_back({id.subgraph, use.node});
+    Add(std::move(nodes), id, "holds a mask beside real values, which one scale would wipe out");
+  }
+
+  void CheckRows(NodeId id) {
+    const TensorId output = {id.subgraph, node(id).outputs[0]};
+    const std::vector<Range>& row_maxima = seen(output).probes;
+    if (precision(id) != Precision::kInt8 || row_maxima.empty() ||
+        !(row_maxima[0].lo > 0 && row_maxima[0].lo < kFlattestRow)) {
+      return;
+    }
+    Add({id}, output,
+        "has rows so flat that int8 loses them, and the reference kernels and Micro abort on them");
+  }
+
+  void CheckDivisor(TensorId divisor) {
+    std::vector<NodeId> nodes;
+    bool reaches_zero = false;
+    TensorId id = divisor;
+    for (auto from = Producer(id); from && nodes.size() < kDivisorDepth; from = Producer(id)) {
+      const Range range = seen(id).finite;
+      const float steps = precision(*from) == Precision::kInt8 ? 0x1p8f : 0x1p14f;
+      reaches_zero |= IsInteger(precision(*from)) && range.lo > 0 && range.lo * steps < range.hi;
+      nodes.push_back(*from);
+      const std::vector<TensorId> inputs = ComputedInputs(*from);
+      const Flow flow = def(*from).flow;
+      if (inputs.size() != 1 || (flow != Flow::kElementwise && flow != Flow::kCopy)) break;
+      id = inputs[0];
+    }
+    if (reaches_zero) Add(std::move(nodes), divisor, "is a divisor, and would be rounded to zero");
+  }
+
+  // The ADD or SUB that makes `sum` out of its own earlier value.
+  std::optional<NodeId> Accumulator(TensorId sum,
+                                    const std::function<bool(TensorId)>& is_earlier) const {
+    const std::optional<NodeId> adder = Producer(BeforeCopies(sum));
+    if (!adder || (def(*adder).flow != Flow::kSum && def(*adder).flow != Flow::kDifference) ||
+        std::ranges::none_of(ComputedInputs(*adder),
+                             [&](TensorId term) { return is_earlier(BeforeCopies(term)); })) {
+      return std::nullopt;
+    }
+    return adder;
+  }
+
+  void CheckVariable(NodeId write) {
+    const TensorId value = {write.subgraph, node(write).inputs[1]};
+    const std::optional<NodeId> adder = Accumulator(value, [&](TensorId term) {
+      const std::optional<NodeId> read = Producer(term);
+      return read && variables_.contains(*read) && variables_.at(*read) == variables_.at(write);
+    });
+    if (adder) Add({*adder, write}, value, "is a running sum, which would outgrow any range");
+  }
+
+  bool HasSmallTerm(NodeId adder) const {
+    const GraphRanges& ranges = evidence_.ranges.int8[adder.subgraph];
+    return std::ranges::any_of(node(adder).inputs, [&](int32_t term) {
+      return ranges.tensors[term].magnitude() <
+             kSmallTerm * ranges.tensors[node(adder).outputs[0]].magnitude();
+    });
+  }
+
+  // Adds what `id` is computed by, back to the nearest operators with weights.
+  void AddAncestors(TensorId id, std::vector<NodeId>& nodes) const {
+    std::vector<bool> added(graph(id.subgraph).nodes.size());
+    for (std::vector<TensorId> open = {id}; !open.empty();) {
+      const std::optional<NodeId> from = Producer(open.back());
+      open.pop_back();
+      if (!from || added[from->node] || def(*from).flow == Flow::kDotProduct) continue;
+      added[from->node] = true;
+      nodes.push_back(*from);
+      std::ranges::copy(ComputedInputs(*from), std::back_inserter(open));
+    }
+  }
+
+  // The ranges behind the condition then end short of its threshold.
+  void CheckBranches(NodeId call) {
+    const Statistics& statistics = evidence_.statistics;
+    const auto entered = [&](int32_t subgraph) { return statistics.entered[subgraph]; };
+    if (!entered(call.subgraph) || std::ranges::all_of(CalledSubgraphs(node(call)), entered))
+      return;
+    const TensorId condition = {call.subgraph, node(call).inputs[0]};
+    std::vector<NodeId> nodes;
+    AddAncestors(condition, nodes);
+    Add(std::move(nodes), condition,
+        "never chose one of its branches, and in integers never could");
+  }
+
+  void CheckLoop(NodeId loop) {
+    const std::vector<int32_t> callees = CalledSubgraphs(node(loop));
+    if (callees.size() != 2) return;
+    const Subgraph& condition = graph(callees[0]);
+    const Subgraph& body = graph(callees[1]);
+    const size_t count =
+        std::min({condition.inputs.size(), body.inputs.size(), body.outputs.size()});
+    for (size_t i = 0; i < count; ++i) {
+      const TensorId next = {callees[1], body.outputs[i]};
+      if (!IsFloat(body, next.tensor)) continue;
+      const bool steers =
+          std::ranges::any_of(uses_[callees[0]].consumers[condition.inputs[i]], [&](Use use) {
+            return def({callees[0], use.node}).flow != Flow::kShapeOnly;
+          });
+      if (steers) {
+        std::vector<NodeId> nodes = {loop};
+        for (int32_t n = 0; n < condition.nodes.size(); ++n) nodes.push_back({callees[0], n});
+        AddAncestors(next, nodes);
+        Add(std::move(nodes), next, "decides when a loop ends, and rounded it might never do so");
+      } else if (const auto adder = Accumulator(
+                     next, [&](TensorId term) { return term.tensor == body.inputs[i]; });
+                 adder && precision(*adder) == Precision::kInt8 && HasSmallTerm(*adder)) {
+        Add({*adder, loop}, next, "sums small terms in a loop, and would be rounded at each turn");
+      }
+    }
+  }
+
+  const Evidence& evidence_;
+  const Model& model_;
+  const Choices& choices_;
+  const RuntimeOptions& runtime_;
+  std::vector<UseIndex> uses_;
+  std::map<NodeId, int32_t> variables_;
+  std::vector<Hazard> hazards_;
+};
+
+}  // namespace
+
+bool HoldsMask(Range range) {
+  return range.lo <= -kLeastMask && range.hi != 0 && std::abs(range.hi) < -range.lo / 256;
+}
+
+std::vector<Hazard> FindHazards(const Evidence& evidence, const Choices& choices,
+                                const RuntimeOptions& runtime) {
+  return HazardFinder(evidence, choices, runtime).Find();
+}
+
+}  // namespace tflq

@@ -1,0 +1,172 @@
+"""Kinds of graphs that one scale ruins: the result is good, or the user is told."""
+
+import numpy as np
+import pytest
+
+from builder import Spec
+from net import RELU, Net, assert_all_int8, convert, integers
+
+TOKENS = 12
+FAST = ("--effort", "fast")
+
+
+def leading(random, shape):
+    """True for the tokens before the padding."""
+    return np.arange(shape[-1]) < random.integers(3, shape[-1] + 1, (*shape[:-1], 1))
+
+
+def keep(n, dtype="float32"):
+    return n.feed("mask", (1, 1, TOKENS), leading, dtype)
+
+
+def padding(n, big, kept=None):
+    return n.zip("MUL", n.zip("SUB", 1.0, keep(n) if kept is None else kept), big)
+
+
+def causal(n, big):
+    return n.floats(np.where(np.tri(TOKENS), 0, big))
+
+
+def given(n, big):
+    return n.feed("mask", (1, 1, TOKENS), lambda *args: np.where(leading(*args), 0, big))
+
+
+MASKS = {
+    "padding": lambda n, s, big: n.zip("ADD", s, padding(n, big)),
+    "causal": lambda n, s, big: n.zip("ADD", s, causal(n, big)),
+    "both": lambda n, s, big: n.zip("ADD", n.zip("ADD", s, causal(n, big)), padding(n, big)),
+    "input": lambda n, s, big: n.zip("ADD", s, given(n, big)),
+    "subtracted": lambda n, s, big: n.zip("SUB", s, padding(n, -big)),
+    "select": lambda n, s, big: n.select(keep(n, "bool"), s, big),
+    "cast": lambda n, s, big: n.zip("ADD", s, padding(n, big, n.cast(keep(n, "bool")))),
+    "log": lambda n, s, _: n.zip("ADD", s, n.map("LOG", keep(n))),
+    "minimum": lambda n, s, big: n.zip("MINIMUM", s, n.zip("MUL", n.zip("SUB", 0.5, keep(n)), big)),
+    "scaled": lambda n, s, big: n.zip("DIV", n.zip("ADD", s, causal(n, big)), 2.0),
+}
+
+
+def attention(weigh):
+    n = Net()
+    x = n.feed("x", (1, TOKENS, 16))
+    q, k, v = (n.dense(x, 16, gain=gain) for gain in (0.25, 1, 1))
+    return n.out(y=n.dense(n.matmul(weigh(n, n.matmul(q, k, adj_y=True)), v), 8))
+
+
+@pytest.mark.parametrize(
+    ("form", "big"),
+    [(form, -1e9) for form in MASKS]
+    + [(form, -np.inf) for form in ("causal", "input", "select", "scaled")]
+    + [("padding", -1e4), ("padding", -100.0), ("both", -3.4e38)],
+)
+def test_a_mask_sets_no_range(form, big):
+    assert_all_int8(attention(lambda n, s: n.softmax(MASKS[form](n, s, big))), 26)
+
+
+@pytest.mark.parametrize("flags", [FAST, ("--integer-only", "--io-type", "uint8")])
+def test_wholly_masked_rows(flags):
+    def weigh(n, scores):
+        columns = keep(n)
+        rows = n.transpose(columns, 0, 2, 1)
+        masked = n.zip("ADD", scores, padding(n, -1e9, n.zip("MUL", rows, columns)))
+        return n.zip("MUL", n.softmax(masked), rows)
+
+    assert_all_int8(attention(weigh), 25, *flags)
+
+
+@pytest.mark.parametrize(("axis", "shifted", "keeps"), [(2, 1, 1), (2, 0, 1), (2, 1, 0), (1, 1, 1)])
+def test_a_softmax_that_is_written_out(axis, shifted, keeps):
+    def weigh(n, scores):
+        def reduced(name, x):
+            shape = [1 if i == axis else extent for i, extent in enumerate(n.shape(x))]
+            result = n.reduce(name, x, [axis], bool(keeps))
+            return result if keeps else n.reshape(result, *shape)
+
+        x = MASKS["causal"](n, scores, -1e9)
+        e = n.map("EXP", n.zip("SUB", x, reduced("REDUCE_MAX", x)) if shifted else x)
+        return n.zip("DIV", e, reduced("SUM", e))
+
+    assert "SOFTMAX" in assert_all_int8(attention(weigh), 26).ops
+
+
+@pytest.mark.parametrize("fill", [-1e9, -np.inf])
+def test_a_fill_value_sets_no_range(fill):
+    n = Net()
+    edges = [[0, 0], [1, 1], [1, 1], [0, 0]]
+    h = n.conv(n.op("MIRROR_PAD", [n.feed("x", (1, 6, 6, 3)), edges], Spec((1, 8, 8, 3))), 8)
+    h = n.pool("MAX_POOL_2D", n.op("PADV2", [h, edges, n.floats(fill)], Spec((1, 10, 10, 8))), 3)
+    assert_all_int8(n.out(y=n.conv(n.op("PAD", [h, edges], Spec((1, 6, 6, 8))), 4)), 28, *FAST)
+
+
+@pytest.mark.parametrize("form", ["padding", "select"])
+def test_masked_logits_that_are_an_output(form):
+    n = Net()
+    masked = MASKS[form](n, n.dense(n.feed("x", (1, 1, 16)), TOKENS), -1e9)
+    n.out(logits=n.reshape(masked, TOKENS))
+    result = convert(n)
+    assert "FULLY_CONNECTED" not in result.wide_ops and "holds a mask" in result.text
+    assert result.sqnr(part=np.s_[..., :3]) > 30
+    assert "leave out --integer-only" in convert(n, "--integer-only").text
+    assert "output 'logits' holds a mask" in convert(n, "--io-type", "int8").text
+
+
+def head(form):
+    n = Net()
+    h = n.dense(n.feed("x", (-1 if form == "dynamic" else 1, 10, 16)), 16, RELU)
+    if form == "factors":
+        return n.out(y=n.zip("MUL", n.map("LOGISTIC", n.dense(h, 8)), [640.0] * 4 + [1.0] * 4))
+    parts = [n.zip("MUL", n.map("LOGISTIC", n.dense(h, 4)), 640.0)]
+    parts.append(n.named(n.map("LOGISTIC", n.dense(h, 4)), "scores"))
+    if form == "pack":
+        packed = n.op("PACK", parts, Spec((1, 10, 2, 4)), values_count=2, axis=2)
+        return n.out(y=n.reshape(packed, 1, 10, 8))
+    if form == "nested":
+        levels = [n.concat([n.slice(part, 1, at, at + 5) for part in parts]) for at in (0, 5)]
+        return n.out(y=n.concat(levels, 1))
+    if form == "gated":
+        return n.out(y=n.zip("MUL", n.concat(parts), n.map("LOGISTIC", n.dense(h, 1))))
+    return n.out(y=n.zip("MUL", n.concat(parts), 0.5) if form == "halved" else n.concat(parts))
+
+
+@pytest.mark.parametrize(
+    "form", ["plain", "dynamic", "pack", "nested", "halved", "gated", "factors"]
+)
+def test_scores_survive_beside_boxes(form):
+    result = convert(head(form))
+    assert result.sqnr(part=np.s_[..., 4:]) > 25
+    assert len(result.wide_ops) <= 3 and "FULLY_CONNECTED" not in result.wide_ops
+
+
+@pytest.mark.parametrize("flags", [("--integer-only",), ("--io-type", "int8")])
+def test_scores_that_cannot_be_saved_are_named(flags):
+    warning = convert(head("plain"), *flags).text.partition("warning")[2]
+    assert "'scores'" in warning and "--io-type float" in warning
+
+
+def test_long_flat_softmax_rows():
+    n = Net()
+    shares = n.named(n.softmax(n.dense(n.feed("x", (1, 8)), 600, gain=0.02)), "shares")
+    n.out(y=n.dense(shares, 8, bias=n.floats([1] * 8)))
+    result = convert(n)
+    assert result.wide_ops == ["SOFTMAX"] and result.sqnr() > 30
+    warning = convert(n, "--integer-only").text.partition("warning")[2]
+    assert "'shares'" in warning and "abort" in warning
+
+
+def test_long_peaked_softmax_rows_are_healthy():
+    n = Net()
+    assert_all_int8(n.out(y=n.softmax(n.dense(n.feed("x", (1, 8)), 1000, gain=3))), 20)
+
+
+def test_a_divisor_is_never_rounded_to_zero():
+    n = Net()
+    x = n.feed("x", (1, 4, 16), lambda r, shape: r.random(shape) * (r.random(shape)[..., :1] > 0.1))
+    n.out(y=n.zip("DIV", x, n.zip("ADD", n.reduce("REDUCE_MAX", x, [2]), 1e-6)))
+    result = convert(n, "--no-rescue")
+    assert "is a divisor" in result.text and result.sqnr() > 35
+
+
+def test_indices_that_are_computed_in_float():
+    n = Net()
+    ids = n.cast(n.zip("ADD", n.feed("x", (1, 6), integers(0, 1000)), 1.0), "int32")
+    result = convert(n.out(y=n.dense(n.gather(n.weights(1001, 16), ids), 8)))
+    assert result.wide_ops == ["ADD", "CAST"] and result.sqnr() > 30
