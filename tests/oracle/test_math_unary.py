@@ -189,3 +189,11 @@ def test_fake_quant():
 )
 def test_refusals(op, source, target, words):
     assert_refused(one_op(op, [Spec((9,), *source)], Spec((9,), *target)), words)
+
+
+@pytest.mark.parametrize("backend", ["reference", "micro"])
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize("alpha", [-0.5, -0.25, -0.375, -1.5, -0.3])
+def test_ties_of_a_negative_slope(alpha, dtype, backend):
+    spec = Spec((4000,), dtype, 2**-6)
+    assert_exact(one_op("LEAKY_RELU", [spec], spec, alpha=alpha), backend=backend)

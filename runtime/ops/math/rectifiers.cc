@@ -51,10 +51,13 @@ Kernel RealLeakyRelu(const PrepareContext& context) {
 Kernel QuantizedLeakyRelu(const PrepareContext& context, EndParams params) {
   const float slope = context.options().Float("alpha");
   const Multiplier above = ScaleRatio(context, params);
-  const Multiplier below = ScaleRatio(context, params, slope);
+  const Multiplier below = ScaleRatio(context, params, std::abs(slope));
+  // The runtimes round as if the slope's sign came last, which shows at ties.
+  const int64_t sign = slope < 0 ? -1 : 1;
   return StoredValueKernel(context, [=](int32_t q) {
     const int32_t x = q - params.in.zero_point;
-    return int64_t{MultiplyDoubleRounding(x, x < 0 ? below : above)} + params.out.zero_point;
+    return (x < 0 ? sign : 1) * MultiplyDoubleRounding(x, x < 0 ? below : above) +
+           params.out.zero_point;
   });
 }
 
