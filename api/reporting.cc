@@ -7,6 +7,9 @@
 namespace tflq::api {
 namespace {
 
+// On all the usual samples, a hint beside a warning would double the time of a fast conversion.
+constexpr int64_t kFastHintSamples = 4;
+
 bool AsksForLayers(const Options& options) {
   return options.layers || options.documents.contains(Document::kHtml) ||
          options.documents.contains(Document::kLayerCsv) ||
@@ -16,10 +19,14 @@ bool AsksForLayers(const Options& options) {
 absl::Status AddLayers(const Trial& trial, const Options& options, const RunSettings& settings,
                        tflq::Report& findings) {
   const bool trouble = !findings.gates.passed() || !findings.comparison->warnings.empty();
-  if (!AsksForLayers(options) && !trial.always_layers && !trouble) return absl::OkStatus();
-  absl::StatusOr<LayerAnalysis> layers =
-      AnalyzeLayers(trial.prepared ? *trial.prepared : trial.reference, trial.candidate,
-                    trial.feeds, {.run = settings, .undo_equalization = !trial.prepared});
+  const bool wanted = AsksForLayers(options) || trial.always_layers;
+  if (!wanted && !trouble) return absl::OkStatus();
+  LayerOptions how = {.run = settings, .undo_equalization = !trial.prepared};
+  if (!wanted && findings.gates.passed() && options.effort == Effort::kFast) {
+    how.max_samples = kFastHintSamples;
+  }
+  absl::StatusOr<LayerAnalysis> layers = AnalyzeLayers(
+      trial.prepared ? *trial.prepared : trial.reference, trial.candidate, trial.feeds, how);
   if (layers.ok()) {
     findings.layers = *std::move(layers);
   } else if (AsksForLayers(options) || absl::IsCancelled(layers.status())) {
