@@ -55,7 +55,7 @@ struct BinaryQuantization {
 };
 
 // From one scale and zero point to another, clamped.
-struct Rescaling {
+struct ScaleChange {
   int32_t zero_in = 0;
   Multiplier scale;
   int32_t zero_out = 0;
@@ -84,9 +84,9 @@ void QuantizedBinary(BinaryFunction function, const T* a, const T* b,
                      const BinaryQuantization& quantization, std::span<T> out);
 void Lookup(const ByteTable& table, const uint8_t* x, std::span<uint8_t> out);
 // For the pairs of types that are too wide for a table of bytes.
-void Rescale(const int8_t* x, Rescaling rescaling, std::span<int16_t> out);
-void Rescale(const int16_t* x, Rescaling rescaling, std::span<int8_t> out);
-void Rescale(const int16_t* x, Rescaling rescaling, std::span<int16_t> out);
+void Rescale(const int8_t* x, ScaleChange rescaling, std::span<int16_t> out);
+void Rescale(const int16_t* x, ScaleChange rescaling, std::span<int8_t> out);
+void Rescale(const int16_t* x, ScaleChange rescaling, std::span<int16_t> out);
 
 namespace reference {
 

@@ -106,7 +106,7 @@ class ClassFinder {
   }
 
   std::vector<int> LinkLayer(int32_t n, const OpDef& def, const Choice& choice) {
-    const std::optional<Layer> layer = LayerOf(graph_, graph_.nodes[n], def);
+    const std::optional<WeightedLayer> layer = LayerOf(graph_, graph_.nodes[n], def);
     if (!layer || layer->weights->trained || shared_.contains(layer->weights->data.data()) ||
         layer->in_channels % Channels(layer->input) != 0 ||
         layer->outputs != Channels(graph_.nodes[n].outputs[0])) {

@@ -59,8 +59,8 @@ class Equalizer {
   // What a channel may reach on other data. The fewer of its values calibration has seen, the
   // further that is. Neighbouring positions are alike, so they count for less than samples do.
   Range LikelyRange(int32_t tensor, size_t channel) const {
-    const auto positions =
-        static_cast<float>(graph_.tensors[tensor].size() / graph_.tensors[tensor].shape.back());
+    const float positions = static_cast<float>(graph_.tensors[tensor].size()) /
+                            static_cast<float>(graph_.tensors[tensor].shape.back());
     const float doubt = std::pow(kFewValues / (static_cast<float>(std::max<int64_t>(samples_, 1)) *
                                                std::pow(std::max(positions, 1.0f), 0.75f)),
                                  0.8f);
@@ -106,7 +106,7 @@ class Equalizer {
   // Growing a channel by s divides its rounding noise by s^2, and multiplies by s^2 the noise from
   // rounding the weights that read it. Their sum is least where the two are equal.
   void LimitToBalance(const Node& node) {
-    const Layer layer = *LayerOf(graph_, node, *FindOp(node, runtime_));
+    const WeightedLayer layer = *LayerOf(graph_, node, *FindOp(node, runtime_));
     if (layer.group_channels() == 1 || classes_.first[layer.input] < 0) return;
     const std::span<const float> weights = layer.weights->data.As<float>();
     const auto channels = static_cast<int64_t>(statistics_[layer.input].channel_lo.size());
@@ -166,7 +166,7 @@ class Equalizer {
   void RescaleLayer(int32_t n) {
     const Node& node = graph_.nodes[n];
     const OpDef& def = *FindOp(node, runtime_);
-    const Layer layer = *LayerOf(graph_, node, def);
+    const WeightedLayer layer = *LayerOf(graph_, node, def);
     const std::vector<float> in = FactorsOf(layer.input);
     const std::vector<float> out = FactorsOf(node.outputs[0]);
     if (AllOne(in) && AllOne(out)) return;

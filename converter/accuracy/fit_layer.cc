@@ -37,7 +37,7 @@ struct Task {
   int64_t blocks = 1;
 };
 
-std::vector<Task> SplitIntoTasks(const Layer& layer, int64_t most_columns) {
+std::vector<Task> SplitIntoTasks(const WeightedLayer& layer, int64_t most_columns) {
   std::vector<Task> tasks;
   const int64_t channels = layer.group_channels();
   if (channels == 1) {
@@ -305,7 +305,7 @@ class Fitter {
   }
 
   const LayerTask& task_;
-  const Layer& layer_;
+  const WeightedLayer& layer_;
   const FitOptions& options_;
   const Job& job_;
   std::span<const float> original_;
@@ -317,7 +317,7 @@ class Fitter {
 
 }  // namespace
 
-int64_t PatchesWanted(const Layer& layer, const FitOptions& options) {
+int64_t PatchesWanted(const WeightedLayer& layer, const FitOptions& options) {
   const int64_t columns = std::min(layer.taps() * layer.group_channels(), kMostColumns);
   if (!options.weight_rounding) return 1024;
   const int64_t least = layer.group_channels() == 1 ? 384 : 1536;

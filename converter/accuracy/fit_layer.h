@@ -18,7 +18,7 @@ struct FitOptions {
 };
 
 struct LayerTask {
-  const Layer& layer;
+  const WeightedLayer& layer;
   const Patches& patches;
   WeightGrouping grouping;
   // Float where the layer's input is not quantized.
@@ -35,7 +35,7 @@ struct LayerFit {
 };
 
 // How many patches a fit should be given.
-int64_t PatchesWanted(const Layer& layer, const FitOptions& options);
+int64_t PatchesWanted(const WeightedLayer& layer, const FitOptions& options);
 
 // Makes the quantized layer, on its actual inputs, give what the float one gives on exact ones.
 // Empty where the inputs are not finite.

@@ -5,7 +5,7 @@
 namespace tflq {
 namespace {
 
-bool SetDimensions(const Node& node, const Shape& input, Layer& layer) {
+bool SetDimensions(const Node& node, const Shape& input, WeightedLayer& layer) {
   const Shape& shape = layer.weights->shape;
   if (layer.layout == WeightLayout::kDense || layer.layout == WeightLayout::kMatrix) {
     if (shape.size() != 2 || node.options.Bool("adj_x")) return false;
@@ -37,8 +37,8 @@ bool SetDimensions(const Node& node, const Shape& input, Layer& layer) {
 
 }  // namespace
 
-std::optional<Layer> LayerOf(const Subgraph& graph, const Node& node, const OpDef& def) {
-  Layer layer = {.layout = def.weights.layout, .weights = WeightsOf(graph, node, def)};
+std::optional<WeightedLayer> LayerOf(const Subgraph& graph, const Node& node, const OpDef& def) {
+  WeightedLayer layer = {.layout = def.weights.layout, .weights = WeightsOf(graph, node, def)};
   const std::vector<int> data = DataOperands(graph, node, def);
   if (def.flow != Flow::kDotProduct || layer.weights == nullptr || data.size() != 1)
     return std::nullopt;

@@ -10,7 +10,7 @@ namespace tflq {
 
 // Any node with constant weights, seen as one: each output channel is a dot product over the taps
 // of a window and the input channels of its group.
-struct Layer {
+struct WeightedLayer {
   WeightLayout layout = WeightLayout::kNone;
   int input_operand = 0;
   int32_t input = kNoTensor;
@@ -38,7 +38,7 @@ struct Layer {
 };
 
 // Empty for other nodes, for batched weights, and for a bias that is computed.
-std::optional<Layer> LayerOf(const Subgraph& graph, const Node& node, const OpDef& def);
+std::optional<WeightedLayer> LayerOf(const Subgraph& graph, const Node& node, const OpDef& def);
 
 // The data of constants with more than one reader. Fitting those to one reader would store them
 // twice.

@@ -10,8 +10,8 @@ namespace tflq {
 namespace {
 
 // For a transposed convolution the window slides over the output, so `in` and `out` swap.
-std::optional<WindowGeometry> WindowFor(const Subgraph& graph, const Node& node, const Layer& layer,
-                                        const TensorView& input) {
+std::optional<WindowGeometry> WindowFor(const Subgraph& graph, const Node& node,
+                                        const WeightedLayer& layer, const TensorView& input) {
   if (layer.layout == WeightLayout::kDense || layer.layout == WeightLayout::kMatrix) {
     const auto rows = static_cast<int32_t>(input.size() / layer.in_channels);
     return WindowGeometry{.in_h = rows, .out_h = rows};
@@ -60,7 +60,7 @@ float Sum(std::span<const float> values) {
 
 }  // namespace
 
-Patches::Patches(const Subgraph& graph, const Node& node, const Layer& layer,
+Patches::Patches(const Subgraph& graph, const Node& node, const WeightedLayer& layer,
                  std::span<const InputPair> inputs, int64_t wanted)
     : layer_(layer) {
   std::mt19937_64 random(1);

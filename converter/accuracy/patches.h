@@ -31,7 +31,7 @@ struct Moments {
 // A seeded choice of the places at which a layer computes a dot product.
 class Patches {
  public:
-  Patches(const Subgraph& graph, const Node& node, const Layer& layer,
+  Patches(const Subgraph& graph, const Node& node, const WeightedLayer& layer,
           std::span<const InputPair> inputs, int64_t wanted);
 
   int64_t rows() const { return static_cast<int64_t>(halves_[0].size() + halves_[1].size()); }
@@ -52,7 +52,7 @@ class Patches {
   void Gather(int half, int64_t first_channel, int64_t channels, int64_t blocks, int64_t pitch,
               float* values) const;
 
-  const Layer& layer_;
+  const WeightedLayer& layer_;
   std::array<std::vector<Place>, 2> halves_;
   std::vector<int64_t> offsets_;
 };

@@ -106,7 +106,8 @@ class RangeSearch {
       const size_t input = std::ranges::find(tail_.entry.inputs, tensor, &NamedTensor::tensor) -
                            tail_.entry.inputs.begin();
       if (input == tail_.entry.inputs.size()) continue;
-      TFLQ_ASSIGN_OR_RETURN(found[TensorId(entry_.subgraph, tensor)], BestRange(tensor, input));
+      const TensorId id = {entry_.subgraph, tensor};
+      TFLQ_ASSIGN_OR_RETURN(found[id], BestRange(tensor, input));
     }
     return absl::OkStatus();
   }

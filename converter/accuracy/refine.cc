@@ -17,7 +17,7 @@ constexpr size_t kMostRounds = 8;
 struct Site {
   int32_t subgraph = 0;
   int32_t float_node = 0;
-  Layer layer;
+  WeightedLayer layer;
   WeightGrouping grouping;
   // The first node that reads the weights: the layer's own, or a DEQUANTIZE before it.
   int32_t first_reader = 0;
@@ -60,7 +60,7 @@ class Refiner {
       const Node& original = source.nodes[node.origin];
       const OpDef& def = *FindOp(original, settings_.runtime);
       const Choice& choice = plan.nodes[node.origin].choice;
-      const std::optional<Layer> layer = LayerOf(source, original, def);
+      const std::optional<WeightedLayer> layer = LayerOf(source, original, def);
       if (!layer || choice.precision == Precision::kFloat ||
           choice.precision == Precision::kFloat16 ||
           RoleOf(source, original, def, def.weights.input, choice.precision) != Role::kWeights) {

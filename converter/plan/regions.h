@@ -13,6 +13,7 @@ namespace tflq {
 struct NodeId {
   int32_t subgraph = 0;
   int32_t node = 0;
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison with 0.
   friend auto operator<=>(const NodeId&, const NodeId&) = default;
 };
 

@@ -27,6 +27,7 @@ struct Address {
   // How many earlier nodes have the three fields above.
   int32_t occurrence = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison with 0.
   friend auto operator<=>(const Address&, const Address&) = default;
 };
 

@@ -61,7 +61,7 @@ void MapQuantized(BinaryFunction function, const T* left, const T* right,
 }
 
 template <typename In, typename Out>
-void MapRescale(const In* x, Rescaling r, std::span<Out> out) {
+void MapRescale(const In* x, ScaleChange r, std::span<Out> out) {
   if (!FitsLanes(r.scale)) {
     for (Out& result : out) result = static_cast<Out>(r(*x++));
     return;
@@ -163,13 +163,13 @@ template void QuantizedBinary(BinaryFunction, const uint8_t*, const uint8_t*,
 template void QuantizedBinary(BinaryFunction, const int16_t*, const int16_t*,
                               const BinaryQuantization&, std::span<int16_t>);
 
-void Rescale(const int8_t* x, Rescaling rescaling, std::span<int16_t> out) {
+void Rescale(const int8_t* x, ScaleChange rescaling, std::span<int16_t> out) {
   HWY_DYNAMIC_DISPATCH(RescaleUp)(x, rescaling, out);
 }
-void Rescale(const int16_t* x, Rescaling rescaling, std::span<int8_t> out) {
+void Rescale(const int16_t* x, ScaleChange rescaling, std::span<int8_t> out) {
   HWY_DYNAMIC_DISPATCH(RescaleDown)(x, rescaling, out);
 }
-void Rescale(const int16_t* x, Rescaling rescaling, std::span<int16_t> out) {
+void Rescale(const int16_t* x, ScaleChange rescaling, std::span<int16_t> out) {
   HWY_DYNAMIC_DISPATCH(RescaleWide)(x, rescaling, out);
 }
 

@@ -191,7 +191,7 @@ TEST_P(TunedMath, QuantizedArithmetic) {
 }
 
 template <typename In, typename Out>
-void ExpectRescaled(const std::vector<In>& x, Rescaling rescaling) {
+void ExpectRescaled(const std::vector<In>& x, ScaleChange rescaling) {
   std::vector<Out> got(x.size());
   Rescale(x.data(), rescaling, std::span(got));
   for (size_t i = 0; i < x.size(); ++i) ASSERT_EQ(got[i], rescaling(x[i])) << x[i];

@@ -34,8 +34,10 @@ Blend TriangleBlend(int32_t from, Window window, int32_t to) {
   Blend blend;
   for (int32_t i = 0; i < to; ++i) {
     const double center = window.begin + (i + 0.5) * step;
-    const int32_t first = std::clamp(static_cast<int32_t>(center - reach + 0.5), 0, from - 1);
-    const int32_t end = std::clamp(static_cast<int32_t>(center + reach + 0.5), first + 1, from);
+    const int32_t first =
+        std::clamp(static_cast<int32_t>(std::floor(center - reach + 0.5)), 0, from - 1);
+    const int32_t end =
+        std::clamp(static_cast<int32_t>(std::floor(center + reach + 0.5)), first + 1, from);
     const auto weight = [&](int32_t x) {
       return std::max(1 - std::abs((x - center + 0.5) * slope), 0.0);
     };

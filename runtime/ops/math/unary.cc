@@ -6,7 +6,7 @@ namespace tflq::math {
 namespace {
 
 template <typename In, typename Out>
-Kernel TunedRescale(Rescaling rescaling) {
+Kernel TunedRescale(ScaleChange rescaling) {
   return [rescaling](const RunContext& run) {
     Rescale(run.input(0).As<In>(), rescaling, run.output().Span<Out>());
     return absl::OkStatus();
@@ -45,8 +45,8 @@ Kernel ByteTableKernel(const PrepareContext& context, const ByteTable& table) {
 
 Kernel RescaleKernel(const PrepareContext& context, EndParams params, Multiplier scale,
                      IntegerBounds bounds) {
-  const Rescaling rescaling = {params.in.zero_point, scale, params.out.zero_point,
-                               static_cast<int32_t>(bounds.lo), static_cast<int32_t>(bounds.hi)};
+  const ScaleChange rescaling = {params.in.zero_point, scale, params.out.zero_point,
+                                 static_cast<int32_t>(bounds.lo), static_cast<int32_t>(bounds.hi)};
   const auto tuned = [&](DType from, DType to) {
     return !context.runtime().reference_kernels && context.input(0).type == from &&
            context.output().type == to;

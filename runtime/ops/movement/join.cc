@@ -17,8 +17,8 @@ absl::Status CheckSameScale(const TensorView& input, const TensorView& output) {
 }
 
 // Old all-uint8 models join tensors on different scales.
-struct Rescaling {
-  Rescaling(Affine from, Affine to) {
+struct ScaleChange {
+  ScaleChange(Affine from, Affine to) {
     const float scale = from.scale * (1.0f / to.scale);
     const float bias = -static_cast<float>(from.zero_point) * scale;
     for (int value = 0; value < 256; ++value) {
@@ -36,12 +36,12 @@ struct Rescaling {
 Kernel WithRescaling(const PrepareContext& context, Moves moves, const Shape& shape, int axis) {
   const int rank = static_cast<int>(shape.size());
   const Affine to = context.output().affine();
-  std::vector<Rescaling> parts;
+  std::vector<ScaleChange> parts;
   int64_t row = 0;
   for (int i = 0; i < context.num_inputs(); ++i) {
     const int64_t count = Product(context.input(i).shape, axis, rank);
     if (context.input(i).affine() != to) {
-      Rescaling& part = parts.emplace_back(context.input(i).affine(), to);
+      ScaleChange& part = parts.emplace_back(context.input(i).affine(), to);
       part.first = row;
       part.count = count;
     }
@@ -50,7 +50,7 @@ Kernel WithRescaling(const PrepareContext& context, Moves moves, const Shape& sh
   return [moves = std::move(moves), parts = std::move(parts), row](const RunContext& run) {
     const absl::Status status = moves(run);
     const std::span output = run.output().Span<uint8_t>();
-    for (const Rescaling& part : parts) {
+    for (const ScaleChange& part : parts) {
       for (size_t at = 0; at < output.size(); at += row) {
         for (uint8_t& value : output.subspan(at + part.first, part.count))
           value = part.table[value];
