@@ -73,6 +73,7 @@ class Tracer {
     std::erase_if(data, [&](int i) {
       return graph_.tensors[node.inputs[i]].shape != graph_.tensors[tensor].shape;
     });
+    if (data.size() == 2 && def->flow == Flow::kSum) return TraceDisjointSum(node, depth);
     // Of two tensors of full size, either may drown the other's parts.
     if (data.size() != 1 || (computed > 1 && def->flow != Flow::kProduct)) return std::nullopt;
     std::optional<Array> labels = IfJoined(Labels(node.inputs[data[0]], depth + 1));
@@ -114,7 +115,22 @@ class Tracer {
     const size_t which = std::ranges::find(node.outputs, tensor) - node.outputs.begin();
     const auto outputs = MoveLabels({model_, graph_, node, options_}, inputs);
     if (!outputs.ok()) return std::nullopt;
-    return IfJoined((*outputs)[which]);
+    const Array& labels = (*outputs)[which];
+    const auto padding = static_cast<size_t>(std::ranges::count(labels.As<float>(), 0.0f));
+    return padding > 0 && padding < labels.As<float>().size() ? labels : IfJoined(labels);
+  }
+
+  // Tensors that are padded so as not to overlap are joined by adding them.
+  std::optional<Array> TraceDisjointSum(const Node& node, int depth) {
+    Array sum = Labels(node.inputs[0], depth + 1);
+    const std::span<float> labels = sum.As<float>();
+    if (std::ranges::count(labels, 0.0f) == 0) return std::nullopt;
+    const std::span<const float> others = Labels(node.inputs[1], depth + 1).As<float>();
+    for (size_t i = 0; i < labels.size(); ++i) {
+      if (labels[i] != 0 && others[i] != 0) return std::nullopt;
+      labels[i] += others[i];
+    }
+    return sum;
   }
 
   // A tensor of one piece becomes a source itself, so that parts are named after what was joined.

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from builder import Spec
+from builder import Spec, const
 from net import RELU, Net, assert_all_int8, convert, integers
 
 TOKENS = 12
@@ -119,6 +119,13 @@ def head(form):
     if form == "pack":
         packed = n.op("PACK", parts, Spec((1, 10, 2, 4)), values_count=2, axis=2)
         return n.out(y=n.reshape(packed, 1, 10, 8))
+    if form == "padded":
+        sides = [np.array([[0, 0], [0, 0], side], np.int32) for side in ([0, 4], [4, 0])]
+        padded = [
+            n.op("PAD", [part, const(side)], Spec((1, 10, 8)))
+            for part, side in zip(parts, sides, strict=True)
+        ]
+        return n.out(y=n.zip("ADD", *padded))
     if form == "nested":
         levels = [n.concat([n.slice(part, 1, at, at + 5) for part in parts]) for at in (0, 5)]
         return n.out(y=n.concat(levels, 1))
@@ -128,7 +135,7 @@ def head(form):
 
 
 @pytest.mark.parametrize(
-    "form", ["plain", "dynamic", "pack", "nested", "halved", "gated", "factors"]
+    "form", ["plain", "dynamic", "pack", "padded", "nested", "halved", "gated", "factors"]
 )
 def test_scores_survive_beside_boxes(form):
     result = convert(head(form))

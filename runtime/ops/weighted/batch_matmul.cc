@@ -82,9 +82,9 @@ const uint8_t* LeftMatrices(const RunContext& run, const Products& products) {
   return transposed;
 }
 
-void MultiplyEach(const RunContext& run, const Layer& layer, const Products& products) {
+void MultiplyEach(const RunContext& run, const PreparedLayer& layer, const Products& products) {
   const uint8_t* left = LeftMatrices(run, products);
-  const Layer::Instance instance = layer.Instantiate(run);
+  const PreparedLayer::Instance instance = layer.Instantiate(run);
   const int64_t count = NumElements(products.batch);
   const int64_t left_bytes = run.input(0).bytes() / NumElements(products.left_batch);
   const int64_t right_bytes = int64_t{products.depth} * products.units * layer.weight_bytes();
@@ -124,7 +124,8 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
                       .weights_have_zero_point = context.input(0).type == DType::kInt8,
                       .weights_may_be_int16 = true};
   if (!adj_y) rules.shape.strides = {.out = 1, .in = products.units};
-  TFLQ_ASSIGN_OR_RETURN(auto layer, Layer::Prepare(context, Attributes(), std::move(rules)));
+  TFLQ_ASSIGN_OR_RETURN(auto layer,
+                        PreparedLayer::Prepare(context, Attributes(), std::move(rules)));
   return [layer, products, single](const RunContext& run) {
     if (single) {
       layer->Run(run, LeftMatrices(run, products), run.output().data);

@@ -52,7 +52,7 @@ void LoadBias(const Operands& operands, int index, ConvolutionSpec& spec) {
 
 }  // namespace
 
-absl::Status Layer::CheckFloatForm(const PrepareContext& context) {
+absl::Status PreparedLayer::CheckFloatForm(const PrepareContext& context) {
   const TensorView& weights = context.input(rules_.inputs.weights);
   const Tensor& tensor = *weights.tensor;
   is_dynamic_ = tensor.quant.quantized() && weights.type != DType::kFloat32;
@@ -66,7 +66,7 @@ absl::Status Layer::CheckFloatForm(const PrepareContext& context) {
   return absl::OkStatus();
 }
 
-absl::Status Layer::CheckIntegerForm(const PrepareContext& context) {
+absl::Status PreparedLayer::CheckIntegerForm(const PrepareContext& context) {
   const TensorView& input = context.input(rules_.inputs.data);
   const TensorView& weights = context.input(rules_.inputs.weights);
   const bool fits = input.type == DType::kUint8
@@ -97,7 +97,7 @@ absl::Status Layer::CheckIntegerForm(const PrepareContext& context) {
   return absl::OkStatus();
 }
 
-absl::Status Layer::CheckBias(const PrepareContext& context) const {
+absl::Status PreparedLayer::CheckBias(const PrepareContext& context) const {
   if (!context.has_input(rules_.inputs.bias)) return absl::OkStatus();
   const TensorView& bias = context.input(rules_.inputs.bias);
   TFLQ_ENSURE(bias.size() == spec_.shape.out_c && !bias.tensor->sparsity, "bias '",
@@ -110,15 +110,14 @@ absl::Status Layer::CheckBias(const PrepareContext& context) const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<const Layer>> Layer::Prepare(const PrepareContext& context,
-                                                            const Attributes& options,
-                                                            LayerRules rules) {
+absl::StatusOr<std::shared_ptr<const PreparedLayer>> PreparedLayer::Prepare(
+    const PrepareContext& context, const Attributes& options, LayerRules rules) {
   const LayerInputs inputs = rules.inputs;
   const TensorView& input = context.input(inputs.data);
   TFLQ_ENSURE(input.size() > 0 && context.input(inputs.weights).size() > 0,
               "an operand is empty but the output is not");
   TFLQ_ENSURE(!input.tensor->sparsity, "'", input.tensor->name, "' cannot be sparse");
-  auto layer = std::make_shared<Layer>();
+  auto layer = std::make_shared<PreparedLayer>();
   ConvolutionSpec& spec = layer->spec_;
   spec.shape = rules.shape;
   layer->rules_ = std::move(rules);
@@ -136,7 +135,7 @@ absl::StatusOr<std::shared_ptr<const Layer>> Layer::Prepare(const PrepareContext
   return layer;
 }
 
-Bytes Layer::LoadWeights(const TensorView& weights) const {
+Bytes PreparedLayer::LoadWeights(const TensorView& weights) const {
   if (spec_.is_float() && !expanded_.empty()) return expanded_;
   if (is_dynamic_) {
     std::vector<float> values(weights.size());
@@ -151,7 +150,7 @@ Bytes Layer::LoadWeights(const TensorView& weights) const {
   return Bytes::Of(UnpackSubByte(weights.type, stored.span(), weights.size()));
 }
 
-Layer::Instance Layer::Instantiate(const RunContext& context) const {
+PreparedLayer::Instance PreparedLayer::Instantiate(const RunContext& context) const {
   ConvolutionSpec spec = spec_;
   LoadBias(context, rules_.inputs.bias, spec);
   Bytes weights = LoadWeights(context.input(rules_.inputs.weights));
@@ -161,14 +160,14 @@ Layer::Instance Layer::Instantiate(const RunContext& context) const {
           std::move(weights)};
 }
 
-Layer::Instance Layer::InstantiateWithWeights(const RunContext& context) const {
+PreparedLayer::Instance PreparedLayer::InstantiateWithWeights(const RunContext& context) const {
   Instance instance = Instantiate(context);
   instance.convolution->SetWeights(instance.weights.data());
   return instance;
 }
 
-void Layer::Apply(const RunContext& context, const Convolution& convolution, const void* input,
-                  void* output) const {
+void PreparedLayer::Apply(const RunContext& context, const Convolution& convolution,
+                          const void* input, void* output) const {
   if (is_dynamic_) {
     // Runtimes sum these values in integers, which differs only by the rounding of floats.
     const WindowGeometry& w = spec_.shape.window;
@@ -184,7 +183,7 @@ void Layer::Apply(const RunContext& context, const Convolution& convolution, con
   convolution.Run(input, output, context.Scratch<uint8_t>(convolution.ScratchBytes()));
 }
 
-void Layer::Run(const RunContext& context, const void* input, void* output) const {
+void PreparedLayer::Run(const RunContext& context, const void* input, void* output) const {
   if (!is_constant_) {
     return Apply(context, *InstantiateWithWeights(context).convolution, input, output);
   }
@@ -197,7 +196,8 @@ absl::StatusOr<Kernel> PrepareLayer(PrepareContext& context, const Shape& output
   TFLQ_RETURN_IF_ERROR(context.SetOutputShape(0, output));
   if (NumElements(output) == 0) return NothingToCompute();
   const int data = rules.inputs.data;
-  TFLQ_ASSIGN_OR_RETURN(auto layer, Layer::Prepare(context, context.options(), std::move(rules)));
+  TFLQ_ASSIGN_OR_RETURN(auto layer,
+                        PreparedLayer::Prepare(context, context.options(), std::move(rules)));
   return [layer, data](const RunContext& run) {
     layer->Run(run, run.input(data).data, run.output().data);
     return absl::OkStatus();

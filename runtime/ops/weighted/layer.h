@@ -44,7 +44,7 @@ struct LayerRules {
   std::function<Bytes(ConvolutionSpec&, const Bytes& weights)> rewrite;
 };
 
-class Layer {
+class PreparedLayer {
  public:
   // A convolution that knows the layer's bias. It has not been given the weights yet.
   struct Instance {
@@ -53,9 +53,9 @@ class Layer {
   };
 
   // `options` holds the fused activation. The output must have elements.
-  static absl::StatusOr<std::shared_ptr<const Layer>> Prepare(const PrepareContext& context,
-                                                              const Attributes& options,
-                                                              LayerRules rules);
+  static absl::StatusOr<std::shared_ptr<const PreparedLayer>> Prepare(const PrepareContext& context,
+                                                                      const Attributes& options,
+                                                                      LayerRules rules);
 
   // Scratch buffers 0 and 1 are the layer's; operators may use the others.
   void Run(const RunContext& context, const void* input, void* output) const;

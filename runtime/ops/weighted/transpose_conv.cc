@@ -159,7 +159,7 @@ absl::StatusOr<Kernel> PrepareTransposedConvolution(PrepareContext& context, Lay
                       .dynamic = {input.size() / w.batch, /*asymmetric=*/true},
                       .rounds_scale_product = input.type == DType::kUint8,
                       .rewrite = std::bind_front(SplitIntoPhases, plan)};
-  TFLQ_ASSIGN_OR_RETURN(auto layer, Layer::Prepare(context, options, std::move(rules)));
+  TFLQ_ASSIGN_OR_RETURN(auto layer, PreparedLayer::Prepare(context, options, std::move(rules)));
   const int64_t bytes = ByteSize(context.output().type, NumElements(phases));
   return [layer, plan, bytes, data = inputs.data](const RunContext& run) {
     auto* results = run.Scratch<uint8_t>(bytes, 2);
