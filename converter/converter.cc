@@ -71,8 +71,12 @@ class Pipeline {
     TFLQ_RETURN_IF_ERROR(GatherStatistics());
     TFLQ_ASSIGN_OR_RETURN(draft_, bench_.Build(request_.choices));
     if (HasAccuracyMethods()) TFLQ_RETURN_IF_ERROR(ApplyAccuracyMethods());
+    TFLQ_RETURN_IF_ERROR(RescueIfRuined());
     if (options_.effort == Effort::kBest) TFLQ_RETURN_IF_ERROR(SearchAgainstOutputs());
-    TFLQ_RETURN_IF_ERROR(Widen());
+    if (const std::optional<PrecisionGoal>& goal = options_.auto_precision) {
+      TFLQ_RETURN_IF_ERROR(
+          WidenToGoal(bench_, *samples_, *goal, request_.choices, draft_, record_));
+    }
     return Finish();
   }
 
@@ -226,12 +230,9 @@ class Pipeline {
            after.typical_db < before.typical_db - kChanceDb;
   }
 
-  absl::Status Widen() {
-    if (options_.auto_precision) {
-      return WidenToGoal(bench_, *samples_, *options_.auto_precision, request_.choices, draft_,
-                         record_);
-    }
-    if (!options_.rescue || bench_.plan_options.integer_only || samples_->empty())
+  absl::Status RescueIfRuined() {
+    if (!options_.rescue || options_.auto_precision || bench_.plan_options.integer_only ||
+        samples_->empty())
       return absl::OkStatus();
     return Rescue(bench_, *samples_, request_.choices, draft_, record_);
   }

@@ -15,8 +15,10 @@ constexpr float kShares[] = {0.85f, 0.7f, 0.57f, 0.45f, 0.35f, 0.25f, 0.17f};
 // Rounding noise is much the same on every sample, but clipping is rare and needs them all.
 constexpr int64_t kRoundingSamples = 32;
 constexpr int64_t kLeastSamples = 8;
-// The few samples that pass a cut understate what other data will lose there.
+// The few samples that pass a cut understate what other data will lose there, and the more so
+// the fewer samples there are.
 constexpr double kClippingWeight = 3;
+constexpr double kTrustedSamples = 80;
 // Work is counted, not timed, so that the result is the same on any machine. This many
 // multiply-adds take about two minutes on one core.
 constexpr double kWorkBudget = 4e12;
@@ -161,7 +163,11 @@ class RangeSearch {
         ParallelFor(bench_.run.job, "", std::ssize(samples), [&](int worker, int64_t i) {
           Sample& inputs = Stage(worker, samples[i]);
           change(inputs[input].As<float>());
-          TFLQ_RETURN_IF_ERROR(tail_.sessions[worker]->Run(tail_.entry, inputs));
+          if (!tail_.sessions[worker]->Run(tail_.entry, inputs).ok()) {
+            // As when changed values serve as indices.
+            errors[i] = kInfinity;
+            return absl::OkStatus();
+          }
           std::vector<float>& got = buffers_[worker].output;
           for (size_t o = 0; o < importance_.size(); ++o) {
             const std::vector<float>& want = outputs_[samples[i]][o];
@@ -179,6 +185,8 @@ class RangeSearch {
   // Moves one end inward until clipping alone costs more than all rounding does.
   absl::StatusOr<std::vector<Cut>> CutsOf(size_t input, const std::vector<Range>& extents,
                                           float end, float outermost, double rounding) {
+    const auto samples = static_cast<double>(samples_);
+    const double weight = kClippingWeight * std::max(kTrustedSamples / samples, 1.0) / samples;
     std::vector<Cut> cuts = {{outermost, 0}};
     for (const float share : kShares) {
       const Range kept = end > 0 ? Range{-kInfinity, end * share} : Range{end * share, kInfinity};
@@ -190,8 +198,7 @@ class RangeSearch {
                             ErrorOf(input, clipped, [&](std::span<float> values) {
                               for (float& value : values) value = kept.Clamp(value);
                             }));
-      cuts.push_back({end * share, std::max(kClippingWeight * error / static_cast<double>(samples_),
-                                            cuts.back().error)});
+      cuts.push_back({end * share, std::max(weight * error, cuts.back().error)});
       if (!(cuts.back().error < rounding / 2)) break;
     }
     return cuts;

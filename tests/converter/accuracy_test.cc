@@ -314,6 +314,16 @@ TEST(BestEffort, ClipsWhatTheOutputsDoNotNeed) {
             SqnrWith(b.Build(), {.rescue = false}) + 4);
 }
 
+TEST(BestEffort, CopesWithAFloatInputThatHoldsIndices) {
+  ModelBuilder b;
+  const int32_t ids = b.Op(OpCode::kCast, {b.Input("ids", {1, 64})}, {1, 64}, {}, DType::kInt32);
+  b.Output(b.Dense(b.Op(OpCode::kGather, {b.Random({1000, 8}), ids}, {1, 64, 8}), 4));
+  const auto id = [](float value, size_t i) {
+    return i == 0 ? 999 : std::min(std::floor(400 * std::abs(value)), 999.0f);
+  };
+  EXPECT_GT(SqnrWith(b.Build(), {.effort = Effort::kBest}, id), 30);
+}
+
 // Between healthy layers, a logarithm of values that span many orders of magnitude.
 Model Ruinous() {
   ModelBuilder b;

@@ -21,11 +21,8 @@ class Csv : public DataTest {
 
 TEST_F(Csv, SpreadsheetFormsGiveTheCleanResult) {
   for (const std::string& text : std::vector<std::string>{
-           "1.5,-2,3\n4,5,0.25\n",
-           "\xef\xbb\xbf"
-           "1.5,-2,3\r\n4,5,0.25",
-           "1.5,-2,3\r4,5,0.25\r", "1,5;-2;3\n4;5;0,25\n", "1.5;-2;3\n4;5;0.25\n",
-           "sep=;\na;b;c\n1,5;-2;3\n4;5;2,5E-01\n",
+           "1.5,-2,3\n4,5,0.25\n", "\357\273\2771.5,-2,3\r\n4,5,0.25", "1.5,-2,3\r4,5,0.25\r",
+           "1,5;-2;3\n4;5;0,25\n", "1.5;-2;3\n4;5;0.25\n", "sep=;\na;b;c\n1,5;-2;3\n4;5;2,5E-01\n",
            "Sensor export, 2024\n\nA,B,C\n1.5,-2,3\n,,\n\n4,5,0.25\n,,\n",
            "\"1,5\",\"-2\",\"3\"\n\"4\",\"5\",\"0,25\"\n",
            "\"two\nlines\",b,c\n 1.5 , \xe2\x88\x92"
@@ -83,8 +80,7 @@ TEST_F(Labels, EveryFormGivesTheSameLabels) {
            "id,class\n3,1\n1,2\n2,0\n", "0,0,1\n1,0,0\n0,1,0\n",
            "dog/d.npy 1\ncat/a.npy 2\ncat/b c.npy 0\n",
            "\xef\xbb\xbfMy labels;\n;\nFILE;LABEL\nD.NPY;1\nA.NPY;2\n;\nB C.NPY;0\nextra.npy;5\n",
-           "label,score,path\n1,0.5,C:\\set\\dog\\d.npy\n2,1,C:\\set\\cat\\a.npy\n0,2,./cat/b "
-           "c.npy\n",
+           "label,score,path\n1,0.5,C:\\s\\dog\\d.npy\n2,1,C:\\s\\cat\\a.npy\n0,2,./cat/b c.npy\n",
            "name,label\nd,1\nb c,0\na,2\n", Utf16("a.npy\t2\r\nb c.npy\t0\r\nd.npy\t1\r\n")}) {
     const absl::StatusOr<List> labels = Read(text);
     ASSERT_TRUE(labels.ok()) << text << labels.status();
