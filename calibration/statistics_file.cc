@@ -40,12 +40,6 @@ class Hash {
   uint64_t state_ = 1;
 };
 
-uint64_t Checksum(std::span<const uint8_t> bytes) {
-  Hash hash;
-  hash.Add(bytes);
-  return hash.value();
-}
-
 // The fields' order does not count, nor do those that are zero or empty, so that the schema can
 // gain fields without changing any fingerprint.
 uint64_t HashOf(const Attributes& options) {
@@ -206,6 +200,12 @@ uint64_t Fingerprint(const Model& model) {
   return hash.value();
 }
 
+uint64_t StatisticsChecksum(std::span<const uint8_t> bytes) {
+  Hash hash;
+  hash.Add(bytes);
+  return hash.value();
+}
+
 std::string WriteStatistics(const Statistics& statistics, const Model& normalized,
                             uint64_t fingerprint) {
   Writer writer{std::string(kMagic)};
@@ -225,7 +225,8 @@ std::string WriteStatistics(const Statistics& statistics, const Model& normalize
       PutTensor(statistics.tensors[s][tensor], writer);
     }
   }
-  writer.Put(Checksum({reinterpret_cast<const uint8_t*>(writer.out.data()), writer.out.size()}));
+  writer.Put(
+      StatisticsChecksum({reinterpret_cast<const uint8_t*>(writer.out.data()), writer.out.size()}));
   return std::move(writer.out);
 }
 
@@ -263,9 +264,10 @@ absl::StatusOr<Statistics> ReadStatistics(std::span<const uint8_t> content, cons
       }
     }
   }
-  TFLQ_ENSURE(!reader.failed() && reader.done() &&
-                  Reader(content.last(sizeof(uint64_t))).Get<uint64_t>() == Checksum(body),
-              kDamaged);
+  TFLQ_ENSURE(
+      !reader.failed() && reader.done() &&
+          Reader(content.last(sizeof(uint64_t))).Get<uint64_t>() == StatisticsChecksum(body),
+      kDamaged);
   TFLQ_ENSURE(same_model,
               "the statistics were gathered on another model; run `calibrate` on this one");
   return statistics;

@@ -16,6 +16,9 @@ namespace tflq {
 // Of the model as it was read: its operators, options, shapes and constants, but not its metadata.
 uint64_t Fingerprint(const Model& model);
 
+// What a file ends with, of all the bytes before.
+uint64_t StatisticsChecksum(std::span<const uint8_t> bytes);
+
 std::string WriteStatistics(const Statistics& statistics, const Model& normalized,
                             uint64_t fingerprint);
 

@@ -42,4 +42,5 @@ tflq_add_tests(api tflq tflq_c tflq_test_support)
 
 if(TFLQ_WITH_CODECS)
   tflq_add_tests(data tflq_data tflq_test_support hwy::hwy)
+  add_subdirectory(fuzz)
 endif()

@@ -1,0 +1,110 @@
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "calibration/data/byte_source.h"
+#include "calibration/data/labels.h"
+#include "tests/fuzz/targets.h"
+#include "tests/support/model_builder.h"
+
+namespace tflq::fuzz {
+namespace {
+
+// The readers choose by extension, so the input has to be a file.
+class ScratchFile {
+ public:
+  ScratchFile(Input content, std::string_view extension)
+      : path_(std::filesystem::temp_directory_path() / Cat("tflq_fuzz_", getpid(), extension)) {
+    std::ofstream(path_, std::ios::binary) << data_io::AsText(content);
+  }
+  ScratchFile(const ScratchFile&) = delete;
+  ScratchFile& operator=(const ScratchFile&) = delete;
+  ~ScratchFile() { unlink(path_.c_str()); }
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
+// Extents of -1 are free.
+Model WithInputs(const std::vector<Shape>& patterns, DType type = DType::kFloat32) {
+  testing::ModelBuilder builder;
+  for (const Shape& pattern : patterns) {
+    Shape shape = pattern;
+    std::ranges::replace(shape, -1, 1);
+    const std::string name(1, static_cast<char>('x' + builder.graph().inputs.size()));
+    builder.tensor(builder.Input(name, shape, type)).shape_signature = pattern;
+  }
+  return builder.Build();
+}
+
+void ReadSamples(Input input, std::string_view extension, const std::vector<Model>& models) {
+  const ScratchFile file(input, extension);
+  // The length of the input chooses the options.
+  DataOptions options = {.preset = "symmetric",
+                         .normalize_arrays = input.size() % 2 == 1,
+                         .resize = static_cast<ResizeMode>(input.size() % 3),
+                         .max_samples = 4,
+                         .limits = kLimits};
+  for (const Model& model : models) {
+    const absl::StatusOr<DataSet> data = OpenData(file.path(), model, Entries(model)[0], options);
+    Sample sample;
+    for (int64_t i = 0; data.ok() && i < data->samples->size(); ++i) {
+      data->samples->Read(i, sample).IgnoreError();
+    }
+  }
+}
+
+std::vector<Model> ArrayModels() {
+  return {WithInputs({{}}),
+          WithInputs({{1, 3}}),
+          WithInputs({{-1, -1}}, DType::kInt32),
+          WithInputs({{-1, -1, -1}}, DType::kUint64),
+          WithInputs({{-1}}, DType::kFloat16),
+          WithInputs({{1, 4, 5, 3}}),
+          WithInputs({{1, 3, -1, -1}}),
+          WithInputs({{-1, 2}, {1}})};
+}
+
+void ReadLabelsFrom(Input input, std::string_view extension) {
+  const ScratchFile file(input, extension);
+  DataDescription data = {.found = 3, .origins = {0, 1, 2}};
+  ReadLabels(file.path(), data, {.limits = kLimits}).IgnoreError();
+  data.files = {"cat/a.npy", "cat/b c.npy", "dog/d.npy"};
+  data.classes = {"cat", "dog"};
+  ReadLabels(file.path(), data, {.offset = -1, .limits = kLimits}).IgnoreError();
+}
+
+}  // namespace
+
+void ReadNpy(Input input) {
+  ReadSamples(input, ".npy", ArrayModels());
+  ReadLabelsFrom(input, ".npy");
+}
+
+void ReadNpz(Input input) {
+  ReadSamples(input, ".npz", ArrayModels());
+  ReadLabelsFrom(input, ".npz");
+}
+
+void ReadCsv(Input input) {
+  ReadSamples(
+      input, ".csv",
+      {WithInputs({{1, 3}}), WithInputs({{1, -1, 2}}, DType::kInt64), WithInputs({{2}, {}})});
+}
+
+void ReadWav(Input input) {
+  ReadSamples(
+      input, ".wav",
+      {WithInputs({{1, 40}}, DType::kInt16), WithInputs({{-1, 2}}), WithInputs({{1, 2, 9}})});
+}
+
+void ReadImage(Input input) {
+  ReadSamples(input, ".bmp", {WithInputs({{1, 9, 11, 4}}), WithInputs({{1, 1, -1, 7}})});
+}
+
+void ReadLabelFile(Input input) { ReadLabelsFrom(input, ".csv"); }
+
+}  // namespace tflq::fuzz

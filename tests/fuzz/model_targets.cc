@@ -1,0 +1,187 @@
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <limits>
+
+#include "calibration/calibrate.h"
+#include "calibration/range_estimators.h"
+#include "calibration/statistics_file.h"
+#include "converter/converter.h"
+#include "converter/recipe/recipe.h"
+#include "schema/input_metadata.h"
+#include "schema/model_file.h"
+#include "tests/fuzz/targets.h"
+#include "tests/support/model_builder.h"
+#include "tests/support/run_model.h"
+
+namespace tflq::fuzz {
+namespace {
+
+void Require(const absl::Status& status, const char* promise) {
+  if (status.ok()) return;
+  std::fprintf(stderr, "broken promise: %s: %s\n", promise, status.ToString().c_str());
+  std::abort();
+}
+
+absl::StatusOr<Model> Parse(Input input) {
+  return ReadModel(Bytes::Of(std::vector(input.begin(), input.end())), kLimits);
+}
+
+void WriteAndReadBack(const Model& model) {
+  const auto pieces = WriteModel(model);
+  if (pieces.ok()) Require(ReadModel(Join(*pieces)).status(), "a written model can be read");
+}
+
+std::mt19937 RandomOf(const Model& model) {
+  std::seed_seq seed(model.description.begin(), model.description.end());
+  return std::mt19937(seed);
+}
+
+// Tame values get through an operator's checks of indices and sizes; wild ones test them.
+void Fill(Array& array, bool wild, std::mt19937& random) {
+  constexpr float kReals[] = {0, 1e-40F, 3e38F, -3e38F, 3e9F, -kInfinity};
+  constexpr int64_t kIntegers[] = {-1, -2, 3, 100, INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN};
+  const size_t width = std::clamp(TypeBits(array.type) / 8, 1, 8);
+  for (size_t at = 0; at + width <= array.bytes.size(); at += width) {
+    const uint32_t draw = random();
+    const bool edge = wild && draw % 3 == 0;
+    if (array.type == DType::kFloat32) {
+      const float real =
+          edge ? kReals[draw / 3 % std::size(kReals)] : static_cast<float>(draw % 401) / 100 - 2;
+      std::memcpy(&array.bytes[at], &real, width);
+    } else {
+      int64_t integer = edge ? kIntegers[draw / 3 % std::size(kIntegers)] : draw / 3 % 2;
+      if (width <= 2)
+        integer = array.type == DType::kBool ? draw % 2 : edge ? 0x8080 - draw % 2 * 0x101 : draw;
+      std::memcpy(&array.bytes[at], &integer, width);
+    }
+  }
+}
+
+// Nothing where an input is too large.
+std::optional<Sample> MakeSample(const Model& model, const Entry& entry, bool wild,
+                                 std::mt19937& random) {
+  Sample sample;
+  const auto free_extent = static_cast<int32_t>(random() % 4);
+  for (const NamedTensor& input : entry.inputs) {
+    const Tensor& tensor = model.subgraphs[entry.subgraph].tensors[input.tensor];
+    Shape shape = tensor.shape;
+    for (size_t axis = 0; axis < std::min(shape.size(), tensor.shape_signature.size()); ++axis) {
+      if (wild && tensor.shape_signature[axis] < 0) shape[axis] = free_extent;
+    }
+    if (ByteSize(tensor.type, NumElements(shape)) > kLimits.tensor_bytes) return std::nullopt;
+    sample.emplace_back().Reset(tensor.type, shape);
+    Fill(sample.back(), wild, random);
+  }
+  return sample;
+}
+
+void Run(const Model& model, std::mt19937& random) {
+  const auto program =
+      Program::Create(model, {.rounding = random() % 3 == 0 ? Runtime::kMicro : Runtime::kLiteRt,
+                              .reference_kernels = random() % 3 == 0,
+                              .limits = kLimits});
+  if (!program.ok()) return;
+  Session session(*program);
+  for (const Entry& entry : Entries(model)) {
+    for (const bool wild : {false, true}) {
+      const std::optional<Sample> sample = MakeSample(model, entry, wild, random);
+      if (!sample || !session.Run(entry, *sample).ok()) continue;
+      for (size_t i = 0; i < entry.outputs.size(); ++i) ToArray(session.Output(entry, i));
+    }
+  }
+}
+
+ConverterOptions DrawOptions(std::mt19937& random) {
+  const auto one_in = [&](unsigned count) { return random() % count == 0; };
+  ConverterOptions options;
+  if (one_in(2)) options.mode = static_cast<Mode>(random() % 5);
+  options.effort = one_in(2) ? Effort::kFast : one_in(8) ? Effort::kBest : Effort::kNormal;
+  if (one_in(4)) options.target = static_cast<tflq::Target>(random() % 3);
+  if (one_in(4)) options.io_type = one_in(2) ? DType::kInt8 : DType::kUint8;
+  if (one_in(8)) options.weight_bits = 4;
+  options.run.runtime = {.rounding = RuntimeOf(options.target), .limits = kLimits};
+  return options;
+}
+
+const Model& SmallNetwork() {
+  static const Model* const kModel = [] {
+    testing::ModelBuilder builder;
+    const int32_t features =
+        builder.Conv(builder.Input("image", {1, 3, 3, 2}), 2, 1, Activation::kRelu);
+    builder.Output(builder.Depthwise(features, 3), "map");
+    builder.Output(builder.Dense(builder.Input("vector", {1, 4}), 3), "scores");
+    return new Model(builder.Build());
+  }();
+  return *kModel;
+}
+
+}  // namespace
+
+void ReadAndWriteModel(Input input) {
+  const absl::StatusOr<Model> model = Parse(input);
+  if (!model.ok()) return;
+  ReadInputNormalization(*model).IgnoreError();
+  for (const Subgraph& graph : model->subgraphs) {
+    for (const Node& node : graph.nodes) ReadFlexOptions(node.custom_options).IgnoreError();
+  }
+  WriteAndReadBack(*model);
+}
+
+void RunModel(Input input) {
+  const absl::StatusOr<Model> model = Parse(input);
+  if (!model.ok()) return;
+  std::mt19937 random = RandomOf(*model);
+  Run(*model, random);
+}
+
+void ConvertModel(Input input) {
+  const absl::StatusOr<Model> model = Parse(input);
+  if (!model.ok()) return;
+  std::mt19937 random = RandomOf(*model);
+  std::vector<Feed> feeds;
+  for (const Entry& entry : Entries(*model)) {
+    const std::optional<Sample> first = MakeSample(*model, entry, false, random);
+    const std::optional<Sample> second = MakeSample(*model, entry, random() % 4 == 0, random);
+    if (!first || !second) return;
+    feeds.push_back({entry.key, InMemorySource({*first, *second})});
+  }
+  const absl::StatusOr<Conversion> conversion = Convert(*model, feeds, {}, DrawOptions(random));
+  if (!conversion.ok()) return;
+  WriteAndReadBack(conversion->quantized);
+  Run(conversion->quantized, random);
+}
+
+void ReadRecipe(Input input) {
+  const auto request =
+      ResolveRequest(SmallNetwork(), {.recipe = std::string(input.begin(), input.end())});
+  if (!request.ok()) return;
+  Require(ResolveRequest(SmallNetwork(), {.recipe = SaveRecipe(SmallNetwork(), *request)}).status(),
+          "a saved recipe can be read");
+}
+
+std::vector<uint8_t> StatisticsSeed() {
+  const Feed feed = {"", InMemorySource(testing::RandomSamples(SmallNetwork(), 2))};
+  const auto statistics = Calibrate(SmallNetwork(), {&feed, 1}, {true, true}, {});
+  Require(statistics.status(), "the network can be calibrated");
+  const std::string file = WriteStatistics(*statistics, SmallNetwork(), 0);
+  return {file.begin(), file.end() - sizeof(uint64_t)};
+}
+
+// The input is a file without its checksum, which no mutation would get right.
+void ReadStatisticsFile(Input input) {
+  std::vector<uint8_t> file(input.begin(), input.end());
+  const uint64_t checksum = StatisticsChecksum(input);
+  for (int shift = 0; shift < 64; shift += 8) file.push_back(checksum >> shift);
+  absl::StatusOr<Statistics> statistics = ReadStatistics(file, SmallNetwork(), 0);
+  if (!statistics.ok()) return;
+  statistics->Merge(Statistics(*statistics));
+  WriteStatistics(*statistics, SmallNetwork(), 0);
+  for (const TensorStatistics& tensor : statistics->tensors[0]) {
+    if (tensor.finite.empty()) continue;
+    for (const auto estimate : {PercentileRange, MseRange, KlRange})
+      estimate(tensor.histogram, tensor.finite);
+  }
+}
+
+}  // namespace tflq::fuzz
