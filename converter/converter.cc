@@ -119,6 +119,10 @@ class Pipeline {
       if (!part.ok()) return Annotate(part.status(), file.name);
       bench_.statistics.Merge(*part);
     }
+    if (calibrates_ && samples_->empty()) {
+      // Nothing runs the float model then, so this is the only check of its operands.
+      TFLQ_RETURN_IF_ERROR(Program::Create(bench_.model, runtime_).status());
+    }
     for (int round = 0; calibrates_; ++round) {
       if (files_.empty() && !samples_->empty()) {
         TFLQ_ASSIGN_OR_RETURN(

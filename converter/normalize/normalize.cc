@@ -22,6 +22,7 @@ absl::Status Normalize(Model& model, const NormalizeOptions& options,
   TFLQ_RETURN_IF_ERROR(RefuseIntegerModel(model, options.runtime));
   TFLQ_ASSIGN_OR_RETURN(const int64_t widened, WidenConstants(model, options.runtime));
   note("narrow, sparse or quantized constants widened to float32", widened);
+  TFLQ_RETURN_IF_ERROR(RefuseMistypedLayers(model, options.runtime));
   int64_t lifted = 0;
   for (Subgraph& graph : model.subgraphs) {
     TFLQ_ASSIGN_OR_RETURN(const int64_t count, LiftTrainedRanges(graph));

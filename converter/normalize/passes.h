@@ -13,6 +13,9 @@ namespace tflq {
 
 absl::Status RefuseUnreadableConstants(const Model& model);
 absl::Status RefuseIntegerModel(const Model& model, const RuntimeOptions& options);
+// Once constants are widened, a float layer's weights and bias are float. Kernels check this too,
+// but not every conversion runs them.
+absl::Status RefuseMistypedLayers(const Model& model, const RuntimeOptions& options);
 
 absl::StatusOr<int64_t> InlineComposites(Model& model);
 

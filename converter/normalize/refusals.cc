@@ -32,6 +32,26 @@ absl::Status RefuseUnreadableConstants(const Model& model) {
   return absl::OkStatus();
 }
 
+absl::Status RefuseMistypedLayers(const Model& model, const RuntimeOptions& options) {
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Node& node : graph.nodes) {
+      const OpDef& def = *FindOp(node, options);
+      if (def.weights.bias < 0 || node.outputs.empty() ||
+          graph.tensors[node.outputs[0]].type != DType::kFloat32) {
+        continue;
+      }
+      for (const int operand : {def.weights.input, def.weights.bias}) {
+        if (node.input(operand) == kNoTensor) continue;
+        const Tensor& tensor = graph.tensors[node.inputs[operand]];
+        TFLQ_ENSURE(tensor.type == DType::kFloat32 || IsQuantized(tensor), Describe(graph, node),
+                    " computes in float32, but its operand '", tensor.name, "' is ",
+                    TypeName(tensor.type));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status RefuseIntegerModel(const Model& model, const RuntimeOptions& options) {
   for (const Subgraph& graph : model.subgraphs) {
     // Constants, and what is copied out of them, such as the rows of an embedding table.

@@ -60,7 +60,10 @@ absl::Status PreparedLayer::CheckFloatForm(const PrepareContext& context) {
     if (weights.type == DType::kFloat32) return absl::OkStatus();
     if (IsAffineWeightType(weights.type)) return CheckWeightScales(weights, rules_.channel_axis);
   }
-  if (!tensor.is_constant()) return MismatchedWeights(context.input(rules_.inputs.data), weights);
+  const bool is_plain_integer = !tensor.quant.quantized() && weights.type != DType::kFloat32 &&
+                                weights.type != DType::kFloat16 && weights.type != DType::kBfloat16;
+  if (!tensor.is_constant() || is_plain_integer)
+    return MismatchedWeights(context.input(rules_.inputs.data), weights);
   TFLQ_ASSIGN_OR_RETURN(std::vector<float> values, RealValues(context.graph(), tensor));
   expanded_ = Bytes::Of(std::move(values));
   return absl::OkStatus();

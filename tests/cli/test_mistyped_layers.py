@@ -1,0 +1,21 @@
+"""A float layer with plain integer weights is refused, whether or not the model is run."""
+
+import numpy as np
+import pytest
+from builder import Spec, const, one_op
+from oracle import assert_refused, tool
+
+WEIGHTS = const(np.ones((2, 4)), "int64")
+MODEL = one_op("FULLY_CONNECTED", [Spec((1, 4)), WEIGHTS, [0.5, 0.5]], Spec((1, 2)))
+
+
+def test_running_it():
+    assert_refused(MODEL, "cannot be combined with the int64 weights")
+
+
+@pytest.mark.parametrize("mode", ["int8", "dynamic"])
+def test_converting_it(tmp_path, mode):
+    (tmp_path / "m.tflite").write_bytes(MODEL)
+    np.save(tmp_path / "a.npy", np.ones((2, 4)))
+    data = ["--calib", tmp_path / "a.npy"] if mode == "int8" else []
+    assert "is int64" in tool(*data, "--mode", mode, tmp_path / "m.tflite", status=3).stderr
