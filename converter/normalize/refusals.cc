@@ -14,6 +14,21 @@ bool OnlyConverts(const Node& node, const OpDef& def) {
          node.code == OpCode::kCast || def.flow == Flow::kShapeOnly;
 }
 
+// A kernel that has nothing to compute does not look at its bias, but quantizing does.
+absl::Status CheckBiasOfEmptyLayer(const Subgraph& graph, const Node& node, const OpDef& def) {
+  const int32_t weights = node.input(def.weights.input);
+  const int32_t bias = node.input(def.weights.bias);
+  if (weights == kNoTensor || bias == kNoTensor || graph.tensors[node.outputs[0]].size() > 0) {
+    return absl::OkStatus();
+  }
+  const Shape& shape = graph.tensors[weights].shape;
+  TFLQ_ENSURE(
+      def.weights.axis < shape.size() && graph.tensors[bias].size() == shape[def.weights.axis],
+      Describe(graph, node), ": the bias ", ShapeText(graph.tensors[bias].shape),
+      " does not fit the weights ", ShapeText(shape));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status RefuseUnreadableConstants(const Model& model) {
@@ -47,6 +62,7 @@ absl::Status RefuseMistypedLayers(const Model& model, const RuntimeOptions& opti
                     " computes in float32, but its operand '", tensor.name, "' is ",
                     TypeName(tensor.type));
       }
+      TFLQ_RETURN_IF_ERROR(CheckBiasOfEmptyLayer(graph, node, def));
     }
   }
   return absl::OkStatus();

@@ -1,4 +1,4 @@
-"""A float layer with plain integer weights is refused, whether or not the model is run."""
+"""A float layer with unfit weights or bias is refused, whether or not the model is run."""
 
 import numpy as np
 import pytest
@@ -19,3 +19,11 @@ def test_converting_it(tmp_path, mode):
     np.save(tmp_path / "a.npy", np.ones((2, 4)))
     data = ["--calib", tmp_path / "a.npy"] if mode == "int8" else []
     assert "is int64" in tool(*data, "--mode", mode, tmp_path / "m.tflite", status=3).stderr
+
+
+def test_the_bias_of_an_empty_layer_is_checked_too(tmp_path):
+    operands = [Spec((0, 4)), np.ones((2, 4), np.float32), [0.5, 0.5, 0.5]]
+    (tmp_path / "m.tflite").write_bytes(one_op("FULLY_CONNECTED", operands, Spec((0, 2))))
+    np.save(tmp_path / "a.npy", np.ones((2, 0, 4)))
+    done = tool("--calib", tmp_path / "a.npy", tmp_path / "m.tflite", status=3)
+    assert "the bias [3] does not fit the weights [2, 4]" in done.stderr
