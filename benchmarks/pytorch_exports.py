@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
-from harness import new_parser, output_of, print_setup, print_table, progress, wall_seconds
+from harness import new_parser, output_of, print_setup, print_table, progress
 from models import RUNTIME_VERSION
 
 RESNET = "timm/resnet18.a1_in1k"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TOKENS = 48
-CONFIGURATIONS = ("--effort fast", "--effort normal")
+CONFIGURATIONS = ("--effort fast", "--effort normal", "--mode dynamic --effort fast")
 
 Arrays = dict[str, Any]
 
@@ -103,7 +103,7 @@ def measure(
         progress(f"{model.stem} {configuration}")
         result = model.with_suffix(".quantized.tflite")
         files: list[str | Path] = ["--calib", calibration, "-o", result, "--json", report]
-        seconds = wall_seconds([tool, model, *files, *configuration.split()])
+        output_of([tool, model, *files, *configuration.split()])
         got = outputs_in_runtime(result, judged)
         counts = json.loads(report.read_text())["operator_counts"]
         rows.append(
@@ -114,7 +114,6 @@ def measure(
                 likeness(want, got),
                 ", ".join(f"{n} {kind}" for kind, n in counts.items() if n and kind != "untouched"),
                 f"{model.stat().st_size / result.stat().st_size:.1f}x",
-                f"{seconds:.1f}",
             ]
         )
     return rows
@@ -145,7 +144,7 @@ def main() -> None:
     sentences = sentence_samples(args.texts, args.samples)
     rows += measure(args.tool, minilm, sentences, mean_cosine, flags)
     print_setup(args.tool, [RUNTIME_VERSION])
-    header = ["Model", "Flags", "SQNR, dB", "Likeness", "Operators", "Smaller", "Seconds"]
+    header = ["Model", "Flags", "SQNR, dB", "Likeness", "Operators", "Smaller"]
     print_table("Exports from PyTorch", header, rows)
 
 

@@ -232,11 +232,18 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, Choices& 
   TFLQ_RETURN_IF_ERROR(search.Economize(
       ranking, 24,
       [&](const Outcome& next, const Outcome& now) { return merit(next) > merit(now); }, best));
-  if (best.widening.empty()) return absl::OkStatus();
+  const auto give_up = [&] {
+    record.notes.push_back(Cat("No few operators are to blame for the error of ",
+                               before.Worst()->name,
+                               ", so none was widened. --mode int16x8 and --mode dynamic keep more "
+                               "precision throughout."));
+    return absl::OkStatus();
+  };
+  if (best.widening.empty()) return give_up();
 
   TFLQ_ASSIGN_OR_RETURN(Draft rescued, bench.Build(search.Applied(best.widening)));
   TFLQ_ASSIGN_OR_RETURN(const Score after, scorer->Measure(rescued.model, ""));
-  if (after.WorstDb() < before.WorstDb() + kLeastRescueDb) return absl::OkStatus();
+  if (after.WorstDb() < before.WorstDb() + kLeastRescueDb) return give_up();
   record.notes.push_back(Cat("Quantizing everything left ", before.Worst()->name, " at ",
                              Decibels(before.WorstDb()), ". Widening ",
                              search.Summary(rescued.plan), " brought it to ",
