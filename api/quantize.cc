@@ -17,7 +17,7 @@ namespace {
 
 // How many calibration samples verify a model when nothing depends on the exact figure.
 constexpr int64_t kSpotCheckSamples = 64;
-constexpr int64_t kFastSpotCheckSamples = 32;
+constexpr int64_t kFastSpotCheckSamples = 16;
 // How many the accuracy methods come back to.
 constexpr int64_t kRevisitedSamples = 256;
 

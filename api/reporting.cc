@@ -8,7 +8,7 @@ namespace tflq::api {
 namespace {
 
 // On all the usual samples, a hint beside a warning would double the time of a fast conversion.
-constexpr int64_t kFastHintSamples = 4;
+constexpr int64_t kFastHintSamples = 2;
 
 bool AsksForLayers(const Options& options) {
   return options.layers || options.documents.contains(Document::kHtml) ||

@@ -224,7 +224,7 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, Choices& 
         ranking, [&](const Sensitivity& item) { return item.noise > noise; }));
   };
   const size_t most = std::min(few, count_above(kHarmlessNoise));
-  for (size_t count = std::clamp<size_t>(count_above(kRuinousNoise), 1, few + 1);
+  for (size_t count = std::clamp<size_t>(count_above(kRuinousNoise), 1, std::max<size_t>(most, 1));
        count <= most && best.score.WorstDb() < kHealthyDb; count += count < 8 ? 1 : 2) {
     TFLQ_ASSIGN_OR_RETURN(Outcome next, search.Try(search.First(ranking, count)));
     if (merit(next) > merit(best)) best = std::move(next);
