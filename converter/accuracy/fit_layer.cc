@@ -72,8 +72,8 @@ class Fitter {
     blocks_.resize(tasks.size());
     TFLQ_RETURN_IF_ERROR(
         ParallelFor(job_, "", static_cast<int64_t>(tasks.size()), [&](int, int64_t t) {
-          Analyze(tasks[t], blocks_[t]);
-          return absl::OkStatus();
+          // A lone task shares its own work out.
+          return Analyze(tasks[t], tasks.size() == 1 ? job_ : Job(), blocks_[t]);
         }));
     for (const std::vector<Block>& blocks : blocks_) {
       if (!std::ranges::all_of(blocks, &Block::finite)) return std::nullopt;
@@ -102,15 +102,17 @@ class Fitter {
     return (block.first_output + output) * layer_.output_stride + block.offsets[column];
   }
 
-  void Analyze(const Task& task, std::vector<Block>& blocks) {
+  absl::Status Analyze(const Task& task, const Job& job, std::vector<Block>& blocks) {
     using Order = Patches::Order;
     // A bias takes up the mean error, which leaves the weights only the rest.
     const Order order = !rounds_              ? Order::kMeans
                         : task_.corrects_bias ? Order::kCentered
                                               : Order::kRaw;
     int64_t channel = task.first_channel;
-    for (const Moments& moments :
-         task_.patches.Measure(task.first_channel, task.channels, task.blocks, order)) {
+    TFLQ_ASSIGN_OR_RETURN(
+        const std::vector<Moments> measured,
+        task_.patches.Measure(task.first_channel, task.channels, task.blocks, order, job));
+    for (const Moments& moments : measured) {
       Block& block =
           blocks.emplace_back(Block{channel / layer_.group_channels() * layer_.group_outputs()});
       const int64_t d = moments.columns;
@@ -122,7 +124,7 @@ class Fitter {
       block.finite = std::ranges::all_of(columns, [&](int64_t j) {
         return std::isfinite(moments.mean[j] + moments.mean_error[j] + (rounds_ ? power(j) : 0));
       });
-      if (!block.finite) return;
+      if (!block.finite) break;
       if (rounds_) std::ranges::stable_sort(columns, {}, power);
       block.mean = Eigen::Map<const Eigen::VectorXf>(moments.mean.data(), d)(columns);
       block.mean_error = Eigen::Map<const Eigen::VectorXf>(moments.mean_error.data(), d)(columns);
@@ -133,6 +135,7 @@ class Fitter {
       if (rounds_) Factor(moments, columns, block);
       channel += task.channels;
     }
+    return absl::OkStatus();
   }
 
   void Factor(const Moments& moments, const std::vector<int64_t>& columns, Block& block) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/job.h"
 #include "converter/accuracy/layer.h"
 #include "kernels/window_geometry.h"
 
@@ -38,8 +39,8 @@ class Patches {
 
   enum class Order { kMeans, kCentered, kRaw };
   // The moments of `blocks` adjacent stretches of `channels` input channels each.
-  std::vector<Moments> Measure(int64_t first_channel, int64_t channels, int64_t blocks,
-                               Order order) const;
+  absl::StatusOr<std::vector<Moments>> Measure(int64_t first_channel, int64_t channels,
+                                               int64_t blocks, Order order, const Job& job) const;
 
  private:
   struct Place {
