@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from builder import Spec, const, one_op
 from oracle import assert_refused, tool
 
