@@ -7,6 +7,7 @@ target_compile_definitions(fuzz_test PRIVATE
                            TFLQ_FINDINGS_DIR="${CMAKE_CURRENT_SOURCE_DIR}/findings")
 target_link_libraries(fuzz_test PRIVATE tflq_fuzz_targets GTest::gtest_main)
 add_test(NAME fuzz_test COMMAND fuzz_test --gtest_brief=1)
+add_dependencies(unit_tests fuzz_test)
 
 # scripts/fuzz sets this, and instruments all code through the compiler flags.
 option(TFLQ_BUILD_FUZZERS "Build the libFuzzer program; needs clang" OFF)
