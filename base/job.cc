@@ -4,13 +4,13 @@
 #include <atomic>
 #include <mutex>
 #include <new>
-#include <system_error>
 #include <thread>
-#include <vector>
 
 #ifdef __linux__
 #include <sched.h>
 #endif
+
+#include "base/thread_pool.h"
 
 namespace tflq {
 namespace {
@@ -28,6 +28,8 @@ absl::Status Guarded(const Call& call) {
 }
 
 }  // namespace
+
+std::shared_ptr<ThreadPool> MakeThreadPool() { return std::make_shared<ThreadPool>(); }
 
 absl::Status Job::Report(std::string_view stage, int64_t done, int64_t total) const {
   if (stage.empty() || !progress || progress(stage, done, total)) return absl::OkStatus();
@@ -67,16 +69,7 @@ absl::Status ParallelFor(const Job& job, std::string_view stage, int64_t count,
     }
   };
 
-  std::vector<std::thread> threads;
-  for (int worker = 1; worker < std::min<int64_t>(job.threads, count); ++worker) {
-    try {
-      threads.emplace_back(work, worker);
-    } catch (const std::system_error&) {
-      break;  // Fewer threads give the same result.
-    }
-  }
-  work(0);
-  for (std::thread& thread : threads) thread.join();
+  job.pool->Run(static_cast<int>(std::min<int64_t>(job.threads, count)), work);
   return failure.ok() ? job.Report(stage, count, count) : failure;
 }
 

@@ -3,11 +3,15 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string_view>
 
 #include "base/status.h"
 
 namespace tflq {
+
+class ThreadPool;
+std::shared_ptr<ThreadPool> MakeThreadPool();
 
 // How a long piece of work may use the machine, and whom it keeps informed.
 struct Job {
@@ -16,6 +20,8 @@ struct Job {
   int64_t memory_budget = int64_t{1} << 30;
   // Returns false to cancel. Called only on the thread that started the work.
   std::function<bool(std::string_view stage, int64_t done, int64_t total)> progress;
+  // Shared by copies. Its threads start on first use and end with the last copy.
+  std::shared_ptr<ThreadPool> pool = MakeThreadPool();
 
   absl::Status Report(std::string_view stage, int64_t done, int64_t total) const;
 };
@@ -25,7 +31,8 @@ int AvailableThreads();
 
 // Calls body(worker, index) for each index in [0, count), with worker below job.threads. Indices
 // are handed out in rising order. Of several failures the one with the lowest index is returned,
-// so the result does not depend on timing. An empty stage reports no progress.
+// so the result does not depend on timing. An empty stage reports no progress. A loop inside
+// another gets threads only if the outer one has a single index.
 absl::Status ParallelFor(const Job& job, std::string_view stage, int64_t count,
                          const std::function<absl::Status(int worker, int64_t index)>& body);
 

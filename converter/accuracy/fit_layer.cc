@@ -71,10 +71,8 @@ class Fitter {
     const std::vector<Task> tasks = SplitIntoTasks(layer_, kMostColumns * options_.thoroughness);
     blocks_.resize(tasks.size());
     TFLQ_RETURN_IF_ERROR(
-        ParallelFor(job_, "", static_cast<int64_t>(tasks.size()), [&](int, int64_t t) {
-          // A lone task shares its own work out.
-          return Analyze(tasks[t], tasks.size() == 1 ? job_ : Job(), blocks_[t]);
-        }));
+        ParallelFor(job_, "", static_cast<int64_t>(tasks.size()),
+                    [&](int, int64_t t) { return Analyze(tasks[t], blocks_[t]); }));
     for (const std::vector<Block>& blocks : blocks_) {
       if (!std::ranges::all_of(blocks, &Block::finite)) return std::nullopt;
     }
@@ -102,7 +100,7 @@ class Fitter {
     return (block.first_output + output) * layer_.output_stride + block.offsets[column];
   }
 
-  absl::Status Analyze(const Task& task, const Job& job, std::vector<Block>& blocks) {
+  absl::Status Analyze(const Task& task, std::vector<Block>& blocks) {
     using Order = Patches::Order;
     // A bias takes up the mean error, which leaves the weights only the rest.
     const Order order = !rounds_              ? Order::kMeans
@@ -111,7 +109,7 @@ class Fitter {
     int64_t channel = task.first_channel;
     TFLQ_ASSIGN_OR_RETURN(
         const std::vector<Moments> measured,
-        task_.patches.Measure(task.first_channel, task.channels, task.blocks, order, job));
+        task_.patches.Measure(task.first_channel, task.channels, task.blocks, order, job_));
     for (const Moments& moments : measured) {
       Block& block =
           blocks.emplace_back(Block{channel / layer_.group_channels() * layer_.group_outputs()});
