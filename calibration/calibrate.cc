@@ -56,18 +56,18 @@ class Collector : public Observer {
     const std::span<const float> values = view.Span<const float>();
     if (values.empty()) return;
 
-    const Extent extent = FindExtent(values);
+    if (view.rank() == 0 || view.dim(-1) != seen.channel_lo.size()) {
+      seen.channel_lo.clear();
+      seen.channel_hi.clear();
+    }
+    const Extent extent = seen.channel_lo.empty()
+                              ? FindExtent(values)
+                              : UpdateChannelExtents(values, seen.channel_lo, seen.channel_hi);
     seen.finite = Hull(seen.finite, extent.finite);
     seen.has_nan |= extent.has_nan;
     seen.has_positive_infinity |= extent.has_positive_infinity;
     seen.has_negative_infinity |= extent.has_negative_infinity;
     UpdatePeaks(extent.finite.magnitude(), seen.peaks, peak_samples_[subgraph][tensor]);
-    if (view.rank() > 0 && view.dim(-1) == seen.channel_lo.size()) {
-      UpdateChannelExtents(values, seen.channel_lo, seen.channel_hi);
-    } else {
-      seen.channel_lo.clear();
-      seen.channel_hi.clear();
-    }
     if (detail_.histograms) seen.histogram.Add(values, HistogramStride(values.size()));
   }
 

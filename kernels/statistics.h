@@ -23,8 +23,10 @@ struct Extent {
 
 Extent FindExtent(std::span<const float> values);
 
-// Widens [lo, hi] of each channel to hold its values. NaN is ignored.
-void UpdateChannelExtents(std::span<const float> values, std::span<float> lo, std::span<float> hi);
+// Widens [lo, hi] of each channel to hold its values. NaN is ignored. Returns FindExtent(values).
+// There is at least one channel, and the values fill whole rows.
+Extent UpdateChannelExtents(std::span<const float> values, std::span<float> lo,
+                            std::span<float> hi);
 
 void AddChannelSums(std::span<const float> values, std::span<float> sums);
 void AddChannelSums(std::span<const int8_t> values, std::span<int32_t> sums);
@@ -34,7 +36,8 @@ void AddRowSums(std::span<const int8_t> values, std::span<int32_t> sums);
 namespace reference {
 
 Extent FindExtent(std::span<const float> values);
-void UpdateChannelExtents(std::span<const float> values, std::span<float> lo, std::span<float> hi);
+Extent UpdateChannelExtents(std::span<const float> values, std::span<float> lo,
+                            std::span<float> hi);
 void AddChannelSums(std::span<const float> values, std::span<float> sums);
 void AddChannelSums(std::span<const int8_t> values, std::span<int32_t> sums);
 void AddRowSums(std::span<const float> values, std::span<float> sums);

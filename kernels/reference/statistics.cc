@@ -38,11 +38,13 @@ Extent FindExtent(std::span<const float> values) {
   return extent;
 }
 
-void UpdateChannelExtents(std::span<const float> values, std::span<float> lo, std::span<float> hi) {
+Extent UpdateChannelExtents(std::span<const float> values, std::span<float> lo,
+                            std::span<float> hi) {
   ForEachByChannel(values, lo.size(), [&](size_t channel, float value) {
     if (value < lo[channel]) lo[channel] = value;
     if (value > hi[channel]) hi[channel] = value;
   });
+  return FindExtent(values);
 }
 
 void AddChannelSums(std::span<const float> values, std::span<float> sums) {

@@ -14,23 +14,32 @@ namespace {
 
 using namespace lanes;  // NOLINT(google-build-using-namespace)
 
+// The extent of four vectors at a time, which holds only while all values are finite.
+struct FourVectors {
+  FloatVec residue;
+
+  HWY_INLINE void Add(const float* from, size_t pitch, FloatVec& lo, FloatVec& hi) {
+    const FloatVec a = LoadWide(from), b = LoadWide(from + pitch);
+    const FloatVec c = LoadWide(from + 2 * pitch), d = LoadWide(from + 3 * pitch);
+    lo = hn::Min(lo, hn::Min(hn::Min(a, b), hn::Min(c, d)));
+    hi = hn::Max(hi, hn::Max(hn::Max(a, b), hn::Max(c, d)));
+    // x - x is zero unless x is infinite or NaN.
+    const FloatVec sum = hn::Add(hn::Add(a, b), hn::Add(c, d));
+    residue = hn::Or(residue, hn::Sub(sum, sum));
+  }
+  bool holds() const { return hn::AllTrue(Floats(), hn::Eq(residue, Splat(0.0f))); }
+};
+
 Extent FindExtentOf(std::span<const float> values) {
   const size_t lanes = hn::Lanes(Floats());
-  if (values.size() < 2 * lanes) return reference::FindExtent(values);
+  if (values.size() < 4 * lanes) return reference::FindExtent(values);
   FloatVec lo = Splat(kInfinity);
   FloatVec hi = Splat(-kInfinity);
-  // x - x has no bit of its exponent set unless x is infinite or NaN.
-  FloatVec residue = Splat(0.0f);
-  const size_t last = values.size() - 2 * lanes;
-  for (size_t i = 0;; i = std::min(i + 2 * lanes, last)) {
-    const FloatVec a = LoadWide(&values[i]);
-    const FloatVec b = LoadWide(&values[i + lanes]);
-    lo = hn::Min(lo, hn::Min(a, b));
-    hi = hn::Max(hi, hn::Max(a, b));
-    residue = hn::Or3(residue, hn::Sub(a, a), hn::Sub(b, b));
-    if (i == last) break;
-  }
-  if (!hn::AllTrue(Floats(), hn::Eq(residue, Splat(0.0f)))) return reference::FindExtent(values);
+  FourVectors four = {Splat(0.0f)};
+  const size_t last = values.size() - 4 * lanes;
+  for (size_t i = 0; i < last; i += 4 * lanes) four.Add(&values[i], lanes, lo, hi);
+  four.Add(&values[last], lanes, lo, hi);
+  if (!four.holds()) return reference::FindExtent(values);
   return {{hn::GetLane(hn::MinOfLanes(Floats(), lo)), hn::GetLane(hn::MaxOfLanes(Floats(), hi))}};
 }
 
@@ -82,15 +91,21 @@ void FoldRows(const T* values, size_t rows, std::span<Total> totals) {
   }
 }
 
+constexpr size_t kMaxWidth = 2048;
+
 // Narrow rows are laid side by side until they fill several whole vectors.
-template <typename Way, typename T, typename Total>
-void FoldChannels(std::span<const T> values, Total identity, std::span<Total> totals) {
-  constexpr size_t kMaxWidth = 2048;
+size_t WideRow(size_t channels) {
   const size_t lanes = hn::Lanes(Ints());
-  const size_t channels = totals.size();
-  if (channels == 0) return;
   size_t width = std::lcm(channels, lanes);
   while (width < 4 * lanes) width *= 2;
+  return width;
+}
+
+template <typename Way, typename T, typename Total>
+void FoldChannels(std::span<const T> values, Total identity, std::span<Total> totals) {
+  const size_t channels = totals.size();
+  if (channels == 0) return;
+  const size_t width = WideRow(channels);
   size_t done = 0;
   if (width != channels && width <= kMaxWidth && values.size() >= 4 * width) {
     HWY_ALIGN Total wide[kMaxWidth];
@@ -102,9 +117,38 @@ void FoldChannels(std::span<const T> values, Total identity, std::span<Total> to
   FoldRows<Way>(values.data() + done, (values.size() - done) / channels, totals);
 }
 
-void UpdateExtents(std::span<const float> values, std::span<float> lo, std::span<float> hi) {
+Extent UpdateExtentsInThreePasses(std::span<const float> values, std::span<float> lo,
+                                  std::span<float> hi) {
   FoldChannels<Least>(values, kInfinity, lo);
   FoldChannels<Greatest>(values, -kInfinity, hi);
+  return FindExtentOf(values);
+}
+
+Extent UpdateExtents(std::span<const float> values, std::span<float> lo, std::span<float> hi) {
+  const size_t width = WideRow(lo.size());
+  const size_t rows = values.size() / width;
+  if (width > kMaxWidth || rows < 4) return UpdateExtentsInThreePasses(values, lo, hi);
+  HWY_ALIGN float wide_lo[kMaxWidth];
+  HWY_ALIGN float wide_hi[kMaxWidth];
+  std::fill_n(wide_lo, width, kInfinity);
+  std::fill_n(wide_hi, width, -kInfinity);
+  FourVectors four = {Splat(0.0f)};
+  for (size_t row = 0; row < rows; row += 4) {
+    const float* from = &values[std::min(row, rows - 4) * width];
+    for (size_t c = 0; c < width; c += hn::Lanes(Floats())) {
+      FloatVec least = LoadWide(wide_lo + c), most = LoadWide(wide_hi + c);
+      four.Add(from + c, width, least, most);
+      StoreWide(least, wide_lo + c);
+      StoreWide(most, wide_hi + c);
+    }
+  }
+  if (!four.holds()) return UpdateExtentsInThreePasses(values, lo, hi);
+  FoldRows<Least>(wide_lo, width / lo.size(), lo);
+  FoldRows<Greatest>(wide_hi, width / hi.size(), hi);
+  Extent extent = UpdateExtentsInThreePasses(values.subspan(rows * width), lo, hi);
+  extent.finite = Hull(extent.finite, {FindExtentOf({wide_lo, width}).finite.lo,
+                                       FindExtentOf({wide_hi, width}).finite.hi});
+  return extent;
 }
 
 template <typename T, typename Total>
@@ -146,8 +190,9 @@ HWY_EXPORT(SumInt8Rows);
 Extent FindExtent(std::span<const float> values) {
   return HWY_DYNAMIC_DISPATCH(FindExtentOf)(values);
 }
-void UpdateChannelExtents(std::span<const float> values, std::span<float> lo, std::span<float> hi) {
-  HWY_DYNAMIC_DISPATCH(UpdateExtents)(values, lo, hi);
+Extent UpdateChannelExtents(std::span<const float> values, std::span<float> lo,
+                            std::span<float> hi) {
+  return HWY_DYNAMIC_DISPATCH(UpdateExtents)(values, lo, hi);
 }
 void AddChannelSums(std::span<const float> values, std::span<float> sums) {
   HWY_DYNAMIC_DISPATCH(SumFloatChannels)(values, sums);

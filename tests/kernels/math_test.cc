@@ -118,12 +118,14 @@ TEST_P(TunedMath, ChannelsAndRows) {
       ExpectClose(sums[0], sums[1], 1e-3f);
       ASSERT_EQ(totals[0], totals[1]);
 
-      for (size_t i = 0; i < values.size(); i += 7) values[i] = kNan;
-      std::vector<std::vector<float>> ends(4, std::vector(channels, 0.5f));
-      UpdateChannelExtents(values, ends[0], ends[1]);
-      reference::UpdateChannelExtents(values, ends[2], ends[3]);
-      ASSERT_EQ(ends[0], ends[2]);
-      ASSERT_EQ(ends[1], ends[3]);
+      for (const float odd : {7.0f, -3e38f, kInfinity, kNan}) {
+        for (size_t i = 0; i < values.size(); i += 7) values[values.size() - 1 - i] = odd;
+        std::vector<std::vector<float>> ends(4, std::vector(channels, 0.5f));
+        ASSERT_EQ(UpdateChannelExtents(values, ends[0], ends[1]),
+                  reference::UpdateChannelExtents(values, ends[2], ends[3]));
+        ASSERT_EQ(ends[0], ends[2]);
+        ASSERT_EQ(ends[1], ends[3]);
+      }
     }
   }
 }
