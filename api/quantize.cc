@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -133,28 +132,14 @@ absl::StatusOr<Bytes> Serialize(Model model) {
   return Bytes::Of(std::move(file));
 }
 
-bool CarriesState(const Model& model, const RunSettings& settings) {
-  return !settings.reset_state && std::ranges::any_of(model.subgraphs, [&](const Subgraph& graph) {
-    return std::ranges::any_of(graph.tensors, &tflq::Tensor::is_variable) ||
-           std::ranges::any_of(graph.nodes, [&](const Node& node) {
-             return FindOp(node, settings.runtime)->stateful;
-           });
-  });
-}
-
 std::vector<Feed> FeedsToVerify(const Model& model, const AllData& inputs, const Options& options,
                                 const RunSettings& settings) {
-  std::vector<Feed> feeds = inputs.judged().feeds;
+  const std::vector<Feed>& feeds = inputs.judged().feeds;
   if (!inputs.evaluation.empty() || !inputs.labels.empty() || HasAccuracyGate(options)) {
     return feeds;
   }
   const int64_t count = options.effort == Effort::kFast ? kFastSpotCheckSamples : kSpotCheckSamples;
-  for (Feed& feed : feeds) {
-    std::vector<int64_t> indices = EvenSubset(feed.samples->size(), count);
-    if (CarriesState(model, settings)) std::iota(indices.begin(), indices.end(), 0);
-    feed.samples = SubsetSource(feed.samples, std::move(indices));
-  }
-  return feeds;
+  return SomeSamples(feeds, count, CarriesState(model, settings));
 }
 
 absl::StatusOr<Conversion> ConvertFile(const Blob& file, const Model& model, const AllData& inputs,

@@ -1,6 +1,9 @@
 #include "calibration/sample_loop.h"
 
 #include <algorithm>
+#include <numeric>
+
+#include "runtime/registry.h"
 
 namespace tflq {
 namespace {
@@ -35,6 +38,20 @@ struct Worker {
 };
 
 }  // namespace
+
+bool CarriesState(const Model& model, const RunSettings& settings) {
+  return !settings.reset_state && IsStateful(model, settings.runtime);
+}
+
+std::vector<Feed> SomeSamples(std::span<const Feed> feeds, int64_t count, bool leading) {
+  std::vector<Feed> some(feeds.begin(), feeds.end());
+  for (Feed& feed : some) {
+    std::vector<int64_t> indices = EvenSubset(feed.samples->size(), count);
+    if (leading) std::iota(indices.begin(), indices.end(), 0);
+    feed.samples = SubsetSource(feed.samples, std::move(indices));
+  }
+  return some;
+}
 
 absl::Status SampleStep::Run(size_t program) const {
   return sessions[program]->Run(entries[program], sample);

@@ -20,6 +20,12 @@ struct RunSettings {
   bool reset_state = false;
 };
 
+// Whether samples must be run in their order.
+bool CarriesState(const Model& model, const RunSettings& settings);
+
+// At most `count` samples of each feed: spread evenly, or else the leading ones.
+std::vector<Feed> SomeSamples(std::span<const Feed> feeds, int64_t count, bool leading);
+
 // One sample, as a worker holds it.
 struct SampleStep {
   int worker = 0;

@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "runtime/registry.h"
-
 namespace tflq {
 namespace {
 
@@ -25,8 +23,8 @@ std::vector<int64_t> Leading(int64_t size, int64_t count) {
 
 }  // namespace
 
-SampleSets::SampleSets(const Model& model, std::span<const Feed> feeds,
-                       const RunSettings& settings) {
+SampleSets::SampleSets(const Model& model, std::span<const Feed> feeds, const RunSettings& settings)
+    : in_order_(CarriesState(model, settings)) {
   // Several data sets for one entry become one.
   for (const Feed& feed : feeds) {
     if (feed.samples->size() == 0) continue;
@@ -39,20 +37,10 @@ SampleSets::SampleSets(const Model& model, std::span<const Feed> feeds,
       same->samples = JoinedSource({same->samples, feed.samples});
     }
   }
-  for (const Subgraph& graph : model.subgraphs) {
-    for (const Node& node : graph.nodes)
-      in_order_ |= FindOp(node, settings.runtime)->stateful && !settings.reset_state;
-  }
 }
 
 std::vector<Feed> SampleSets::Some(int64_t count) const {
-  std::vector<Feed> feeds = feeds_;
-  for (Feed& feed : feeds) {
-    const int64_t size = feed.samples->size();
-    feed.samples =
-        SubsetSource(feed.samples, in_order_ ? Leading(size, count) : EvenSubset(size, count));
-  }
-  return feeds;
+  return SomeSamples(feeds_, count, in_order_);
 }
 
 std::vector<int64_t> SampleSets::HeldOutIndices(int64_t size) const {

@@ -35,6 +35,7 @@ absl::StatusOr<std::shared_ptr<const Program>> Program::Create(Model model,
   std::shared_ptr<Program> program(new Program);
   program->model_ = std::move(model);
   program->options_ = std::move(options);
+  program->stateful_ = IsStateful(program->model_, program->options_);
   const std::vector<Subgraph>& subgraphs = program->model_.subgraphs;
   std::vector<bool> is_called(subgraphs.size());
   for (const Subgraph& graph : subgraphs) {
@@ -71,7 +72,6 @@ absl::Status Program::PrepareGraph(int32_t subgraph, bool is_called) {
   for (size_t n = 0; n < source.nodes.size(); ++n) {
     const Node& node = source.nodes[n];
     PreparedNode& prepared = graph.nodes.emplace_back(PreparedNode{FindOp(node, options_)});
-    stateful_ |= prepared.def->stateful;
     if (graph.folded[n]) continue;
     bool guess = false;
     for (const int32_t input : node.inputs) {

@@ -1,5 +1,6 @@
 #include "runtime/registry.h"
 
+#include <algorithm>
 #include <set>
 
 #include "absl/strings/str_join.h"
@@ -90,6 +91,13 @@ absl::Status CheckOps(const Model& model, const RuntimeOptions& options) {
                      ", so it cannot run this model. Export the model without ",
                      unknown.size() > 1 ? "these operators" : "that operator",
                      custom ? ", or register a float kernel through the library's API" : "");
+}
+
+bool IsStateful(const Model& model, const RuntimeOptions& options) {
+  return std::ranges::any_of(model.subgraphs, [&](const Subgraph& graph) {
+    return std::ranges::any_of(graph.nodes,
+                               [&](const Node& node) { return FindOp(node, options)->stateful; });
+  });
 }
 
 }  // namespace tflq

@@ -17,6 +17,9 @@ const OpDef* FindOp(const Node& node, const RuntimeOptions& options);
 // wrong number of operands. After it, FindOp gives a definition for every node.
 absl::Status CheckOps(const Model& model, const RuntimeOptions& options);
 
+// Whether one sample can affect the next. For a model that passed CheckOps.
+bool IsStateful(const Model& model, const RuntimeOptions& options);
+
 }  // namespace tflq
 
 #endif  // TFLQ_RUNTIME_REGISTRY_H_

@@ -6,8 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include "base/range.h"
-
 // What a conversion decided, as reports need it.
 
 namespace tflq {

@@ -171,23 +171,8 @@ class Lowerer {
     TFLQ_ENSURE(in.size() == 4 && filter.size() == 4, "its data and weights must have rank 4");
     // With SAME padding the output's size is no linear function of the input's.
     if (!signature.empty() && (signature[1] < 0 || signature[2] < 0)) return false;
-    Shape out = {in[0], 0, 0, filter[0]};
-    const Shape stored = tensor(output).shape;
-    for (const int axis : {1, 2}) {
-      // Several extents fit one input, and LiteRT takes the file's.
-      if (stored.size() == 4) {
-        out[axis] = stored[axis];
-        continue;
-      }
-      const int64_t stride = options.Int(axis == 1 ? "stride_h" : "stride_w");
-      TFLQ_ENSURE(stride > 0 && in[axis] > 0, "its strides and extents must be positive");
-      int64_t extent = stride * (in[axis] - 1) + filter[axis];
-      if (static_cast<Padding>(options.Int("padding")) == Padding::kSame) {
-        extent -= std::max<int64_t>(0, filter[axis] - (in[axis] - 1) % stride - 1);
-      }
-      TFLQ_ENSURE(std::in_range<int32_t>(extent), "its output is too large");
-      out[axis] = static_cast<int32_t>(extent);
-    }
+    TFLQ_ASSIGN_OR_RETURN(const Shape out,
+                          TransposeConvBiasShape(graph_, node, options, in, filter));
     if (tensor(output).shape != out) graph_.tensors[output].shape_signature.clear();
     graph_.tensors[output].shape = out;
     const int32_t shape =

@@ -334,7 +334,7 @@ TEST(Lower, PowersOnlyForIntegerOnly) {
 }
 
 TEST(Lower, MediaPipeTransposedConvolution) {
-  for (const auto& [padding, extent] : {std::pair{1, 8}, std::pair{2, 9}}) {
+  for (const auto& [padding, extent] : {std::pair{1, 7}, std::pair{1, 8}, std::pair{2, 9}}) {
     ModelBuilder b;
     const int32_t x = b.Input("x", {1, 4, 4, 1});
     const int32_t y = b.Computed({1, extent, extent, 2});
@@ -342,7 +342,10 @@ TEST(Lower, MediaPipeTransposedConvolution) {
     node.custom_name = "Convolution2DTransposeBias";
     node.custom_options = Bytes::Of<int32_t>({padding, 2, 2});
     b.Output(y);
-    EXPECT_EQ(Ops(Checked(b)), "TRANSPOSE_CONV");
+    const Model lowered = Checked(b);
+    EXPECT_EQ(Ops(lowered), "TRANSPOSE_CONV");
+    const Subgraph& graph = lowered.subgraphs[0];
+    EXPECT_EQ(graph.tensors[graph.outputs[0]].shape, (Shape{1, extent, extent, 2}));
     b.tensor(x).shape_signature = {-1, 4, 4, 1};
     ExpectSameOutputs(b.Build(), Checked(b), {FloatArray({2, 4, 4, 1}, std::vector(32, 1.f))},
                       1e-5f);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <memory>
-#include <numeric>
 
 #include "kernels/statistics.h"
 #include "runtime/registry.h"
@@ -74,16 +73,6 @@ LayerAnalysis ListLayers(const Correspondence& models) {
     }
   }
   return analysis;
-}
-
-std::vector<Feed> Thinned(std::span<const Feed> feeds, int64_t count, bool consecutive) {
-  std::vector<Feed> thinned;
-  for (const Feed& feed : feeds) {
-    std::vector<int64_t> indices = EvenSubset(feed.samples->size(), std::max<int64_t>(count, 1));
-    if (consecutive) std::iota(indices.begin(), indices.end(), 0);
-    thinned.push_back({feed.signature, SubsetSource(feed.samples, std::move(indices))});
-  }
-  return thinned;
 }
 
 // What the traces of one sample take, going by the shapes in the files.
@@ -251,13 +240,15 @@ absl::StatusOr<LayerAnalysis> AnalyzeLayers(const Model& reference, const Model&
                         PairModels(reference, candidate, feeds, options.run.runtime));
   Correspondence models{pair, MatchTensors(pair)};
   LayerAnalysis analysis = ListLayers(models);
-  const bool consecutive = pair.programs[kReference]->stateful() && !options.run.reset_state;
-  const std::vector<Feed> chosen = Thinned(feeds, options.max_samples, consecutive);
+  const bool consecutive = CarriesState(reference, options.run);
+  const std::vector<Feed> chosen =
+      SomeSamples(feeds, std::max<int64_t>(options.max_samples, 1), consecutive);
   for (const Feed& feed : chosen) analysis.samples += feed.samples->size();
 
   if (options.undo_equalization) {
     const double affordable = options.run.job.memory_budget / TraceBytes(pair) / feeds.size();
-    const std::vector<Feed> held = Thinned(chosen, static_cast<int64_t>(affordable), consecutive);
+    const std::vector<Feed> held =
+        SomeSamples(chosen, static_cast<int64_t>(std::max(affordable, 1.0)), consecutive);
     TFLQ_ASSIGN_OR_RETURN(const auto traces, GatherTraces(models, held, options.run));
     TFLQ_RETURN_IF_ERROR(FitChannelMaps(analysis.layers, traces, options.run.job, models));
   }

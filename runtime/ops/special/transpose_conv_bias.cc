@@ -16,22 +16,9 @@ absl::StatusOr<Kernel> PrepareTransposeConvBias(PrepareContext& context) {
   TFLQ_RETURN_IF_ERROR(special::CheckRank(input, "the input", DType::kFloat32, 4));
   TFLQ_RETURN_IF_ERROR(special::CheckRank(weights, "the weights", DType::kFloat32, 4));
   TFLQ_ASSIGN_OR_RETURN(const Attributes options, TransposeConvBiasOptions(context.node()));
-  const bool same = options.Int("padding") == static_cast<int64_t>(Padding::kSame);
-  Shape shape = {input.dim(0), 0, 0, weights.dim(0)};
-  const Shape &stored_input = input.tensor->shape, &stored = context.output().tensor->shape;
-  for (const int axis : {1, 2}) {
-    // Several extents fit one input, and LiteRT takes the file's.
-    if (stored.size() == 4 && stored_input.size() == 4 && stored_input[axis] == input.dim(axis)) {
-      shape[axis] = stored[axis];
-      continue;
-    }
-    const int64_t stride = options.Int(axis == 1 ? "stride_h" : "stride_w");
-    const int64_t last = input.dim(axis) - 1, taps = weights.dim(axis);
-    const int64_t extent = stride * last + (same ? std::min(taps, last % stride + 1) : taps);
-    TFLQ_ENSURE(extent >= 0 && extent <= std::numeric_limits<int32_t>::max(),
-                "its strides give the output the extent ", extent);
-    shape[axis] = static_cast<int32_t>(extent);
-  }
+  TFLQ_ASSIGN_OR_RETURN(
+      const Shape shape,
+      TransposeConvBiasShape(context.graph(), context.node(), options, input.shape, weights.shape));
   return PrepareTransposedConvolution(context, {}, options, shape);
 }
 
@@ -62,6 +49,29 @@ absl::StatusOr<Attributes> TransposeConvBiasOptions(const Node& node) {
       .Set("stride_h", int64_t{stored.stride_h})
       .Set("fused_activation_function", static_cast<int64_t>(Activation::kNone));
   return options;
+}
+
+absl::StatusOr<Shape> TransposeConvBiasShape(const Subgraph& graph, const Node& node,
+                                             const Attributes& options, const Shape& input,
+                                             const Shape& weights) {
+  const bool same = options.Int("padding") == static_cast<int64_t>(Padding::kSame);
+  const Shape& stored_input = graph.tensors[node.inputs[0]].shape;
+  const Shape& stored = graph.tensors[node.outputs[0]].shape;
+  Shape shape = {input[0], 0, 0, weights[0]};
+  for (const int axis : {1, 2}) {
+    // Several extents fit one input, and LiteRT takes the file's.
+    if (stored.size() == 4 && stored_input.size() == 4 && stored_input[axis] == input[axis]) {
+      shape[axis] = stored[axis];
+      continue;
+    }
+    const int64_t stride = options.Int(axis == 1 ? "stride_h" : "stride_w");
+    const int64_t last = input[axis] - 1, taps = weights[axis];
+    const int64_t extent = stride * last + (same ? std::min(taps, last % stride + 1) : taps);
+    TFLQ_ENSURE(extent >= 0 && extent <= std::numeric_limits<int32_t>::max(),
+                "its strides give the output the extent ", extent);
+    shape[axis] = static_cast<int32_t>(extent);
+  }
+  return shape;
 }
 
 }  // namespace tflq

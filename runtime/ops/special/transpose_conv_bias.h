@@ -13,6 +13,10 @@ inline constexpr std::string_view kTransposeConvBiasName = "Convolution2DTranspo
 
 // The TransposeConvOptions that mean the same as the node's custom options.
 absl::StatusOr<Attributes> TransposeConvBiasOptions(const Node& node);
+// Of the output, for an input and weights of rank 4.
+absl::StatusOr<Shape> TransposeConvBiasShape(const Subgraph& graph, const Node& node,
+                                             const Attributes& options, const Shape& input,
+                                             const Shape& weights);
 
 }  // namespace tflq
 
