@@ -25,18 +25,25 @@ struct Cut {
 std::vector<Cut> Cuts(const std::vector<Histogram::Bin>& bins, double end) {
   const double sign = end < 0 ? -1 : 1;
   std::vector<Cut> cuts = {{end, 0}};
+  // Of the values in the bins that lie wholly beyond the cut: their number, sum and sum of squares.
+  double count = 0, sum = 0, squares = 0;
+  size_t passed = 0;
   for (double at = std::abs(end) * 0.97; at > std::abs(end) / 32; at *= 0.97) {
-    double error = 0;
-    for (size_t i = 0; i < bins.size(); ++i) {
-      const Histogram::Bin& bin = bins[end < 0 ? i : bins.size() - 1 - i];
-      const double far = std::max(sign * bin.range.lo, sign * bin.range.hi) - at;
-      const double near = std::min(sign * bin.range.lo, sign * bin.range.hi) - at;
-      if (far <= 0) break;
-      const double inner = std::max(near, 0.0);
-      const double share = far > near ? (far - inner) / (far - near) : 1;
-      error += bin.count * share * (far * far + far * inner + inner * inner) / 3;
+    double straddling = 0;
+    for (; passed < bins.size(); ++passed) {
+      const Histogram::Bin& bin = bins[end < 0 ? passed : bins.size() - 1 - passed];
+      const double far = std::max(sign * bin.range.lo, sign * bin.range.hi);
+      const double near = std::min(sign * bin.range.lo, sign * bin.range.hi);
+      if (near < at) {
+        const double excess = far - at;
+        if (excess > 0) straddling = bin.count * excess / (far - near) * excess * excess / 3;
+        break;
+      }
+      count += bin.count;
+      sum += bin.count * (far + near) / 2;
+      squares += bin.count * (far * far + far * near + near * near) / 3;
     }
-    cuts.push_back({sign * at, error});
+    cuts.push_back({sign * at, squares - 2 * at * sum + at * at * count + straddling});
   }
   return cuts;
 }

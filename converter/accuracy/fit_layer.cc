@@ -13,6 +13,8 @@ using RowMajor = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::Row
 constexpr int64_t kMostColumns = 256;
 // Depthwise channels are gathered a cache line at a time.
 constexpr int64_t kGroupsPerTask = 16;
+// Outputs are rounded apart, so a wide layer is shared out in pieces of this many.
+constexpr int64_t kOutputsPerTask = 32;
 constexpr int64_t kMostTaps = 1024;
 constexpr int64_t kWeightsTriedPerOutput = 512;
 constexpr float kDamping = 0.1f;
@@ -35,6 +37,12 @@ struct Task {
   int64_t first_channel = 0;
   int64_t channels = 0;
   int64_t blocks = 1;
+};
+
+// Adjacent outputs of one group.
+struct Outputs {
+  int64_t first = 0;
+  int64_t count = 0;
 };
 
 std::vector<Task> SplitIntoTasks(const WeightedLayer& layer, int64_t most_columns) {
@@ -82,18 +90,35 @@ class Fitter {
     if (rounds_) {
       TFLQ_ASSIGN_OR_RETURN(fit.weights, Round(fit.bias));
     }
-    if (task_.corrects_bias) CorrectBias(fit);
+    if (task_.corrects_bias) TFLQ_RETURN_IF_ERROR(CorrectBias(fit));
     return fit;
   }
 
  private:
-  template <typename Values>
-  Matrix WeightsOf(const Block& block, const Values& values) const {
-    Matrix weights(layer_.group_outputs(), block.offsets.size());
+  Matrix WeightsOf(const Block& block, Outputs outputs, std::span<const float> values) const {
+    Matrix weights(outputs.count, block.offsets.size());
     for (int64_t o = 0; o < weights.rows(); ++o) {
-      for (int64_t j = 0; j < weights.cols(); ++j) weights(o, j) = values[At(block, o, j)];
+      for (int64_t j = 0; j < weights.cols(); ++j)
+        weights(o, j) = values[At(block, outputs.first + o, j)];
     }
     return weights;
+  }
+
+  // Calls `body` on all threads, for pieces that share no output. A piece gets its blocks in order.
+  absl::Status ForEachPiece(const std::function<void(const Block&, Outputs)>& body) const {
+    const int64_t outputs = layer_.group_outputs();
+    const int64_t pieces = (outputs + kOutputsPerTask - 1) / kOutputsPerTask;
+    const int64_t tasks_per_group = std::max<int64_t>(std::ssize(blocks_) / layer_.groups, 1);
+    const auto run = [&](int, int64_t index) {
+      const int64_t first = index % pieces * kOutputsPerTask;
+      for (const std::vector<Block>& blocks :
+           std::span(blocks_).subspan(index / pieces * tasks_per_group, tasks_per_group)) {
+        for (const Block& block : blocks)
+          body(block, {first, std::min(kOutputsPerTask, outputs - first)});
+      }
+      return absl::OkStatus();
+    };
+    return ParallelFor(job_, "", std::ssize(blocks_) / tasks_per_group * pieces, run);
   }
 
   int64_t At(const Block& block, int64_t output, int64_t column) const {
@@ -130,13 +155,13 @@ class Fitter {
         block.offsets.push_back(layer_.Index(
             0, j / task.channels, channel % layer_.group_channels() + j % task.channels));
       }
-      if (rounds_) Factor(moments, columns, block);
+      if (rounds_) TFLQ_RETURN_IF_ERROR(Factor(moments, columns, block));
       channel += task.channels;
     }
     return absl::OkStatus();
   }
 
-  void Factor(const Moments& moments, const std::vector<int64_t>& columns, Block& block) {
+  absl::Status Factor(const Moments& moments, const std::vector<int64_t>& columns, Block& block) {
     const int64_t d = moments.columns;
     const auto part = [&](int half, int64_t which) -> Matrix {
       return Eigen::Map<const RowMajor>(moments.products[half].data() + which * d * d, d, d)(
@@ -145,7 +170,7 @@ class Fitter {
     Matrix covariance = part(0, 0) + part(1, 0);
     block.variance = covariance.diagonal();
     const float typical = block.variance.mean();
-    if (!(typical > 0)) return;
+    if (!(typical > 0)) return absl::OkStatus();
     // Few patches show correlations that are not there, so trust in them grows with their number.
     const float scarcity = static_cast<float>(d) / static_cast<float>(moments.rows);
     for (float damping = kDamping * std::pow(scarcity, 1.5f) + kLeastDamping; damping < 1e4f;
@@ -155,26 +180,31 @@ class Fitter {
       const Eigen::LLT<Matrix> cholesky(covariance);
       if (cholesky.info() != Eigen::Success) continue;
       block.factor = cholesky.matrixL();
-      if (scarcity < 0.5f) Refit({part(0, 1), part(1, 1)}, block);
-      return;
+      return scarcity < 0.5f ? Refit({part(0, 1), part(1, 1)}, block) : absl::OkStatus();
     }
+    return absl::OkStatus();
   }
 
   // Regresses the error that arrives on the input itself. Where inputs are redundant, that filters
   // noise out. Only the share of the correction that both halves of the samples agree on is made.
-  void Refit(const std::array<Matrix, 2>& error_products, const Block& block) {
-    const Matrix weights = WeightsOf(block, original_);
+  absl::Status Refit(const std::array<Matrix, 2>& error_products, const Block& block) {
+    const Matrix weights = WeightsOf(block, {0, layer_.group_outputs()}, original_);
     const auto lower = block.factor.triangularView<Eigen::Lower>();
-    const Matrix first = lower.solve((weights * error_products[0]).transpose());
-    const Matrix second = lower.solve((weights * error_products[1]).transpose());
-    const Matrix both = first + second;
-    const float agreed = 4 * first.cwiseProduct(second).sum() / both.squaredNorm();
-    if (!(agreed > 0)) return;
+    std::array<Matrix, 2> halves;
+    const auto solve = [&](int, int64_t half) {
+      halves[half] = lower.solve((weights * error_products[half]).transpose());
+      return absl::OkStatus();
+    };
+    TFLQ_RETURN_IF_ERROR(ParallelFor(job_, "", 2, solve));
+    const Matrix both = halves[0] + halves[1];
+    const float agreed = 4 * halves[0].cwiseProduct(halves[1]).sum() / both.squaredNorm();
+    if (!(agreed > 0)) return absl::OkStatus();
     const Matrix change = lower.transpose().solve(both) * agreed;
-    if (!change.allFinite()) return;
+    if (!change.allFinite()) return absl::OkStatus();
     for (int64_t o = 0; o < weights.rows(); ++o) {
       for (int64_t j = 0; j < weights.cols(); ++j) target_[At(block, o, j)] += change(j, o);
     }
+    return absl::OkStatus();
   }
 
   std::vector<std::vector<float>> CandidateScales(std::span<const float> bias) const {
@@ -217,11 +247,14 @@ class Fitter {
 
   // Rounds the columns from the last to the first, each making up for the errors before it, as far
   // as the inputs' correlations allow. Returns the error left at each output, for each candidate.
-  Eigen::ArrayXf RoundBlock(const Block& block, const std::vector<std::vector<float>>& scales,
+  Eigen::ArrayXf RoundBlock(const Block& block, Outputs piece,
+                            const std::vector<std::vector<float>>& scales,
                             std::vector<std::vector<int8_t>>& values) const {
-    const int64_t outputs = layer_.group_outputs();
-    const Matrix wanted =
-        WeightsOf(block, target_).replicate(static_cast<int64_t>(scales.size()), 1);
+    const auto [first, outputs] = piece;
+    Matrix wanted(outputs * std::ssize(scales), block.offsets.size());
+    wanted.topRows(outputs) = WeightsOf(block, piece, target_);
+    for (int64_t k = 1; k < std::ssize(scales); ++k)
+      wanted.middleRows(k * outputs, outputs) = wanted.topRows(outputs);
     const auto largest = static_cast<float>(LargestWeight(task_.grouping.bits));
     const float least = task_.grouping.bits < 8 ? -largest - 1 : -largest;
     Matrix error(wanted.rows(), wanted.cols());
@@ -232,8 +265,8 @@ class Fitter {
     for (int64_t j = wanted.cols() - 1; j >= 0; --j) {
       const int64_t done = wanted.cols() - 1 - j;
       for (int64_t o = 0; o < outputs && (done == 0 || task_.grouping.block_size > 0); ++o) {
-        for (size_t k = 0; k < scales.size(); ++k)
-          step[k * outputs + o] = scales[k][task_.grouping.ScaleOf(At(block, o, j))];
+        const int64_t scale = task_.grouping.ScaleOf(At(block, first + o, j));
+        for (size_t k = 0; k < scales.size(); ++k) step[k * outputs + o] = scales[k][scale];
       }
       const float pivot = block.factor.size() > 0 ? block.factor(j, j) : 0;
       aim = wanted.col(j);
@@ -243,8 +276,10 @@ class Fitter {
       error.col(j) = (rounded * step).matrix() - wanted.col(j);
       loss += (pivot * (rounded * step - aim.array())).square();
       for (size_t k = 0; k < scales.size(); ++k) {
-        for (int64_t o = 0; o < outputs; ++o)
-          values[k][At(block, o, j)] = static_cast<int8_t>(rounded[k * outputs + o]);
+        int8_t* column = &values[k][At(block, first, j)];
+        const float* from = &rounded[k * outputs];
+        for (int64_t o = 0, stride = layer_.output_stride; o < outputs; ++o)
+          column[o * stride] = static_cast<int8_t>(from[o]);
       }
     }
     return loss;
@@ -254,27 +289,20 @@ class Fitter {
     const WeightGrouping& grouping = task_.grouping;
     const std::vector<std::vector<float>> scales = CandidateScales(bias);
     std::vector<std::vector<int8_t>> values(scales.size(), std::vector<int8_t>(target_.size()));
-    std::vector<std::vector<Eigen::ArrayXf>> losses(blocks_.size());
-    TFLQ_RETURN_IF_ERROR(
-        ParallelFor(job_, "", static_cast<int64_t>(blocks_.size()), [&](int, int64_t t) {
-          for (const Block& block : blocks_[t])
-            losses[t].push_back(RoundBlock(block, scales, values));
-          return absl::OkStatus();
-        }));
+    Eigen::MatrixXd losses = Eigen::MatrixXd::Zero(std::ssize(scales), layer_.outputs);
+    TFLQ_RETURN_IF_ERROR(ForEachPiece([&](const Block& block, Outputs piece) {
+      const Eigen::ArrayXf loss = RoundBlock(block, piece, scales, values);
+      for (int64_t k = 0; k < losses.rows(); ++k) {
+        for (int64_t o = 0; o < piece.count; ++o)
+          losses(k, block.first_output + piece.first + o) += loss[k * piece.count + o];
+      }
+    }));
     QuantizedWeights best = {std::move(values[0]), scales[0]};
     if (scales.size() == 1) return best;
 
-    Eigen::MatrixXd total =
-        Eigen::MatrixXd::Zero(static_cast<int64_t>(scales.size()), grouping.scales);
-    for (size_t t = 0; t < blocks_.size(); ++t) {
-      for (size_t b = 0; b < blocks_[t].size(); ++b) {
-        for (int64_t row = 0; row < losses[t][b].size(); ++row) {
-          total(row / layer_.group_outputs(),
-                grouping.ScaleOf(At(blocks_[t][b], row % layer_.group_outputs(), 0))) +=
-              losses[t][b][row];
-        }
-      }
-    }
+    Eigen::MatrixXd total = Eigen::MatrixXd::Zero(losses.rows(), grouping.scales);
+    for (int64_t o = 0; o < layer_.outputs; ++o)
+      total.col(grouping.ScaleOf(o * layer_.output_stride)) += losses.col(o);
     std::vector<int64_t> winner(grouping.scales);
     for (int64_t s = 0; s < grouping.scales; ++s) {
       total.col(s).minCoeff(&winner[s]);
@@ -288,7 +316,7 @@ class Fitter {
   }
 
   // The mean of the layer's sum becomes what it is in the float network.
-  void CorrectBias(LayerFit& fit) const {
+  absl::Status CorrectBias(LayerFit& fit) const {
     std::vector<float> stored = task_.kept_weights.value_or(std::vector<float>(original_.size()));
     for (int64_t at = 0; fit.weights && at < stored.size(); at += task_.grouping.run) {
       const float scale = fit.weights->scales[task_.grouping.ScaleOf(at)];
@@ -296,13 +324,17 @@ class Fitter {
         stored[i] = scale * static_cast<float>(fit.weights->values[i]);
     }
     fit.bias.resize(layer_.outputs);
-    for (const std::vector<Block>& blocks : blocks_) {
-      for (const Block& block : blocks) {
-        const Matrix exact = WeightsOf(block, original_);
-        Eigen::Map<Eigen::VectorXf>(&fit.bias[block.first_output], layer_.group_outputs()) +=
-            exact * block.mean_error + (exact - WeightsOf(block, stored)) * block.mean;
+    return ForEachPiece([&](const Block& block, Outputs piece) {
+      for (int64_t o = piece.first; o < piece.first + piece.count; ++o) {
+        float shift = 0;
+        for (int64_t j = 0; j < block.mean.size(); ++j) {
+          const int64_t at = At(block, o, j);
+          shift +=
+              original_[at] * block.mean_error[j] + (original_[at] - stored[at]) * block.mean[j];
+        }
+        fit.bias[block.first_output + o] += shift;
       }
-    }
+    });
   }
 
   const LayerTask& task_;
