@@ -3,12 +3,9 @@
 #include <cstdio>
 #include <exception>
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include "tflq/tflq.h"
 #include "tools/command_line.h"
+#include "tools/heap.h"
 #include "tools/output_files.h"
 #include "tools/terminal.h"
 
@@ -16,15 +13,6 @@ namespace tflq::cli {
 namespace {
 
 enum ExitStatus { kDone = 0, kGateFailed = 1, kWrongUsage = 2, kCannotHandle = 3 };
-
-// Fitting takes and frees buffers of megabytes for each layer. By default glibc hands those back to
-// the system, and every page of the next one faults anew.
-void KeepFreedMemory() {
-#ifdef __GLIBC__
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
-  mallopt(M_TRIM_THRESHOLD, 128 << 20);
-#endif
-}
 
 ExitStatus Fail(const api::Status& status) {
   Complain(Interrupted() ? "interrupted" : status.message);
@@ -113,8 +101,8 @@ ExitStatus Main(CommandLine line) {
 }  // namespace tflq::cli
 
 int main(int argc, char** argv) {
-  tflq::cli::KeepFreedMemory();
   using namespace tflq::cli;  // NOLINT(google-build-using-namespace)
+  TuneHeap();
   CatchInterrupts();
   try {
     const int status = Main(ParseCommandLine(argc, argv, tflq::api::Version()));

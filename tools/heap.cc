@@ -1,0 +1,46 @@
+#include "tools/heap.h"
+
+#include <cstddef>
+#include <cstdlib>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
+namespace tflq::cli {
+
+#ifdef __GLIBC__
+namespace {
+
+constexpr int kMebibyte = 1 << 20;
+constexpr int kKeptBytes = 256 * kMebibyte;
+constexpr int kDefaultTopPad = 128 << 10;
+
+// Grows the heap in one step, which takes address space only, and asks for huge pages there.
+void ReserveHugePages() {
+  auto* before = static_cast<char*>(sbrk(0));
+  mallopt(M_TOP_PAD, kKeptBytes - 8 * kMebibyte);
+  void* volatile block = std::malloc(kMebibyte);
+  std::free(block);
+  mallopt(M_TOP_PAD, kDefaultTopPad);
+  // Under a sanitizer or another allocator, the heap has not moved.
+  const std::ptrdiff_t grown = static_cast<char*>(sbrk(0)) - before;
+  if (grown > 0) madvise(before, grown, MADV_HUGEPAGE);
+}
+
+}  // namespace
+
+// Fitting takes and frees buffers of megabytes for each layer. By default glibc hands those back to
+// the system, and every page of the next one faults anew.
+void TuneHeap() {
+  mallopt(M_MMAP_THRESHOLD, 16 * kMebibyte);
+  mallopt(M_TRIM_THRESHOLD, kKeptBytes);
+  ReserveHugePages();
+}
+#else
+void TuneHeap() {}
+#endif
+
+}  // namespace tflq::cli
