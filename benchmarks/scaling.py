@@ -4,6 +4,7 @@ Exits with 1 if the thread count changes an output's bytes. Needs GNU time.
 """
 
 import argparse
+import itertools
 import resource
 import tempfile
 import time
@@ -67,36 +68,40 @@ def print_growth(title: str, commands: Sequence[Command], scratch: Path, repeats
     print_table(title, ["Effort", "Time", "CPU time", "Peak memory"], rows)
 
 
+def array_command(tool: Path, case: Case, count: int, scratch: Path) -> Command:
+    """Calibrates on the case's samples, repeated until there are `count`."""
+    data, name = scratch / f"{count}.npz", models.input_name(case.model)
+    samples = np.resize(np.stack(list(case.calibration())), (count, *case.shape))
+    np.savez(data, allow_pickle=False, **{name: samples})
+    return [tool, "--calib", data, *models.state_flags(case), case.model]
+
+
 def scale_threads(args: argparse.Namespace, cases: Sequence[Case], scratch: Path) -> bool:
     """Returns whether all outputs were equal."""
     rows, all_equal = [], True
-    for case in cases:
-        command = [args.tool, *case.calibration_flags(), *models.state_flags(case), case.model]
-        command += corpus.int8_flags(case)
-        for effort in EFFORTS:
+    for case, effort in itertools.product(cases, EFFORTS):
+        own: Command = [args.tool, *case.calibration_flags(), *models.state_flags(case), case.model]
+        many = array_command(args.tool, case, args.samples[0], scratch)
+        for samples, command in (("its own", own), (f"{args.samples[0]:,}", many)):
             files = {threads: scratch / f"{threads}.tflite" for threads in (1, 2)}
-            one, two = (
-                wall_seconds(
-                    [*command, "--effort", effort, "--threads", n, "-o", file], args.repeats
-                )
-                for n, file in files.items()
-            )
+            flags = [*corpus.int8_flags(case), "--effort", effort]
+            # In turns, so that a slow spell of the machine falls on both.
+            turns = [
+                [wall_seconds([*command, *flags, "--threads", n, "-o", files[n]]) for n in files]
+                for _ in range(args.repeats)
+            ]
+            one, two = np.min(turns, axis=0)
             equal = files[1].read_bytes() == files[2].read_bytes()
             all_equal &= equal
             times = [f"{one:.3f} s", f"{two:.3f} s", f"{one / two:.2f}"]
-            rows.append([f"`{case.name}`", effort, *times, "yes" if equal else "NO"])
-    header = ["Model", "Effort", "One thread", "Two threads", "Speed-up", "Same bytes"]
+            rows.append([f"`{case.name}`", effort, samples, *times, "yes" if equal else "NO"])
+    header = ["Model", "Effort", "Samples", "One thread", "Two threads", "Speed-up", "Same bytes"]
     print_table("Threads", header, rows)
     return all_equal
 
 
 def scale_samples(args: argparse.Namespace, case: Case, scratch: Path) -> None:
-    real, name = np.stack(list(case.calibration())), models.input_name(case.model)
-    commands = []
-    for count in args.samples:
-        data = scratch / f"{count}.npz"
-        np.savez(data, allow_pickle=False, **{name: np.resize(real, (count, *case.shape))})
-        commands.append([args.tool, "--calib", data, *models.state_flags(case), case.model])
+    commands = [array_command(args.tool, case, count, scratch) for count in args.samples]
     title = f"From {args.samples[0]:,} to {args.samples[1]:,} samples, `{case.name}`"
     print_growth(title, commands, scratch, args.repeats)
 
