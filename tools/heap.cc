@@ -16,6 +16,8 @@ namespace {
 
 constexpr int kMebibyte = 1 << 20;
 constexpr int kKeptBytes = 256 * kMebibyte;
+// A run that needs less would grow by a large share with each huge page.
+constexpr int kBytesInSmallPages = 8 * kMebibyte;
 constexpr int kDefaultTopPad = 128 << 10;
 
 // Grows the heap in one step, which takes address space only, and asks for huge pages there.
@@ -27,7 +29,8 @@ void ReserveHugePages() {
   mallopt(M_TOP_PAD, kDefaultTopPad);
   // Under a sanitizer or another allocator, the heap has not moved.
   const std::ptrdiff_t grown = static_cast<char*>(sbrk(0)) - before;
-  if (grown > 0) madvise(before, grown, MADV_HUGEPAGE);
+  if (grown <= kBytesInSmallPages) return;
+  madvise(before + kBytesInSmallPages, grown - kBytesInSmallPages, MADV_HUGEPAGE);
 }
 
 }  // namespace
