@@ -1,11 +1,12 @@
 #include "runtime/session.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <deque>
 #include <map>
 
-#include "kernels/quantize.h"
+#include "kernels/fixed_point.h"
 
 namespace tflq {
 namespace {
@@ -68,8 +69,13 @@ absl::Status BindInput(const Array& value, Slot& slot, const Limits& limits) {
   }
   if (value.type == DType::kFloat32 && view.affine().scale > 0) {
     TFLQ_RETURN_IF_ERROR(slot.Resize(value.shape, limits));
-    const auto quantize = [&](auto* stored) {
-      Quantize(value.As<float>(), view.affine().scale, view.affine().zero_point, stored);
+    // Ties go to even, unlike in QUANTIZE. Pixels scaled to [-1, 1] all lie on ties at the usual
+    // scale, and rounding those away from zero would give the model a bias that is not its own.
+    const auto quantize = [&value, affine = view.affine()]<typename T>(T* stored) {
+      for (const float real : value.As<float>()) {
+        const double steps = std::rint(std::isnan(real) ? 0.0F : real / affine.scale);
+        *stored++ = TruncateAndSaturate<T>(steps + affine.zero_point);
+      }
       return absl::OkStatus();
     };
     if (tensor.type == DType::kInt8) return quantize(view.As<int8_t>());

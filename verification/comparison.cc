@@ -258,10 +258,7 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& candidat
   std::vector<InOrder<Tally>> tallies(feeds.size());
   std::vector<Values> scratch(std::max(1, options.run.job.threads));
   const auto tally_sample = [&](const SampleStep& step) -> absl::Status {
-    Sample rounded[2];
-    for (const size_t program : {kReference, kCandidate}) {
-      TFLQ_RETURN_IF_ERROR(RunOnSample(step, program, rounded[program]));
-    }
+    for (const size_t program : {kReference, kCandidate}) TFLQ_RETURN_IF_ERROR(step.Run(program));
     const EntryPair& entries = pair.entries[step.feed];
     Values& values = scratch[step.worker];
     Tally tally;

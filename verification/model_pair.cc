@@ -1,7 +1,6 @@
 #include "verification/model_pair.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <numeric>
 #include <optional>
@@ -148,20 +147,6 @@ absl::StatusOr<ModelPair> PairModels(const Model& reference, const Model& candid
   TFLQ_ASSIGN_OR_RETURN(pair.programs[kCandidate],
                         Load(std::move(renamed), "the quantized model", options));
   return pair;
-}
-
-absl::Status RunOnSample(const SampleStep& step, size_t program, Sample& rounded) {
-  const Entry& entry = step.entries[program];
-  const Subgraph& graph = step.sessions[program]->program().model().subgraphs[entry.subgraph];
-  rounded.clear();
-  for (size_t i = 0; i < std::min(entry.inputs.size(), step.sample.size()); ++i) {
-    const Tensor& input = graph.tensors[entry.inputs[i].tensor];
-    if (!IsAffine(input) || step.sample[i].type != DType::kFloat32) continue;
-    if (rounded.empty()) rounded = step.sample;
-    const float scale = input.quant.affine().scale;
-    for (float& value : rounded[i].As<float>()) value = std::rint(value / scale) * scale;
-  }
-  return step.sessions[program]->Run(entry, rounded.empty() ? step.sample : rounded);
 }
 
 bool IsAffine(const Tensor& tensor) {

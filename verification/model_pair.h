@@ -39,11 +39,6 @@ struct ModelPair {
 absl::StatusOr<ModelPair> PairModels(const Model& reference, const Model& candidate,
                                      std::span<const Feed> feeds, const RuntimeOptions& options);
 
-// SampleStep::Run, except that values for integer inputs are rounded with ties to even. Pixels
-// scaled to [-1, 1] all lie on ties at the usual scale, and rounding those away from zero would
-// charge the model with a bias that is not its own. `rounded` must outlive the use of the outputs.
-absl::Status RunOnSample(const SampleStep& step, size_t program, Sample& rounded);
-
 // Integers with one scale and zero point.
 bool IsAffine(const Tensor& tensor);
 // A float or affine tensor, as opposed to indices, flags and handles.

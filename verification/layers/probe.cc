@@ -30,8 +30,7 @@ class Recorder : public Observer {
 
 absl::Status Record(const SampleStep& step, size_t program, Recorder recorder) {
   step.sessions[program]->SetObserver(&recorder);
-  Sample rounded;
-  absl::Status status = RunOnSample(step, program, rounded);
+  absl::Status status = step.Run(program);
   step.sessions[program]->SetObserver(nullptr);
   return status;
 }
