@@ -123,13 +123,14 @@ class Grouper {
       const bool narrow = (weighs && def.weights.layout != WeightLayout::kTable) ||
                           (def.flow == Flow::kRectifier && i == 1);
       const DType port_type = narrow ? DType::kInt8 : type;
-      if (rule == ScaleRule::kSame || IsPlumbing(def) || symmetric || weighs ||
+      const GraphRanges& ranges = evidence_.ranges.For(port_type, id.subgraph);
+      // Another reader keeps infinities that this one's window cuts off.
+      const bool unbounded = !std::isfinite(ranges.tensors[input.tensor].width());
+      if (rule == ScaleRule::kSame || IsPlumbing(def) || symmetric || weighs || unbounded ||
           graph.tensors[input.tensor].is_constant()) {
-        ports.inputs[i] = AddReader(
-            input,
-            {.type = port_type,
-             .range = evidence_.ranges.For(port_type, id.subgraph).OfInput(graph, id.node, i),
-             .symmetric = symmetric || weighs});
+        ports.inputs[i] = AddReader(input, {.type = port_type,
+                                            .range = ranges.OfInput(graph, id.node, i),
+                                            .symmetric = symmetric || weighs});
       } else {
         ports.inputs[i] = Of(input, port_type).read;
       }

@@ -1,5 +1,7 @@
 #include "converter/plan/scale_groups.h"
 
+#include <cmath>
+
 namespace tflq {
 namespace {
 
@@ -23,6 +25,7 @@ bool Coarsens(const ScaleGroup& group, Range joined) {
 
 bool IsHarmless(const ScaleGroup& source, const ScaleGroup& reader) {
   if (source.type != reader.type) return false;
+  if (!source.pin && !std::isfinite(source.range.width())) return false;
   if (source.pin && reader.pin) return *source.pin == *reader.pin;
   if (const std::optional<Affine>& pin = source.pin ? source.pin : reader.pin) {
     if ((source.symmetric || reader.symmetric) && pin->zero_point != 0) return false;

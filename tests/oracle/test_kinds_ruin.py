@@ -97,6 +97,23 @@ def test_a_fill_value_sets_no_range(fill):
     assert_all_int8(n.out(y=n.conv(n.op("PAD", [h, edges], Spec((1, 6, 6, 8))), 4)), 28, *FAST)
 
 
+READERS = {
+    "tanh": lambda n, x: n.map("TANH", x),
+    "logistic": lambda n, x: n.map("LOGISTIC", x),
+    "clamp": lambda n, x: n.map("RELU6", x),
+    "copy": lambda n, x: n.map("TANH", n.reshape(x, 1, TOKENS)),
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_infinities_that_one_reader_keeps_set_no_range_for_another(reader):
+    n = Net()
+    filled = n.select(keep(n, "bool"), n.dense(n.feed("x", (1, 1, 16)), TOKENS), np.inf)
+    result = convert(n.out(filled=filled, y=READERS[reader](n, filled)), "--no-rescue", *FAST)
+    assert result.wide_ops == ["SELECT_V2"], result.text
+    assert result.sqnr("y") > 30
+
+
 @pytest.mark.parametrize("form", ["padding", "select"])
 def test_masked_logits_that_are_an_output(form):
     n = Net()
