@@ -87,6 +87,42 @@ StuckNodes RaiseScalesToFloors(const Model& model, const Choices& choices,
   return stuck;
 }
 
+// Outside XNNPACK, QUANTIZE casts to int32 and adds the zero point before it clamps. A value past
+// int32 then ends up at the wrong end, unless it is negative and the zero point is not.
+bool WrapsInQuantize(Range values, Affine params) {
+  const float reach = 0x1p30f * params.scale;
+  return values.hi > reach || (values.lo < -reach && params.zero_point < 0);
+}
+
+// The nodes that would need such a QUANTIZE, as for a mask that was added in float.
+StuckNodes FindWrappingInputs(const Evidence& evidence, Edges& edges) {
+  StuckNodes stuck;
+  for (int32_t s = 0; s < evidence.model.subgraphs.size(); ++s) {
+    const Subgraph& graph = evidence.model.subgraphs[s];
+    std::vector<bool> arrives_in_float(graph.tensors.size());
+    const auto note_sources = [&](std::span<const int32_t> tensors,
+                                  std::span<const int32_t> ports) {
+      for (size_t i = 0; i < ports.size(); ++i) {
+        if (tensors[i] != kNoTensor) arrives_in_float[tensors[i]] = ports[i] == kFloatEdge;
+      }
+    };
+    note_sources(graph.inputs, edges.graphs[s].ends.inputs);
+    for (int32_t n = 0; n < graph.nodes.size(); ++n) {
+      const Node& node = graph.nodes[n];
+      const Ports& ports = edges.graphs[s].nodes[n];
+      for (size_t i = 0; i < ports.inputs.size(); ++i) {
+        if (ports.inputs[i] != kFloatEdge && arrives_in_float[node.inputs[i]] &&
+            WrapsInQuantize(evidence.statistics.tensors[s][node.inputs[i]].range(),
+                            edges.groups.Resolve(ports.inputs[i]).params)) {
+          stuck.push_back({{s, n}, "its input has values so large that QUANTIZE flips their sign"});
+        }
+      }
+      note_sources(node.outputs, ports.outputs);
+    }
+  }
+  return stuck;
+}
+
 std::vector<Encoding> Resolve(const std::vector<int32_t>& ports, ScaleGroups& groups) {
   std::vector<Encoding> encodings;
   for (const int32_t port : ports)
@@ -171,7 +207,8 @@ absl::StatusOr<Plan> MakePlan(const Evidence& evidence, const Choices& wanted,
     if (options.integer_only)
       TFLQ_RETURN_IF_ERROR(CheckIntegerOnly(evidence.model, choices, options));
     TFLQ_ASSIGN_OR_RETURN(Edges edges, GroupEdges(evidence, choices, options));
-    const StuckNodes stuck = RaiseScalesToFloors(evidence.model, choices, options.runtime, edges);
+    StuckNodes stuck = RaiseScalesToFloors(evidence.model, choices, options.runtime, edges);
+    if (stuck.empty()) stuck = FindWrappingInputs(evidence, edges);
     if (stuck.empty()) return Assemble(evidence, choices, options, edges);
     for (const auto& [id, reason] : stuck)
       asked[id.subgraph][id.node] = InFloat(std::string(reason));

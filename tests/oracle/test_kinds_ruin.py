@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from builder import Spec, const
-from net import RELU, Net, assert_all_int8, convert, integers
+from net import RELU, Net, assert_all_int8, convert, integers, normal
 
 TOKENS = 12
 FAST = ("--effort", "fast")
@@ -105,13 +105,32 @@ READERS = {
 }
 
 
+@pytest.mark.parametrize("big", [np.inf, -np.inf, 1e9, -1e9])
 @pytest.mark.parametrize("reader", READERS)
-def test_infinities_that_one_reader_keeps_set_no_range_for_another(reader):
+def test_huge_values_that_arrive_in_float_keep_their_sign(reader, big):
+    n = Net()
+    # Mostly positive, for a negative zero point.
+    x = n.feed("x", (1, 1, TOKENS), normal(3, 9))
+    n.out(y=READERS[reader](n, n.select(keep(n, "bool"), x, big)))
+    result = convert(n, "--keep-float", "SELECT_V2", "--no-rescue", *FAST)
+    assert result.sqnr("y") > 25, result.text
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_infinities_that_one_reader_keeps_give_another_no_infinite_scale(reader):
     n = Net()
     filled = n.select(keep(n, "bool"), n.dense(n.feed("x", (1, 1, 16)), TOKENS), np.inf)
     result = convert(n.out(filled=filled, y=READERS[reader](n, filled)), "--no-rescue", *FAST)
-    assert result.wide_ops == ["SELECT_V2"], result.text
+    assert "FULLY_CONNECTED" not in result.wide_ops and "flips their sign" in result.text
     assert result.sqnr("y") > 30
+
+
+def test_a_mask_for_a_softmax_keeps_its_sign():
+    n = Net()
+    x = n.feed("x", (1, 1, TOKENS), normal(2, 12))
+    n.out(y=n.softmax(MASKS["input"](n, x, -1e9)))
+    result = convert(n, "--keep-float", "ADD", "--no-rescue")
+    assert result.sqnr() > 25 and "flips their sign" in result.text, result.text
 
 
 @pytest.mark.parametrize("form", ["padding", "select"])
