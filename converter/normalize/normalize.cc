@@ -42,6 +42,8 @@ absl::Status Normalize(Model& model, const NormalizeOptions& options,
   RemoveUnreachableSubgraphs(model);
   for (Subgraph& graph : model.subgraphs) TFLQ_RETURN_IF_ERROR(ResolveIdentities(graph));
   RemoveUnusedTensors(model);
+  // Again, for operands that have only now become constants.
+  TFLQ_RETURN_IF_ERROR(RefuseMistypedLayers(model, options.runtime));
   return Validate(model, options.runtime.limits);
 }
 

@@ -14,11 +14,12 @@ bool OnlyConverts(const Node& node, const OpDef& def) {
          node.code == OpCode::kCast || def.flow == Flow::kShapeOnly;
 }
 
-// A kernel that has nothing to compute does not look at its bias, but quantizing does.
-absl::Status CheckBiasOfEmptyLayer(const Subgraph& graph, const Node& node, const OpDef& def) {
+// A kernel whose input turns out empty does not look at its bias, but quantizing does.
+absl::Status CheckBiasSize(const Subgraph& graph, const Node& node, const OpDef& def) {
   const int32_t weights = node.input(def.weights.input);
   const int32_t bias = node.input(def.weights.bias);
-  if (weights == kNoTensor || bias == kNoTensor || graph.tensors[node.outputs[0]].size() > 0) {
+  if (weights == kNoTensor || bias == kNoTensor || !graph.tensors[weights].is_constant() ||
+      !graph.tensors[bias].is_constant()) {
     return absl::OkStatus();
   }
   const Shape& shape = graph.tensors[weights].shape;
@@ -62,7 +63,7 @@ absl::Status RefuseMistypedLayers(const Model& model, const RuntimeOptions& opti
                     " computes in float32, but its operand '", tensor.name, "' is ",
                     TypeName(tensor.type));
       }
-      TFLQ_RETURN_IF_ERROR(CheckBiasOfEmptyLayer(graph, node, def));
+      TFLQ_RETURN_IF_ERROR(CheckBiasSize(graph, node, def));
     }
   }
   return absl::OkStatus();

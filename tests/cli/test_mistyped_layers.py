@@ -22,9 +22,11 @@ def test_converting_it(tmp_path, mode):
     assert "is int64" in tool(*data, "--mode", mode, tmp_path / "m.tflite", status=3).stderr
 
 
-def test_the_bias_of_an_empty_layer_is_checked_too(tmp_path):
+@pytest.mark.parametrize("declared_rows", [0, 1])
+def test_the_bias_of_an_empty_layer_is_checked_too(tmp_path, declared_rows):
     operands = [Spec((0, 4)), np.ones((2, 4), np.float32), [0.5, 0.5, 0.5]]
-    (tmp_path / "m.tflite").write_bytes(one_op("FULLY_CONNECTED", operands, Spec((0, 2))))
+    output = Spec((declared_rows, 2))
+    (tmp_path / "m.tflite").write_bytes(one_op("FULLY_CONNECTED", operands, output))
     np.save(tmp_path / "a.npy", np.ones((2, 0, 4)))
     done = tool("--calib", tmp_path / "a.npy", tmp_path / "m.tflite", status=3)
     assert "the bias [3] does not fit the weights [2, 4]" in done.stderr
