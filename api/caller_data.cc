@@ -39,7 +39,8 @@ absl::Status ConvertValues(const Tensor& from, Type type, Array& to) {
   }));
   return WithType(type, [&]<typename T>(T) {
     const double lo = std::numeric_limits<T>::lowest();
-    const double past = type == Type::kBool ? 2 : std::numeric_limits<T>::max() + 1.0;
+    const double past =
+        type == Type::kBool ? 2 : static_cast<double>(std::numeric_limits<T>::max()) + 1;
     for (size_t i = 0; i < values.size(); ++i) {
       const double value = values[i];
       const bool whole = std::is_floating_point_v<T> || value == std::trunc(value);
