@@ -1,6 +1,6 @@
 # An object library, so that a shared library made from it keeps the public functions.
 add_library(tflq_api OBJECT bridge.cc caller_data.cc check_options.cc custom_op.cc feeds.cc files.cc
-            firmware.cc quantize.cc reporting.cc run.cc set_option.cc verify.cc)
+            firmware.cc quantize.cc reporting.cc run.cc set_option.cc spelling.cc verify.cc)
 target_include_directories(tflq_api PUBLIC include)
 target_link_libraries(tflq_api PUBLIC tflq_flags PRIVATE tflq_converter nlohmann_json::nlohmann_json)
 set_source_files_properties(files.cc PROPERTIES COMPILE_DEFINITIONS TFLQ_VERSION="${PROJECT_VERSION}")
@@ -9,6 +9,7 @@ if(TFLQ_WITH_CODECS)
 else()
   target_sources(tflq_api PRIVATE no_codecs.cc)
 endif()
+tflq_unite_folders(tflq_api)
 
 # A shared library that holds every layer, and shows only what its version script names. The host
 # program may then have other versions of FlatBuffers, Abseil and Eigen, as TensorFlow Lite does.
@@ -17,6 +18,7 @@ function(tflq_add_public_library name alias script soversion)
   add_library(tflq::${alias} ALIAS ${name})
   target_link_libraries(${name} PRIVATE tflq_api)
   target_include_directories(${name} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  tflq_unite_folders(${name})
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${script})
   target_link_options(${name} PRIVATE LINKER:--version-script=${script})
   set_target_properties(${name} PROPERTIES EXPORT_NAME ${alias} LINK_DEPENDS ${script}

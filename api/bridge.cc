@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/custom_op.h"
+#include "api/spelling.h"
 #include "converter/converter.h"
 #include "schema/model_file.h"
 #include "verification/escape.h"
@@ -53,7 +54,7 @@ absl::StatusOr<Limits> LimitsOf(const Options& options) {
 }  // namespace
 
 Status ToPublic(const absl::Status& status) {
-  Status result{Code::kBadInput, EscapeForTerminal(std::string(status.message()))};
+  Status result{Code::kBadInput, EscapeForTerminal(SpellOptions(std::string(status.message())))};
   for (const auto& [code, internal] : kCodes) {
     if (internal == status.code()) result.code = code;
   }

@@ -1,7 +1,7 @@
 #ifndef TFLQ_API_CALLER_DATA_H_
 #define TFLQ_API_CALLER_DATA_H_
 
-#include "calibration/data/open.h"
+#include "data/open.h"
 #include "tflq/types.h"
 
 namespace tflq::api {

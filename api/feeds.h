@@ -2,7 +2,7 @@
 #define TFLQ_API_FEEDS_H_
 
 #include "api/bridge.h"
-#include "calibration/data/open.h"
+#include "data/open.h"
 
 namespace tflq::api {
 

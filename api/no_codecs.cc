@@ -1,8 +1,8 @@
-// Takes the place of calibration/data in a build with TFLQ_WITH_CODECS off.
+// Takes the place of data/ in a build with TFLQ_WITH_CODECS off.
 
-#include "calibration/data/labels.h"
-#include "calibration/data/npz_writer.h"
-#include "calibration/data/open.h"
+#include "data/labels.h"
+#include "data/npz_writer.h"
+#include "data/open.h"
 
 namespace tflq {
 namespace {

@@ -1,5 +1,5 @@
 #include "api/feeds.h"
-#include "calibration/data/npz_writer.h"
+#include "data/npz_writer.h"
 
 namespace tflq::api {
 namespace {

@@ -21,7 +21,8 @@ absl::Status Guarded(const Call& call) {
   try {
     return call();
   } catch (const std::bad_alloc&) {
-    return OverLimit("out of memory; lower --memory-budget or --threads");
+    return OverLimit(
+        "out of memory; lower " TFLQ_OPTION(memory_budget) " or " TFLQ_OPTION(threads));
   } catch (const std::exception& error) {
     return absl::InternalError(error.what());
   }

@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "base/option_mention.h"
 
 // Status codes and what they mean to a user:
 //   kInvalidArgument     a model, sample or other input is malformed

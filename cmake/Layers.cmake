@@ -15,34 +15,48 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+find_program(TFLQ_COMPILER_CACHE NAMES ccache sccache DOC "A compiler cache; OFF for none")
+if(TFLQ_COMPILER_CACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${TFLQ_COMPILER_CACHE})
+endif()
+
 add_library(tflq_flags INTERFACE)
 target_include_directories(tflq_flags INTERFACE ${PROJECT_SOURCE_DIR})
 # A contracted multiply-add rounds once, which would move scales and table entries off the runtime's.
 target_compile_options(tflq_flags INTERFACE -ffp-contract=off -Wall -Wextra -Wno-sign-compare
                        -Wno-missing-field-initializers $<$<BOOL:${TFLQ_WERROR}>:-Werror>)
-if(TFLQ_PRECOMPILE_HEADERS)
-  target_precompile_headers(tflq_flags INTERFACE
-    "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/base/job.h>")
-endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these inside the standard library on correct code.
   target_compile_options(tflq_flags INTERFACE -Wno-restrict -Wno-maybe-uninitialized
                          -Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread)
+  # In a unity build GCC takes every source for a header.
+  target_compile_options(tflq_flags INTERFACE -Wno-subobject-linkage)
 endif()
 
-# tflq_add_layer(NAME [EXCLUDE regex] [PUBLIC libs...] [PRIVATE libs...])
+# Compiles the sources of each of the target's folders as one file. Most of a small file's time goes
+# to the headers and templates that it shares with its neighbours. So within a folder, names in
+# unnamed namespaces must differ. Files that Highway includes once for each instruction set stay apart.
+function(tflq_unite_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TFLQ_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cc$")
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
+    file(STRINGS ${path} includes_itself REGEX "^#define HWY_TARGET_INCLUDE" LIMIT_COUNT 1)
+    if(NOT includes_itself)
+      cmake_path(GET path PARENT_PATH folder)
+      cmake_path(GET folder FILENAME group)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    endif()
+  endforeach()
+endfunction()
+
+# tflq_add_layer(NAME [PUBLIC libs...] [PRIVATE libs...])
 # Makes the static library tflq_NAME from every .cc file under the current folder.
 function(tflq_add_layer name)
-  cmake_parse_arguments(ARG "" "EXCLUDE" "PUBLIC;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "PUBLIC;PRIVATE" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-  if(ARG_EXCLUDE)
-    list(FILTER sources EXCLUDE REGEX ${ARG_EXCLUDE})
-  endif()
-  if(NOT sources)
-    add_library(tflq_${name} INTERFACE)
-    target_link_libraries(tflq_${name} INTERFACE tflq_flags ${ARG_PUBLIC})
-    return()
-  endif()
   add_library(tflq_${name} STATIC ${sources})
   target_link_libraries(tflq_${name} PUBLIC tflq_flags ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  tflq_unite_folders(tflq_${name})
 endfunction()

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "verification/conversion_record.h"
+#include "graph/precision.h"
 
 namespace tflq {
 

@@ -3,18 +3,19 @@
 #include "absl/strings/str_format.h"
 #include "calibration/calibrate.h"
 #include "calibration/statistics_file.h"
-#include "converter/accuracy/equalize.h"
-#include "converter/accuracy/free_pools.h"
-#include "converter/accuracy/input_grid.h"
-#include "converter/accuracy/range_search.h"
-#include "converter/accuracy/scorer.h"
-#include "converter/accuracy/widen.h"
 #include "converter/normalize/normalize.h"
+#include "converter/ranges/input_grid.h"
 #include "converter/recipe/recipe.h"
 #include "converter/record.h"
 #include "converter/roles.h"
 #include "converter/sample_sets.h"
+#include "converter/search/auto_precision.h"
+#include "converter/search/range_search.h"
+#include "converter/search/rescue.h"
+#include "converter/search/scorer.h"
 #include "converter/targets/target.h"
+#include "converter/transforms/equalize.h"
+#include "converter/transforms/free_pools.h"
 
 namespace tflq {
 namespace {
@@ -44,13 +45,16 @@ absl::StatusOr<PlanOptions> PlanOptionsFor(const ConverterOptions& options,
                             .integer_tables = !options.recipe,
                             .runtime = options.run.runtime};
   if (ethos_u && (plan.input_type == DType::kFloat32 || plan.output_type == DType::kFloat32)) {
-    return Misuse("--target ethos-u needs integer inputs and outputs; leave out --io-type float");
+    return Misuse(
+        TFLQ_OPTION(target) " ethos-u needs integer inputs and outputs; leave out " TFLQ_OPTION(
+            io_type) " float");
   }
   if (plan.integer_only && options.auto_precision)
-    return Misuse(
-        "--auto-precision widens operators, which --target ethos-u and --integer-only rule out");
+    return Misuse(TFLQ_OPTION(auto_precision) " widens operators, which " TFLQ_OPTION(
+        target) " ethos-u and " TFLQ_OPTION(integer_only) " rule out");
   if (options.mode == Mode::kInt16x8 && plan.input_type == DType::kUint8) {
-    return Misuse("runtimes cannot convert between uint8 and int16; use --io-type int8 or int16");
+    return Misuse("runtimes cannot convert between uint8 and int16; use " TFLQ_OPTION(
+        io_type) " int8 or int16");
   }
   return plan;
 }
@@ -146,8 +150,8 @@ class Pipeline {
     record_.warnings.push_back(Cat(
         "The sample ", outlier->sample, " alone stretches the range of '", outlier->tensor, "' ",
         absl::StrFormat("%.0f", outlier->stretch), " times",
-        leave_out ? ", so it was left out. If such values are real, add more like it, or use "
-                    "--ranges minmax."
+        leave_out ? ", so it was left out. If such values are real, add more like it, or "
+                    "use " TFLQ_OPTION(ranges) " minmax."
                   : ", which costs all other samples precision. Remove it if it is a mistake."));
     if (leave_out) samples_->Remove(outlier->sample);
     return leave_out;
@@ -186,7 +190,8 @@ class Pipeline {
       if (options_.bias_correction) methods.emplace_back("bias correction");
     } else if (!files_.empty()) {
       record_.notes.emplace_back(
-          "Bias correction and weight rounding need samples; add --calib beside --stats.");
+          "Bias correction and weight rounding need samples; add " TFLQ_OPTION(
+              calib) " beside " TFLQ_OPTION(stats) ".");
     }
 
     TFLQ_ASSIGN_OR_RETURN(Draft draft, bench.Build(request_.choices));

@@ -39,7 +39,8 @@ void WarnOfGapsInData(const Evidence& evidence, const Plan& plan,
       warnings.push_back(
           signature != model.signatures.end()
               ? Cat("Signature '", signature->key,
-                    "' had no data, so it stays in float. Add --calib ", signature->key, "=PATH.")
+                    "' had no data, so it stays in float. Add " TFLQ_OPTION(calib) " ",
+                    signature->key, "=PATH.")
               : Cat("The calibration data never entered subgraph ", s, " ('", graph.name,
                     "'), so it stays in float. Add samples that take that branch."));
     }
@@ -60,9 +61,10 @@ void WarnOfHazards(const Evidence& evidence, const Plan& plan, const RuntimeOpti
                    std::vector<std::string>& warnings) {
   const std::vector<Hazard> hazards = FindHazards(evidence, ChoicesOf(plan), runtime);
   if (!hazards.empty()) {
-    warnings.push_back(Cat("The tensor ", hazards[0].reason,
-                           hazards.size() > 1 ? Cat(" (and ", hazards.size() - 1, " more)") : "",
-                           ". Change the model, or leave out --integer-only to keep it in float."));
+    warnings.push_back(
+        Cat("The tensor ", hazards[0].reason,
+            hazards.size() > 1 ? Cat(" (and ", hazards.size() - 1, " more)") : "",
+            ". Change the model, or leave out " TFLQ_OPTION(integer_only) " to keep it in float."));
   }
   for (const Entry& entry : Entries(evidence.model)) {
     const Subgraph& graph = evidence.model.subgraphs[entry.subgraph];
@@ -71,9 +73,10 @@ void WarnOfHazards(const Evidence& evidence, const Plan& plan, const RuntimeOpti
           !HoldsMask(evidence.ranges.int8[entry.subgraph].tensors[graph.outputs[i]])) {
         continue;
       }
-      warnings.push_back(Cat("The output '", graph.tensors[graph.outputs[i]].name,
-                             "' holds a mask, beside which its scale wipes out all other values. "
-                             "Use --io-type float, or apply the mask outside the model."));
+      warnings.push_back(
+          Cat("The output '", graph.tensors[graph.outputs[i]].name,
+              "' holds a mask, beside which its scale wipes out all other values. "
+              "Use " TFLQ_OPTION(io_type) " float, or apply the mask outside the model."));
     }
   }
 }

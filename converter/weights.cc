@@ -12,7 +12,7 @@ namespace {
 
 // A dead channel still needs a normal scale; this far below the others it adds no error.
 constexpr float kLeastRelativeScale = 0x1p-20f;
-constexpr float kLeastScale = 1e-18f;
+constexpr float kLeastWeightScale = 1e-18f;
 constexpr float kLeastHalf = 0x1p-14f;
 
 // Block scales are stored as float16.
@@ -72,7 +72,7 @@ std::optional<std::vector<float>> TrainedScales(const Tensor& weights,
   if (quant.scale.size() != grouping.scales ||
       (quant.per_channel() && quant.axis != grouping.axis) ||
       std::ranges::any_of(quant.zero_point, [&](int64_t zero) { return zero != middle; }) ||
-      std::ranges::any_of(quant.scale, [](float scale) { return !(scale >= kLeastScale); })) {
+      std::ranges::any_of(quant.scale, [](float scale) { return !(scale >= kLeastWeightScale); })) {
     return std::nullopt;
   }
   return quant.scale;
@@ -91,7 +91,7 @@ std::vector<float> MinMaxScales(std::span<const float> weights, const WeightGrou
   const float floor = overall > 0 ? overall * kLeastRelativeScale : 1e-6f;
   for (float& scale : scales) {
     scale = std::max(std::max(scale, floor) / static_cast<float>(LargestWeight(grouping.bits)),
-                     kLeastScale);
+                     kLeastWeightScale);
     scale = Storable(scale, grouping);
   }
   return scales;

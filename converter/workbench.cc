@@ -1,7 +1,7 @@
 #include "converter/workbench.h"
 
-#include "converter/accuracy/refine.h"
-#include "converter/rewrite/rewrite.h"
+#include "converter/fitting/refine.h"
+#include "converter/quantize/apply_plan.h"
 
 namespace tflq {
 

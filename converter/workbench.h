@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "converter/accuracy/fit_layer.h"
+#include "converter/fitting/fit_layer.h"
 #include "converter/plan/plan.h"
 
 namespace tflq {

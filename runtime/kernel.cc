@@ -32,7 +32,7 @@ void* Storage::Reserve(size_t bytes) {
 absl::Status CheckShape(DType type, const Shape& shape, const Limits& limits) {
   if (static_cast<int64_t>(shape.size()) > limits.rank) {
     return OverLimit("the shape ", ShapeText(shape), " has more than ", limits.rank,
-                     " axes; raise --limit rank if that is meant");
+                     " axes; raise " TFLQ_OPTION(limit) " rank if that is meant");
   }
   // Empty axes count as 1, so that products over the other axes cannot overflow either.
   double elements = 1;
@@ -42,7 +42,8 @@ absl::Status CheckShape(DType type, const Shape& shape, const Limits& limits) {
   }
   if (elements * std::max(TypeBits(type), 8) / 8 > static_cast<double>(limits.tensor_bytes)) {
     return OverLimit("a tensor of shape ", ShapeText(shape), " needs more than ",
-                     limits.tensor_bytes, " bytes; raise --limit tensor-bytes if that is meant");
+                     limits.tensor_bytes,
+                     " bytes; raise " TFLQ_OPTION(limit) " tensor-bytes if that is meant");
   }
   return absl::OkStatus();
 }

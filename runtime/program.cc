@@ -103,7 +103,7 @@ absl::Status Program::PrepareGraph(int32_t subgraph, bool is_called) {
   ArenaPlan arena = PlanArena(source, graph.bytes);
   if (arena.bytes > options_.limits.tensor_bytes) {
     return OverLimit("the tensors of subgraph ", subgraph, " need ", arena.bytes,
-                     " bytes at once; raise --limit tensor-bytes if that is meant");
+                     " bytes at once; raise " TFLQ_OPTION(limit) " tensor-bytes if that is meant");
   }
   graph.offsets = std::move(arena.offsets);
   graph.arena_bytes = arena.bytes;

@@ -115,7 +115,7 @@ class Session::Impl : public Host {
     TFLQ_ENSURE(subgraph >= 0 && subgraph < frames_.size(), "there is no subgraph ", subgraph);
     if (depth_ >= limits().subgraph_depth) {
       return OverLimit("subgraphs are nested more than ", limits().subgraph_depth,
-                       " deep; raise --limit subgraph-depth if that is meant");
+                       " deep; raise " TFLQ_OPTION(limit) " subgraph-depth if that is meant");
     }
     const Subgraph& graph = program_->model().subgraphs[subgraph];
     TFLQ_ENSURE(arguments.size() == graph.inputs.size(), "subgraph ", subgraph, " takes ",
@@ -148,8 +148,9 @@ class Session::Impl : public Host {
 
   absl::Status CountIteration() override {
     if (++iterations_ <= limits().loop_iterations) return absl::OkStatus();
-    return OverLimit("one sample took more than ", limits().loop_iterations,
-                     " loop iterations; raise --limit loop-iterations if that is meant");
+    return OverLimit(
+        "one sample took more than ", limits().loop_iterations,
+        " loop iterations; raise " TFLQ_OPTION(limit) " loop-iterations if that is meant");
   }
 
   int32_t StateHandle(const std::string& name) override {
@@ -206,7 +207,8 @@ class Session::Impl : public Host {
       TFLQ_RETURN_IF_ERROR(
           Annotate(slot.Resize(source.tensors[t].shape, limits()), source.tensors[t].name));
       if ((state_bytes += slot.view.bytes()) > limits().tensor_bytes) {
-        return OverLimit("the state of subgraph ", subgraph, " passes --limit tensor-bytes");
+        return OverLimit("the state of subgraph ", subgraph,
+                         " passes " TFLQ_OPTION(limit) " tensor-bytes");
       }
       Clear(slot.view);
       frame.unwritten.push_back(t);

@@ -1,7 +1,8 @@
 # Sourced by the other scripts. Moves to the root of the checkout.
 #
-#   TFLQ_VENV  the Python environment for tests (default: .venv)
-#   TFLQ_JOBS  parallel jobs (default: one for each processor)
+#   TFLQ_VENV    the Python environment for tests (default: .venv)
+#   TFLQ_JOBS    parallel jobs (default: one for each processor)
+#   TFLQ_WERROR  ON to treat compiler warnings as errors, as CI does
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -50,5 +51,5 @@ install_python_packages() {
 configure() {
   local generator=(-G Ninja)
   [[ ! -f $1/CMakeCache.txt ]] || generator=()
-  cmake -S . -B "$1" "${generator[@]}" --log-level=WARNING "${@:2}"
+  cmake -S . -B "$1" "${generator[@]}" --log-level=WARNING -DTFLQ_WERROR="${TFLQ_WERROR:-OFF}" "${@:2}"
 }

@@ -12,6 +12,7 @@ function(tflq_add_tests folder)
   endif()
   string(REPLACE "/" "_" name ${folder}_test)
   add_executable(${name} ${sources})
+  tflq_unite_folders(${name})
   # Optimizing the tests themselves would triple their build time.
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE ${ARGN} GTest::gtest_main)

@@ -108,14 +108,16 @@ absl::Status PlanLabels(const Subgraph& graph, const Entry& entry, const SampleS
   }
   if (plan == plans.end()) {
     return Misuse("labels need a model with an output that holds one score for each class; ",
-                  "leave them out, and gate this model with --min-sqnr or --min-agreement");
+                  "leave them out, and gate this model with " TFLQ_OPTION(
+                      min_sqnr) " or " TFLQ_OPTION(min_agreement));
   }
   plan->scores = row(*plan);
   plan->labelled = true;
   for (size_t i = 0; i < labels.size(); ++i) {
     TFLQ_ENSURE(labels[i] >= 0 && labels[i] < ClassCount(*plan), samples.Name(i), " has the label ",
                 labels[i], ", but output ", Quoted(entry.outputs[plan->index].name),
-                " has the classes 0 to ", ClassCount(*plan) - 1, "; check --label-offset");
+                " has the classes 0 to ", ClassCount(*plan) - 1,
+                "; check " TFLQ_OPTION(label_offset));
   }
   return absl::OkStatus();
 }

@@ -12,8 +12,8 @@ constexpr double kHeavyClipping = 5;
 constexpr size_t kMostPartsNamed = 3;
 
 constexpr std::string_view kRemedy =
-    "check the preprocessing (--mean, --std), then widen the worst layers with --auto-precision, "
-    "--int16 or --keep-float";
+    "check the preprocessing (" TFLQ_OPTION(mean) ", " TFLQ_OPTION(std) "), then widen the worst layers with " TFLQ_OPTION(auto_precision) ", "
+    TFLQ_OPTION(int16) " or " TFLQ_OPTION(keep_float);
 
 void WarnOfParts(const OutputComparison& output, std::vector<std::string>& warnings) {
   std::string named;
@@ -25,10 +25,11 @@ void WarnOfParts(const OutputComparison& output, std::vector<std::string>& warni
   }
   if (ruined == 0) return;
   if (ruined > kMostPartsNamed) named += Cat(" and ", ruined - kMostPartsNamed, " more");
-  warnings.push_back(Cat(DescribeOutput(output), " joins several tensors, and little is left of ",
-                         named, ". One scale may not fit them all: keep the outputs in float ",
-                         "(--io-type float) and widen the operators that join them, with ",
-                         "--auto-precision, --int16 or --keep-float."));
+  warnings.push_back(
+      Cat(DescribeOutput(output), " joins several tensors, and little is left of ", named,
+          ". One scale may not fit them all: keep the outputs in float ",
+          "(" TFLQ_OPTION(io_type) " float) and widen the operators that join them, with ",
+          TFLQ_OPTION(auto_precision) ", " TFLQ_OPTION(int16) " or " TFLQ_OPTION(keep_float) "."));
 }
 
 void WarnOfOutput(const OutputComparison& output, std::vector<std::string>& warnings) {
@@ -67,8 +68,9 @@ std::vector<std::string> ComparisonWarnings(const Comparison& comparison) {
     if (input.clipped.Percent() < kHeavyClipping) continue;
     warnings.push_back(Cat("input ", Quoted(input.name), " of the quantized model cannot hold ",
                            Percentage(input.clipped.Percent()), " of the values fed, which span ",
-                           RangeText(input.range), "; check that the preprocessing (--mean, ",
-                           "--std) is the one it was calibrated with."));
+                           RangeText(input.range),
+                           "; check that the preprocessing (" TFLQ_OPTION(mean) ", ",
+                           TFLQ_OPTION(std) ") is the one it was calibrated with."));
   }
   for (const OutputComparison& output : comparison.outputs) WarnOfOutput(output, warnings);
   if (comparison.accuracy && IsGuessing(*comparison.accuracy)) {
@@ -76,7 +78,7 @@ std::vector<std::string> ComparisonWarnings(const Comparison& comparison) {
                            Percentage(comparison.accuracy->top1.reference().Percent()),
                            " of the labels right among ", comparison.accuracy->classes,
                            " classes, so the drop says little; check the order of the labels, ",
-                           "--label-offset and the preprocessing."));
+                           TFLQ_OPTION(label_offset) " and the preprocessing."));
   }
   return warnings;
 }

@@ -3,28 +3,13 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
+
+#include "graph/precision.h"
 
 // What a conversion decided, as reports need it.
 
 namespace tflq {
-
-enum class Precision {
-  kFloat,
-  kInt8,
-  kInt16,       // int16 activations, int8 weights
-  kDynamic,     // float activations, integer weights that the kernel reads
-  kWeightOnly,  // float arithmetic on integer weights behind a DEQUANTIZE
-  kFloat16,     // float arithmetic on float16 weights behind a DEQUANTIZE
-  kUntouched,   // no real values to quantize: shape arithmetic, control flow
-};
-
-inline std::string_view PrecisionName(Precision precision) {
-  constexpr std::string_view kNames[] = {"float",       "int8",    "int16",    "dynamic",
-                                         "weight-only", "float16", "untouched"};
-  return kNames[static_cast<int>(precision)];
-}
 
 struct OperatorRecord {
   int32_t subgraph = 0;

@@ -45,16 +45,16 @@ void WarnIfUnresolved(const GateResult& result, Interval interval, int64_t sampl
 absl::Status JudgeSqnr(double limit, const Comparison& comparison, GateVerdict& verdict) {
   const std::optional<WorstOutput> worst = WorstSqnr(comparison);
   if (!worst) {
-    return Misuse("--min-sqnr needs a real-valued output, and this model gave none; ",
-                  "use --min-agreement");
+    return Misuse(TFLQ_OPTION(min_sqnr) " needs a real-valued output, and this model gave none; ",
+                  "use " TFLQ_OPTION(min_agreement));
   }
   verdict.results.push_back(Judge("min-sqnr", worst->sqnr_db, Bound::kAtLeast, limit,
                                   Cat(worst->what, " has ", Decibels(worst->sqnr_db)),
                                   Brief(limit) + " dB", Distance(worst->sqnr_db, limit) + " dB"));
   if (comparison.samples < kFewestSamplesForSqnr) {
-    verdict.warnings.push_back(Cat("--min-sqnr was judged on too few samples (", comparison.samples,
-                                   ") to be relied on; give at least ", kFewestSamplesForSqnr,
-                                   "."));
+    verdict.warnings.push_back(Cat(TFLQ_OPTION(min_sqnr) " was judged on too few samples (",
+                                   comparison.samples, ") to be relied on; give at least ",
+                                   kFewestSamplesForSqnr, "."));
   }
   return absl::OkStatus();
 }
@@ -75,8 +75,11 @@ absl::Status JudgeAgreement(double limit, const Comparison& comparison, GateVerd
     if (!worst || output.agreement->Percent() < worst->agreement->Percent()) worst = &output;
   }
   if (worst == nullptr) {
-    return Misuse("--min-agreement needs a classifier, or an integer or boolean output, and this ",
-                  "model has none; use --min-sqnr, or give --labels if it does classify");
+    return Misuse(
+        TFLQ_OPTION(
+            min_agreement) " needs a classifier, or an integer or boolean output, and this ",
+        "model has none; use " TFLQ_OPTION(min_sqnr) ", or give " TFLQ_OPTION(
+            labels) " if it does classify");
   }
   const double value = worst->agreement->Percent();
   const double percent = limit <= 1 ? 100 * limit : limit;
@@ -97,24 +100,29 @@ absl::Status CheckGates(const Gates& gates, bool has_data, bool has_labels) {
     return limit && !(*limit >= lo && *limit <= hi);
   };
   if (outside(gates.min_sqnr_db, -kSqnrLimit, kSqnrLimit)) {
-    return Misuse("--min-sqnr must be from ", -kSqnrLimit, " to ", kSqnrLimit, " dB");
+    return Misuse(TFLQ_OPTION(min_sqnr) " must be from ", -kSqnrLimit, " to ", kSqnrLimit, " dB");
   }
   if (outside(gates.max_drop, -100, 100))
-    return Misuse("--max-drop must be from -100 to 100 points");
-  if (outside(gates.min_agreement, 0, 100)) return Misuse("--min-agreement must be from 0 to 100");
-  if (gates.max_size_bytes.value_or(0) < 0) return Misuse("--max-size must not be negative");
-  if (gates.max_float_ops.value_or(0) < 0) return Misuse("--max-float-ops must not be negative");
+    return Misuse(TFLQ_OPTION(max_drop) " must be from -100 to 100 points");
+  if (outside(gates.min_agreement, 0, 100))
+    return Misuse(TFLQ_OPTION(min_agreement) " must be from 0 to 100");
+  if (gates.max_size_bytes.value_or(0) < 0)
+    return Misuse(TFLQ_OPTION(max_size) " must not be negative");
+  if (gates.max_float_ops.value_or(0) < 0)
+    return Misuse(TFLQ_OPTION(max_float_ops) " must not be negative");
 
-  const char* needs_data = gates.min_sqnr_db     ? "--min-sqnr"
-                           : gates.max_drop      ? "--max-drop"
-                           : gates.min_agreement ? "--min-agreement"
+  const char* needs_data = gates.min_sqnr_db     ? TFLQ_OPTION(min_sqnr)
+                           : gates.max_drop      ? TFLQ_OPTION(max_drop)
+                           : gates.min_agreement ? TFLQ_OPTION(min_agreement)
                                                  : nullptr;
   if (needs_data != nullptr && !has_data) {
-    return Misuse(needs_data, " cannot be judged without data; give --eval (--data for verify)");
+    return Misuse(needs_data, " cannot be judged without data; give " TFLQ_OPTION(
+                                  eval) " (" TFLQ_OPTION(data) " for verify)");
   }
   if (gates.max_drop && !has_labels) {
-    return Misuse("--max-drop cannot be judged without labels; give --labels, or use ",
-                  "--min-agreement, which needs none");
+    return Misuse(TFLQ_OPTION(max_drop) " cannot be judged without labels; give " TFLQ_OPTION(
+                      labels) ", or use ",
+                  TFLQ_OPTION(min_agreement) ", which needs none");
   }
   return absl::OkStatus();
 }
@@ -132,7 +140,7 @@ absl::StatusOr<GateVerdict> JudgeGates(const Gates& gates, const GateFacts& fact
   if (facts.on_calibration_data && !verdict.results.empty()) {
     verdict.warnings.emplace_back(
         "the gates were judged on the calibration data, which flatters the model; give other "
-        "samples with --eval.");
+        "samples with " TFLQ_OPTION(eval) ".");
   }
   if (const auto limit = gates.max_size_bytes) {
     verdict.results.push_back(Judge("max-size", facts.size_bytes, Bound::kAtMost, *limit,

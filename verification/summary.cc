@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kMostGroups = 12;
 constexpr size_t kMostNames = 3;
-constexpr size_t kMostParts = 4;
+constexpr size_t kMostPartsShown = 4;
 constexpr size_t kMostLayers = 5;
 
 std::string SizeText(const Report& report) {
@@ -63,7 +63,9 @@ void AddOperators(const Report& report, TextBlock& block) {
                                reason.empty() ? "" : ": ", reason));
   }
   if (left_out > 0) {
-    block.Row("operators", Cat("and ", left_out, " more; --json and --report list them all"));
+    block.Row("operators",
+              Cat("and ", left_out,
+                  " more; " TFLQ_OPTION(json) " and " TFLQ_OPTION(report) " list them all"));
   }
 }
 
@@ -89,12 +91,12 @@ void AddOutput(const OutputComparison& output, TextBlock& block) {
 
   std::vector<PartComparison> parts = output.parts;
   std::ranges::stable_sort(parts, {}, [](const PartComparison& p) { return p.error.SqnrDb(); });
-  for (size_t i = 0; i < std::min(parts.size(), kMostParts); ++i) {
+  for (size_t i = 0; i < std::min(parts.size(), kMostPartsShown); ++i) {
     block.Row("output",
               Cat("  part ", Quoted(parts[i].name), ": ", Decibels(parts[i].error.SqnrDb())));
   }
-  if (parts.size() > kMostParts) {
-    block.Row("output", Cat("  and ", Counted(parts.size() - kMostParts, "better part")));
+  if (parts.size() > kMostPartsShown) {
+    block.Row("output", Cat("  and ", Counted(parts.size() - kMostPartsShown, "better part")));
   }
 }
 

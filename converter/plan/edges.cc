@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "converter/plan/regions.h"
+#include "converter/plan/crossings.h"
 #include "converter/roles.h"
 #include "kernels/statistics.h"
 #include "runtime/registry.h"
@@ -230,7 +230,8 @@ class Grouper {
     for (const Pin& pin : options_.pins) {
       if (pin.name != end.name && pin.name != graph.tensors[end.tensor].name) continue;
       if (end_type == DType::kFloat32) {
-        return Misuse("'", pin.name, "' is float, so it has no scale to pin; add --io-type int8");
+        return Misuse("'", pin.name,
+                      "' is float, so it has no scale to pin; add " TFLQ_OPTION(io_type) " int8");
       }
       TFLQ_ASSIGN_OR_RETURN(group.pin, CheckedPin(pin, end_type));
       pinned.insert(pin.name);
@@ -239,9 +240,9 @@ class Grouper {
     const Range range = evidence_.ranges.For(group.type, subgraph).tensors[end.tensor];
     if (!group.pin && !graph.tensors[end.tensor].is_constant() &&
         (range.empty() || !std::isfinite(range.width()))) {
-      return Misuse(
-          "'", end.name, "' has no finite range, so it cannot be ", TypeName(end_type),
-          "; give calibration data that reaches it, pin its scale, or use --io-type float");
+      return Misuse("'", end.name, "' has no finite range, so it cannot be ", TypeName(end_type),
+                    "; give calibration data that reaches it, pin its scale, or use " TFLQ_OPTION(
+                        io_type) " float");
     }
     const std::vector<int32_t>& ends = is_output ? graph.outputs : graph.inputs;
     for (int32_t position = 0; position < ends.size(); ++position) {

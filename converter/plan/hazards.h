@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "converter/plan/crossings.h"
 #include "converter/plan/plan.h"
-#include "converter/plan/regions.h"
 
 namespace tflq {
 

@@ -1,8 +1,8 @@
 #include "converter/plan/plan.h"
 
+#include "converter/plan/crossings.h"
 #include "converter/plan/edges.h"
 #include "converter/plan/precisions.h"
-#include "converter/plan/regions.h"
 #include "converter/roles.h"
 #include "converter/weights.h"
 #include "kernels/statistics.h"
@@ -190,11 +190,12 @@ absl::Status CheckIntegerOnly(const Model& model, const Choices& choices,
     }
   }
   if (count == 0) return absl::OkStatus();
-  return Unsupported(
-      count, count > 1 ? " operators" : " operator", " would stay in float: ", listed,
-      count > kMostListed ? "; and more" : "", ". Change the model, or ",
-      options.target == Target::kEthosU ? "use --target micro" : "leave out --integer-only",
-      " to keep ", count > 1 ? "them" : "it", " in float");
+  return Unsupported(count, count > 1 ? " operators" : " operator",
+                     " would stay in float: ", listed, count > kMostListed ? "; and more" : "",
+                     ". Change the model, or ",
+                     options.target == Target::kEthosU ? "use " TFLQ_OPTION(target) " micro"
+                                                       : "leave out " TFLQ_OPTION(integer_only),
+                     " to keep ", count > 1 ? "them" : "it", " in float");
 }
 
 }  // namespace

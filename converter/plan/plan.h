@@ -5,7 +5,7 @@
 
 #include "converter/choice.h"
 #include "converter/encoding.h"
-#include "converter/ranges.h"
+#include "converter/ranges/ranges.h"
 #include "runtime/op_def.h"
 
 // Deciding is apart from rewriting: a Plan says everything about the result but its constants.

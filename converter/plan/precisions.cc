@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "base/disjoint_sets.h"
+#include "converter/plan/crossings.h"
 #include "converter/plan/hazards.h"
-#include "converter/plan/regions.h"
 #include "converter/roles.h"
 #include "converter/targets/target.h"
 #include "kernels/statistics.h"
@@ -179,7 +179,8 @@ class NodeJudge {
       if (range.empty() && !has_data) {
         return Misuse("tensor '", name,
                       "' has no range from training, so it must be calibrated. Give "
-                      "data with --calib, or use --mode dynamic, which needs none");
+                      "data with " TFLQ_OPTION(calib) ", or use " TFLQ_OPTION(
+                          mode) " dynamic, which needs none");
       }
       if (range.empty()) return Cat("there are no statistics for '", name, "'");
       if (!std::isfinite(range.width())) return Cat("'", name, "' holds infinities");

@@ -35,17 +35,20 @@ absl::StatusOr<Request> FromMode(const Model& model, const ConverterOptions& opt
                       .min_weight_elements = weights_alone ? kSmallestWeights : 0};
   TFLQ_RETURN_IF_ERROR(CheckWeights(choice));
   if (options.mode == Mode::kFloat16 && (options.weight_bits != 8 || !options.per_tensor.empty())) {
-    return Misuse("--weight-bits and --per-tensor do not go with --mode float16");
+    return Misuse(TFLQ_OPTION(weight_bits) " and " TFLQ_OPTION(
+        per_tensor) " do not go with " TFLQ_OPTION(mode) " float16");
   }
   if (options.block_size != 0 && (options.weight_bits != 4 || !weights_alone)) {
-    return Misuse("--block-size needs --weight-bits 4, and --mode dynamic or weight-only");
+    return Misuse(TFLQ_OPTION(block_size) " needs " TFLQ_OPTION(weight_bits) " 4, and " TFLQ_OPTION(
+        mode) " dynamic or weight-only");
   }
   return Request{SameForAll(model, choice)};
 }
 
 absl::StatusOr<Request> FromRecipe(const Model& model, const ConverterOptions& options) {
   if (options.mode != Mode::kInt8 || options.weight_bits != 8 || options.block_size != 0) {
-    return Misuse("it takes the place of --mode, --weight-bits and --block-size; leave those out");
+    return Misuse("it takes the place of " TFLQ_OPTION(mode) ", " TFLQ_OPTION(
+        weight_bits) " and " TFLQ_OPTION(block_size) "; leave those out");
   }
   Json recipe;
   try {
@@ -72,7 +75,8 @@ absl::Status ApplyFlag(const Model& model, std::string_view flag, const std::str
   const std::string type = CanonicalType(value);
   Search search;
   if (value != "*" && !IsOperatorType(model, type)) {
-    if (flag == "--per-tensor") return Misuse(label, " is no operator type; ", TypesPresent(model));
+    if (flag == TFLQ_OPTION(per_tensor))
+      return Misuse(label, " is no operator type; ", TypesPresent(model));
     if (value.empty()) return Misuse(flag, " needs an operator type or a regex");
     absl::StatusOr<Search> compiled = CompileSearch(value);
     TFLQ_RETURN_IF_ERROR(Annotate(compiled.status(), flag));
@@ -118,19 +122,21 @@ void MakeFloat(Choice& choice, const std::string& label) {
 absl::StatusOr<Request> ResolveRequest(const Model& normalized, const ConverterOptions& options) {
   absl::StatusOr<Request> request =
       options.recipe ? FromRecipe(normalized, options) : FromMode(normalized, options);
-  if (!request.ok()) return options.recipe ? Annotate(request.status(), "--recipe") : request;
+  if (!request.ok())
+    return options.recipe ? Annotate(request.status(), TFLQ_OPTION(recipe)) : request;
   if (options.io_type) request->input_type = request->output_type = options.io_type;
 
   // The wider precision comes later, and so wins.
   Choices& choices = request->choices;
   for (const std::string& value : options.per_tensor) {
-    TFLQ_RETURN_IF_ERROR(ApplyFlag(normalized, "--per-tensor", value, choices, MakePerTensor));
+    TFLQ_RETURN_IF_ERROR(
+        ApplyFlag(normalized, TFLQ_OPTION(per_tensor), value, choices, MakePerTensor));
   }
   for (const std::string& value : options.int16) {
-    TFLQ_RETURN_IF_ERROR(ApplyFlag(normalized, "--int16", value, choices, MakeInt16));
+    TFLQ_RETURN_IF_ERROR(ApplyFlag(normalized, TFLQ_OPTION(int16), value, choices, MakeInt16));
   }
   for (const std::string& value : options.keep_float) {
-    TFLQ_RETURN_IF_ERROR(ApplyFlag(normalized, "--keep-float", value, choices, MakeFloat));
+    TFLQ_RETURN_IF_ERROR(ApplyFlag(normalized, TFLQ_OPTION(keep_float), value, choices, MakeFloat));
   }
   return request;
 }

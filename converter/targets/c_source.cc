@@ -124,7 +124,7 @@ std::string CArraySource(std::span<const uint8_t> model, std::string_view symbol
 absl::StatusOr<std::string> GoldenSource(Target target, const Model& quantized,
                                          std::span<const Sample> samples, std::string_view symbol,
                                          const RuntimeOptions& options) {
-  if (samples.empty()) return Misuse("golden vectors need data; give it with --calib");
+  if (samples.empty()) return Misuse("golden vectors need data; give it with " TFLQ_OPTION(calib));
   RuntimeOptions runtime = options;
   runtime.rounding = RuntimeOf(target);
   TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(quantized, runtime));

@@ -141,7 +141,8 @@ std::string MicroProblem(const Subgraph& graph, const Node& node, const OpDef& d
 
 absl::Status CheckStaticShapes(const Model& model, const RuntimeOptions& options) {
   constexpr std::string_view kWayOut =
-      ", and TFLite Micro needs fixed shapes; export the model with them, or use --target litert";
+      ", and TFLite Micro needs fixed shapes; export the model with them, or use " TFLQ_OPTION(
+          target) " litert";
   const Entry entry = Entries(model).front();
   std::vector<Array> zeros;
   for (const NamedTensor& input : entry.inputs) {

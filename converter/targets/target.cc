@@ -37,12 +37,13 @@ std::string RuntimeObstacle(Runtime runtime, const Subgraph& graph, const Node& 
   }
   if ((form & kInt4) != 0 && (has & kInt4PerTensorOnly) != 0 && choice.per_channel) {
     return Cat(lacks, OpName(node),
-               " with int4 weights per channel; add --per-tensor=", OpName(node));
+               " with int4 weights per channel; add " TFLQ_OPTION(per_tensor) "=", OpName(node));
   }
   if (micro && choice.precision == Precision::kFloat16) return Cat(lacks, "float16");
   if (micro && choice.precision == Precision::kWeightOnly &&
       (choice.per_channel || choice.weight_bits != 8)) {
-    return "TFLite Micro dequantizes only int8 weights with one scale; add --per-tensor";
+    return "TFLite Micro dequantizes only int8 weights with one scale; add " TFLQ_OPTION(
+        per_tensor);
   }
   // Computed weights or biases stand in the way of quantizing only.
   if (choice.precision == Precision::kFloat && def.weights.input >= 0) return "";
@@ -87,21 +88,23 @@ absl::Status CheckTarget(Target target, const Model& quantized, const RuntimeOpt
   if (entries.size() != 1 || entries[0].subgraph != 0) {
     return Unsupported(
         "TFLite Micro runs only a model's first subgraph; export each signature as a model of its "
-        "own, or use --target litert");
+        "own, or use " TFLQ_OPTION(target) " litert");
   }
   for (const Subgraph& graph : quantized.subgraphs) {
     for (const Node& node : graph.nodes) {
       if (target == Target::kEthosU && CpuFallbackReason(graph, node).empty()) continue;
       const std::string problem = MicroProblem(graph, node, *FindOp(node, options));
       if (problem.empty()) continue;
-      return Unsupported(Describe(graph, node), ": ", problem,
-                         "; change that operator in the source model, or use --target litert");
+      return Unsupported(
+          Describe(graph, node), ": ", problem,
+          "; change that operator in the source model, or use " TFLQ_OPTION(target) " litert");
     }
   }
   if (QuantizesNothing(quantized, options)) {
     return Unsupported(
         "no operator was quantized: TFLite Micro has no float16 or dynamic-range kernels, and "
-        "dequantizes with one scale; use --mode int8, or --mode weight-only with --per-tensor");
+        "dequantizes with one scale; use " TFLQ_OPTION(mode) " int8, or " TFLQ_OPTION(
+            mode) " weight-only with " TFLQ_OPTION(per_tensor));
   }
   return CheckStaticShapes(quantized, options);
 }

@@ -22,7 +22,8 @@ int32_t Divide(int32_t a, int32_t b, Multiplier scale) {
 }
 
 // Of operands without their zero points, in steps of the output.
-int32_t Evaluate(BinaryFunction function, int32_t a, int32_t b, const BinaryQuantization& q) {
+int32_t EvaluateQuantized(BinaryFunction function, int32_t a, int32_t b,
+                          const BinaryQuantization& q) {
   if (function == BinaryFunction::kDiv) return Divide(a, b, q.result);
   if (function == BinaryFunction::kPrelu && a >= 0) return MultiplyDoubleRounding(a, q.a);
   if (function == BinaryFunction::kPrelu || function == BinaryFunction::kMul) {
@@ -47,7 +48,7 @@ void QuantizedBinary(BinaryFunction function, const T* a, const T* b,
     } else if (function == BinaryFunction::kMinimum) {
       out[i] = std::min(a[i], b[i]);
     } else {
-      const int64_t steps = Evaluate(function, a[i] - q.zero_a, b[i] - q.zero_b, q);
+      const int64_t steps = EvaluateQuantized(function, a[i] - q.zero_a, b[i] - q.zero_b, q);
       out[i] = static_cast<T>(std::clamp<int64_t>(steps + q.zero_result, q.lo, q.hi));
     }
   }

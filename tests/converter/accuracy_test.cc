@@ -1,9 +1,9 @@
 #include <cmath>
 #include <set>
 
-#include "converter/accuracy/scorer.h"
 #include "converter/converter.h"
 #include "converter/sample_sets.h"
+#include "converter/search/scorer.h"
 #include "schema/model_file.h"
 #include "tests/support/expect.h"
 #include "tests/support/model_builder.h"

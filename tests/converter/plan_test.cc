@@ -1,6 +1,6 @@
 #include "converter/plan/plan.h"
 
-#include "converter/rewrite/rewrite.h"
+#include "converter/quantize/apply_plan.h"
 #include "graph/query.h"
 #include "tests/support/expect.h"
 #include "tests/support/model_builder.h"

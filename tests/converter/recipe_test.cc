@@ -67,7 +67,7 @@ TEST(Request, FlagsChooseByTypeOrName) {
   const std::vector<Choice> choices = Must(Resolve(options)).choices[0];
   EXPECT_FALSE(choices[0].per_channel);
   EXPECT_TRUE(choices[1].per_channel);
-  EXPECT_EQ(choices[2].reason, "--keep-float 'TANH'");
+  EXPECT_EQ(choices[2].reason, TFLQ_OPTION(keep_float) " 'TANH'");
 }
 
 TEST(Rules, TheLastMatchWinsInTheOrderOfFirstRegexes) {
@@ -100,12 +100,12 @@ TEST(Rules, DecideTheEnds) {
 TEST(Request, EachMistakeIsMisuseByName) {
   const std::pair<ConverterOptions, std::string_view> mistakes[] = {
       {{.weight_bits = 3}, "not 3"},
-      {{.weight_bits = 4, .block_size = 32}, "--block-size needs"},
-      {{.keep_float = {"tail"}}, "--keep-float 'tail' matches nothing"},
+      {{.weight_bits = 4, .block_size = 32}, TFLQ_OPTION(block_size) " needs"},
+      {{.keep_float = {"tail"}}, TFLQ_OPTION(keep_float) " 'tail' matches nothing"},
       {{.int16 = {"ADD"}}, "the model has CONV_2D, DEPTHWISE_CONV_2D"},
       {{.int16 = {"("}}, "'(' is not a regex"},
       {{.per_tensor = {"head"}}, "no operator type"},
-      {{.mode = Mode::kDynamic, .recipe = "[]"}, "takes the place of --mode"},
+      {{.mode = Mode::kDynamic, .recipe = "[]"}, "takes the place of " TFLQ_OPTION(mode)},
       {{.recipe = "[1e999"}, "not JSON"},
       {{.recipe = "[[]]"}, "rule 1: expected a JSON object"},
       {{.recipe = R"({"format": "tflq-recipe", "version": 2})"}, "format version 2"},

@@ -2,9 +2,9 @@
 #include <numeric>
 
 #include "base/range.h"
-#include "calibration/data/formats/zip_writer.h"
-#include "calibration/data/input_spec.h"
-#include "calibration/data/npz_writer.h"
+#include "data/formats/zip_writer.h"
+#include "data/input_spec.h"
+#include "data/npz_writer.h"
 #include "tests/data/support.h"
 
 namespace tflq::data_io {
@@ -146,7 +146,7 @@ TEST_F(Arrays, AreNormalizedOnlyOnRequest) {
   options_.stddev = {2};
   EXPECT_EQ(Must(Values("a.npy")), Rows({{10, 20}}));
   EXPECT_TRUE(FailsWith(CheckOptionsWereUsed(options_, Must(Open("a.npy")).description.normalized),
-                        "--normalize-arrays"));
+                        TFLQ_OPTION(normalize_arrays)));
   options_.normalize_arrays = true;
   EXPECT_EQ(Must(Values("a.npy")), Rows({{4, 8}}));
   EXPECT_TRUE(Must(Open("a.npy")).description.normalized);

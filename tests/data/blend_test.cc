@@ -1,4 +1,4 @@
-#include "calibration/data/image/blend.h"
+#include "data/image/blend.h"
 
 #include <gtest/gtest.h>
 

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "calibration/data/byte_source.h"
-#include "calibration/data/formats/npy.h"
-#include "calibration/data/open.h"
+#include "data/byte_source.h"
+#include "data/formats/npy.h"
+#include "data/open.h"
 #include "tests/support/expect.h"
 #include "tests/support/model_builder.h"
 

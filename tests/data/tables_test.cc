@@ -1,4 +1,4 @@
-#include "calibration/data/labels.h"
+#include "data/labels.h"
 #include "tests/data/support.h"
 
 namespace tflq::data_io {

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "calibration/data/byte_source.h"
-#include "calibration/data/labels.h"
+#include "data/byte_source.h"
+#include "data/labels.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/model_builder.h"
 

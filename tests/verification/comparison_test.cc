@@ -57,7 +57,7 @@ TEST(Compare, QuantizesForIntegerEndsAndWarnsOfClipping) {
   ASSERT_EQ(raw.warnings.size(), 2);
   EXPECT_TRUE(Contains(raw.warnings[0], "cannot hold 50.0%"));
   EXPECT_TRUE(Contains(raw.warnings[1], "output 'y' has an SQNR of only"));
-  EXPECT_TRUE(Contains(raw.warnings[1], "--auto-precision"));
+  EXPECT_TRUE(Contains(raw.warnings[1], TFLQ_OPTION(auto_precision)));
 }
 
 TEST(Compare, RoundsTiesOfIntegerInputsWithoutBias) {
@@ -107,7 +107,8 @@ TEST(Compare, ScoresBothModelsAgainstLabels) {
   EXPECT_EQ(comparison.outputs[0].agreement->Percent(), 25);
 
   const std::vector<int64_t> shifted = {0, 1, 6, 0};
-  EXPECT_TRUE(FailsWith(Compare(reference, reference, feeds, {{}, shifted}), "--label-offset"));
+  EXPECT_TRUE(
+      FailsWith(Compare(reference, reference, feeds, {{}, shifted}), TFLQ_OPTION(label_offset)));
   EXPECT_TRUE(FailsWith(Compare(reference, reference, feeds, {{}, std::span(labels).first(3)}),
                         "3 labels for 4 samples"));
 }

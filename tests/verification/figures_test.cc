@@ -134,7 +134,8 @@ TEST(Gates, ThatCannotBeJudgedAreUsageErrors) {
     EXPECT_TRUE(absl::IsFailedPrecondition(JudgeGates(gates, {}).status()));
     EXPECT_TRUE(absl::IsFailedPrecondition(JudgeGates(gates, {&bare}).status()));
   }
-  EXPECT_TRUE(FailsWith(CheckGates({.min_sqnr_db = kNan}, true, true), "--min-sqnr must be"));
+  EXPECT_TRUE(
+      FailsWith(CheckGates({.min_sqnr_db = kNan}, true, true), TFLQ_OPTION(min_sqnr) " must be"));
   EXPECT_TRUE(FailsWith(CheckGates({.min_agreement = 101}, true, true), "from 0 to 100"));
   EXPECT_TRUE(CheckGates({.max_size_bytes = 1, .max_float_ops = 0}, false, false).ok());
 }

@@ -47,7 +47,7 @@ absl::Status Cast(const RunContext& run) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
+absl::StatusOr<Kernel> PrepareCast(PrepareContext& context) {
   const DType from = context.input(0).type;
   const DType to = context.output().type;
   if (!IsScalarType(from) && from != DType::kComplex64 && BoundsOf(from).hi == 0) {
@@ -61,7 +61,7 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
 }  // namespace
 
 void AddCast(OpList& ops) {
-  ops.push_back({.code = OpCode::kCast, .prepare = Prepare, .micro = kFloat});
+  ops.push_back({.code = OpCode::kCast, .prepare = PrepareCast, .micro = kFloat});
 }
 
 }  // namespace tflq::math

@@ -43,7 +43,7 @@ absl::Status NormalizeRows(const RunContext& run) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
+absl::StatusOr<Kernel> PrepareL2Normalization(PrepareContext& context) {
   const TensorView& input = context.input(0);
   TFLQ_ENSURE(input.rank() >= 1, "the input must have at least one axis");
   TFLQ_ENSURE(FusedActivation(context.node()) == Activation::kNone,
@@ -61,7 +61,7 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
 
 void AddL2Normalization(OpList& ops) {
   ops.push_back({.code = OpCode::kL2Normalization,
-                 .prepare = Prepare,
+                 .prepare = PrepareL2Normalization,
                  .litert = kFloatAndInt8,
                  .micro = kFloatAndInt8,
                  .scale_rule = ScaleRule::kFixed,

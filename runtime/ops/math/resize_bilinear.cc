@@ -121,7 +121,7 @@ Kernel Uint8Kernel(Sampling vertical, Sampling horizontal) {
   };
 }
 
-absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
+absl::StatusOr<Kernel> PrepareResizeBilinear(PrepareContext& context) {
   const TensorView& input = context.input(0);
   TFLQ_RETURN_IF_ERROR(CheckSameType(input, context.output()));
   TFLQ_ENSURE(input.rank() == 4 && input.dim(1) > 0 && input.dim(2) > 0,
@@ -162,7 +162,7 @@ void AddResizeBilinear(OpList& ops) {
   ops.push_back({.code = OpCode::kResizeBilinear,
                  .min_inputs = 2,
                  .max_inputs = 2,
-                 .prepare = Prepare,
+                 .prepare = PrepareResizeBilinear,
                  .litert = kAllActivations,
                  .micro = kFloatAndInt8,
                  .scale_rule = ScaleRule::kSame,

@@ -25,24 +25,24 @@ struct Sigmoid {
   float reach;
 };
 
-constexpr Sigmoid kLogistic = {.code = OpCode::kLogistic,
-                               .function = UnaryFunction::kLogistic,
-                               .real = [](float x) { return 1 / (1 + std::exp(-x)); },
-                               .fixed = FixedLogistic<int32_t>,
-                               .tabulated = TabulatedLogistic,
-                               .int8_fraction_bits = 8,
-                               .int8_zero_point = -128,
-                               .doublings = 0,
-                               .reach = 6.5f};
-constexpr Sigmoid kTanh = {.code = OpCode::kTanh,
-                           .function = UnaryFunction::kTanh,
-                           .real = [](float x) { return std::tanh(x); },
-                           .fixed = FixedTanh<int32_t>,
-                           .tabulated = TabulatedTanh,
-                           .int8_fraction_bits = 7,
-                           .int8_zero_point = 0,
-                           .doublings = 1,
-                           .reach = 3.25f};
+constexpr Sigmoid kLogisticSigmoid = {.code = OpCode::kLogistic,
+                                      .function = UnaryFunction::kLogistic,
+                                      .real = [](float x) { return 1 / (1 + std::exp(-x)); },
+                                      .fixed = FixedLogistic<int32_t>,
+                                      .tabulated = TabulatedLogistic,
+                                      .int8_fraction_bits = 8,
+                                      .int8_zero_point = -128,
+                                      .doublings = 0,
+                                      .reach = 6.5f};
+constexpr Sigmoid kTanhSigmoid = {.code = OpCode::kTanh,
+                                  .function = UnaryFunction::kTanh,
+                                  .real = [](float x) { return std::tanh(x); },
+                                  .fixed = FixedTanh<int32_t>,
+                                  .tabulated = TabulatedTanh,
+                                  .int8_fraction_bits = 7,
+                                  .int8_zero_point = 0,
+                                  .doublings = 1,
+                                  .reach = 3.25f};
 
 Affine Int8Output(const Sigmoid& sigmoid) {
   return {std::ldexp(1.0f, -sigmoid.int8_fraction_bits), sigmoid.int8_zero_point};
@@ -94,7 +94,7 @@ ScaleFloors SigmoidFloors(const Node&, std::span<const float> inputs, DType type
 }  // namespace
 
 void AddSigmoids(OpList& ops) {
-  for (const Sigmoid& sigmoid : {kLogistic, kTanh}) {
+  for (const Sigmoid& sigmoid : {kLogisticSigmoid, kTanhSigmoid}) {
     ops.push_back({.code = sigmoid.code,
                    .prepare = Elementwise(
                        {RealForm(sigmoid.function), std::bind_front(QuantizedSigmoid, sigmoid)}),

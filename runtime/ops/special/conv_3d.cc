@@ -27,7 +27,8 @@ struct Axis {
 };
 using Axes = std::array<Axis, 3>;
 
-absl::StatusOr<Axes> AxesOf(const Attributes& options, const Shape& wide, const Shape& filter) {
+absl::StatusOr<Axes> WindowAxesOf(const Attributes& options, const Shape& wide,
+                                  const Shape& filter) {
   const bool same = options.Int("padding") == static_cast<int64_t>(Padding::kSame);
   Axes axes;
   for (int i = 0; i < 3; ++i) {
@@ -117,7 +118,8 @@ absl::StatusOr<Kernel> PrepareConv3D(PrepareContext& context) {
   const TensorView &input = context.input(0), &filter = context.input(1);
   TFLQ_RETURN_IF_ERROR(CheckRank(input, "the input", kReal, 5));
   TFLQ_RETURN_IF_ERROR(CheckFilter(filter, input.shape));
-  TFLQ_ASSIGN_OR_RETURN(const Axes axes, AxesOf(context.options(), input.shape, filter.shape));
+  TFLQ_ASSIGN_OR_RETURN(const Axes axes,
+                        WindowAxesOf(context.options(), input.shape, filter.shape));
   TFLQ_RETURN_IF_ERROR(
       SetOutput(context, 0, kReal, NarrowShape(axes, input.dim(0), filter.dim(4))));
   return MakeKernel(context, axes, false);
@@ -127,7 +129,7 @@ absl::StatusOr<Kernel> PrepareConv3DTranspose(PrepareContext& context) {
   TFLQ_ASSIGN_OR_RETURN(const Shape wide, ShapeOperand(context, 0));
   const TensorView& filter = context.input(1);
   TFLQ_RETURN_IF_ERROR(CheckFilter(filter, wide));
-  TFLQ_ASSIGN_OR_RETURN(const Axes axes, AxesOf(context.options(), wide, filter.shape));
+  TFLQ_ASSIGN_OR_RETURN(const Axes axes, WindowAxesOf(context.options(), wide, filter.shape));
   TFLQ_RETURN_IF_ERROR(CheckOperand(context.input(2), "the input", kReal,
                                     NarrowShape(axes, wide[0], filter.dim(4))));
   TFLQ_RETURN_IF_ERROR(SetOutput(context, 0, kReal, wide));

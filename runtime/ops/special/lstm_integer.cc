@@ -51,8 +51,8 @@ struct IntegerLstmParams {
 };
 
 // The weights have a scale of their own, the bias 2^-10 of that; the result has the gates' scale.
-void Normalize(std::span<int16_t> values, const int16_t* weights, const int32_t* bias,
-               const GateMultipliers& multipliers) {
+void NormalizeIntegers(std::span<int16_t> values, const int16_t* weights, const int32_t* bias,
+                       const GateMultipliers& multipliers) {
   const auto count = static_cast<int64_t>(values.size());
   int64_t sum = 0, squares = 0;
   for (const int64_t value : values) {
@@ -158,8 +158,8 @@ class IntegerLstm {
       }
     }
     if (gate.norm) {
-      Normalize({sums, static_cast<size_t>(cells_)}, gate.norm->As<int16_t>(),
-                gate.bias->As<int32_t>(), multipliers);
+      NormalizeIntegers({sums, static_cast<size_t>(cells_)}, gate.norm->As<int16_t>(),
+                        gate.bias->As<int32_t>(), multipliers);
     }
     for (int64_t i = 0; i < cells_; ++i) {
       sums[i] = index == kCellGate ? Tanh(sums[i], kGateExponent) : Logistic(sums[i]);

@@ -181,7 +181,7 @@ absl::StatusOr<OperandPlans> PlanLstm(const Subgraph& graph, const Node& node,
   if (Has(node, LstmWiring{}.projection()) && clip > 0 && facts.output.zero_point != 0 &&
       clip / facts.output.scale < 126) {
     return Unsupported("LiteRT would misplace its projection clip, because its output has a wider ",
-                       "range with a zero point; keep it in float with --keep-float");
+                       "range with a zero point; keep it in float with " TFLQ_OPTION(keep_float));
   }
   return IntegerPlanner(graph, node, facts).Plan();
 }

@@ -12,7 +12,7 @@
 namespace tflq::special {
 namespace {
 
-enum NmsInput { kBoxes, kScores, kMostKept, kOverlapLimit, kScoreLimit, kSigma };
+enum NmsInput { kBoxes, kScoresInput, kMostKept, kOverlapLimit, kScoreLimit, kSigma };
 
 struct Candidate {
   ScoredBox box;
@@ -33,7 +33,7 @@ std::vector<ScoredBox> Select(const RunContext& context, float overlap_limit, fl
   const float score_limit = *context.input(kScoreLimit).As<float>();
   std::priority_queue<Candidate> queue;
   for (int32_t i = 0; i < boxes.dim(0); ++i) {
-    const float score = context.input(kScores).As<float>()[i];
+    const float score = context.input(kScoresInput).As<float>()[i];
     if (score > score_limit) queue.push({{i, score}});
   }
   std::vector<ScoredBox> kept;
@@ -73,7 +73,7 @@ absl::Status RunNms(const RunContext& context) {
 
 absl::StatusOr<Kernel> PrepareNms(PrepareContext& context) {
   constexpr DType kReal = DType::kFloat32;
-  const TensorView& scores = context.input(kScores);
+  const TensorView& scores = context.input(kScoresInput);
   TFLQ_RETURN_IF_ERROR(CheckRank(scores, "the scores", kReal, 1));
   TFLQ_RETURN_IF_ERROR(CheckOperand(context.input(kBoxes), "the boxes", kReal, {scores.dim(0), 4}));
   for (int i = kOverlapLimit; i < context.num_inputs(); ++i) {
@@ -98,7 +98,7 @@ void AddNonMaxSuppressionOps(OpList& ops) {
                    .min_outputs = 2 + soft,
                    .max_outputs = 2 + soft,
                    .prepare = PrepareNms,
-                   .data_inputs = Inputs(kBoxes, kScores)});
+                   .data_inputs = Inputs(kBoxes, kScoresInput)});
   }
 }
 

@@ -21,7 +21,7 @@ struct RnnWiring {
 
 constexpr int kAuxInput = 9;
 // Of both directions; an operator with one has no more than five inputs.
-constexpr int kWeightInputs[] = {1, 2, 5, 6, 10, 11};
+constexpr int kRnnWeightInputs[] = {1, 2, 5, 6, 10, 11};
 
 // Gives the number of units.
 absl::StatusOr<int32_t> CheckRnn(const PrepareContext& context, const RnnWiring& wiring,
@@ -75,7 +75,7 @@ absl::StatusOr<Kernel> RnnKernel(const PrepareContext& context, const RnnWiring&
   });
 }
 
-absl::StatusOr<Kernel> PrepareOneDirection(PrepareContext& context, int rank) {
+absl::StatusOr<Kernel> PrepareRnn(PrepareContext& context, int rank) {
   TFLQ_ASSIGN_OR_RETURN(const Sequence sequence,
                         SequenceOf(context.input(0), rank, context.options().Bool("time_major")));
   TFLQ_ASSIGN_OR_RETURN(const int32_t units, CheckRnn(context, {}, sequence));
@@ -83,7 +83,7 @@ absl::StatusOr<Kernel> PrepareOneDirection(PrepareContext& context, int rank) {
   return RnnKernel(context, {}, sequence, {});
 }
 
-absl::StatusOr<Kernel> PrepareBidirectional(PrepareContext& context) {
+absl::StatusOr<Kernel> PrepareBidirectionalRnn(PrepareContext& context) {
   TFLQ_ASSIGN_OR_RETURN(const Sequence sequence,
                         SequenceOf(context.input(0), 3, context.options().Bool("time_major")));
   RnnWiring forward{.aux_weights = 10}, backward{.weights = 5, .aux_weights = 11};
@@ -110,11 +110,11 @@ std::string RnnObstacle(const Subgraph& graph, const Node& node, Support form, R
   if (node.input(kAuxInput) != kNoTensor && node.input(kAuxInput + 1) == kNoTensor) {
     return "LiteRT's dynamic-range kernel ignores a separate backward input";
   }
-  return ConstantsObstacle(graph, node, kWeightInputs);
+  return ConstantsObstacle(graph, node, kRnnWeightInputs);
 }
 
 absl::StatusOr<OperandPlans> PlanRnn(const Subgraph& graph, const Node& node, const OperandFacts&) {
-  return PlanDynamicWeights(graph, node, kWeightInputs);
+  return PlanDynamicWeights(graph, node, kRnnWeightInputs);
 }
 
 }  // namespace
@@ -129,18 +129,18 @@ void AddRnnOps(OpList& ops) {
             .adjust_options = PreferAsymmetricInputs<1>,
             .version = DynamicRangeVersion<1, 2, 3>};
   def.code = OpCode::kRnn;
-  def.prepare = [](PrepareContext& context) { return PrepareOneDirection(context, 2); };
+  def.prepare = [](PrepareContext& context) { return PrepareRnn(context, 2); };
   ops.push_back(def);
 
   def.code = OpCode::kUnidirectionalSequenceRnn;
-  def.prepare = [](PrepareContext& context) { return PrepareOneDirection(context, 3); };
+  def.prepare = [](PrepareContext& context) { return PrepareRnn(context, 3); };
   ops.push_back(def);
 
   def.code = OpCode::kBidirectionalSequenceRnn;
   def.min_inputs = 9;
   def.max_inputs = 12;
   def.max_outputs = 2;
-  def.prepare = PrepareBidirectional;
+  def.prepare = PrepareBidirectionalRnn;
   ops.push_back(def);
 }
 

@@ -174,7 +174,7 @@ absl::StatusOr<OperandPlans> PlanSvdf(const Subgraph& graph, const Node& node,
   if (facts.activation == DType::kFloat32) return PlanDynamicWeights(graph, node, kWeightInputs);
   if (FusedActivation(node) == Activation::kRelu && facts.output.zero_point != -128) {
     return Unsupported("its integer form applies RELU only by saturating, but the range of its ",
-                       "output reaches below zero; keep it in float with --keep-float");
+                       "output reaches below zero; keep it in float with " TFLQ_OPTION(keep_float));
   }
   const Affine feature =
       SymmetricAffine(ConstantMagnitude(graph, node, kFeatureWeights), DType::kInt8);

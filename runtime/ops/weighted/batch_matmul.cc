@@ -9,8 +9,6 @@
 namespace tflq {
 namespace {
 
-constexpr char kAsymmetric[] = "asymmetric_quantize_inputs";
-
 // Products of [rows, depth] and [depth, units] matrices. The batch shapes have the same rank.
 struct Products {
   Shape left_batch;
@@ -102,7 +100,7 @@ void MultiplyEach(const RunContext& run, const PreparedLayer& layer, const Produ
   }
 }
 
-absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
+absl::StatusOr<Kernel> PrepareBatchMatmul(PrepareContext& context) {
   const bool adj_y = context.options().Bool("adj_y");
   TFLQ_ASSIGN_OR_RETURN(
       const Products products,
@@ -136,17 +134,17 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
   };
 }
 
-std::string Obstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
+std::string BatchMatmulObstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
   if (graph.tensors[node.outputs[0]].shape.size() > 5) return "its operands have more than 5 axes";
   return (form & kDynamic) != 0 ? ComputedOperand(graph, node) : "";
 }
 
-void AdjustOptions(const Subgraph& graph, Node& node) {
+void AdjustBatchMatmulOptions(const Subgraph& graph, Node& node) {
   if (node.options.table().empty()) node.options = Attributes("BatchMatMulOptions");
   node.options.Set(kAsymmetric, int64_t{FormOf(graph, node).dynamic});
 }
 
-int Version(const Subgraph& graph, const Node& node) {
+int BatchMatmulVersion(const Subgraph& graph, const Node& node) {
   const LayerForm form = FormOf(graph, node);
   return HighestVersion(
       {{form.int8, 2}, {form.int16, 3}, {form.dynamic && node.options.Bool(kAsymmetric), 4}});
@@ -158,14 +156,14 @@ void AddBatchMatmul(OpList& ops) {
   ops.push_back({.code = OpCode::kBatchMatmul,
                  .min_inputs = 2,
                  .max_inputs = 2,
-                 .prepare = Prepare,
+                 .prepare = PrepareBatchMatmul,
                  .litert = kFloat | kInt8 | kInt16 | kDynamic,
                  .micro = kFloat | kInt8 | kInt16,
-                 .obstacle = Obstacle,
+                 .obstacle = BatchMatmulObstacle,
                  .weights = {WeightLayout::kMatrix, 1},
-                 .adjust_options = AdjustOptions,
+                 .adjust_options = AdjustBatchMatmulOptions,
                  .flow = Flow::kDotProduct,
-                 .version = Version});
+                 .version = BatchMatmulVersion});
 }
 
 }  // namespace tflq

@@ -55,7 +55,7 @@ absl::StatusOr<Bytes> ExpandTable(const PrepareContext& context) {
   return Bytes::Of(std::move(values));
 }
 
-absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
+absl::StatusOr<Kernel> PrepareLookup(PrepareContext& context) {
   const TensorView &indices = context.input(0), &table = context.input(1);
   TFLQ_ENSURE(indices.type == DType::kInt32 && indices.rank() == 1,
               "needs a list of int32 indices, not ", TypeName(indices.type), " ",
@@ -71,13 +71,13 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
   return [expanded](const RunContext& run) { return LookUp(run, expanded); };
 }
 
-std::string Obstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
+std::string LookupObstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
   if (HasInt4Beside(form, kInt8)) return "an int4 table can only give float values";
   if ((form & kInt4) != 0 && HasOddRows(graph.tensors[node.inputs[1]].shape)) return kOddRows;
   return (form & kInt8) == 0 ? ComputedOperand(graph, node) : "";
 }
 
-int Version(const Subgraph& graph, const Node& node) {
+int LookupVersion(const Subgraph& graph, const Node& node) {
   const LayerForm form = FormOf(graph, node);
   return HighestVersion({{form.int4 || form.per_channel, 4}});
 }
@@ -89,16 +89,16 @@ void AddEmbeddingLookup(OpList& ops) {
   ops.push_back({.code = OpCode::kEmbeddingLookup,
                  .min_inputs = 2,
                  .max_inputs = 2,
-                 .prepare = Prepare,
+                 .prepare = PrepareLookup,
                  .litert = kFloat | kInt8 | kDynamic | kInt4 | kBlockwise,
                  // Micro would dequantize every row with the first row's scale.
                  .micro = kFloat | kInt8,
-                 .obstacle = Obstacle,
+                 .obstacle = LookupObstacle,
                  .data_inputs = Inputs(1),
                  .weights = {WeightLayout::kTable, 1, 0},
                  .scale_rule = ScaleRule::kSame,
                  .flow = Flow::kCopy,
-                 .version = Version});
+                 .version = LookupVersion});
 }
 
 }  // namespace tflq

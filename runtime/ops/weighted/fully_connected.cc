@@ -7,9 +7,7 @@
 namespace tflq {
 namespace {
 
-constexpr char kAsymmetric[] = "asymmetric_quantize_inputs";
-
-absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
+absl::StatusOr<Kernel> PrepareDense(PrepareContext& context) {
   const TensorView &input = context.input(0), &weights = context.input(1);
   if (context.options().Int("weights_format") != 0) {
     return Unsupported("shuffled weights are not supported; start from the float model");
@@ -37,20 +35,20 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
                        .weights_have_zero_point = true});
 }
 
-std::string Obstacle(const Subgraph& graph, const Node& node, Support form, Runtime runtime) {
+std::string DenseObstacle(const Subgraph& graph, const Node& node, Support form, Runtime runtime) {
   if (runtime == Runtime::kMicro && HasInt4Beside(form, kInt16)) return kInt4NeedsInt8;
   // Integer kernels take weights that are computed as int8 data.
   if (form == kInt8 || form == kInt16) return ComputedBias(graph, node);
   return ComputedOperand(graph, node);
 }
 
-void AdjustOptions(const Subgraph& graph, Node& node) {
+void AdjustDenseOptions(const Subgraph& graph, Node& node) {
   if (node.options.table().empty()) node.options = Attributes("FullyConnectedOptions");
   NameBiasType(graph, node);
   node.options.Set(kAsymmetric, int64_t{FormOf(graph, node).dynamic});
 }
 
-int Version(const Subgraph& graph, const Node& node) {
+int DenseVersion(const Subgraph& graph, const Node& node) {
   const LayerForm form = FormOf(graph, node);
   return HighestVersion({{form.dynamic, 3},
                          {form.int8, 4},
@@ -71,14 +69,14 @@ void AddFullyConnected(OpList& ops) {
   ops.push_back({.code = OpCode::kFullyConnected,
                  .min_inputs = 2,
                  .max_inputs = 3,
-                 .prepare = Prepare,
+                 .prepare = PrepareDense,
                  .litert = kFloat | kInt8 | kInt16 | kDynamic | kInt4 | kBlockwise,
                  .micro = kFloat | kInt8 | kInt16 | kInt4 | kInt4PerTensorOnly,
-                 .obstacle = Obstacle,
+                 .obstacle = DenseObstacle,
                  .weights = {WeightLayout::kDense, 1, 0, 2},
-                 .adjust_options = AdjustOptions,
+                 .adjust_options = AdjustDenseOptions,
                  .flow = Flow::kDotProduct,
-                 .version = Version});
+                 .version = DenseVersion});
 }
 
 }  // namespace tflq

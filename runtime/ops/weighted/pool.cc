@@ -9,7 +9,7 @@
 namespace tflq {
 namespace {
 
-absl::StatusOr<Kernel> Prepare(Pooling kind, PrepareContext& context) {
+absl::StatusOr<Kernel> PreparePool(Pooling kind, PrepareContext& context) {
   const TensorView &input = context.input(0), &output = context.output();
   const Attributes& options = context.options();
   TFLQ_ASSIGN_OR_RETURN(
@@ -35,7 +35,7 @@ absl::StatusOr<Kernel> Prepare(Pooling kind, PrepareContext& context) {
 
 OpDef QuantizablePool(OpCode code, Pooling kind, Flow flow) {
   return {.code = code,
-          .prepare = std::bind_front(Prepare, kind),
+          .prepare = std::bind_front(PreparePool, kind),
           .litert = kFloat | kInt8 | kInt16,
           .micro = kFloat | kInt8 | kInt16,
           .scale_rule = ScaleRule::kSame,
@@ -49,7 +49,7 @@ void AddPools(OpList& ops) {
   ops.push_back(QuantizablePool(OpCode::kAveragePool2D, Pooling::kAverage, Flow::kAverage));
   ops.push_back(QuantizablePool(OpCode::kMaxPool2D, Pooling::kMaximum, Flow::kExtremum));
   ops.push_back({.code = OpCode::kL2Pool2D,
-                 .prepare = std::bind_front(Prepare, Pooling::kRootMeanSquare),
+                 .prepare = std::bind_front(PreparePool, Pooling::kRootMeanSquare),
                  .micro = kFloat});
 }
 

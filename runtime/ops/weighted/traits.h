@@ -12,6 +12,8 @@
 
 namespace tflq {
 
+inline constexpr char kAsymmetric[] = "asymmetric_quantize_inputs";
+
 // The form that a node's tensors are in.
 struct LayerForm {
   bool int8 = false;

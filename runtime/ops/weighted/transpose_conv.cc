@@ -105,7 +105,7 @@ void SpreadPhases(const PhasePlan& plan, const uint8_t* phases, const TensorView
   }
 }
 
-absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
+absl::StatusOr<Kernel> PrepareTransposeConv(PrepareContext& context) {
   TFLQ_ASSIGN_OR_RETURN(const std::vector<int64_t> extents, context.Ints(0));
   Shape shape;
   for (const int64_t extent : extents) {
@@ -120,7 +120,7 @@ absl::StatusOr<Kernel> Prepare(PrepareContext& context) {
   return PrepareTransposedConvolution(context, kInputs, context.options(), shape);
 }
 
-int Version(const Subgraph& graph, const Node& node) {
+int TransposeConvVersion(const Subgraph& graph, const Node& node) {
   const LayerForm form = FormOf(graph, node, kInputs);
   return HighestVersion({{form.int8 || form.int16 || form.dynamic, 2},
                          {node.input(kInputs.bias) != kNoTensor, 3},
@@ -173,7 +173,7 @@ void AddTransposeConv(OpList& ops) {
   ops.push_back({.code = OpCode::kTransposeConv,
                  .min_inputs = 3,
                  .max_inputs = 4,
-                 .prepare = Prepare,
+                 .prepare = PrepareTransposeConv,
                  .litert = kFloat | kInt8 | kInt16 | kDynamic,
                  .micro = kFloat | kInt8 | kInt16,
                  .obstacle = [](const Subgraph& graph, const Node& node, Support,
@@ -183,7 +183,7 @@ void AddTransposeConv(OpList& ops) {
                  .adjust_options = [](const Subgraph& graph,
                                       Node& node) { NameBiasType(graph, node, kInputs); },
                  .flow = Flow::kDotProduct,
-                 .version = Version});
+                 .version = TransposeConvVersion});
 }
 
 }  // namespace tflq

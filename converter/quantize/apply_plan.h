@@ -1,0 +1,31 @@
+#ifndef TFLQ_CONVERTER_QUANTIZE_APPLY_PLAN_H_
+#define TFLQ_CONVERTER_QUANTIZE_APPLY_PLAN_H_
+
+#include "converter/plan/plan.h"
+
+namespace tflq {
+
+// Carries a plan out. Nodes keep their order and record their origin; tensors keep their indices,
+// so that some are left unused.
+Model Rewrite(const Model& model, const Plan& plan, const RuntimeOptions& runtime);
+
+// The steps of Rewrite, for one subgraph.
+
+// Puts a QUANTIZE/DEQUANTIZE pair on every edge that the plan or training makes integer.
+void InsertPairs(const GraphPlan& plan, Subgraph& graph);
+// Lets integer operators absorb the halves beside them, merges what meets, and drops what is idle.
+void FoldPairs(const GraphPlan& plan, const RuntimeOptions& runtime, Subgraph& graph);
+// Gives each node its weights, bias and state in the planned form.
+void QuantizeOperands(const Subgraph& source, const GraphPlan& plan, const RuntimeOptions& runtime,
+                      Subgraph& graph);
+
+// QUANTIZE or DEQUANTIZE, by the type it gives.
+inline Node ConversionNode(int32_t input, int32_t output, DType output_type) {
+  return {.code = output_type == DType::kFloat32 ? OpCode::kDequantize : OpCode::kQuantize,
+          .inputs = {input},
+          .outputs = {output}};
+}
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_QUANTIZE_APPLY_PLAN_H_

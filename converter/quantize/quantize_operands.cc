@@ -1,0 +1,162 @@
+#include <map>
+
+#include "converter/quantize/apply_plan.h"
+#include "converter/roles.h"
+#include "converter/weights.h"
+#include "graph/constants.h"
+#include "graph/edit.h"
+#include "runtime/registry.h"
+
+namespace tflq {
+namespace {
+
+class OperandQuantizer {
+ public:
+  OperandQuantizer(const Subgraph& source, Subgraph& graph) : source_(source), graph_(graph) {}
+
+  void Quantize(Node& node, const OpDef& def, const NodePlan& plan) {
+    const Node& original = source_.nodes[node.origin];
+    const Precision precision = plan.choice.precision;
+    if (precision == Precision::kFloat16) return NarrowToHalf(node, def);
+    if (def.weights.input >= 0 &&
+        RoleOf(source_, original, def, def.weights.input, precision) == Role::kWeights) {
+      QuantizeWeights(node, def, plan);
+    }
+    if (IsInteger(precision) && def.weights.bias >= 0) QuantizeBias(node, def, plan);
+    QuantizePrivateOperands(node, plan);
+    if (def.adjust_options != nullptr && precision != Precision::kWeightOnly)
+      def.adjust_options(graph_, node);
+  }
+
+ private:
+  static const Encoding& DataInput(const NodePlan& plan, const OpDef& def) {
+    return plan.inputs[std::countr_zero(def.data_inputs & ~Inputs(def.weights.input))];
+  }
+
+  std::span<const float> FloatBias(const Node& node, const OpDef& def) const {
+    const int32_t bias =
+        def.weights.bias < 0 ? kNoTensor : source_.nodes[node.origin].input(def.weights.bias);
+    return bias == kNoTensor ? std::span<const float>() : source_.tensors[bias].data.As<float>();
+  }
+
+  int32_t Twin(int32_t tensor, DType type) {
+    return AddTensor(graph_, TensorLike(graph_.tensors[tensor], graph_.tensors[tensor].name, type));
+  }
+
+  int32_t BehindDequantize(int32_t stored) {
+    const auto [found, added] = widened_.try_emplace(stored);
+    if (added) {
+      found->second = Twin(stored, DType::kFloat32);
+      graph_.tensors[found->second].name += "_float";
+      graph_.nodes.push_back(ConversionNode(stored, found->second, DType::kFloat32));
+    }
+    return found->second;
+  }
+
+  void QuantizeWeights(Node& node, const OpDef& def, const NodePlan& plan) {
+    int32_t& operand = node.inputs[def.weights.input];
+    const Tensor& weights = source_.tensors[operand];
+    const std::span<const float> values = weights.data.As<float>();
+    const WeightGrouping grouping = GroupingOf(weights, def.weights, plan.choice);
+    std::optional<std::vector<float>> scales = TrainedScales(weights, grouping);
+    if (!scales) scales = MinMaxScales(values, grouping);
+    if (IsInteger(plan.choice.precision))
+      MakeRoomForBias(FloatBias(node, def), DataInput(plan, def), *scales);
+
+    const auto [found, added] =
+        stored_weights_.try_emplace({operand, grouping.bits, grouping.run, *scales});
+    if (added) {
+      found->second = Twin(operand, DType::kInt8);
+      StoreWeights({RoundWeights(values, grouping, *scales), *scales}, grouping, graph_,
+                   found->second);
+    }
+    operand = plan.choice.precision == Precision::kWeightOnly ? BehindDequantize(found->second)
+                                                              : found->second;
+  }
+
+  // Each use gets a bias of its own, since the scale depends on the input's. A missing one is added
+  // where the kernel needs it.
+  void QuantizeBias(Node& node, const OpDef& def, const NodePlan& plan) {
+    const Tensor& weights = graph_.tensors[node.inputs[def.weights.input]];
+    const std::vector<float> scales = weights.quant.scale;
+    std::span<const float> bias = FloatBias(node, def);
+    std::vector<float> zeros;
+    std::string name = weights.name + "_bias";
+    if (bias.empty()) {
+      if (!def.weights.bias_required || def.weights.axis >= weights.shape.size()) return;
+      zeros.resize(weights.shape[def.weights.axis]);
+      bias = zeros;
+    } else {
+      name = graph_.tensors[node.inputs[def.weights.bias]].name;
+    }
+    Tensor stored = {.name = std::move(name), .has_rank = true};
+    StoreBias(bias, DataInput(plan, def), scales, stored);
+    node.inputs.resize(std::max<size_t>(node.inputs.size(), def.weights.bias + 1), kNoTensor);
+    node.inputs[def.weights.bias] = AddTensor(graph_, std::move(stored));
+  }
+
+  void QuantizePrivateOperands(Node& node, const NodePlan& plan) {
+    for (const OperandPlan& operand : plan.private_operands.inputs) {
+      int32_t& index = node.inputs[operand.input];
+      const Bytes values = graph_.tensors[index].data;
+      if (!values.empty()) index = Twin(index, operand.type);
+      Tensor& tensor = graph_.tensors[index];
+      tensor.type = operand.type;
+      tensor.quant = QuantParams::Of(operand.params);
+      if (values.empty()) continue;
+      tensor.data = Encode(values.As<float>(), {operand.type, operand.params});
+      if (plan.choice.precision == Precision::kWeightOnly) index = BehindDequantize(index);
+    }
+    if (plan.private_operands.intermediates.empty()) return;
+    node.intermediates.clear();
+    for (const Tensor& tensor : plan.private_operands.intermediates)
+      node.intermediates.push_back(AddTensor(graph_, tensor));
+  }
+
+  void NarrowToHalf(Node& node, const OpDef& def) {
+    const Node& original = source_.nodes[node.origin];
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      const Role role = RoleOf(source_, original, def, i, Precision::kFloat16);
+      // Biases and other vectors are small, and their precision counts.
+      if (role == Role::kOther || !source_.tensors[original.inputs[i]].is_constant() ||
+          source_.tensors[original.inputs[i]].shape.size() < 2) {
+        continue;
+      }
+      const auto [found, added] = halves_.try_emplace(node.inputs[i]);
+      if (added) {
+        const std::span<const float> values = source_.tensors[original.inputs[i]].data.As<float>();
+        std::vector<uint16_t> halves(values.size());
+        std::ranges::transform(values, halves.begin(), FloatToHalf);
+        found->second = Twin(node.inputs[i], DType::kFloat16);
+        graph_.tensors[found->second].data = Bytes::Of(std::move(halves));
+      }
+      node.inputs[i] = BehindDequantize(found->second);
+    }
+  }
+
+  const Subgraph& source_;
+  Subgraph& graph_;
+  // Shared constants stay shared.
+  std::map<std::tuple<int32_t, int, int64_t, std::vector<float>>, int32_t> stored_weights_;
+  std::map<int32_t, int32_t> halves_;
+  std::map<int32_t, int32_t> widened_;
+};
+
+}  // namespace
+
+void QuantizeOperands(const Subgraph& source, const GraphPlan& plan, const RuntimeOptions& runtime,
+                      Subgraph& graph) {
+  OperandQuantizer quantizer(source, graph);
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    if (node.origin >= 0) {
+      const NodePlan& node_plan = plan.nodes[node.origin];
+      const Precision precision = node_plan.choice.precision;
+      if (precision != Precision::kFloat && precision != Precision::kUntouched) {
+        quantizer.Quantize(node, *FindOp(node, runtime), node_plan);
+      }
+    }
+    graph.nodes.push_back(std::move(node));
+  }
+}
+
+}  // namespace tflq

@@ -1,0 +1,19 @@
+#ifndef TFLQ_CONVERTER_SEARCH_RANGE_SEARCH_H_
+#define TFLQ_CONVERTER_SEARCH_RANGE_SEARCH_H_
+
+#include <map>
+
+#include "converter/search/scorer.h"
+#include "converter/workbench.h"
+
+namespace tflq {
+
+// For each int8 tensor, the range with the least error at the model's outputs. Each is tried alone
+// in the float network, and only what follows it is run again. `score` is that of `draft`, and
+// says how much each output's error counts. Graphs with state or control flow are left out.
+absl::StatusOr<std::map<TensorId, Range>> SearchRanges(const Workbench& bench, const Draft& draft,
+                                                       const Score& score);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_SEARCH_RANGE_SEARCH_H_

@@ -1,0 +1,68 @@
+#ifndef TFLQ_CONVERTER_SEARCH_WIDENING_H_
+#define TFLQ_CONVERTER_SEARCH_WIDENING_H_
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "converter/search/scorer.h"
+#include "converter/search/sensitivity.h"
+#include "converter/workbench.h"
+
+namespace tflq {
+
+// Mixed-precision search: what the rescue and the search for a goal have in common. Both rank
+// operators by sensitivity, put the first few in float, and then take back what they can.
+
+// The operators that are widened, and to what.
+using Widening = std::map<NodeId, Choice>;
+
+// A model that was built with one widening, and what it gains and costs.
+struct WideningTrial {
+  Widening widening;
+  Draft draft;
+  Score score;
+  // In operators: widening a small one to float costs 1.
+  double cost = 0;
+};
+
+class WideningSearch {
+ public:
+  using Better = std::function<bool(const WideningTrial& next, const WideningTrial& now)>;
+
+  // `plan` is what `asked` gave. Widened operators get `reason` as theirs.
+  WideningSearch(const Workbench& bench, const Scorer& scorer, const Choices& asked,
+                 const Plan& plan, std::string reason);
+
+  const Choices& planned() const { return planned_; }
+  double FloatCost(NodeId id) const;
+
+  // The first `count` operators of the ranking, in float.
+  Widening First(const std::vector<Sensitivity>& ranking, size_t count) const;
+  Choices Applied(const Widening& widening) const;
+  absl::StatusOr<WideningTrial> Try(Widening widening) const;
+
+  // Takes every cheaper widening for which `better` holds. First whole islands go halfway back, to
+  // int16 or to 8-bit weights. Then single operators go back, the least sensitive first.
+  absl::Status Economize(const std::vector<Sensitivity>& ranking, int most_trials,
+                         const Better& better, WideningTrial& best) const;
+
+  // "3 operators (1 to float)"
+  std::string Summary(const Plan& plan) const;
+
+ private:
+  double WeightCount(NodeId id) const;
+  Choice Halfway(NodeId id) const;
+
+  const Workbench& bench_;
+  const Scorer& scorer_;
+  const Choices& asked_;
+  Choices planned_;
+  std::string reason_;
+  double all_weights_ = 1;
+};
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_SEARCH_WIDENING_H_

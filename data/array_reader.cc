@@ -1,0 +1,207 @@
+#include "data/array_reader.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "data/elements.h"
+#include "data/image/feed.h"
+
+namespace tflq::data_io {
+namespace {
+
+// What is done with a sample's values.
+enum class Treatment { kAsStored, kNormalized, kAsImage };
+
+// `pixels` is uint8 [height, width, 1, 3 or 4].
+Image ToImage(const Array& pixels) {
+  const size_t channels = pixels.shape[2];
+  Image image(pixels.shape[1], pixels.shape[0], channels == 1 ? 1 : 4);
+  uint8_t* out = image.row(0);
+  if (channels != 3) {
+    std::ranges::copy(pixels.bytes, out);
+    return image;
+  }
+  for (size_t i = 0; i < image.pixels(); ++i) {
+    std::memcpy(out + 4 * i, &pixels.bytes[3 * i], 3);
+    out[4 * i + 3] = 255;
+  }
+  return image;
+}
+
+class ArraySamples : public SampleSource {
+ public:
+  ArraySamples(StoredArray array, std::string path, RequestPtr request, Cut cut,
+               Treatment treatment)
+      : array_(std::move(array)),
+        path_(std::move(path)),
+        request_(std::move(request)),
+        cut_(std::move(cut)),
+        treatment_(treatment) {}
+
+  int64_t size() const override { return cut_.samples; }
+  std::string Name(int64_t index) const override {
+    return size() == 1 ? path_ : Cat(path_, "[", index, "]");
+  }
+
+  absl::Status Read(int64_t index, Sample& sample) const override {
+    std::call_once(opened_, [&] {
+      elements_ =
+          ElementBytes(array_, request_->options.limits, request_->reads_all ? record_bytes() : 0);
+    });
+    sample.resize(1);
+    const absl::Status status = elements_.ok() ? Feed(index, sample[0]) : elements_.status();
+    if (status.ok()) return status;
+    return Annotate(status, Cat(elements_.ok() ? Name(index) : path_,
+                                array_.member ? Cat(": array '", array_.member->name, "'") : ""));
+  }
+
+ private:
+  int64_t record_bytes() const { return ByteSize(array_.type, NumElements(cut_.shape)); }
+
+  absl::Status ReadStored(int64_t index, Array& out) const {
+    out.Reset(array_.type, cut_.shape);
+    TFLQ_RETURN_IF_ERROR((*elements_)->ReadAt(index * record_bytes(), out.bytes));
+    if (array_.big_endian) SwapByteOrder(array_.type, out.bytes);
+    if (array_.type == DType::kBool) {
+      for (uint8_t& byte : out.bytes) byte = byte != 0 ? 1 : 0;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Feed(int64_t index, Array& out) const {
+    const InputSpec& input = request_->inputs[0];
+    const bool is_stored_type =
+        treatment_ == Treatment::kAsStored && array_.type == input.stored_type;
+    if (is_stored_type || (array_.type == input.fed_type && treatment_ != Treatment::kAsImage)) {
+      TFLQ_RETURN_IF_ERROR(ReadStored(index, out));
+    } else {
+      Array stored;
+      TFLQ_RETURN_IF_ERROR(ReadStored(index, stored));
+      if (treatment_ == Treatment::kAsImage) {
+        return FeedImage(ToImage(stored), input, request_->options, out);
+      }
+      out.Reset(input.fed_type, cut_.shape);
+      TFLQ_RETURN_IF_ERROR(ConvertElements(stored.type, stored.bytes, out));
+    }
+    if (treatment_ == Treatment::kNormalized) TFLQ_RETURN_IF_ERROR(Normalize(input, out));
+    return CheckFinite(out);
+  }
+
+  StoredArray array_;
+  std::string path_;
+  RequestPtr request_;
+  Cut cut_;
+  Treatment treatment_;
+  // Unpacked at the first read, since a folder opens its files just to count their samples.
+  mutable std::once_flag opened_;
+  mutable absl::StatusOr<BytesPtr> elements_;
+};
+
+// Takes the last axes for [height, width, channels], or else for [height, width].
+std::optional<Cut> CutIntoImages(const StoredArray& array, const InputSpec& input, bool fits) {
+  if (!input.scale.covers_arrays || !input.image || array.type != DType::kUint8)
+    return std::nullopt;
+  Shape shape = array.shape;
+  const bool has_channels =
+      shape.size() >= 3 && (shape.back() == 1 || shape.back() == 3 || shape.back() == 4);
+  if (fits && (!has_channels || input.image->planar || shape.back() != input.image->channels ||
+               input.shape[0] > 1)) {
+    return std::nullopt;
+  }
+  if (!has_channels) shape.push_back(1);
+  if (shape.size() < 3 || (!has_channels && shape.size() > 4) || NumElements(shape) == 0) {
+    return std::nullopt;
+  }
+  return Cut{NumElements(std::span(shape).first(shape.size() - 3)),
+             Shape(shape.end() - 3, shape.end())};
+}
+
+Notes NotesOnArray(const StoredArray& array, const Request& request, const Cut& cut,
+                   Treatment treatment) {
+  const InputSpec& input = request.inputs[0];
+  Notes notes = treatment == Treatment::kAsStored ? NotesOnStoredValues("arrays", request.options)
+                                                  : NotesOnPixels("arrays", input);
+  if (treatment == Treatment::kAsStored && array.type == DType::kUint8 && input.image &&
+      input.stored_type == DType::kFloat32 && notes.warnings.empty() &&
+      !request.options.normalize_arrays) {
+    notes.warnings.push_back(
+        Cat("uint8 arrays (0..255) go into input '", input.name, "' as stored; if they are pixels ",
+            "to normalize, give " TFLQ_OPTION(normalize_arrays) " with " TFLQ_OPTION(
+                mean) " and " TFLQ_OPTION(std) " or " TFLQ_OPTION(preset)));
+  }
+  if (treatment != Treatment::kAsImage && request.options.color_order == ColorOrder::kBgr) {
+    notes.warnings.emplace_back("the channels of arrays are fed in their stored order");
+  }
+  if (!array.shape.empty() && array.shape[0] > 1 && cut.samples > array.shape[0]) {
+    notes.inputs_per_row = cut.samples / array.shape[0];
+    notes.warnings.push_back(Cat("each row holds ", notes.inputs_per_row, " samples of ",
+                                 input.Text(), ", which are fed one by one"));
+  }
+  return notes;
+}
+
+absl::StatusOr<DType> RawType(const Request& request) {
+  const std::string& name = request.options.raw_type;
+  if (name.empty()) return request.inputs[0].stored_type;
+  for (int code = 0; code <= static_cast<int>(DType::kUint16); ++code) {
+    const auto type = static_cast<DType>(code);
+    if (IsNumeric(type) && TypeName(type) == name) return type;
+  }
+  return Misuse("unknown " TFLQ_OPTION(raw_type) " '", name,
+                "'; give a type such as uint8, int16 or float32");
+}
+
+}  // namespace
+
+absl::StatusOr<Opened> OpenArraySamples(StoredArray array, const std::string& path,
+                                        const RequestPtr& request, ArrayUse use) {
+  const InputSpec& input = request->inputs[0];
+  const Limits& limits = request->options.limits;
+  absl::StatusOr<Cut> cut = use.whole && IsOneSample(array.shape, input)
+                                ? Cut{1, array.shape}
+                                : CutIntoSamples(array.shape, input, use.stack_first);
+  Treatment treatment = input.NormalizesArrays() ? Treatment::kNormalized : Treatment::kAsStored;
+  if (const std::optional<Cut> images = CutIntoImages(array, input, cut.ok())) {
+    TFLQ_RETURN_IF_ERROR(CheckImageSize(images->shape[1], images->shape[0], limits));
+    cut = *images;
+    treatment = Treatment::kAsImage;
+  }
+  if (!cut.ok()) return cut.status();
+  // Without elements, the size of the file puts no bound on the count.
+  constexpr int64_t kMostEmptySamples = 1 << 16;
+  TFLQ_ENSURE(NumElements(cut->shape) > 0 || cut->samples <= kMostEmptySamples, "it holds ",
+              cut->samples, " samples without values");
+  TFLQ_RETURN_IF_ERROR(CheckSampleSize(array.type, cut->shape, limits));
+  TFLQ_RETURN_IF_ERROR(CheckSampleSize(input.fed_type, cut->shape, limits));
+  Notes notes = NotesOnArray(array, *request, *cut, treatment);
+  return Opened{
+      std::make_shared<ArraySamples>(std::move(array), path, request, *std::move(cut), treatment),
+      std::move(notes)};
+}
+
+absl::StatusOr<Opened> OpenNpySamples(const std::string& path, const RequestPtr& request) {
+  TFLQ_ASSIGN_OR_RETURN(BytesPtr file, OpenFile(path));
+  TFLQ_ASSIGN_OR_RETURN(StoredArray array, OpenNpy(std::move(file)));
+  return OpenArraySamples(std::move(array), path, request);
+}
+
+absl::StatusOr<Opened> OpenRawSamples(const std::string& path, const RequestPtr& request) {
+  const InputSpec& input = request->inputs[0];
+  TFLQ_ASSIGN_OR_RETURN(const DType type, RawType(*request));
+  TFLQ_ASSIGN_OR_RETURN(BytesPtr file, OpenFile(path));
+  for (size_t axis = 0; axis < input.shape.size(); ++axis) {
+    TFLQ_ENSURE(input.pattern[axis] >= 0 || (axis == 0 && input.shape.size() > 1),
+                "a raw file does not tell the shape for ", input.Text(), "; use .npy files");
+  }
+  const int64_t each = ByteSize(type, NumElements(input.shape));
+  TFLQ_ENSURE(each > 0 && file->size() % each == 0 && file->size() / each <= INT32_MAX, "its ",
+              file->size(), " bytes are not a whole number of ", TypeName(type), " samples (", each,
+              " bytes each) for ", input.Text(),
+              "; " TFLQ_OPTION(raw_type) " sets the element type");
+  Shape shape = input.shape;
+  shape.insert(shape.begin(), static_cast<int32_t>(file->size() / each));
+  return OpenArraySamples({.type = type, .shape = std::move(shape), .file = std::move(file)}, path,
+                          request, {.stack_first = true});
+}
+
+}  // namespace tflq::data_io

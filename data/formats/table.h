@@ -1,0 +1,63 @@
+#ifndef TFLQ_DATA_FORMATS_TABLE_H_
+#define TFLQ_DATA_FORMATS_TABLE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/byte_source.h"
+
+namespace tflq::data_io {
+
+using Cells = std::vector<std::string>;
+
+// Delimited text as programs and spreadsheets save it: UTF-8 or UTF-16, any line ending, and tabs,
+// semicolons, commas, bars or spaces between cells. Only the rows' positions are held in memory.
+// Empty rows, and comments that begin with "# ", are left out.
+class Table {
+ public:
+  static absl::StatusOr<Table> Open(BytesPtr file);
+
+  size_t size() const { return rows_.size(); }
+  // Where the row begins in the file, from 1.
+  int64_t line(size_t row) const { return rows_[row].line; }
+  // A last row headed "Total" is left out too.
+  bool had_totals() const { return had_totals_; }
+  bool split_at_spaces() const { return delimiter_ == ' '; }
+
+  absl::StatusOr<std::string> Text(size_t row) const;
+  // Unquoted and trimmed, without the empty ones at the end.
+  absl::StatusOr<Cells> Row(size_t row) const;
+
+  // Nothing for text, and for a number whose decimal mark is not the table's.
+  std::optional<double> Number(std::string_view cell) const;
+  // Why Number gave nothing.
+  std::string Complaint(std::string_view cell) const;
+
+  struct Span {
+    int64_t offset = 0;
+    int64_t length = 0;
+    int64_t line = 0;
+  };
+
+ private:
+  absl::Status FindConventions();
+
+  BytesPtr text_;
+  std::vector<Span> rows_;
+  char delimiter_ = ',';
+  bool decimal_comma_ = false;
+  bool had_totals_ = false;
+};
+
+// Whether a cell is a number by either decimal mark.
+bool LooksNumeric(std::string_view cell);
+size_t FilledCells(const Cells& cells);
+// Whether a row above the data is a title or a header. `width` is a data row's FilledCells.
+bool IsHeading(const Cells& cells, size_t width);
+
+}  // namespace tflq::data_io
+
+#endif  // TFLQ_DATA_FORMATS_TABLE_H_

@@ -1,0 +1,207 @@
+#include "data/image/resize.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "data/image/blend.h"
+
+namespace tflq::data_io {
+namespace {
+
+// The part of an axis that is kept.
+struct Window {
+  float begin = 0;
+  float end = 0;
+};
+
+Window Whole(int32_t extent) { return {0, static_cast<float>(extent)}; }
+
+Window Centered(int32_t extent, double kept) {
+  const double margin = (extent - kept) / 2;
+  return {static_cast<float>(margin), static_cast<float>(margin + kept)};
+}
+
+bool ChangesNothing(int32_t from, Window window, int32_t to) {
+  return from == to && window.begin == 0 && window.end == static_cast<float>(to);
+}
+
+// A triangle filter, widened when shrinking so that every input pixel counts.
+Blend TriangleBlend(int32_t from, Window window, int32_t to) {
+  const double step = static_cast<double>(window.end - window.begin) / to;
+  const double reach = std::max(step, 1.0);
+  const double slope = 1 / reach;
+  Blend blend;
+  for (int32_t i = 0; i < to; ++i) {
+    const double center = window.begin + (i + 0.5) * step;
+    const int32_t first =
+        std::clamp(static_cast<int32_t>(std::floor(center - reach + 0.5)), 0, from - 1);
+    const int32_t end =
+        std::clamp(static_cast<int32_t>(std::floor(center + reach + 0.5)), first + 1, from);
+    const auto weight = [&](int32_t x) {
+      return std::max(1 - std::abs((x - center + 0.5) * slope), 0.0);
+    };
+    double total = 0;
+    for (int32_t x = first; x < end; ++x) total += weight(x);
+    for (int32_t x = first; x < end; ++x) {
+      const double share = total > 0 ? weight(x) / total : 0;
+      blend.weights.push_back(static_cast<int32_t>(std::floor(0.5 + share * (1 << kBlendBits))));
+    }
+    blend.runs.push_back({first, end - first});
+  }
+  return blend;
+}
+
+// Strides are in bytes.
+struct Transposition {
+  const uint8_t* in;
+  size_t in_stride;
+  uint8_t* out;
+  size_t out_stride;
+
+  template <size_t kDepth>
+  void MovePixels(size_t first_row, size_t rows, size_t first_column, size_t columns) const {
+    for (size_t y = first_row; y < rows; ++y) {
+      for (size_t x = first_column; x < columns; ++x) {
+        std::memcpy(out + x * out_stride + y * kDepth, in + y * in_stride + x * kDepth, kDepth);
+      }
+    }
+  }
+
+  void MoveFourByFour(size_t y, size_t x) const {
+    using Four = uint32_t __attribute__((vector_size(16)));
+    const auto load = [&](size_t row) {
+      Four pixels;
+      std::memcpy(&pixels, in + (y + row) * in_stride + 4 * x, sizeof(pixels));
+      return pixels;
+    };
+    const auto store = [&](size_t column, Four pixels) {
+      std::memcpy(out + (x + column) * out_stride + 4 * y, &pixels, sizeof(pixels));
+    };
+    const Four a = load(0);
+    const Four b = load(1);
+    const Four c = load(2);
+    const Four d = load(3);
+    store(0, Four{a[0], b[0], c[0], d[0]});
+    store(1, Four{a[1], b[1], c[1], d[1]});
+    store(2, Four{a[2], b[2], c[2], d[2]});
+    store(3, Four{a[3], b[3], c[3], d[3]});
+  }
+};
+
+void Transpose(Transposition move, size_t rows, size_t columns, int32_t depth) {
+  if (depth == 1) return move.MovePixels<1>(0, rows, 0, columns);
+  const size_t even_rows = rows / 4 * 4;
+  const size_t even_columns = columns / 4 * 4;
+  for (size_t y = 0; y < even_rows; y += 4) {
+    for (size_t x = 0; x < even_columns; x += 4) move.MoveFourByFour(y, x);
+  }
+  move.MovePixels<4>(0, even_rows, even_columns, columns);
+  move.MovePixels<4>(even_rows, rows, 0, columns);
+}
+
+// A band of rows is transposed, so that its columns are blended in whole vectors as rows are.
+Image ResampleWidth(Image image, Window window, int32_t width) {
+  constexpr size_t kLineBytes = 32;
+  if (ChangesNothing(image.width(), window, width)) return image;
+  const Blend blend = TriangleBlend(image.width(), window, width);
+  const size_t band = kLineBytes / image.depth();
+  std::vector<uint8_t> columns(kLineBytes * image.width());
+  std::vector<uint8_t> blended(kLineBytes * width);
+  Image result(width, image.height(), image.depth());
+  for (size_t y = 0; y < image.height(); y += band) {
+    const size_t rows = std::min(band, image.height() - y);
+    Transpose({image.row(y), image.row_bytes(), columns.data(), kLineBytes}, rows, image.width(),
+              image.depth());
+    BlendLines(blend, columns.data(), kLineBytes, blended.data());
+    Transpose({blended.data(), kLineBytes, result.row(y), result.row_bytes()}, width, rows,
+              image.depth());
+  }
+  return result;
+}
+
+Image ResampleHeight(Image image, Window window, int32_t height) {
+  if (ChangesNothing(image.height(), window, height)) return image;
+  Image result(image.width(), height, image.depth());
+  BlendLines(TriangleBlend(image.height(), window, height), image.row(0), image.row_bytes(),
+             result.row(0));
+  return result;
+}
+
+void MultiplyByAlpha(Image& image) {
+  uint8_t* pixel = image.row(0);
+  for (size_t i = 0; i < image.pixels(); ++i, pixel += 4) {
+    for (int c = 0; c < 3; ++c) pixel[c] = (pixel[c] * pixel[3] + 127) / 255;
+  }
+}
+
+void DivideByAlpha(Image& image) {
+  uint8_t* pixel = image.row(0);
+  for (size_t i = 0; i < image.pixels(); ++i, pixel += 4) {
+    if (pixel[3] == 0) continue;
+    for (int c = 0; c < 3; ++c) pixel[c] = std::min(pixel[c] * 255 / pixel[3], 255);
+  }
+}
+
+Image Resample(Image image, Window columns, Window rows, int32_t width, int32_t height,
+               bool weigh_by_alpha) {
+  if (ChangesNothing(image.width(), columns, width) &&
+      ChangesNothing(image.height(), rows, height)) {
+    return image;
+  }
+  weigh_by_alpha &= image.depth() == 4;
+  if (weigh_by_alpha) MultiplyByAlpha(image);
+  // Pillow 13's order, which keeps the image in between small. Each pass rounds, so the other order
+  // may differ by one level.
+  const bool height_first = image.height() - height > std::max(0, 2 * (image.width() - width));
+  image = height_first
+              ? ResampleWidth(ResampleHeight(std::move(image), rows, height), columns, width)
+              : ResampleHeight(ResampleWidth(std::move(image), columns, width), rows, height);
+  if (weigh_by_alpha) DivideByAlpha(image);
+  return image;
+}
+
+// Ties go to the even number, as in Python.
+int32_t Rounded(double value) { return static_cast<int32_t>(std::nearbyint(value)); }
+
+Image OnBlack(const Image& image, int32_t width, int32_t height) {
+  Image canvas(width, height, image.depth());
+  std::memset(canvas.row(0), 0, canvas.row_bytes() * height);
+  const size_t left = Rounded((width - image.width()) / 2.0);
+  const size_t top = Rounded((height - image.height()) / 2.0);
+  for (size_t y = 0; y < image.height(); ++y) {
+    std::memcpy(canvas.row(top + y) + left * image.depth(), image.row(y), image.row_bytes());
+  }
+  return canvas;
+}
+
+}  // namespace
+
+Image Resize(Image image, int32_t width, int32_t height, ResizeMode mode, bool weigh_by_alpha) {
+  const double from_width = image.width();
+  const double from_height = image.height();
+  const double aspect = static_cast<double>(width) / height;
+  const bool wider = from_width / from_height > aspect;
+  Window columns = Whole(image.width());
+  Window rows = Whole(image.height());
+  if (mode == ResizeMode::kStretch || from_width / from_height == aspect) {
+    return Resample(std::move(image), columns, rows, width, height, weigh_by_alpha);
+  }
+  if (mode == ResizeMode::kCrop) {
+    if (wider) {
+      columns = Centered(image.width(), aspect * from_height);
+    } else {
+      rows = Centered(image.height(), from_width / aspect);
+    }
+    return Resample(std::move(image), columns, rows, width, height, weigh_by_alpha);
+  }
+  const int32_t inner_width =
+      wider ? width : std::clamp(Rounded(from_width / from_height * height), 1, width);
+  const int32_t inner_height =
+      wider ? std::clamp(Rounded(from_height / from_width * width), 1, height) : height;
+  return OnBlack(
+      Resample(std::move(image), columns, rows, inner_width, inner_height, weigh_by_alpha), width,
+      height);
+}
+
+}  // namespace tflq::data_io

@@ -1,0 +1,175 @@
+#include "data/labels.h"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "data/elements.h"
+#include "data/formats/npy.h"
+#include "data/label_names.h"
+#include "data/label_table.h"
+#include "data/reader.h"
+
+namespace tflq::data_io {
+namespace {
+
+// A list of class numbers, or a matrix of one-hot rows.
+absl::StatusOr<LabelList> ReadLabelArray(const StoredArray& array, const DataDescription& data,
+                                         const Limits& limits) {
+  Shape shape = array.shape;
+  std::erase(shape, 1);
+  TFLQ_ENSURE(shape.size() <= 2 && NumElements(shape) > 0, "the shape ", ShapeText(array.shape),
+              " is neither a class number nor a one-hot row for each sample");
+  const bool one_hot =
+      shape.size() == 2 || (shape.size() == 1 && data.found == 1 && array.shape.size() > 1);
+  Array row;
+  TFLQ_RETURN_IF_ERROR(CheckSampleSize(DType::kFloat64, shape, limits));
+  row.Reset(DType::kFloat64, one_hot ? Shape{shape.back()} : shape);
+  TFLQ_ASSIGN_OR_RETURN(const BytesPtr elements, ElementBytes(array, limits));
+  const int64_t row_bytes = ByteSize(array.type, NumElements(row.shape));
+  LabelList list;
+  for (int64_t offset = 0; offset < elements->size(); offset += row_bytes) {
+    TFLQ_ASSIGN_OR_RETURN(std::vector<uint8_t> bytes, elements->Read(offset, row_bytes));
+    if (array.big_endian) SwapByteOrder(array.type, bytes);
+    TFLQ_RETURN_IF_ERROR(ConvertElements(array.type, bytes, row));
+    const std::span<const double> values = row.As<double>();
+    if (!one_hot) return LabelList{{values.begin(), values.end()}};
+    const std::optional<double> label = HotIndex(values);
+    TFLQ_ENSURE(label, "row ", list.labels.size(), " of the array ", ShapeText(array.shape),
+                " is not one-hot");
+    list.labels.push_back(*label);
+  }
+  return list;
+}
+
+absl::StatusOr<StoredArray> FindLabelArray(const BytesPtr& file, const DataDescription& data) {
+  TFLQ_ASSIGN_OR_RETURN(const std::vector<ZipMember> members, ListNpz(*file));
+  std::vector<ZipMember> found;
+  std::ranges::copy_if(members, std::back_inserter(found), [&](const ZipMember& member) {
+    return members.size() == 1 || IsLabelName(member.name);
+  });
+  if (found.size() > 1) {
+    std::erase_if(found, [&](const ZipMember& member) {
+      const absl::StatusOr<StoredArray> array = OpenNpzMember(file, member);
+      return !array.ok() || array->shape.empty() ||
+             array->shape[0] != data.found / data.inputs_per_row;
+    });
+  }
+  TFLQ_ENSURE(found.size() == 1, "cannot tell which array holds the labels: it has ",
+              KeyList(members), "; save them under the key 'y' or 'labels'");
+  return OpenNpzMember(file, found[0]);
+}
+
+absl::StatusOr<LabelList> ReadLabelList(const std::string& path, const DataDescription& data,
+                                        const Limits& limits) {
+  std::error_code error;
+  if (path.empty() || std::filesystem::is_directory(path, error)) {
+    TFLQ_ENSURE(!data.classes.empty(),
+                "the samples do not lie in class folders; give a label file");
+    return LabelList{.folder_labels = FolderLabels(data.classes)};
+  }
+  const FileKind kind = KindOfFile(path);
+  if (kind != FileKind::kNpy && kind != FileKind::kNpz) return ReadLabelTable(path, data);
+  TFLQ_ASSIGN_OR_RETURN(const BytesPtr file, OpenFile(path));
+  TFLQ_ASSIGN_OR_RETURN(const StoredArray array,
+                        kind == FileKind::kNpy ? OpenNpy(file) : FindLabelArray(file, data));
+  return ReadLabelArray(array, data, limits);
+}
+
+// Matches the names in a label file to the samples' files. Either may have folders in front that
+// the other lacks; letter case and extension count only between several matches.
+class FileMatcher {
+ public:
+  explicit FileMatcher(const LabelList& list) : list_(list) {
+    for (size_t row = 0; row < list.files.size(); ++row) {
+      keys_.push_back(Key(list.files[row]));
+      rows_[LastPart(keys_.back())].push_back(row);
+    }
+  }
+
+  absl::StatusOr<double> LabelOf(const std::string& file) {
+    const std::string key = Key(file);
+    std::vector<size_t> found;
+    int best = 1;
+    for (const size_t row : rows_[LastPart(key)]) {
+      const bool nests = key.ends_with(keys_[row]) || keys_[row].ends_with(key);
+      const int rank = !nests ? 0 : list_.files[row] == file ? 3 : keys_[row] == key ? 2 : 1;
+      if (rank > best) found.clear();
+      best = std::max(best, rank);
+      if (rank == best) found.push_back(row);
+    }
+    TFLQ_ENSURE(!found.empty(), "it has no label for ", file);
+    for (const size_t row : found) {
+      TFLQ_ENSURE(list_.labels[row] == list_.labels[found[0]], "it has different labels for ",
+                  file);
+    }
+    const std::string& owner = owners_.try_emplace(found[0], file).first->second;
+    TFLQ_ENSURE(Key(owner) == key, "'", list_.files[found[0]], "' may be ", owner, " or ", file,
+                "; name its folder too");
+    return list_.labels[found[0]];
+  }
+
+ private:
+  // "/cats/17" for ".\Cats\17.JPG"
+  static std::string Key(std::string name) {
+    if (IsSampleFile(name)) name.resize(name.rfind('.'));
+    std::ranges::replace(name, '\\', '/');
+    return std::filesystem::path("/" + absl::AsciiStrToLower(name)).lexically_normal().string();
+  }
+  static std::string LastPart(const std::string& key) { return key.substr(key.rfind('/') + 1); }
+
+  const LabelList& list_;
+  std::vector<std::string> keys_;
+  std::map<std::string, std::vector<size_t>> rows_;
+  std::map<size_t, std::string> owners_;
+};
+
+absl::StatusOr<double> FolderLabelOf(const std::string& file, const LabelList& list,
+                                     const std::vector<std::string>& classes) {
+  const auto folder = std::ranges::lower_bound(classes, file.substr(0, file.find('/')));
+  TFLQ_ENSURE(folder != classes.end(), file, " lies in no class folder");
+  return list.folder_labels[folder - classes.begin()];
+}
+
+absl::StatusOr<std::vector<int32_t>> ReadAndMatch(const std::string& path,
+                                                  const DataDescription& data,
+                                                  const LabelOptions& options) {
+  TFLQ_ASSIGN_OR_RETURN(const LabelList list, ReadLabelList(path, data, options.limits));
+  const int64_t count = std::ssize(list.labels);
+  const bool in_order = list.files.empty() && list.folder_labels.empty();
+  TFLQ_ENSURE(!in_order || count == data.found || count * data.inputs_per_row == data.found,
+              "it holds ", count, " labels, and ", data.path, " holds ", data.found, " samples");
+  FileMatcher matcher(list);
+  std::vector<int32_t> labels;
+  for (const int64_t origin : data.origins) {
+    TFLQ_ASSIGN_OR_RETURN(const double stated,
+                          in_order ? list.labels[origin / (data.found / count)]
+                          : list.files.empty()
+                              ? FolderLabelOf(data.files[origin], list, data.classes)
+                              : matcher.LabelOf(data.files[origin]));
+    const double label = stated + options.offset;
+    TFLQ_ENSURE(label == std::trunc(label) && label >= 0 && label <= INT32_MAX, "the label ",
+                stated, " of sample ", origin,
+                options.offset == 0 ? "" : Cat(", with the offset ", options.offset, ","),
+                " is not a class number");
+    labels.push_back(static_cast<int32_t>(label));
+  }
+  return labels;
+}
+
+}  // namespace
+
+}  // namespace tflq::data_io
+
+namespace tflq {
+
+absl::StatusOr<std::vector<int32_t>> ReadLabels(const std::string& path,
+                                                const DataDescription& data,
+                                                const LabelOptions& options) {
+  return data_io::Named(data_io::ReadAndMatch(path, data, options),
+                        path.empty() ? data.path : path);
+}
+
+}  // namespace tflq

@@ -1,0 +1,60 @@
+#ifndef TFLQ_DATA_OPEN_H_
+#define TFLQ_DATA_OPEN_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/job.h"
+#include "calibration/sample_source.h"
+#include "data/options.h"
+#include "graph/query.h"
+
+namespace tflq {
+
+struct DataDescription {
+  // "images", "arrays", "CSV rows"; several are joined by " and ".
+  std::string kind;
+  // Samples at the path, before subsets, shards and skips.
+  int64_t found = 0;
+  // Hidden files, and files that are not data.
+  int64_t ignored_files = 0;
+  // One message for each damaged sample that was left out.
+  std::vector<std::string> skipped;
+  // "(pixel - 127.5) / 127.5, from the model's metadata", or "fed as stored".
+  std::string normalization;
+  // Whether any sample was normalized. Arrays are not, unless DataOptions::normalize_arrays is set.
+  // Stated values that no data set of a command uses deserve an error: see CheckOptionsWereUsed.
+  bool normalized = false;
+  std::vector<std::string> warnings;
+
+  // Above 1 where each row of an array, and so each of its labels, stands for several samples.
+  int64_t inputs_per_row = 1;
+  // For each kept sample, its index among those found.
+  std::vector<int64_t> origins;
+  // For each sample found, its file as the folder or list names it. Empty for a single file.
+  std::vector<std::string> files;
+  // The top-level subfolders in sorted order, where each sample lies in one of at least two.
+  std::vector<std::string> classes;
+  // The path that was opened.
+  std::string path;
+};
+
+struct DataSet {
+  SourcePtr samples;
+  DataDescription description;
+};
+
+// Opens a folder, a list file or a data file as samples for one entry of a model. Samples are read
+// when they are needed; with skip_bad_samples each is also read once here. The result does not
+// refer to `model`.
+absl::StatusOr<DataSet> OpenData(const std::string& path, const Model& model, const Entry& entry,
+                                 const DataOptions& options = {}, const Job& job = {});
+
+// Fails as wrong usage if a mean, std or preset was given and none of a command's data sets took
+// it. `any_normalized` is the "or" of their DataDescription::normalized.
+absl::Status CheckOptionsWereUsed(const DataOptions& options, bool any_normalized);
+
+}  // namespace tflq
+
+#endif  // TFLQ_DATA_OPEN_H_
