@@ -1,8 +1,10 @@
 # An object library, so that a shared library made from it keeps the public functions.
-add_library(tflq_api OBJECT bridge.cc caller_data.cc check_options.cc custom_op.cc feeds.cc files.cc
-            firmware.cc quantize.cc reporting.cc run.cc set_option.cc spelling.cc verify.cc)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+list(REMOVE_ITEM sources no_codecs.cc)
+add_library(tflq_api OBJECT ${sources})
 target_include_directories(tflq_api PUBLIC include)
-target_link_libraries(tflq_api PUBLIC tflq_flags PRIVATE tflq_converter nlohmann_json::nlohmann_json)
+target_link_libraries(tflq_api PUBLIC tflq_flags absl::status
+                      PRIVATE tflq_converter nlohmann_json::nlohmann_json)
 set_source_files_properties(files.cc PROPERTIES COMPILE_DEFINITIONS TFLQ_VERSION="${PROJECT_VERSION}")
 if(TFLQ_WITH_CODECS)
   target_link_libraries(tflq_api PRIVATE tflq_data)

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "api/custom_op.h"
-#include "api/spelling.h"
 #include "converter/converter.h"
 #include "schema/model_file.h"
 #include "verification/escape.h"

@@ -4,6 +4,7 @@
 #include <exception>
 #include <new>
 
+#include "api/spelling.h"
 #include "calibration/sample_loop.h"
 #include "converter/options.h"
 #include "tflq/tflq.h"
@@ -31,11 +32,13 @@ auto Caught(const Call& call) -> decltype(call()) {
   }
 }
 
-// Every public function runs its body through one of these.
+// Every public function runs its body through one of these, so no mention of an option gets
+// out unspelled.
 template <typename T, typename Call>
 Result<T> PublicResult(const Call& call) {
   absl::StatusOr<T> result = Caught([&]() -> absl::StatusOr<T> { return call(); });
   if (!result.ok()) return ToPublic(result.status());
+  if constexpr (std::is_same_v<T, Report>) SpellOptions(*result);
   return *std::move(result);
 }
 template <typename Call>

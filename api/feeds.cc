@@ -6,7 +6,6 @@
 
 #include "api/caller_data.h"
 #include "api/check_options.h"
-#include "api/spelling.h"
 #include "data/labels.h"
 #include "data/npz_writer.h"
 #include "verification/escape.h"
@@ -156,10 +155,9 @@ absl::StatusOr<Feeds> OpenOnlyFeeds(const FeedRequest& request, const Model& mod
 
 Report ReportOnData(const Feeds& feeds) {
   Report report;
-  for (const std::string& line : feeds.lines)
-    report.summary += EscapeForTerminal(SpellOptions(line)) + "\n";
+  for (const std::string& line : feeds.lines) report.summary += EscapeForTerminal(line) + "\n";
   for (const std::string& warning : feeds.warnings) {
-    report.warnings.push_back(EscapeForTerminal(SpellOptions(warning)));
+    report.warnings.push_back(EscapeForTerminal(warning));
     report.summary += Cat("warning: ", report.warnings.back(), "\n");
   }
   return report;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "api/spelling.h"
 #include "verification/escape.h"
 
 namespace tflq::api {
@@ -71,18 +70,17 @@ Report Publish(const tflq::Report& findings, const Options& options) {
   report.passed = findings.gates.passed();
   for (const GateResult& gate : findings.gates.results) {
     if (gate.passed) continue;
-    report.failed_gates.push_back(
-        EscapeForTerminal(SpellOptions(Cat("--", gate.name, ": ", gate.message))));
+    report.failed_gates.push_back(EscapeForTerminal(Cat(gate.Option(), ": ", gate.message)));
   }
   for (const std::string& warning : AllWarnings(findings)) {
-    report.warnings.push_back(EscapeForTerminal(SpellOptions(warning)));
+    report.warnings.push_back(EscapeForTerminal(warning));
   }
-  report.summary = SpellOptions(RenderSummary(findings));
-  report.json = SpellOptions(RenderJson(findings));
+  report.summary = RenderSummary(findings);
+  report.json = RenderJson(findings);
   for (Document document : options.documents) {
     std::string& text = report.documents[document];
-    if (document == Document::kHtml) text = SpellOptions(RenderHtml(findings));
-    if (document == Document::kJUnit) text = SpellOptions(RenderJUnit(findings));
+    if (document == Document::kHtml) text = RenderHtml(findings);
+    if (document == Document::kJUnit) text = RenderJUnit(findings);
     if (document == Document::kLayerCsv) text = RenderDebuggerCsv(findings.layers.value());
     if (document == Document::kModelExplorer) text = RenderExplorerJson(findings.layers.value());
   }

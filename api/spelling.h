@@ -4,11 +4,15 @@
 #include <string>
 #include <string_view>
 
-namespace tflq {
+#include "tflq/tflq.h"
 
-// Replaces each TFLQ_OPTION mention by the option's flag.
+namespace tflq::api {
+
+// Replaces each TFLQ_OPTION mention by the option's flag. One that names no option stays as it is.
 std::string SpellOptions(std::string_view text);
+// The same in every part of a report that holds sentences.
+void SpellOptions(Report& report);
 
-}  // namespace tflq
+}  // namespace tflq::api
 
 #endif  // TFLQ_API_SPELLING_H_

@@ -41,6 +41,9 @@ tflq_add_tests(converter tflq_converter tflq_test_support)
 
 tflq_add_tests(api tflq tflq_c tflq_test_support)
 
+tflq_add_tests(options tflq_api)
+target_compile_definitions(options_test PRIVATE TFLQ_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
 if(TFLQ_WITH_CODECS)
   tflq_add_tests(data tflq_data tflq_test_support hwy::hwy)
   add_subdirectory(fuzz)

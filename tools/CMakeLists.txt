@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-add_executable(quantize_model command_line.cc flags.cc heap.cc main.cc output_files.cc terminal.cc)
+add_executable(quantize_model command_line.cc heap.cc main.cc output_files.cc terminal.cc)
 add_executable(tflq::quantize_model ALIAS quantize_model)
 target_link_libraries(quantize_model PRIVATE tflq_api CLI11::CLI11)
 # Unoptimized, CLI11 adds milliseconds to every start; at -O2 it adds much to the build.

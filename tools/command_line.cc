@@ -5,6 +5,9 @@
 namespace tflq::cli {
 namespace {
 
+using api::Arity;
+using api::OptionRow;
+
 struct CommandInfo {
   Command command;
   std::string_view word;
@@ -30,13 +33,13 @@ constexpr char kFooter[] =
     "Exit status: 0 done; 1 a gate failed; 2 wrong usage; 3 input that cannot be handled,\n"
     "or output that cannot be written.";
 
-CLI::Option* AddFlag(const Flag& flag, CLI::App& app) {
-  const std::string name = flag.name;
+CLI::Option* AddFlag(const OptionRow& flag, CLI::App& app) {
+  const std::string name(flag.name);
   const std::string names = (name == "output" ? "-o,--" : name == "quiet" ? "-q,--" : "--") + name;
   if (flag.arity == Arity::kSwitch) return app.add_flag(names)->disable_flag_override();
   if (flag.arity == Arity::kOptionalValue) return app.add_flag(names + "{*}")->take_all();
   // Exactly one value for each use, so that no flag swallows the model's path.
-  CLI::Option* option = app.add_option(names)->type_name(flag.placeholder)->expected(1);
+  CLI::Option* option = app.add_option(names)->type_name(flag.value_name)->expected(1);
   option->required(flag.arity == Arity::kRequired || flag.arity == Arity::kRequiredRepeated);
   if (flag.arity == Arity::kRepeated || flag.arity == Arity::kRequiredRepeated) option->take_all();
   return option;
@@ -71,9 +74,9 @@ CommandLine ParseCommandLine(int argc, const char* const* argv, const std::strin
     models = {app.add_option("MODEL")->description("A .tflite file")};
   }
   for (CLI::Option* model : models) model->required();
-  std::vector<std::pair<const Flag*, CLI::Option*>> options;
-  for (const FlagGroup& group : FlagGroups()) {
-    for (const Flag& flag : group.flags) {
+  std::vector<std::pair<const OptionRow*, CLI::Option*>> options;
+  for (const api::OptionGroup& group : api::OptionGroups()) {
+    for (const OptionRow& flag : group.rows) {
       if ((flag.commands & info->command) == 0) continue;
       options.emplace_back(&flag, AddFlag(flag, app)->description(flag.help)->group(group.title));
     }
@@ -94,7 +97,8 @@ CommandLine ParseCommandLine(int argc, const char* const* argv, const std::strin
     line.models.insert(line.models.end(), model->results().begin(), model->results().end());
   }
   for (const auto& [flag, option] : options) {
-    for (const std::string& value : option->results()) line.settings.push_back({flag->name, value});
+    for (const std::string& value : option->results())
+      line.settings.push_back({std::string(flag->name), value});
   }
   return line;
 }

@@ -1,49 +1,22 @@
 #ifndef TFLQ_TOOLS_COMMAND_LINE_H_
 #define TFLQ_TOOLS_COMMAND_LINE_H_
 
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "api/option_table.h"
+
 namespace tflq::cli {
 
-// As bits, so that a flag can list its commands.
-enum Command : unsigned {
-  kQuantize = 1 << 0,
-  kVerify = 1 << 1,
-  kRun = 1 << 2,
-  kInspect = 1 << 3,
-  kCalibrate = 1 << 4,
-};
-
-enum class Arity {
-  kOnce,
-  kRepeated,
-  kRequired,
-  kRequiredRepeated,
-  kSwitch,         // gives "true"
-  kOptionalValue,  // --flag gives "*", and --flag=VALUE the value
-};
-
-struct Flag {
-  const char* name;
-  const char* placeholder;
-  Arity arity;
-  unsigned commands;
-  const char* help;
-};
-
-struct FlagGroup {
-  const char* title;
-  std::span<const Flag> flags;
-};
-
-std::span<const FlagGroup> FlagGroups();
+using api::Command;
+using enum api::Command;
 
 struct Setting {
   std::string name;
   std::string value;
+
+  const api::Binding& binding() const { return api::FindOption(name)->binding; }
 };
 
 struct CommandLine {

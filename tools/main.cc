@@ -21,15 +21,13 @@ ExitStatus Fail(const api::Status& status) {
 
 api::Result<api::Options> OptionsOf(const CommandLine& line) {
   api::Options options;
-  for (const auto& [name, value] : line.settings) {
-    if (name == "output") {
-      options.output_name = value;
-    } else if (const auto document = DocumentOf(name)) {
-      options.documents.insert(*document);
-    } else if (name != "json" && name != "quiet" && name != "signature") {
-      if (api::Status status = api::SetOption(options, name, value); !status.ok()) return status;
-    }
+  for (const Setting& setting : line.settings) {
+    if (const auto document = setting.binding().document) options.documents.insert(*document);
+    if (setting.binding().set == nullptr) continue;
+    api::Status status = api::SetOption(options, setting.name, setting.value);
+    if (!status.ok()) return status;
   }
+  if (const std::string* output = line.Find("output")) options.output_name = *output;
   if (const std::string* signature = line.Find("signature")) {
     for (api::Data& data : options.evaluation) data.signature = *signature;
   }

@@ -11,23 +11,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::pair<std::string_view, api::Document> kDocuments[] = {
-    {"report", api::Document::kHtml},        {"junit", api::Document::kJUnit},
-    {"layer-csv", api::Document::kLayerCsv}, {"model-explorer", api::Document::kModelExplorer},
-    {"save-recipe", api::Document::kRecipe}, {"c-array", api::Document::kCArray},
-    {"golden", api::Document::kGolden},
-};
-
 bool IsOutput(const Setting& setting) {
-  return setting.name == "output" || setting.name == "dump-inputs" || DocumentOf(setting.name) ||
-         (setting.name == "json" && setting.value != "-");
+  const bool standard_output = setting.name == "json" && setting.value == "-";
+  return setting.binding().kind == api::ValueKind::kOutputPath && !standard_output;
 }
 
 std::vector<std::string> InputPaths(const CommandLine& line) {
-  constexpr std::string_view kInputs[] = {"calib", "eval", "data", "stats", "labels", "recipe"};
   std::vector<std::string> paths = line.models;
-  for (const auto& [name, value] : line.settings) {
-    if (std::ranges::count(kInputs, name) == 0) continue;
+  for (const Setting& setting : line.settings) {
+    if (setting.binding().kind != api::ValueKind::kInputPath) continue;
+    const std::string& value = setting.value;
     paths.push_back(value);
     // Only the model can tell which '=' ends a signature.
     for (size_t i = 0; i < value.size(); ++i) {
@@ -64,13 +57,6 @@ api::Status SaveText(const std::string& path, const std::string& text) {
 }
 
 }  // namespace
-
-std::optional<api::Document> DocumentOf(std::string_view flag) {
-  for (const auto& [name, document] : kDocuments) {
-    if (name == flag) return document;
-  }
-  return std::nullopt;
-}
 
 std::string DefaultOutput(const CommandLine& line) {
   const std::string* mode = line.Find("mode");
@@ -109,7 +95,7 @@ api::Status CheckOutputs(const CommandLine& line) {
 api::Status SaveOutputs(const CommandLine& line, const api::Report& report) {
   for (const Setting& setting : line.settings) {
     api::Status status;
-    if (const auto document = DocumentOf(setting.name)) {
+    if (const auto document = setting.binding().document) {
       status = SaveText(setting.value, report.documents.at(*document));
     } else if (setting.name == "json" && IsOutput(setting)) {
       status = SaveText(setting.value, report.json);

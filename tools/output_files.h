@@ -6,9 +6,6 @@
 
 namespace tflq::cli {
 
-// The document that a flag such as --report writes.
-std::optional<api::Document> DocumentOf(std::string_view flag);
-
 // "dir/model_int8.tflite" for "dir/model.tflite".
 std::string DefaultOutput(const CommandLine& line);
 

@@ -35,7 +35,7 @@ std::string Distance(double a, double b) {
 void WarnIfUnresolved(const GateResult& result, Interval interval, int64_t samples,
                       GateVerdict& verdict) {
   if (result.limit <= interval.lo || result.limit >= interval.hi) return;
-  verdict.warnings.push_back(Cat("--", result.name, " was judged on too few samples (", samples,
+  verdict.warnings.push_back(Cat(result.Option(), " was judged on too few samples (", samples,
                                  ") to resolve it: its limit of ", Brief(result.limit),
                                  " lies inside the 95% confidence interval, ",
                                  Fixed(interval.lo, 1), " to ", Fixed(interval.hi, 1),
@@ -92,6 +92,12 @@ absl::Status JudgeAgreement(double limit, const Comparison& comparison, GateVerd
 }
 
 }  // namespace
+
+std::string GateResult::Option() const {
+  std::string id = name;
+  std::ranges::replace(id, '-', '_');
+  return Cat(kMentionOpen, id, kMentionClose);
+}
 
 bool GateVerdict::passed() const { return std::ranges::all_of(results, &GateResult::passed); }
 

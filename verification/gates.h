@@ -22,13 +22,16 @@ struct Gates {
 };
 
 struct GateResult {
-  // The flag without its dashes: "min-sqnr".
+  // As in the JSON report: "min-sqnr".
   std::string name;
   bool passed = false;
   double limit = 0;
   double value = 0;
   // "output 'scores' has 21.3 dB, 3.7 dB under the limit of 25 dB"
   std::string message;
+
+  // A mention of the gate's option, as TFLQ_OPTION gives it.
+  std::string Option() const;
 };
 
 struct GateFacts {

@@ -167,6 +167,9 @@ std::string RenderJson(const Report& report) { return JsonText(ReportJson(report
 std::string PageData(const Report& report) {
   Json data = ReportJson(report);
   data["operators"] = ArrayOf(ExceptionalOperators(report), OperatorJson);
+  for (size_t i = 0; i < report.gates.results.size(); ++i) {
+    data["gates"][i]["option"] = report.gates.results[i].Option();
+  }
   if (report.layers) {
     data["histograms"] = ArrayOf(report.layers->layers, HistogramJson);
     const auto place = [&](const Layer* layer) { return layer - report.layers->layers.data(); };

@@ -152,7 +152,7 @@ std::string RenderSummary(const Report& report) {
   if (report.layers) AddLayers(*report.layers, block);
   for (const std::string& note : AllNotes(report)) block.Row("note", note);
   for (const GateResult& gate : report.gates.results) {
-    if (gate.passed) block.Row("passed", Cat("--", gate.name, ": ", gate.message));
+    if (gate.passed) block.Row("passed", Cat(gate.Option(), ": ", gate.message));
   }
   return block.text() + RenderProblems(report);
 }
@@ -161,7 +161,7 @@ std::string RenderProblems(const Report& report) {
   TextBlock block;
   for (const std::string& warning : AllWarnings(report)) block.Line("warning: " + warning);
   for (const GateResult& gate : report.gates.results) {
-    if (!gate.passed) block.Line(Cat("FAILED --", gate.name, ": ", gate.message));
+    if (!gate.passed) block.Line(Cat("FAILED ", gate.Option(), ": ", gate.message));
   }
   return block.text();
 }

@@ -1,6 +1,7 @@
 // The commands, and their reports.
 
 #include "api/c/handles.h"
+#include "api/option_table.h"
 
 struct tflq_report {
   tflq::api::Status status;
@@ -28,14 +29,14 @@ std::string Lines(const std::vector<std::string>& lines) {
   return text;
 }
 
-void Fill(Report from, const tflq_options& options, tflq_report& to) {
+void Fill(Report from, tflq_report& to) {
   to.output = std::move(from.output);
   to.texts = {{"summary", std::move(from.summary)},
               {"json", std::move(from.json)},
               {"warnings", Lines(from.warnings)},
               {"failed-gates", Lines(from.failed_gates)}};
   for (auto& [document, text] : from.documents) {
-    to.texts[options.document_names.at(document)] = std::move(text);
+    to.texts[std::string(DocumentName(document))] = std::move(text);
   }
   to.passed = from.passed;
 }
@@ -53,7 +54,7 @@ tflq_code Execute(const tflq_model* model, const tflq_options* options, tflq_rep
     const Result<Blob> blob = BlobOf(model);
     if (!blob.ok()) return blob.status();
     Result<Report> result = command(*blob, chosen.options);
-    if (result.ok()) Fill(std::move(*result), chosen, **report);
+    if (result.ok()) Fill(std::move(*result), **report);
     return result.status();
   });
   return CodeOf((*report)->status);

@@ -12,8 +12,6 @@ struct tflq_options {
   tflq::api::Options options;
   // The first setter that failed.
   tflq::api::Status failure;
-  // The name under which each document was asked for.
-  std::map<tflq::api::Document, std::string> document_names;
 };
 
 namespace tflq::api::c {

@@ -82,15 +82,6 @@ CustomKernel KernelOf(const tflq_custom_op& op) {
   };
 }
 
-Status SetText(tflq_options& handle, const std::string& name, const std::string& value) {
-  if (name == "document") {
-    Options alone;
-    if (Status status = SetOption(alone, name, value); !status.ok()) return status;
-    handle.document_names[*alone.documents.begin()] = value;
-  }
-  return SetOption(handle.options, name, value);
-}
-
 Status SetBytes(Options& options, const std::string& name, const uint8_t* data, size_t size) {
   if (data == nullptr || size == 0) return Usage("'" + name + "' is empty");
   if (name == "recipe") {
@@ -138,7 +129,7 @@ const char* tflq_options_error(const tflq_options* options) {
 }
 
 tflq_code tflq_options_set(tflq_options* options, const char* name, const char* value) {
-  return Update(options, [&] { return SetText(*options, TextOf(name), TextOf(value)); });
+  return Update(options, [&] { return SetOption(options->options, TextOf(name), TextOf(value)); });
 }
 
 tflq_code tflq_options_set_bytes(tflq_options* options, const char* name, const void* data,

@@ -78,7 +78,7 @@ function showVerdict() {
   const add = (tone, label, text) =>
       find('#findings').append(html('li', {}, html('b', {class: tone}, label), ' ', text));
   for (const gate of report.gates) {
-    add(gate.passed ? 'good' : 'bad', `${gate.passed ? 'Passed' : 'Failed'} --${gate.name}`,
+    add(gate.passed ? 'good' : 'bad', `${gate.passed ? 'Passed' : 'Failed'} ${gate.option}`,
         gate.message);
   }
   for (const warning of report.warnings) add('doubtful', 'Warning', warning);

@@ -16,7 +16,7 @@ import numpy as np
 from . import _native
 from ._native import library
 from ._samples import Spool
-from ._types import Error, GateError, InputError, Kernel, Model, Options, Report, UsageError
+from ._types import Error, GateError, InputError, Kernel, Model, Report, UsageError
 
 # Samples beyond this many bytes go to a temporary file.
 _SPOOL_BYTES = 256 << 20
@@ -136,8 +136,6 @@ class _Call:
         """A failure stays in the native options, and the command reports it."""
         if name in ("calib", "eval", "data"):
             self._add_data(b"calib" if name == "calib" else b"eval", value)
-        elif name not in Options.__annotations__:
-            raise UsageError(f"there is no option '{name}'")
         elif name == "progress":
             self._set_progress(value)
         elif name == "custom_ops":

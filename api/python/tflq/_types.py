@@ -7,9 +7,11 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike, NDArray
+
+from ._flags import Document, Flags
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Model: TypeAlias = bytes | bytearray | memoryview | PathLike
@@ -19,71 +21,27 @@ Sample: TypeAlias = (
 Data: TypeAlias = PathLike | Sequence[PathLike] | Iterable[Sample] | Callable[[], Iterable[Sample]]
 # From the inputs and the operator's option bytes to the outputs.
 Kernel: TypeAlias = Callable[[list[NDArray[Any]], bytes], Sequence[ArrayLike]]
-Document: TypeAlias = Literal[
-    "report", "junit", "layer-csv", "model-explorer", "save-recipe", "c-array", "golden"
-]
 
 
-class Options(TypedDict, total=False):
-    """The flags of the command line, and a few that only a library can have."""
+class Options(Flags, total=False):
+    """The flags of the command line, and a few options that only a library can have.
+
+    `Flags` has those that take plain values. The ones here take richer values than their flags.
+    """
 
     eval: Data
     stats: Sequence[bytes | PathLike]
     labels: PathLike | ArrayLike
-    label_offset: int
-    reset_state: bool
-    max_samples: int
-    seed: int
     shard: str
-    skip_bad_samples: bool
-    dump_inputs: PathLike
-
     mean: float | Sequence[float]
     std: float | Sequence[float]
-    preset: str
-    normalize_arrays: bool
-    resize: Literal["stretch", "crop", "letterbox"]
-    color_order: Literal["rgb", "bgr"]
-    layout: Literal["auto", "nhwc", "nchw"]
-    raw_type: str
-
-    mode: Literal["int8", "int16x8", "dynamic", "weight-only", "float16"]
     # A path, or the rules themselves.
     recipe: PathLike | Sequence[Mapping[str, Any]]
-    target: Literal["litert", "micro", "ethos-u"]
-    integer_only: bool
-    io_type: Literal["float", "int8", "uint8", "int16"]
     # From a name to a scale and a zero point.
     pin: Mapping[str, tuple[float, int]]
-    weight_bits: int
-    block_size: int
-    keep_float: str | Sequence[str]
-    int16: str | Sequence[str]
     per_tensor: bool | str | Sequence[str]
-
-    effort: Literal["fast", "normal", "best"]
-    ranges: Literal["minmax", "percentile", "mse", "kl"]
-    no_equalization: bool
-    no_bias_correction: bool
-    no_weight_rounding: bool
-    no_rescue: bool
-    auto_precision: bool
-
-    min_sqnr: float
-    max_drop: float
-    min_agreement: float
-    max_size: int | str
-    max_float_ops: int
-
     # Named after the flags that write them; they arrive in Report.documents.
     documents: Sequence[Document]
-    layers: bool
-    output_name: str
-    c_name: str
-
-    threads: int
-    memory_budget: int | str
-    kernels: Literal["tuned", "reference"]
     limit: Mapping[str, int | str]
     custom_ops: Mapping[str, Kernel]
     # Gets the stage, the work done and its total, on a thread of its own. Raise to cancel.

@@ -1,0 +1,49 @@
+"""Made from api/option_table.cc by options_test, with TFLQ_UPDATE_DOCS=1. Do not edit."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Literal, TypeAlias, TypedDict
+
+# fmt: off
+Document: TypeAlias = Literal["report", "junit", "layer-csv", "model-explorer", "save-recipe", "c-array", "golden"]
+
+
+class Flags(TypedDict, total=False):
+    label_offset: int
+    reset_state: bool
+    max_samples: int
+    seed: int
+    skip_bad_samples: bool
+    preset: str
+    normalize_arrays: bool
+    resize: Literal["stretch", "crop", "letterbox"]
+    color_order: Literal["rgb", "bgr"]
+    layout: Literal["auto", "nhwc", "nchw"]
+    raw_type: str
+    mode: Literal["int8", "int16x8", "dynamic", "weight-only", "float16"]
+    target: Literal["litert", "micro", "ethos-u"]
+    integer_only: bool
+    io_type: Literal["float", "int8", "uint8", "int16"]
+    weight_bits: int
+    block_size: int
+    keep_float: str | Sequence[str]
+    int16: str | Sequence[str]
+    effort: Literal["fast", "normal", "best"]
+    ranges: Literal["minmax", "percentile", "mse", "kl"]
+    no_equalization: bool
+    no_bias_correction: bool
+    no_weight_rounding: bool
+    no_rescue: bool
+    auto_precision: bool
+    min_sqnr: float
+    max_drop: float
+    min_agreement: float
+    max_size: int | str
+    max_float_ops: int
+    layers: bool
+    c_name: str
+    dump_inputs: str | PathLike[str]
+    output_name: str
+    threads: int
+    memory_budget: int | str
+    kernels: Literal["tuned", "reference"]
