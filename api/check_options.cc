@@ -55,6 +55,12 @@ absl::Status CheckDataOptions(const Options& options, std::span<const Data> firs
   if (!options.labels.empty() && !options.labels_path.empty()) {
     return Misuse("labels were given both as a path and as numbers");
   }
+  if (options.letterbox_fill < 0 || options.letterbox_fill > 255) {
+    return Misuse("--letterbox-fill must be from 0 to 255");
+  }
+  TFLQ_RETURN_IF_ERROR(Forbid(options.resize != Resize::kLetterbox,
+                              {{"letterbox-fill", options.letterbox_fill != 0}},
+                              "needs --resize letterbox"));
   const auto is_path = [](const Data& data) { return !data.path.empty(); };
   TFLQ_RETURN_IF_ERROR(
       Forbid(std::ranges::none_of(first, is_path) && std::ranges::none_of(second, is_path),

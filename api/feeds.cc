@@ -24,6 +24,7 @@ DataOptions DataOptionsOf(const Options& options, const Limits& limits, bool pri
   data.resize = options.resize == Resize::kCrop        ? ResizeMode::kCrop
                 : options.resize == Resize::kLetterbox ? ResizeMode::kLetterbox
                                                        : ResizeMode::kStretch;
+  data.letterbox_fill = options.letterbox_fill;
   data.color_order =
       options.color_order == ColorOrder::kBgr ? tflq::ColorOrder::kBgr : tflq::ColorOrder::kRgb;
   data.layout = options.layout == Layout::kNhwc   ? ImageLayout::kNhwc

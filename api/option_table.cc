@@ -82,6 +82,8 @@ constexpr OptionRow kPreprocessing[] = {
      "Treat arrays as images too"},
     {"resize", "HOW", kOnce, kReadsData, OneOf<&Options::resize, kResizeModes>(),
      "stretch (default), crop or letterbox"},
+    {"letterbox-fill", "VALUE", kOnce, kReadsData, Field<&Options::letterbox_fill>(),
+     "The pixel value of the margins (default: 0)"},
     {"color-order", "ORDER", kOnce, kReadsData, OneOf<&Options::color_order, kColorOrders>(),
      "rgb (default) or bgr"},
     {"layout", "LAYOUT", kOnce, kReadsData, OneOf<&Options::layout, kLayouts>(),

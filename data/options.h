@@ -25,6 +25,8 @@ struct DataOptions {
   // images of another size are resized.
   bool normalize_arrays = false;
   ResizeMode resize = ResizeMode::kStretch;
+  // The pixel value of a letterbox's margins.
+  uint8_t letterbox_fill = 0;
   ColorOrder color_order = ColorOrder::kRgb;
   ImageLayout layout = ImageLayout::kAuto;
   // The element type of raw .bin files, such as "uint8". Empty: the input's own.

@@ -15,6 +15,10 @@ absl::StatusOr<Image> DecodeJpeg(std::span<const uint8_t> file, const Limits& li
 absl::StatusOr<Image> DecodePng(std::span<const uint8_t> file, const Limits& limits);
 absl::StatusOr<Image> DecodeBmp(std::span<const uint8_t> file, const Limits& limits);
 
+// The samples of a PNG file as they are stored, for masks: palette indices or grey levels in one
+// byte (depth 1), or in two with the high one first (depth 2). Other files decode as usual.
+absl::StatusOr<Image> DecodePngSamples(std::span<const uint8_t> file, const Limits& limits);
+
 // The orientation in a block of EXIF data that starts at its TIFF header; 1 if there is none.
 int ExifOrientation(std::span<const uint8_t> exif);
 

@@ -95,7 +95,8 @@ absl::Status FeedImage(Image image, const InputSpec& input, const DataOptions& o
   TFLQ_ASSIGN_OR_RETURN(const auto tables, MakeTables(input.scale, form.channels));
   if (form.channels == 1) image = ToGrey(std::move(image));
   if (form.channels == 4) image = ToColor(std::move(image));
-  image = Resize(std::move(image), form.width, form.height, options.resize, form.channels == 4);
+  image = Resize(std::move(image), form.width, form.height, options.resize, form.channels == 4,
+                 options.letterbox_fill);
 
   Array scratch;
   Array& real = input.fed_type == DType::kFloat32 ? out : scratch;

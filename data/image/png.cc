@@ -47,6 +47,19 @@ class PngDecoder {
     return true;
   }
 
+  bool ReadStoredRows(uint8_t** rows) {
+    if (setjmp(png_jmpbuf(png_)) != 0) return false;
+    png_set_packing(png_);
+    png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    png_read_image(png_, rows);
+    png_read_end(png_, info_);
+    return true;
+  }
+
+  bool has_one_channel() const { return png_get_channels(png_, info_) == 1; }
+  int sample_bytes() const { return png_get_bit_depth(png_, info_) > 8 ? 2 : 1; }
+
   int Orientation() const {
     png_uint_32 size = 0;
     png_bytep exif = nullptr;
@@ -95,6 +108,18 @@ absl::StatusOr<Image> DecodePng(std::span<const uint8_t> file, const Limits& lim
   std::vector<uint8_t*> rows = image.RowPointers();
   if (!decoder.ReadRows(rows.data())) return decoder.error();
   return Upright(std::move(image), decoder.Orientation());
+}
+
+absl::StatusOr<Image> DecodePngSamples(std::span<const uint8_t> file, const Limits& limits) {
+  PngDecoder decoder(file);
+  if (!decoder.ReadHeader()) return decoder.error();
+  if (!decoder.has_one_channel()) return DecodePng(file, limits);
+  const auto width = static_cast<int32_t>(decoder.width());
+  const auto height = static_cast<int32_t>(decoder.height());
+  TFLQ_RETURN_IF_ERROR(CheckImageSize(width, height, limits));
+  Image image(width, height, decoder.sample_bytes());
+  if (!decoder.ReadStoredRows(image.RowPointers().data())) return decoder.error();
+  return image;
 }
 
 }  // namespace tflq::data_io

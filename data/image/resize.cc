@@ -164,44 +164,62 @@ Image Resample(Image image, Window columns, Window rows, int32_t width, int32_t 
 // Ties go to the even number, as in Python.
 int32_t Rounded(double value) { return static_cast<int32_t>(std::nearbyint(value)); }
 
-Image OnBlack(const Image& image, int32_t width, int32_t height) {
-  Image canvas(width, height, image.depth());
-  std::memset(canvas.row(0), 0, canvas.row_bytes() * height);
-  const size_t left = Rounded((width - image.width()) / 2.0);
-  const size_t top = Rounded((height - image.height()) / 2.0);
-  for (size_t y = 0; y < image.height(); ++y) {
-    std::memcpy(canvas.row(top + y) + left * image.depth(), image.row(y), image.row_bytes());
+// Which part of an image is kept, the size that it gets, and where it goes in the result.
+struct Placement {
+  Window columns;
+  Window rows;
+  int32_t width = 0;
+  int32_t height = 0;
+  int32_t left = 0;
+  int32_t top = 0;
+};
+
+Placement Place(int32_t from_width, int32_t from_height, int32_t width, int32_t height,
+                ResizeMode mode) {
+  const double from_aspect = static_cast<double>(from_width) / from_height;
+  const double aspect = static_cast<double>(width) / height;
+  const bool wider = from_aspect > aspect;
+  Placement place = {Whole(from_width), Whole(from_height), width, height};
+  if (mode == ResizeMode::kStretch || from_aspect == aspect) return place;
+  if (mode == ResizeMode::kCrop && wider) {
+    place.columns = Centered(from_width, aspect * from_height);
+  } else if (mode == ResizeMode::kCrop) {
+    place.rows = Centered(from_height, from_width / aspect);
+  } else if (wider) {
+    place.height =
+        std::clamp(Rounded(static_cast<double>(from_height) / from_width * width), 1, height);
+  } else {
+    place.width = std::clamp(Rounded(from_aspect * height), 1, width);
   }
-  return canvas;
+  place.left = Rounded((width - place.width) / 2.0);
+  place.top = Rounded((height - place.height) / 2.0);
+  return place;
 }
 
 }  // namespace
 
-Image Resize(Image image, int32_t width, int32_t height, ResizeMode mode, bool weigh_by_alpha) {
-  const double from_width = image.width();
-  const double from_height = image.height();
-  const double aspect = static_cast<double>(width) / height;
-  const bool wider = from_width / from_height > aspect;
-  Window columns = Whole(image.width());
-  Window rows = Whole(image.height());
-  if (mode == ResizeMode::kStretch || from_width / from_height == aspect) {
-    return Resample(std::move(image), columns, rows, width, height, weigh_by_alpha);
+Image Resize(Image image, int32_t width, int32_t height, ResizeMode mode, bool weigh_by_alpha,
+             uint8_t fill) {
+  const Placement place = Place(image.width(), image.height(), width, height, mode);
+  image = Resample(std::move(image), place.columns, place.rows, place.width, place.height,
+                   weigh_by_alpha);
+  if (place.width == width && place.height == height) return image;
+  Image canvas(width, height, image.depth());
+  std::memset(canvas.row(0), fill, canvas.row_bytes() * height);
+  for (size_t y = 0; y < image.height(); ++y) {
+    std::memcpy(canvas.row(place.top + y) + static_cast<size_t>(place.left) * image.depth(),
+                image.row(y), image.row_bytes());
   }
-  if (mode == ResizeMode::kCrop) {
-    if (wider) {
-      columns = Centered(image.width(), aspect * from_height);
-    } else {
-      rows = Centered(image.height(), from_width / aspect);
-    }
-    return Resample(std::move(image), columns, rows, width, height, weigh_by_alpha);
-  }
-  const int32_t inner_width =
-      wider ? width : std::clamp(Rounded(from_width / from_height * height), 1, width);
-  const int32_t inner_height =
-      wider ? std::clamp(Rounded(from_height / from_width * width), 1, height) : height;
-  return OnBlack(
-      Resample(std::move(image), columns, rows, inner_width, inner_height, weigh_by_alpha), width,
-      height);
+  return canvas;
+}
+
+Rectangle ViewAfterResize(int32_t from_width, int32_t from_height, int32_t width, int32_t height,
+                          ResizeMode mode) {
+  const Placement place = Place(from_width, from_height, width, height, mode);
+  const double x_step = double{place.columns.end - place.columns.begin} / place.width;
+  const double y_step = double{place.rows.end - place.rows.begin} / place.height;
+  return {place.columns.begin - place.left * x_step, place.rows.begin - place.top * y_step,
+          width * x_step, height * y_step};
 }
 
 }  // namespace tflq::data_io

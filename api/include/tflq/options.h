@@ -138,6 +138,11 @@ struct Options {
   std::map<std::string, CustomKernel> custom_ops;
   // Returns false, or throws, to cancel. Called only on the calling thread. Stage names may change.
   std::function<bool(std::string_view stage, int64_t done, int64_t total)> progress;
+
+  // New fields go at the end, so that initializers written for an earlier version still compile.
+
+  // The pixel value, 0 to 255, of the margins that Resize::kLetterbox adds.
+  int letterbox_fill = 0;
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

@@ -17,6 +17,7 @@ class Flags(TypedDict, total=False):
     preset: str
     normalize_arrays: bool
     resize: Literal["stretch", "crop", "letterbox"]
+    letterbox_fill: int
     color_order: Literal["rgb", "bgr"]
     layout: Literal["auto", "nhwc", "nchw"]
     raw_type: str
