@@ -4,6 +4,7 @@
 
 #include "api/custom_op.h"
 #include "converter/converter.h"
+#include "converter/targets/target.h"
 #include "schema/model_file.h"
 #include "verification/escape.h"
 
@@ -121,7 +122,7 @@ absl::StatusOr<RunSettings> SettingsOf(const Options& options) {
     };
   }
   settings.reset_state = options.reset_state;
-  settings.runtime.rounding = RuntimeOf(ToInternal(options.target));
+  settings.runtime.rounding = DescriptionOf(ToInternal(options.target)).runtime;
   settings.runtime.reference_kernels = options.kernels == Kernels::kReference;
   TFLQ_ASSIGN_OR_RETURN(settings.runtime.limits, LimitsOf(options));
   for (const auto& [name, kernel] : options.custom_ops) {

@@ -5,6 +5,7 @@
 #endif
 
 #include "api/check_options.h"
+#include "api/debugging.h"
 #include "api/firmware.h"
 #include "api/reporting.h"
 #include "converter/converter.h"
@@ -103,6 +104,7 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
                              inputs.labels};
   }
   result.run = settings;
+  AddDebugging(result);
   return result;
 }
 

@@ -42,6 +42,16 @@ void TensorStatistics::Merge(const TensorStatistics& other) {
   for (size_t p = 0; p < other.probes.size(); ++p) probes[p] = Hull(probes[p], other.probes[p]);
 }
 
+const TensorStatistics& GraphStatistics::operator[](size_t tensor) const {
+  static const TensorStatistics unseen;
+  return tensor < known_.size() ? known_[tensor] : unseen;
+}
+
+TensorStatistics& GraphStatistics::operator[](size_t tensor) {
+  if (tensor >= known_.size()) known_.resize(tensor + 1);
+  return known_[tensor];
+}
+
 Statistics::Statistics(const Model& model) : entered(model.subgraphs.size()) {
   for (const Subgraph& graph : model.subgraphs) tensors.emplace_back(graph.tensors.size());
 }
@@ -50,7 +60,7 @@ void Statistics::Merge(const Statistics& other) {
   samples += other.samples;
   for (size_t s = 0; s < tensors.size(); ++s) {
     entered[s] = entered[s] || other.entered[s];
-    for (size_t t = 0; t < tensors[s].size(); ++t) tensors[s][t].Merge(other.tensors[s][t]);
+    for (size_t t = 0; t < other.tensors[s].size(); ++t) tensors[s][t].Merge(other.tensors[s][t]);
   }
 }
 

@@ -39,6 +39,20 @@ struct TensorStatistics {
   void Merge(const TensorStatistics& other);
 };
 
+// The statistics of one subgraph, by tensor index. A tensor that was added to the graph after
+// calibration reads as unseen.
+class GraphStatistics {
+ public:
+  explicit GraphStatistics(size_t tensors) : known_(tensors) {}
+
+  size_t size() const { return known_.size(); }
+  const TensorStatistics& operator[](size_t tensor) const;
+  TensorStatistics& operator[](size_t tensor);
+
+ private:
+  std::vector<TensorStatistics> known_;
+};
+
 struct Statistics {
   Statistics() = default;
   // Of a model that has seen no data.
@@ -47,8 +61,8 @@ struct Statistics {
   void Merge(const Statistics& other);
 
   int64_t samples = 0;
-  // For each subgraph, for each tensor.
-  std::vector<std::vector<TensorStatistics>> tensors;
+  // For each subgraph.
+  std::vector<GraphStatistics> tensors;
   std::vector<bool> entered;
 };
 

@@ -1,29 +1,28 @@
 #ifndef TFLQ_CALIBRATION_STATISTICS_FILE_H_
 #define TFLQ_CALIBRATION_STATISTICS_FILE_H_
 
-#include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 
 #include "base/status.h"
-#include "calibration/statistics.h"
-
-// The file that `calibrate` writes; docs/statistics.md describes its layout. Tensors are keyed by
-// name rather than by index, so that a file outlives changes in how models are normalized.
+#include "calibration/stored_statistics.h"
 
 namespace tflq {
 
-// Of the model as it was read: its operators, options, shapes and constants, but not its metadata.
-uint64_t Fingerprint(const Model& model);
+// The file that `calibrate` writes; docs/statistics.md describes its layout. A file is bound to the
+// model as it was read: to its operators, options, shapes and constants, but not its metadata.
 
-// What a file ends with, of all the bytes before.
-uint64_t StatisticsChecksum(std::span<const uint8_t> bytes);
+std::string WriteStatistics(const StoredStatistics& statistics, const Model& original);
 
-std::string WriteStatistics(const Statistics& statistics, const Model& normalized,
-                            uint64_t fingerprint);
+// Format version 1 names the tensors of the normalized model with all lowerings, which
+// `version_1_graph` makes if the file needs it.
+absl::StatusOr<StoredStatistics> ReadStatistics(
+    std::span<const uint8_t> content, const Model& original,
+    const std::function<absl::StatusOr<Model>()>& version_1_graph);
 
-absl::StatusOr<Statistics> ReadStatistics(std::span<const uint8_t> content, const Model& normalized,
-                                          uint64_t fingerprint);
+// Puts the header of a format version around a body, with the right checksum.
+std::string SealStatistics(uint32_t version, std::span<const uint8_t> body);
 
 }  // namespace tflq
 

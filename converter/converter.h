@@ -36,11 +36,6 @@ absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
                                                  std::span<const Feed> calibration,
                                                  const RunSettings& settings);
 
-// The runtime whose arithmetic a target has.
-inline Runtime RuntimeOf(Target target) {
-  return target == Target::kLiteRt ? Runtime::kLiteRt : Runtime::kMicro;
-}
-
 }  // namespace tflq
 
 #endif  // TFLQ_CONVERTER_CONVERTER_H_

@@ -62,6 +62,11 @@ struct ConverterOptions {
   std::optional<PrecisionGoal> auto_precision;
 
   RunSettings run;
+
+  // For work on tflq itself. The first gets the graph after each pass. The second runs the model
+  // before and after each float rewrite, and fails if the outputs differ.
+  std::function<absl::Status(std::string_view pass, const Model&)> after_pass;
+  bool check_rewrites = false;
 };
 
 }  // namespace tflq

@@ -4,16 +4,31 @@
 #include "converter/roles.h"
 #include "converter/weights.h"
 #include "runtime/registry.h"
+#include "verification/wording.h"
 
 namespace tflq {
 namespace {
 
-OperatorRecord RecordNode(const Subgraph& graph, int32_t subgraph, const Node& node,
-                          const OpDef& def, const Choice& choice) {
+SourceOperator NameOf(const Subgraph& graph, const Node& node) {
   const int32_t named = node.outputs.empty() ? node.input(1) : node.outputs[0];
-  OperatorRecord record = {subgraph, OpName(node),
-                           named == kNoTensor ? "" : graph.tensors[named].name, choice.precision,
+  return {OpName(node), named == kNoTensor ? "" : graph.tensors[named].name};
+}
+
+OperatorRecord RecordNode(const Model& original, const Subgraph& graph, int32_t subgraph,
+                          const Node& node, const OpDef& def, const Choice& choice) {
+  auto [type, name] = NameOf(graph, node);
+  OperatorRecord record = {subgraph, std::move(type), std::move(name), choice.precision,
                            choice.reason};
+  const auto add_origin = [&](const Origin& origin) {
+    const Subgraph& source = original.subgraphs[origin.subgraph];
+    record.origins.push_back(NameOf(source, source.nodes[origin.index]));
+  };
+  add_origin(node.origin);
+  std::ranges::for_each(node.absorbed, add_origin);
+  if (node.region >= 0) {
+    record.region =
+        Cat(graph.regions[node.region].kind, " ", Quoted(graph.regions[node.region].name));
+  }
   // Passing floats along is not computing in float.
   if (def.flow == Flow::kCall) record.precision = Precision::kUntouched;
   if (const Tensor* weights = WeightsOf(graph, node, def)) {
@@ -25,16 +40,16 @@ OperatorRecord RecordNode(const Subgraph& graph, int32_t subgraph, const Node& n
   return record;
 }
 
-void WarnOfGapsInData(const Evidence& evidence, const Plan& plan,
+void WarnOfGapsInData(const CalibratedModel& calibrated, const Plan& plan,
                       std::vector<std::string>& warnings) {
-  const Model& model = evidence.model;
+  const Model& model = calibrated.model;
   bool named_nan = false;
-  for (int32_t s = 0; s < model.subgraphs.size() && evidence.statistics.samples > 0; ++s) {
+  for (int32_t s = 0; s < model.subgraphs.size() && calibrated.statistics.samples > 0; ++s) {
     const Subgraph& graph = model.subgraphs[s];
     const bool computes = std::ranges::any_of(plan[s].nodes, [](const NodePlan& node) {
       return node.choice.precision == Precision::kFloat;
     });
-    if (!evidence.statistics.entered[s] && computes) {
+    if (!calibrated.statistics.entered[s] && computes) {
       const auto signature = std::ranges::find(model.signatures, s, &Signature::subgraph);
       warnings.push_back(
           signature != model.signatures.end()
@@ -46,7 +61,7 @@ void WarnOfGapsInData(const Evidence& evidence, const Plan& plan,
     }
     for (const Node& node : graph.nodes) {
       if (named_nan || node.outputs.empty() ||
-          !evidence.statistics.tensors[s][node.outputs[0]].has_nan)
+          !calibrated.statistics.tensors[s][node.outputs[0]].has_nan)
         continue;
       warnings.push_back(Cat(Describe(graph, node),
                              " gives NaN on the calibration data, which integers cannot hold. "
@@ -57,20 +72,20 @@ void WarnOfGapsInData(const Evidence& evidence, const Plan& plan,
 }
 
 // The hazards that the options gave the planner no way around.
-void WarnOfHazards(const Evidence& evidence, const Plan& plan, const RuntimeOptions& runtime,
-                   std::vector<std::string>& warnings) {
-  const std::vector<Hazard> hazards = FindHazards(evidence, ChoicesOf(plan), runtime);
+void WarnOfHazards(const CalibratedModel& calibrated, const Plan& plan,
+                   const RuntimeOptions& runtime, std::vector<std::string>& warnings) {
+  const std::vector<Hazard> hazards = FindHazards(calibrated, ChoicesOf(plan), runtime);
   if (!hazards.empty()) {
     warnings.push_back(
         Cat("The tensor ", hazards[0].reason,
             hazards.size() > 1 ? Cat(" (and ", hazards.size() - 1, " more)") : "",
             ". Change the model, or leave out " TFLQ_OPTION(integer_only) " to keep it in float."));
   }
-  for (const Entry& entry : Entries(evidence.model)) {
-    const Subgraph& graph = evidence.model.subgraphs[entry.subgraph];
+  for (const Entry& entry : Entries(calibrated.model)) {
+    const Subgraph& graph = calibrated.model.subgraphs[entry.subgraph];
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
       if (plan[entry.subgraph].outputs[i].is_float() ||
-          !HoldsMask(evidence.ranges.int8[entry.subgraph].tensors[graph.outputs[i]])) {
+          !HoldsMask(calibrated.ranges.int8[entry.subgraph].tensors[graph.outputs[i]])) {
         continue;
       }
       warnings.push_back(
@@ -97,16 +112,17 @@ void NoteDepartures(const Subgraph& graph, const Node& node, const OpDef& def, c
 
 }  // namespace
 
-void RecordPlan(const Evidence& evidence, const Plan& plan, const RuntimeOptions& runtime,
-                ConversionRecord& record) {
-  record.calibration_samples = evidence.statistics.samples;
+void RecordPlan(const Model& original, const CalibratedModel& calibrated, const Plan& plan,
+                const RuntimeOptions& runtime, ConversionRecord& record) {
+  record.calibration_samples = calibrated.statistics.samples;
   int64_t rescaled_weights = 0;
   for (int32_t s = 0; s < plan.size(); ++s) {
-    const Subgraph& graph = evidence.model.subgraphs[s];
+    const Subgraph& graph = calibrated.model.subgraphs[s];
     for (size_t n = 0; n < graph.nodes.size(); ++n) {
       const Node& node = graph.nodes[n];
       const OpDef& def = *FindOp(node, runtime);
-      record.operators.push_back(RecordNode(graph, s, node, def, plan[s].nodes[n].choice));
+      record.operators.push_back(
+          RecordNode(original, graph, s, node, def, plan[s].nodes[n].choice));
       NoteDepartures(graph, node, def, plan[s].nodes[n].choice, rescaled_weights, record.notes);
     }
   }
@@ -116,8 +132,8 @@ void RecordPlan(const Evidence& evidence, const Plan& plan, const RuntimeOptions
             "their zero point, width or axis: ",
             rescaled_weights));
   }
-  WarnOfGapsInData(evidence, plan, record.warnings);
-  WarnOfHazards(evidence, plan, runtime, record.warnings);
+  WarnOfGapsInData(calibrated, plan, record.warnings);
+  WarnOfHazards(calibrated, plan, runtime, record.warnings);
 }
 
 Choices ChoicesOf(const Plan& plan) {

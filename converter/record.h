@@ -7,8 +7,8 @@ namespace tflq {
 
 // Fills in the operators of a record, and adds the warnings that a plan gives cause
 // for.
-void RecordPlan(const Evidence& evidence, const Plan& plan, const RuntimeOptions& runtime,
-                ConversionRecord& record);
+void RecordPlan(const Model& original, const CalibratedModel& calibrated, const Plan& plan,
+                const RuntimeOptions& runtime, ConversionRecord& record);
 
 Choices ChoicesOf(const Plan& plan);
 

@@ -26,7 +26,7 @@ struct Workbench {
   std::vector<Feed> feeds;
   RunSettings run;
 
-  Evidence evidence() const { return {model, statistics, ranges}; }
+  CalibratedModel calibrated() const { return {model, statistics, ranges}; }
   void UpdateRanges() { ranges = ChooseRanges(model, statistics, range_options, run.runtime); }
 
   // Plan, rewrite, refine.

@@ -9,6 +9,7 @@
 #include "base/bytes.h"
 #include "graph/attributes.h"
 #include "graph/op_code.h"
+#include "graph/origin.h"
 #include "graph/quant_params.h"
 #include "graph/types.h"
 
@@ -61,6 +62,8 @@ struct Tensor {
   uint32_t external_buffer = 0;
   // Never written to a file. A constant that has it holds values that lie on its grid.
   std::optional<TrainedParams> trained;
+  // Never written to a file. Computed tensors with equal origins hold equal values.
+  Origin origin;
 
   bool is_constant() const { return !data.empty(); }
   int64_t size() const { return NumElements(shape); }
@@ -77,11 +80,26 @@ struct Node {
   Bytes custom_options;
   std::vector<bool> mutating_variable_inputs;
   int32_t debug_metadata_index = -1;
-  // Never written to a file. In a converted model: the index of the float node this one came from,
-  // or -1 for a conversion that was inserted.
-  int32_t origin = -1;
+
+  // The fields below are never written to a file.
+  Origin origin;
+  // The other operators whose work it has taken over, such as a RELU that was fused into it.
+  std::vector<Origin> absorbed;
+  // An index into Subgraph::regions, or -1.
+  int32_t region = -1;
+  // In a quantized model: the index of the float node that this one came from, or -1 for a
+  // conversion that was inserted.
+  int32_t float_node = -1;
 
   int32_t input(size_t i) const { return i < inputs.size() ? inputs[i] : kNoTensor; }
+};
+
+// Nodes that make up one thing, such as a composite operator or a detector's decoding. Searches
+// give a region one precision, and reports give it one line.
+struct Region {
+  // In lower case: "composite".
+  std::string kind;
+  std::string name;
 };
 
 struct Subgraph {
@@ -92,6 +110,28 @@ struct Subgraph {
   std::vector<int32_t> inputs;
   std::vector<int32_t> outputs;
   int32_t debug_metadata_index = -1;
+
+  // Never written to a file. The origin is the subgraph's index in the user's file.
+  int32_t origin = -1;
+  std::vector<Region> regions;
+};
+
+// A tensor keeps its index until RemoveUnusedTensors, however the graph is edited.
+struct TensorId {
+  int32_t subgraph = 0;
+  int32_t tensor = 0;
+
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison with 0.
+  friend auto operator<=>(const TensorId&, const TensorId&) = default;
+};
+
+// A node's place in the order of execution.
+struct NodeId {
+  int32_t subgraph = 0;
+  int32_t node = 0;
+
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison with 0.
+  friend auto operator<=>(const NodeId&, const NodeId&) = default;
 };
 
 struct NamedTensor {

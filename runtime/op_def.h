@@ -51,6 +51,13 @@ enum class Flow {
   kConversion,  // between float and a quantized type
 };
 
+// How an operator of Flow::kCall runs its subgraphs.
+enum class Control {
+  kOnce,
+  kBranch,  // input 0 chooses one of them
+  kLoop,    // the second runs while the first gives true
+};
+
 enum class WeightLayout {
   kNone,
   kConvolution,  // [out, h, w, in / groups]
@@ -152,6 +159,18 @@ struct OpDef {
   int axes_input = -1;
   // Outside this interval of its input the function is flat, as far as int8 can tell.
   Range responsive = kAllReals;
+  Control control = Control::kOnce;
+  // Its output is the logarithm of what its flow describes, so small values stay distinct.
+  bool logarithmic = false;
+  // It picks and orders its results by comparing scores, as non-maximum suppression does. A tiny
+  // error can then change the output altogether.
+  bool selects = false;
+  // The shape of an output depends on the values of the data.
+  bool shape_from_values = false;
+  // Its integer kernel stops the runtime on a negative value.
+  bool needs_nonnegative_input = false;
+  // The input that it divides by, or -1.
+  int divisor_input = -1;
   // The inputs that the kernel broadcasts against each other, and up to which rank.
   uint32_t broadcast_inputs = 0;
   int broadcast_rank = 0;

@@ -24,7 +24,7 @@ tflq_add_tests(base tflq_base)
 
 tflq_add_tests(kernels tflq_kernels hwy::hwy)
 
-tflq_add_tests(graph tflq_graph)
+tflq_add_tests(graph tflq_graph tflq_test_support)
 
 tflq_add_tests(schema tflq_schema tflq_test_support)
 target_include_directories(schema_test SYSTEM PRIVATE ${TFLQ_FLATBUFFERS_INCLUDE_DIR})
@@ -37,7 +37,7 @@ tflq_add_tests(calibration tflq_test_support)
 
 tflq_add_tests(verification tflq_verification tflq_test_support)
 
-tflq_add_tests(converter tflq_converter tflq_test_support)
+tflq_add_tests(converter tflq_converter tflq_test_support Eigen3::Eigen)
 
 tflq_add_tests(api tflq tflq_c tflq_test_support)
 

@@ -11,6 +11,13 @@
 
 namespace tflq {
 
+// An operator of the user's file.
+struct SourceOperator {
+  std::string type;
+  // The name of its first output.
+  std::string name;
+};
+
 struct OperatorRecord {
   int32_t subgraph = 0;
   std::string type;
@@ -22,6 +29,10 @@ struct OperatorRecord {
   // The number of its constant weights, and their width as stored.
   int64_t weights = 0;
   int weight_bits = 0;
+  // What it stands for: the operator that it was made from, then those that were merged into it.
+  std::vector<SourceOperator> origins;
+  // "composite 'encoder/norm'", or empty where it belongs to no region.
+  std::string region;
 };
 
 struct ConversionRecord {

@@ -74,11 +74,13 @@ Json GateJson(const GateResult& gate) {
 }
 
 Json OperatorJson(const OperatorRecord& op) {
-  return {{"subgraph", op.subgraph},
-          {"type", op.type},
-          {"name", op.name},
-          {"precision", PrecisionName(op.precision)},
-          {"reason", op.reason}};
+  Json origins = Json::array();
+  for (const SourceOperator& origin : op.origins)
+    origins.push_back({{"type", origin.type}, {"name", origin.name}});
+  return {{"subgraph", op.subgraph}, {"type", op.type},
+          {"name", op.name},         {"precision", PrecisionName(op.precision)},
+          {"reason", op.reason},     {"origins", origins},
+          {"region", op.region}};
 }
 
 Json LayerJson(const Layer& layer) {

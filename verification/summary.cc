@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/str_join.h"
 #include "verification/report.h"
@@ -23,20 +24,26 @@ std::string SizeText(const Report& report) {
              after < before ? "x smaller)" : "x larger)");
 }
 
-// "CONV_2D 'a', ADD 'b'", or counts by type where the names would be too many.
+// "CONV_2D 'a', ADD 'b'", or counts by type where the names would be too many. Operators are called
+// what they are in the user's file, and a region counts as one.
 std::string GroupText(const std::vector<const OperatorRecord*>& group) {
-  std::vector<std::string> words;
-  if (group.size() <= kMostNames) {
-    for (const OperatorRecord* op : group) words.push_back(Cat(op->type, " ", Quoted(op->name)));
-    return absl::StrJoin(words, ", ");
-  }
-  std::vector<std::string_view> seen;
+  std::vector<std::string> names;
+  std::set<std::string> named;
+  std::vector<std::pair<std::string, int>> counts;
   for (const OperatorRecord* op : group) {
-    if (std::ranges::find(seen, op->type) != seen.end()) continue;
-    seen.push_back(op->type);
-    const auto same = [&](const OperatorRecord* other) { return other->type == op->type; };
-    words.push_back(Cat(std::ranges::count_if(group, same), " ", op->type));
+    const SourceOperator source =
+        op->origins.empty() ? SourceOperator{op->type, op->name} : op->origins[0];
+    const std::string name =
+        op->region.empty() ? Cat(source.type, " ", Quoted(source.name)) : op->region;
+    if (!named.insert(name).second) continue;
+    names.push_back(name);
+    const std::string kind = name.substr(0, name.find(" '"));
+    const auto count = std::ranges::find(counts, kind, &std::pair<std::string, int>::first);
+    ++(count == counts.end() ? counts.emplace_back(kind, 0) : *count).second;
   }
+  if (names.size() <= kMostNames) return absl::StrJoin(names, ", ");
+  std::vector<std::string> words;
+  for (const auto& [kind, count] : counts) words.push_back(Cat(count, " ", kind));
   return Cat(absl::StrJoin(words, ", "), ", from ", Quoted(group[0]->name), " on");
 }
 

@@ -24,7 +24,7 @@ struct LayerTask {
   // Float where the layer's input is not quantized.
   Encoding input;
   float largest_scale = kInfinity;
-  // The real values of the stored weights, where those must stay as they are.
+  // The real values of the stored weights, unless they are to be rounded anew.
   std::optional<std::vector<float>> kept_weights;
   bool corrects_bias = true;
 };
@@ -38,6 +38,7 @@ struct LayerFit {
 int64_t PatchesWanted(const WeightedLayer& layer, const FitOptions& options);
 
 // Makes the quantized layer, on its actual inputs, give what the float one gives on exact ones.
+// It measures the Hessian, regresses the incoming noise, rounds with GPTQ and corrects the bias.
 // Empty where the inputs are not finite.
 absl::StatusOr<std::optional<LayerFit>> FitLayer(const LayerTask& task, const FitOptions& options,
                                                  const Job& job);

@@ -56,10 +56,10 @@ class Refiner {
     const UseIndex uses(graph);
     for (int32_t n = 0; n < graph.nodes.size(); ++n) {
       const Node& node = graph.nodes[n];
-      if (node.origin < 0) continue;
-      const Node& original = source.nodes[node.origin];
+      if (node.float_node < 0) continue;
+      const Node& original = source.nodes[node.float_node];
       const OpDef& def = *FindOp(original, settings_.runtime);
-      const Choice& choice = plan.nodes[node.origin].choice;
+      const Choice& choice = plan.nodes[node.float_node].choice;
       const std::optional<WeightedLayer> layer = LayerOf(source, original, def);
       if (!layer || choice.precision == Precision::kFloat ||
           choice.precision == Precision::kFloat16 ||
@@ -67,7 +67,7 @@ class Refiner {
         continue;
       }
       Site site = {s,
-                   node.origin,
+                   node.float_node,
                    *layer,
                    GroupingOf(*layer->weights, def.weights, choice),
                    n,
@@ -136,9 +136,9 @@ class Refiner {
 
   int32_t BiasOf(const Site& site) const {
     const Subgraph& graph = quantized_.subgraphs[site.subgraph];
-    const Node& node =
-        *std::find_if(graph.nodes.begin() + site.first_reader, graph.nodes.end(),
-                      [&](const Node& candidate) { return candidate.origin == site.float_node; });
+    const Node& node = *std::find_if(
+        graph.nodes.begin() + site.first_reader, graph.nodes.end(),
+        [&](const Node& candidate) { return candidate.float_node == site.float_node; });
     const int position = FindOp(node, settings_.runtime)->weights.bias;
     return position < 0 ? kNoTensor : node.input(position);
   }

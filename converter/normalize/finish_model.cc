@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "converter/normalize/common.h"
 #include "converter/normalize/normalize.h"
-#include "converter/normalize/rewrite.h"
 #include "graph/edit.h"
 #include "runtime/registry.h"
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "converter/normalize/passes.h"
+#include "graph/editor.h"
 #include "graph/query.h"
 #include "runtime/registry.h"
 
@@ -12,11 +13,11 @@ int32_t ExtentFromEnd(const Shape& shape, size_t back) {
 }
 
 // Whether the node only repeats axes of extent 1.
-bool IsBroadcast(const Subgraph& graph, const Node& node, const std::vector<bool>& fixed) {
+bool IsBroadcast(const Subgraph& graph, const Node& node) {
   if (node.code != OpCode::kBroadcastTo && node.code != OpCode::kTile) return false;
   const Tensor& from = graph.tensors[node.inputs[0]];
   const Tensor& to = graph.tensors[node.outputs[0]];
-  if (!fixed[node.outputs[0]] || to.trained || from.type != to.type) return false;
+  if (to.trained || from.type != to.type) return false;
   for (size_t back = 0; back < from.shape.size(); ++back) {
     const int32_t extent = ExtentFromEnd(from.shape, back);
     if (extent != 1 && extent != ExtentFromEnd(to.shape, back)) return false;
@@ -39,30 +40,41 @@ bool SpansOutput(const Subgraph& graph, const Node& node, const OpDef& def) {
   return true;
 }
 
-}  // namespace
-
-void FoldBroadcasts(Subgraph& graph, const std::vector<bool>& fixed,
-                    const RuntimeOptions& options) {
+bool FoldInto(GraphEditor& editor, int32_t subgraph, int32_t id, const RewriteContext& context) {
   // Above this rank a broadcast needs a newer operator version, and some runtimes lack it.
   constexpr int kPortableRank = 4;
-  const UseIndex uses(graph);
-  for (Node& node : graph.nodes) {
-    const OpDef& def = *FindOp(node, options);
-    if (def.broadcast_inputs == 0 || node.outputs.size() != 1 || !fixed[node.outputs[0]] ||
-        graph.tensors[node.outputs[0]].shape.size() > std::min(def.broadcast_rank, kPortableRank)) {
-      continue;
-    }
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const int32_t wide = node.inputs[i];
-      if (wide == kNoTensor || !HasInput(def.broadcast_inputs, i) || uses.producer[wide] < 0) {
-        continue;
-      }
-      const Node& producer = graph.nodes[uses.producer[wide]];
-      if (!IsBroadcast(graph, producer, fixed)) continue;
-      node.inputs[i] = producer.inputs[0];
-      if (!SpansOutput(graph, node, def)) node.inputs[i] = wide;
-    }
+  const Node& node = editor.node(id);
+  const OpDef& def = *FindOp(node, context.runtime);
+  if (def.broadcast_inputs == 0 || node.outputs.size() != 1 ||
+      !context.HasFixedShape({subgraph, node.outputs[0]}) ||
+      editor.tensor(node.outputs[0]).shape.size() > std::min(def.broadcast_rank, kPortableRank)) {
+    return false;
   }
+  bool folded = false;
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    const int32_t wide = node.inputs[i];
+    if (!HasInput(def.broadcast_inputs, i) || editor.producer(wide) < 0) continue;
+    const Node& producer = editor.node(editor.producer(wide));
+    if (!context.HasFixedShape({subgraph, wide}) || !IsBroadcast(editor.graph(), producer))
+      continue;
+    Node narrowed = node;
+    narrowed.inputs[i] = producer.inputs[0];
+    if (!SpansOutput(editor.graph(), narrowed, def)) continue;
+    editor.SetInput(id, i, producer.inputs[0]);
+    folded = true;
+  }
+  return folded;
+}
+
+}  // namespace
+
+RewriteCount FoldBroadcasts(Model& model, RewriteContext& context) {
+  int64_t count = 0;
+  for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
+    GraphEditor editor(model.subgraphs[s]);
+    count += ApplyRule(editor, [&](int32_t id) { return FoldInto(editor, s, id, context); });
+  }
+  return count;
 }
 
 }  // namespace tflq

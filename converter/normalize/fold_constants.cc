@@ -2,8 +2,8 @@
 #include <cmath>
 #include <utility>
 
+#include "converter/normalize/common.h"
 #include "converter/normalize/passes.h"
-#include "converter/normalize/rewrite.h"
 #include "graph/query.h"
 #include "runtime/node_runner.h"
 #include "runtime/registry.h"
@@ -14,9 +14,9 @@ namespace {
 // A result may be this much larger than the constants it comes from.
 constexpr int64_t kMostGrowth = 16 << 10;
 
+// A custom kernel may resize its outputs, and a variable has whichever shape was last written.
 bool HasShapeFromValues(const Node& node, const OpDef& def) {
-  return def.flow == Flow::kCall || def.flow == Flow::kVariable || node.code == OpCode::kCustom ||
-         node.code == OpCode::kWhere || node.code == OpCode::kUnique;
+  return def.shape_from_values || def.flow == Flow::kVariable || node.code == OpCode::kCustom;
 }
 
 // Working out shapes means preparing every kernel, which most models can do without.
@@ -71,27 +71,30 @@ class Folder {
         graph_(graph),
         options_(options),
         bytes_left_(bytes_left),
-        uses_(graph),
+        editor_(graph),
         slots_(MakeSlots(graph)),
         fixed_(graph.tensors.size()) {}
 
-  std::vector<bool> Run(bool infer_shapes) {
-    for (size_t t = 0; t < graph_.tensors.size(); ++t) {
+  std::vector<bool> TakeFixedShapes() { return std::move(fixed_); }
+
+  // Returns the number of nodes that were folded.
+  int64_t Run(bool infer_shapes) {
+    for (int32_t t = 0; t < graph_.tensors.size(); ++t) {
       const Tensor& tensor = graph_.tensors[t];
       const bool ranked = tensor.has_rank || !tensor.shape.empty();
-      fixed_[t] = IsKnown(static_cast<int32_t>(t)) || (infer_shapes && uses_.producer[t] < 0 &&
-                                                       ranked && tensor.shape_signature.empty());
+      fixed_[t] = IsKnown(t) || (infer_shapes && editor_.producer(t) < 0 && ranked &&
+                                 tensor.shape_signature.empty());
     }
-    for (Node& node : std::exchange(graph_.nodes, {})) {
-      if (!Fold(node)) graph_.nodes.push_back(std::move(node));
-    }
-    return std::move(fixed_);
+    return ApplyRule(editor_, [&](int32_t id) {
+      if (Fold(editor_.node(id))) editor_.Erase(id);
+      return editor_.erased(id);
+    });
   }
 
  private:
   bool IsKnown(int32_t t) const {
     if (t == kNoTensor || graph_.tensors[t].is_constant()) return true;
-    return uses_.producer[t] < 0 && !uses_.is_input[t] && graph_.tensors[t].size() == 0;
+    return editor_.producer(t) < 0 && !editor_.is_input(t) && graph_.tensors[t].size() == 0;
   }
 
   // Returns whether the node's outputs are constants now.
@@ -100,7 +103,7 @@ class Folder {
     // The ends of a graph stay computed, as its callers expect.
     const bool may_fold =
         !def.stateful && !node.outputs.empty() &&
-        std::ranges::none_of(node.outputs, [&](int32_t t) { return uses_.is_output[t]; });
+        std::ranges::none_of(node.outputs, [&](int32_t t) { return editor_.is_output(t); });
     if (IsIdentity(graph_, node)) return FoldIdentity(node, may_fold);
     if (HasShapeFromValues(node, def) || !InferShapes(node) || !may_fold) return false;
     if (node.code == OpCode::kZerosLike) return FoldZeros(node);
@@ -219,7 +222,7 @@ class Folder {
   Subgraph& graph_;
   const RuntimeOptions& options_;
   int64_t& bytes_left_;
-  UseIndex uses_;
+  GraphEditor editor_;
   std::vector<Slot> slots_;
   std::vector<bool> fixed_;
 };
@@ -233,7 +236,7 @@ bool DropShapeSignatures(Subgraph& graph) {
 
 }  // namespace
 
-FixedShapes FoldConstants(Model& model, const NormalizeOptions& options) {
+RewriteCount FoldConstants(Model& model, RewriteContext& context) {
   // A caller decides the shapes of a subgraph's inputs, whatever the file says of them.
   std::vector<bool> called(model.subgraphs.size());
   for (const Subgraph& graph : model.subgraphs) {
@@ -242,14 +245,16 @@ FixedShapes FoldConstants(Model& model, const NormalizeOptions& options) {
     }
   }
   int64_t bytes_left = 8 * ConstantBytes(model) + (64 << 20);
-  FixedShapes fixed;
+  int64_t folded = 0;
   for (size_t s = 0; s < model.subgraphs.size(); ++s) {
     Subgraph& graph = model.subgraphs[s];
-    const bool dropped = options.static_shapes && DropShapeSignatures(graph);
-    const bool infer_shapes = !called[s] && (dropped || NeedsShapes(graph, options.runtime));
-    fixed.push_back(Folder(model, graph, options.runtime, bytes_left).Run(infer_shapes));
+    const bool dropped = context.static_shapes && DropShapeSignatures(graph);
+    const bool infer_shapes = !called[s] && (dropped || NeedsShapes(graph, context.runtime));
+    Folder folder(model, graph, context.runtime, bytes_left);
+    folded += folder.Run(infer_shapes);
+    context.fixed_shapes.push_back(folder.TakeFixedShapes());
   }
-  return fixed;
+  return folded;
 }
 
 }  // namespace tflq

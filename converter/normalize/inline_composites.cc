@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "converter/normalize/common.h"
 #include "converter/normalize/passes.h"
-#include "converter/normalize/rewrite.h"
 #include "graph/edit.h"
 #include "graph/query.h"
 
@@ -55,7 +55,15 @@ absl::Status CheckCall(const Subgraph& graph, const Node& call, const Subgraph& 
   return absl::OkStatus();
 }
 
-void Splice(Subgraph& graph, const Node& call, const Subgraph& body, const std::string& prefix) {
+// A part of a decomposition, as a step of the composite or of its output.
+Origin InnerOrigin(const Origin& outer, const Origin& inner) {
+  return outer.known() ? outer.Step(Cat(inner.index)).Step(inner.step) : inner;
+}
+
+void Splice(GraphEditor& editor, int32_t id, const Subgraph& body, const std::string& prefix) {
+  Subgraph& graph = editor.graph();
+  const Node& call = editor.node(id);
+  const Tensor owner = call.outputs.empty() ? Tensor() : graph.tensors[call.outputs[0]];
   std::vector<int32_t> outer(body.tensors.size(), kNoTensor);
   for (size_t i = 0; i < body.inputs.size(); ++i) outer[body.inputs[i]] = call.inputs[i];
   const UseIndex uses(body);
@@ -68,6 +76,7 @@ void Splice(Subgraph& graph, const Node& call, const Subgraph& body, const std::
     if (outer[t] != kNoTensor) continue;
     outer[t] = AddTensor(graph, body.tensors[t]);
     graph.tensors.back().name.insert(0, prefix);
+    graph.tensors.back().origin = InnerOrigin(owner.origin, body.tensors[t].origin);
   }
   const auto renumber = [&](int32_t& index) {
     if (index != kNoTensor) index = outer[index];
@@ -77,16 +86,26 @@ void Splice(Subgraph& graph, const Node& call, const Subgraph& body, const std::
     renumber(tensor.quant.blocks->scales);
     renumber(tensor.quant.blocks->zero_points);
   }
-  for (const Node& inner : body.nodes) {
-    Node& node = graph.nodes.emplace_back(inner);
+  const auto region = static_cast<int32_t>(graph.regions.size());
+  graph.regions.push_back({"composite", owner.name});
+  for (Node node : body.nodes) {
     for (std::vector<int32_t>* side : {&node.inputs, &node.outputs, &node.intermediates}) {
       std::ranges::for_each(*side, renumber);
     }
+    node.absorbed.push_back(node.origin);
+    node.origin = InnerOrigin(call.origin, node.origin);
+    node.region = region;
+    editor.InsertBefore(id, std::move(node));
   }
   for (size_t i = 0; i < body.outputs.size(); ++i) {
-    const int32_t result = outer[body.outputs[i]];
-    if (result != call.outputs[i]) graph.nodes.push_back(Identity(result, call.outputs[i]));
+    if (outer[body.outputs[i]] == call.outputs[i]) continue;
+    Node copy = Identity(outer[body.outputs[i]]);
+    copy.outputs = {call.outputs[i]};
+    copy.origin = call.origin.Step(Cat("output", i));
+    copy.region = region;
+    editor.InsertBefore(id, std::move(copy));
   }
+  editor.Erase(id);
 }
 
 class Inliner {
@@ -99,19 +118,19 @@ class Inliner {
   absl::Status Flatten(size_t subgraph) {
     if (done_[subgraph]) return absl::OkStatus();
     done_[subgraph] = true;
-    Subgraph& graph = model_.subgraphs[subgraph];
-    for (Node& node : std::exchange(graph.nodes, {})) {
-      if (node.code != OpCode::kStablehloComposite) {
-        graph.nodes.push_back(std::move(node));
-      } else if (const absl::Status status = Inline(graph, node); !status.ok()) {
-        return Annotate(status, Describe(graph, node));
-      }
+    GraphEditor editor(model_.subgraphs[subgraph]);
+    for (const int32_t id : editor.Nodes()) {
+      if (editor.node(id).code != OpCode::kStablehloComposite) continue;
+      const absl::Status status = Inline(editor, id);
+      if (!status.ok()) return Annotate(status, Describe(editor.graph(), editor.node(id)));
     }
     return absl::OkStatus();
   }
 
  private:
-  absl::Status Inline(Subgraph& graph, const Node& call) {
+  absl::Status Inline(GraphEditor& editor, int32_t id) {
+    const Subgraph& graph = editor.graph();
+    const Node& call = editor.node(id);
     const std::vector<int32_t> called = CalledSubgraphs(call);
     TFLQ_ENSURE(called.size() == 1, "it has no decomposition");
     TFLQ_RETURN_IF_ERROR(Flatten(called[0]));
@@ -123,7 +142,7 @@ class Inliner {
     if (copied_ > kMostCopiedBytes) {
       return OverLimit("the model's composites expand to a graph of over 256 MB");
     }
-    Splice(graph, call, body, prefix);
+    Splice(editor, id, body, prefix);
     ++count_;
     return absl::OkStatus();
   }
@@ -136,9 +155,10 @@ class Inliner {
 
 }  // namespace
 
-absl::StatusOr<int64_t> InlineComposites(Model& model) {
+RewriteCount InlineComposites(Model& model, RewriteContext&) {
   Inliner inliner(model);
   for (size_t s = 0; s < model.subgraphs.size(); ++s) TFLQ_RETURN_IF_ERROR(inliner.Flatten(s));
+  RemoveUnreachableSubgraphs(model);
   return inliner.count();
 }
 

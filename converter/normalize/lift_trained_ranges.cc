@@ -1,9 +1,10 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
+#include "converter/normalize/common.h"
 #include "converter/normalize/passes.h"
-#include "converter/normalize/rewrite.h"
 #include "graph/query.h"
 
 namespace tflq {
@@ -56,70 +57,67 @@ TrainedParams TrainedOf(const Tensor& tensor) {
 
 class Lifter {
  public:
-  explicit Lifter(Subgraph& graph) : graph_(graph), uses_(graph), lifted_(graph.tensors.size()) {}
+  explicit Lifter(Subgraph& graph) : editor_(graph) {}
 
-  absl::StatusOr<int64_t> Run() {
-    for (const Node& node : graph_.nodes) {
-      const absl::Status status = Visit(node);
-      if (!status.ok()) return Annotate(status, Describe(graph_, node));
+  RewriteCount Run() {
+    for (const int32_t id : editor_.Nodes()) {
+      const absl::Status status = Visit(id);
+      if (!status.ok()) return Annotate(status, Describe(editor_.graph(), editor_.node(id)));
     }
-    graph_.nodes = std::move(nodes_);
     return count_;
   }
 
  private:
-  Tensor& tensor(int32_t index) { return graph_.tensors[index]; }
+  Tensor& tensor(int32_t index) { return editor_.tensor(index); }
   bool IsFloat(int32_t index) { return tensor(index).type == DType::kFloat32; }
 
-  absl::Status Visit(const Node& node) {
+  absl::Status Visit(int32_t id) {
+    const Node& node = editor_.node(id);
     if (node.code == OpCode::kFakeQuant) {
       TFLQ_ENSURE(IsFloat(node.inputs[0]) && IsFloat(node.outputs[0]), "it must work on float32");
       TFLQ_ASSIGN_OR_RETURN(const Grid grid, FakeQuantGrid(node));
-      RoundTo(grid, node.inputs[0], node.outputs[0]);
+      RoundTo(grid, id);
       ++count_;
     } else if (node.code == OpCode::kQuantize && IsFloat(node.inputs[0]) &&
                OnlyConverted(node.outputs[0])) {
-      return LiftQuantize(node.inputs[0], node.outputs[0]);
-    } else if (node.code == OpCode::kDequantize && node.inputs[0] < lifted_.size() &&
-               lifted_[node.inputs[0]]) {
+      return LiftQuantize(id);
+    } else if (node.code == OpCode::kDequantize && lifted_.contains(node.inputs[0])) {
       TFLQ_ENSURE(IsFloat(node.outputs[0]), "its output must be float32");
-      nodes_.push_back(Identity(node.inputs[0], node.outputs[0]));
-    } else {
-      nodes_.push_back(node);
+      Replacement(editor_, id).Finish(Identity(node.inputs[0]));
     }
     return absl::OkStatus();
   }
 
   // A quantized end of the graph keeps its conversion.
   bool OnlyConverted(int32_t index) const {
-    return !uses_.is_output[index] && std::ranges::all_of(uses_.consumers[index], [&](Use use) {
-      const OpCode code = graph_.nodes[use.node].code;
+    return !editor_.is_output(index) && std::ranges::all_of(editor_.uses(index), [&](Use use) {
+      const OpCode code = editor_.node(use.node).code;
       return code == OpCode::kQuantize || code == OpCode::kDequantize;
     });
   }
 
-  absl::Status LiftQuantize(int32_t input, int32_t output) {
+  absl::Status LiftQuantize(int32_t id) {
+    const int32_t output = editor_.node(id).outputs[0];
     TFLQ_RETURN_IF_ERROR(CheckParams(tensor(output)));
     const TrainedParams trained = TrainedOf(tensor(output));
     tensor(output).type = DType::kFloat32;
     tensor(output).quant = {};
-    lifted_[output] = true;
+    lifted_.insert(output);
     ++count_;
     if (TypeBits(trained.type) < 8 && !trained.quant.per_channel()) {
       const auto [scale, zero] = trained.quant.affine();
       const auto [lo, hi] = BoundsOf(trained.type);
-      RoundTo({scale, static_cast<int32_t>(lo - zero), static_cast<int32_t>(hi - zero)}, input,
-              output);
+      RoundTo({scale, static_cast<int32_t>(lo - zero), static_cast<int32_t>(hi - zero)}, id);
     } else {
       tensor(output).trained = trained;
-      nodes_.push_back(Identity(input, output));
+      Replacement(editor_, id).Finish(Identity(editor_.node(id).inputs[0]));
     }
     return absl::OkStatus();
   }
 
   // A grid with fewer steps than int8 has is laid inside an int8 one, and clipped where that one
   // reaches further. Of a grid with more steps only the clip is kept.
-  void RoundTo(Grid grid, int32_t input, int32_t output) {
+  void RoundTo(Grid grid, int32_t id) {
     std::optional<TrainedParams> trained;
     bool clip_below = true;
     bool clip_above = true;
@@ -130,35 +128,40 @@ class Lifter {
       clip_below = grid.first + zero > -128;
       clip_above = grid.last + zero < 127;
     }
-    int32_t current = input;
-    const auto step = [&](bool last, std::string_view name) {
-      const int32_t next = last ? output : AddStep(graph_, output, name);
-      tensor(next).trained = trained;
-      return std::exchange(current, next);
+    Replacement with(editor_, id);
+    int32_t current = editor_.node(id).inputs[0];
+    const auto emit = [&](Node node, std::string_view step, bool last) {
+      if (last) with.Finish(node);
+      current = last ? with.output() : with.Add(step, std::move(node));
+      tensor(current).trained = trained;
     };
-    const auto clip = [&](OpCode code, bool last, std::string_view name, int32_t bound) {
-      const int32_t limit = AddScalar(graph_, output, name, grid.scale * static_cast<float>(bound));
-      const int32_t from = step(last, "clipped");
-      nodes_.push_back(BinaryNode(code, from, limit, current));
+    const auto bound = [&](std::string_view step, int32_t steps) {
+      return with.Scalar(step, grid.scale * static_cast<float>(steps));
     };
-    if (trained) {
-      const int32_t from = step(!clip_below && !clip_above, "rounded");
-      nodes_.push_back(Identity(from, current));
+    if (trained) emit(Identity(current), "rounded", !clip_below && !clip_above);
+    if (clip_below) {
+      emit(MakeNode(OpCode::kMaximum, {current, bound("lowest", grid.first)}), "clipped",
+           !clip_above);
     }
-    if (clip_below) clip(OpCode::kMaximum, !clip_above, "lowest", grid.first);
-    if (clip_above) clip(OpCode::kMinimum, true, "highest", grid.last);
+    if (clip_above)
+      emit(MakeNode(OpCode::kMinimum, {current, bound("highest", grid.last)}), "", true);
   }
 
-  Subgraph& graph_;
-  UseIndex uses_;
+  GraphEditor editor_;
   // Outputs of QUANTIZE that are float32 now.
-  std::vector<bool> lifted_;
-  std::vector<Node> nodes_;
+  std::set<int32_t> lifted_;
   int64_t count_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<int64_t> LiftTrainedRanges(Subgraph& graph) { return Lifter(graph).Run(); }
+RewriteCount LiftTrainedRanges(Model& model, RewriteContext&) {
+  int64_t lifted = 0;
+  for (Subgraph& graph : model.subgraphs) {
+    TFLQ_ASSIGN_OR_RETURN(const int64_t count, Lifter(graph).Run());
+    lifted += count;
+  }
+  return lifted;
+}
 
 }  // namespace tflq

@@ -3,8 +3,8 @@
 #include <map>
 #include <utility>
 
+#include "converter/normalize/common.h"
 #include "converter/normalize/passes.h"
-#include "converter/normalize/rewrite.h"
 #include "graph/edit.h"
 #include "graph/query.h"
 #include "runtime/ops/special/transpose_conv_bias.h"
@@ -18,97 +18,87 @@ constexpr size_t kHighestSelectRank = 4;
 
 class Lowerer {
  public:
-  Lowerer(Subgraph& graph, const std::vector<bool>& fixed, const NormalizeOptions& options)
-      : graph_(graph), fixed_(fixed), options_(options) {}
+  Lowerer(Model& model, int32_t subgraph, const RewriteContext& context)
+      : editor_(model.subgraphs[subgraph]), subgraph_(subgraph), context_(context) {}
 
-  absl::Status Run() {
-    for (Node& node : std::exchange(graph_.nodes, {})) {
-      const absl::StatusOr<bool> lowered = Lower(node);
-      if (!lowered.ok()) return Annotate(lowered.status(), Describe(graph_, node));
-      if (!*lowered) graph_.nodes.push_back(std::move(node));
+  RewriteCount Run() {
+    int64_t count = 0;
+    for (const int32_t id : editor_.Nodes()) {
+      if (editor_.node(id).inputs.empty() || editor_.node(id).outputs.size() != 1) continue;
+      Replacement with(editor_, id);
+      const absl::StatusOr<bool> lowered = Lower(editor_.node(id), with);
+      if (!lowered.ok())
+        return Annotate(lowered.status(), Describe(editor_.graph(), editor_.node(id)));
+      count += *lowered ? 1 : 0;
     }
-    return absl::OkStatus();
+    return count;
   }
 
  private:
-  const Tensor& tensor(int32_t index) const { return graph_.tensors[index]; }
-
-  int32_t Emit(OpCode code, int32_t left, int32_t right, int32_t output) {
-    graph_.nodes.push_back(BinaryNode(code, left, right, output));
-    return output;
-  }
+  const Tensor& tensor(int32_t index) const { return editor_.tensor(index); }
 
   // Each function returns whether it put other nodes in the place of this one.
-  absl::StatusOr<bool> Lower(const Node& node) {
+  absl::StatusOr<bool> Lower(const Node& node, Replacement& with) {
     const auto plain = [&](int32_t t) {
       return t != kNoTensor && tensor(t).type == DType::kFloat32 &&
              tensor(t).shape.size() <= kHighestRank;
     };
-    if (node.code == OpCode::kCast) return LowerCastOfBool(node);
-    if (node.inputs.empty() || node.outputs.size() != 1 || !plain(node.outputs[0]) ||
-        !std::ranges::all_of(node.inputs, plain)) {
-      return false;
-    }
     const int32_t input = node.inputs[0];
-    const int32_t output = node.outputs[0];
+    if (node.code == OpCode::kCast) return LowerCastOfBool(input, with);
+    if (!plain(with.output()) || !std::ranges::all_of(node.inputs, plain)) return false;
     switch (node.code) {
       case OpCode::kSquare:
-        Emit(OpCode::kMul, input, input, output);
+        with.Finish(MakeNode(OpCode::kMul, {input, input}));
         return true;
       case OpCode::kNeg:
-        Emit(OpCode::kMul, input, AddScalar(graph_, output, "minus_one", -1), output);
+        with.Finish(MakeNode(OpCode::kMul, {input, with.Scalar("minus_one", -1)}));
         return true;
       case OpCode::kZerosLike:
-        return LowerZeros(input, output);
+        return LowerZeros(input, with);
       case OpCode::kAddN:
-        return LowerSum(node);
+        return LowerSum(node, with);
       case OpCode::kDiv:
-        return LowerDivision(node);
+        return LowerDivision(node, with);
       case OpCode::kPow:
-        return options_.integer_only && LowerPower(node);
+        return context_.integer_only && LowerPower(node, with);
       case OpCode::kCustom:
-        if (node.custom_name == kTransposeConvBiasName) return LowerTransposeConv(node);
+        if (node.custom_name == kTransposeConvBiasName) return LowerTransposeConv(node, with);
         return false;
       default:
         return false;
     }
   }
 
-  bool LowerCastOfBool(const Node& node) {
-    const int32_t output = node.outputs[0];
-    if (tensor(node.inputs[0]).type != DType::kBool || tensor(output).type != DType::kFloat32 ||
-        tensor(output).shape.size() > kHighestSelectRank) {
+  bool LowerCastOfBool(int32_t input, Replacement& with) {
+    const Tensor& output = tensor(with.output());
+    if (tensor(input).type != DType::kBool || output.type != DType::kFloat32 ||
+        output.shape.size() > kHighestSelectRank) {
       return false;
     }
-    graph_.nodes.push_back({.code = OpCode::kSelectV2,
-                            .inputs = {node.inputs[0], AddScalar(graph_, output, "one", 1),
-                                       AddScalar(graph_, output, "zero", 0)},
-                            .outputs = {output}});
+    with.Finish(
+        MakeNode(OpCode::kSelectV2, {input, with.Scalar("one", 1), with.Scalar("zero", 0)}));
     return true;
   }
 
   // Those that were too large to fold, or whose shape can change.
-  bool LowerZeros(int32_t input, int32_t output) {
-    const Shape extents = tensor(output).shape;
-    const bool constant = options_.static_shapes || (output < fixed_.size() && fixed_[output]);
+  bool LowerZeros(int32_t input, Replacement& with) {
+    const Shape extents = tensor(with.output()).shape;
     if (extents.empty()) return false;
-    const int32_t shape = constant ? AddInts(graph_, output, "shape", extents)
-                                   : AddShapeOf(graph_, input, output, graph_.nodes);
-    graph_.nodes.push_back({.code = OpCode::kFill,
-                            .inputs = {shape, AddScalar(graph_, output, "zero", 0)},
-                            .outputs = {output}});
+    const int32_t shape =
+        context_.static_shapes || context_.HasFixedShape({subgraph_, with.output()})
+            ? with.Ints("shape", extents)
+            : with.Add("shape", MakeNode(OpCode::kShape, {input}));
+    with.Finish(MakeNode(OpCode::kFill, {shape, with.Scalar("zero", 0)}));
     return true;
   }
 
-  bool LowerSum(const Node& node) {
-    const int32_t output = node.outputs[0];
+  static bool LowerSum(const Node& node, Replacement& with) {
     int32_t sum = node.inputs[0];
-    if (node.inputs.size() == 1) graph_.nodes.push_back(Identity(sum, output));
-    for (size_t i = 1; i < node.inputs.size(); ++i) {
-      const bool last = i + 1 == node.inputs.size();
-      sum = Emit(OpCode::kAdd, sum, node.inputs[i],
-                 last ? output : AddStep(graph_, output, Cat("sum", i)));
+    for (size_t i = 1; i + 1 < node.inputs.size(); ++i) {
+      sum = with.Add(Cat("sum", i), MakeNode(OpCode::kAdd, {sum, node.inputs[i]}));
     }
+    with.Finish(node.inputs.size() == 1 ? Identity(sum)
+                                        : MakeNode(OpCode::kAdd, {sum, node.inputs.back()}));
     return true;
   }
 
@@ -121,22 +111,20 @@ class Lowerer {
       if (!std::isnormal(value) || !std::isnormal(1 / value)) return kNoTensor;
       values.push_back(1 / value);
     }
-    return place->second =
-               AddTensor(graph_, ConstantTensor(Cat(tensor(divisor).name, "/reciprocal"),
-                                                DType::kFloat32, tensor(divisor).shape, values));
+    return place->second = AddTensor(
+               editor_.graph(), ConstantTensor(Cat(tensor(divisor).name, "/reciprocal"),
+                                               DType::kFloat32, tensor(divisor).shape, values));
   }
 
-  bool LowerDivision(const Node& node) {
+  bool LowerDivision(const Node& node, Replacement& with) {
     const int32_t factor = Reciprocal(node.inputs[1]);
     if (factor == kNoTensor) return false;
-    graph_.nodes.push_back(
-        BinaryNode(OpCode::kMul, node.inputs[0], factor, node.outputs[0], FusedActivation(node)));
+    with.Finish(MakeNode(OpCode::kMul, {node.inputs[0], factor}, FusedActivation(node)));
     return true;
   }
 
-  bool LowerPower(const Node& node) {
+  bool LowerPower(const Node& node, Replacement& with) {
     const int32_t base = node.inputs[0];
-    const int32_t output = node.outputs[0];
     const Tensor& exponents = tensor(node.inputs[1]);
     const std::span<const float> values = exponents.data.As<float>();
     // The exponent must not broadcast the base.
@@ -148,12 +136,12 @@ class Lowerer {
     }
     const float exponent = values[0];
     if (exponent == 0.5f) {
-      graph_.nodes.push_back({.code = OpCode::kSqrt, .inputs = {base}, .outputs = {output}});
+      with.Finish(MakeNode(OpCode::kSqrt, {base}));
     } else if (exponent == 2) {
-      Emit(OpCode::kMul, base, base, output);
+      with.Finish(MakeNode(OpCode::kMul, {base, base}));
     } else if (exponent == 3 || exponent == 4) {
-      const int32_t square = Emit(OpCode::kMul, base, base, AddStep(graph_, output, "square"));
-      Emit(OpCode::kMul, square, exponent == 3 ? base : square, output);
+      const int32_t square = with.Add("square", MakeNode(OpCode::kMul, {base, base}));
+      with.Finish(MakeNode(OpCode::kMul, {square, exponent == 3 ? base : square}));
     } else {
       return false;
     }
@@ -161,10 +149,9 @@ class Lowerer {
   }
 
   // The custom operator works out its output's shape; the builtin one is told it.
-  absl::StatusOr<bool> LowerTransposeConv(const Node& node) {
+  absl::StatusOr<bool> LowerTransposeConv(const Node& node, Replacement& with) {
     TFLQ_ASSIGN_OR_RETURN(Attributes options, TransposeConvBiasOptions(node));
     const int32_t data = node.inputs[0];
-    const int32_t output = node.outputs[0];
     const Shape in = tensor(data).shape;
     const Shape signature = tensor(data).shape_signature;
     const Shape filter = tensor(node.inputs[1]).shape;
@@ -172,41 +159,45 @@ class Lowerer {
     // With SAME padding the output's size is no linear function of the input's.
     if (!signature.empty() && (signature[1] < 0 || signature[2] < 0)) return false;
     TFLQ_ASSIGN_OR_RETURN(const Shape out,
-                          TransposeConvBiasShape(graph_, node, options, in, filter));
-    if (tensor(output).shape != out) graph_.tensors[output].shape_signature.clear();
-    graph_.tensors[output].shape = out;
+                          TransposeConvBiasShape(editor_.graph(), node, options, in, filter));
+    Tensor& output = editor_.tensor(with.output());
+    if (output.shape != out) output.shape_signature.clear();
+    output.shape = out;
+
     const int32_t shape =
-        signature.empty() ? AddInts(graph_, output, "shape", out) : WithBatchOf(data, output);
-    graph_.nodes.push_back({.code = OpCode::kTransposeConv,
-                            .version = 3,
-                            .inputs = {shape, node.inputs[1], data, node.inputs[2]},
-                            .outputs = {output},
-                            .options = std::move(options)});
+        signature.empty() ? with.Ints("shape", out) : WithBatchOf(data, out, with);
+    with.Finish({.code = OpCode::kTransposeConv,
+                 .version = 3,
+                 .inputs = {shape, node.inputs[1], data, node.inputs[2]},
+                 .options = std::move(options)});
     return true;
   }
 
-  // The shape of `output`, with the batch that `data` has in each run.
-  int32_t WithBatchOf(int32_t data, int32_t output) {
-    Shape rest = tensor(output).shape;
-    rest[0] = 0;
-    const int32_t shape = AddShapeOf(graph_, data, output, graph_.nodes);
-    const int32_t mask = AddInts(graph_, shape, "mask", {1, 0, 0, 0});
-    const int32_t batch = Emit(OpCode::kMul, shape, mask, AddStep(graph_, shape, "batch"));
-    const int32_t others = AddInts(graph_, shape, "rest", std::move(rest));
-    return Emit(OpCode::kAdd, batch, others, AddStep(graph_, shape, "whole"));
+  // Computes `extents`, with the batch that `data` has in each run.
+  static int32_t WithBatchOf(int32_t data, Shape extents, Replacement& with) {
+    extents[0] = 0;
+    const int32_t shape = with.Add("shape", MakeNode(OpCode::kShape, {data}));
+    const int32_t batch = with.Add(
+        "shape/batch", MakeNode(OpCode::kMul, {shape, with.Ints("shape/mask", {1, 0, 0, 0})}));
+    return with.Add("shape/whole",
+                    MakeNode(OpCode::kAdd, {batch, with.Ints("shape/rest", extents)}));
   }
 
-  Subgraph& graph_;
-  const std::vector<bool>& fixed_;
-  const NormalizeOptions& options_;
+  GraphEditor editor_;
+  int32_t subgraph_;
+  const RewriteContext& context_;
   std::map<int32_t, int32_t> reciprocals_;
 };
 
 }  // namespace
 
-absl::Status LowerOperators(Subgraph& graph, const std::vector<bool>& fixed,
-                            const NormalizeOptions& options) {
-  return Lowerer(graph, fixed, options).Run();
+RewriteCount LowerOperators(Model& model, RewriteContext& context) {
+  int64_t lowered = 0;
+  for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
+    TFLQ_ASSIGN_OR_RETURN(const int64_t count, Lowerer(model, s, context).Run());
+    lowered += count;
+  }
+  return lowered;
 }
 
 }  // namespace tflq

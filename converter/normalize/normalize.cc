@@ -6,45 +6,41 @@
 #include "runtime/registry.h"
 
 namespace tflq {
+namespace {
 
-absl::Status Normalize(Model& model, const NormalizeOptions& options,
-                       std::vector<std::string>& notes) {
-  const auto note = [&](std::string_view what, int64_t count) {
-    if (count > 0) notes.push_back(Cat(what, ": ", count));
-  };
-  TFLQ_RETURN_IF_ERROR(CheckOps(model, options.runtime));
+RewriteCount Admit(Model& model, RewriteContext& context) {
+  TFLQ_RETURN_IF_ERROR(CheckOps(model, context.runtime));
   TFLQ_RETURN_IF_ERROR(RefuseUnreadableConstants(model));
-  RemoveUnreachableSubgraphs(model);
-  TFLQ_ASSIGN_OR_RETURN(const int64_t inlined, InlineComposites(model));
-  note("composite operators replaced by their decompositions", inlined);
-  RemoveUnreachableSubgraphs(model);
-
-  TFLQ_RETURN_IF_ERROR(RefuseIntegerModel(model, options.runtime));
-  TFLQ_ASSIGN_OR_RETURN(const int64_t widened, WidenConstants(model, options.runtime));
-  note("narrow, sparse or quantized constants widened to float32", widened);
-  TFLQ_RETURN_IF_ERROR(RefuseMistypedLayers(model, options.runtime));
-  int64_t lifted = 0;
-  for (Subgraph& graph : model.subgraphs) {
-    TFLQ_ASSIGN_OR_RETURN(const int64_t count, LiftTrainedRanges(graph));
-    lifted += count;
-  }
-  note("ranges taken from quantization-aware training", lifted);
-
-  const FixedShapes fixed = FoldConstants(model, options);
-  for (size_t s = 0; s < model.subgraphs.size(); ++s) {
-    Subgraph& graph = model.subgraphs[s];
-    FoldBroadcasts(graph, fixed[s], options.runtime);
-    FusePatterns(graph);
-    TFLQ_RETURN_IF_ERROR(LowerOperators(graph, fixed[s], options));
-  }
-  // A dead reader must not keep a tensor apart from its rounded twin.
-  RemoveDeadNodes(model, options.runtime);
-  RemoveUnreachableSubgraphs(model);
-  for (Subgraph& graph : model.subgraphs) TFLQ_RETURN_IF_ERROR(ResolveIdentities(graph));
-  RemoveUnusedTensors(model);
-  // Again, for operands that have only now become constants.
-  TFLQ_RETURN_IF_ERROR(RefuseMistypedLayers(model, options.runtime));
-  return Validate(model, options.runtime.limits);
+  MarkOrigins(model);
+  return RemoveUnreachableSubgraphs(model);
 }
+
+RewriteCount Tidy(Model& model, RewriteContext& context) {
+  RemoveUnusedTensors(model);
+  // WidenConstants checked this too, but folding has made constants of more operands.
+  TFLQ_RETURN_IF_ERROR(RefuseMistypedLayers(model, context.runtime));
+  TFLQ_RETURN_IF_ERROR(Validate(model, context.runtime.limits));
+  return 0;
+}
+
+constexpr GraphRewrite kNormalization[] = {
+    {"admit", Admit},
+    {"inline composites", InlineComposites, "composite operators replaced by their decompositions"},
+    {"widen constants", WidenConstants, "narrow, sparse or quantized constants widened to float32",
+     true},
+    {"lift trained ranges", LiftTrainedRanges, "ranges taken from quantization-aware training"},
+    {"fold constants", FoldConstants},
+    {"fold broadcasts", FoldBroadcasts},
+    {"fuse divisions", FuseDivisions},
+    {"lower operators", LowerOperators},
+    // A dead reader must not keep a tensor apart from its rounded twin, so this comes first.
+    {"remove dead code", RemoveDeadCode},
+    {"resolve identities", ResolveIdentities},
+    {"tidy", Tidy},
+};
+
+}  // namespace
+
+std::span<const GraphRewrite> NormalizationPasses() { return kNormalization; }
 
 }  // namespace tflq

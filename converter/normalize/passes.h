@@ -1,15 +1,13 @@
 #ifndef TFLQ_CONVERTER_NORMALIZE_PASSES_H_
 #define TFLQ_CONVERTER_NORMALIZE_PASSES_H_
 
-#include <cstdint>
-#include <vector>
-
-#include "converter/normalize/normalize.h"
-
-// The steps of Normalize, in its order. Each takes a model that passed Validate and CheckOps.
-// Those that return a number count what they changed.
+#include "converter/graph_rewrite.h"
 
 namespace tflq {
+
+// The passes of normalization, in their order. Each takes a model that passed Validate and
+// CheckOps.
+using RewriteCount = absl::StatusOr<int64_t>;
 
 absl::Status RefuseUnreadableConstants(const Model& model);
 absl::Status RefuseIntegerModel(const Model& model, const RuntimeOptions& options);
@@ -17,34 +15,33 @@ absl::Status RefuseIntegerModel(const Model& model, const RuntimeOptions& option
 // but not every conversion runs them.
 absl::Status RefuseMistypedLayers(const Model& model, const RuntimeOptions& options);
 
-absl::StatusOr<int64_t> InlineComposites(Model& model);
+// Each composite becomes a region that holds its decomposition.
+RewriteCount InlineComposites(Model& model, RewriteContext& context);
 
 // Makes float32 of constants that are stored narrow, sparse or quantized.
-absl::StatusOr<int64_t> WidenConstants(Model& model, const RuntimeOptions& options);
+RewriteCount WidenConstants(Model& model, RewriteContext& context);
 
 // Turns QUANTIZE, DEQUANTIZE and FAKE_QUANT into identities whose outputs have Tensor::trained.
-absl::StatusOr<int64_t> LiftTrainedRanges(Subgraph& graph);
-
-// For each subgraph and tensor: whether its shape is the same in every run. False where unsure.
-using FixedShapes = std::vector<std::vector<bool>>;
+RewriteCount LiftTrainedRanges(Model& model, RewriteContext& context);
 
 // Also works out shapes, and corrects the file's, in subgraphs where some pass depends on them.
-FixedShapes FoldConstants(Model& model, const NormalizeOptions& options);
+RewriteCount FoldConstants(Model& model, RewriteContext& context);
 
-void FoldBroadcasts(Subgraph& graph, const std::vector<bool>& fixed, const RuntimeOptions& options);
+// Lets operators that broadcast read the input of a BROADCAST_TO or TILE directly.
+RewriteCount FoldBroadcasts(Model& model, RewriteContext& context);
 
 // Finds the softmax and the reciprocal root in the divisions that spell them out.
-void FusePatterns(Subgraph& graph);
+RewriteCount FuseDivisions(Model& model, RewriteContext& context);
 
 // Rewrites operators as others that have integer kernels.
-absl::Status LowerOperators(Subgraph& graph, const std::vector<bool>& fixed,
-                            const NormalizeOptions& options);
+RewriteCount LowerOperators(Model& model, RewriteContext& context);
 
-void RemoveDeadNodes(Model& model, const RuntimeOptions& options);
-void RemoveUnreachableSubgraphs(Model& model);
+// Removes the nodes and subgraphs that no output depends on.
+RewriteCount RemoveDeadCode(Model& model, RewriteContext& context);
+int64_t RemoveUnreachableSubgraphs(Model& model);
 
 // Removes each identity, or makes it a RESHAPE where its two tensors must stay apart.
-absl::Status ResolveIdentities(Subgraph& graph);
+RewriteCount ResolveIdentities(Model& model, RewriteContext& context);
 
 }  // namespace tflq
 

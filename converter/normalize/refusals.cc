@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "converter/normalize/common.h"
 #include "converter/normalize/passes.h"
-#include "converter/normalize/rewrite.h"
 #include "graph/query.h"
 #include "runtime/registry.h"
 

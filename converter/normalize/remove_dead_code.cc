@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "converter/normalize/passes.h"
+#include "graph/editor.h"
 #include "graph/query.h"
 #include "runtime/ops/control/control.h"
 #include "runtime/registry.h"
@@ -39,19 +40,15 @@ class Liveness {
   bool live(size_t subgraph, size_t node) const { return live_[subgraph][node]; }
 
  private:
-  struct Site {
-    int32_t subgraph = 0;
-    int32_t node = 0;
-  };
   struct Pending {
-    Site site;
+    NodeId site;
     // It is needed for its effect, so whatever calls its subgraph is needed too.
     bool effect = false;
   };
 
-  const Node& NodeAt(Site site) const { return model_.subgraphs[site.subgraph].nodes[site.node]; }
+  const Node& NodeAt(NodeId site) const { return model_.subgraphs[site.subgraph].nodes[site.node]; }
 
-  void Classify(Site site, const RuntimeOptions& options) {
+  void Classify(NodeId site, const RuntimeOptions& options) {
     const Node& node = NodeAt(site);
     for (const int32_t callee : CalledSubgraphs(node)) callers_[callee].push_back(site);
     if (node.code == OpCode::kAssignVariable) {
@@ -77,8 +74,8 @@ class Liveness {
     for (const int32_t output : model_.subgraphs[subgraph].outputs) NeedTensor(subgraph, output);
   }
 
-  void NeedEffects(std::vector<Site>& sites) {
-    for (const Site site : std::exchange(sites, {})) pending_.push_back({site, true});
+  void NeedEffects(std::vector<NodeId>& sites) {
+    for (const NodeId site : std::exchange(sites, {})) pending_.push_back({site, true});
   }
 
   void Visit(Pending pending) {
@@ -95,25 +92,28 @@ class Liveness {
   const Model& model_;
   std::vector<UseIndex> uses_;
   std::vector<std::vector<bool>> live_;
-  std::vector<std::vector<Site>> callers_;
+  std::vector<std::vector<NodeId>> callers_;
   std::vector<bool> returns_;
-  std::map<std::string, std::vector<Site>> writers_;
+  std::map<std::string, std::vector<NodeId>> writers_;
   std::vector<Pending> pending_;
 };
 
 }  // namespace
 
-void RemoveDeadNodes(Model& model, const RuntimeOptions& options) {
-  const Liveness liveness(model, options);
+RewriteCount RemoveDeadCode(Model& model, RewriteContext& context) {
+  const Liveness liveness(model, context.runtime);
+  int64_t removed = 0;
   for (size_t s = 0; s < model.subgraphs.size(); ++s) {
-    std::vector<Node> all = std::exchange(model.subgraphs[s].nodes, {});
-    for (size_t n = 0; n < all.size(); ++n) {
-      if (liveness.live(s, n)) model.subgraphs[s].nodes.push_back(std::move(all[n]));
-    }
+    GraphEditor editor(model.subgraphs[s]);
+    removed += ApplyRule(editor, [&](int32_t id) {
+      if (!liveness.live(s, id)) editor.Erase(id);
+      return editor.erased(id);
+    });
   }
+  return removed + RemoveUnreachableSubgraphs(model);
 }
 
-void RemoveUnreachableSubgraphs(Model& model) {
+int64_t RemoveUnreachableSubgraphs(Model& model) {
   std::vector<bool> reached(model.subgraphs.size());
   for (std::vector<int32_t> pending = EntrySubgraphs(model); !pending.empty();) {
     const int32_t subgraph = pending.back();
@@ -138,6 +138,7 @@ void RemoveUnreachableSubgraphs(Model& model) {
       SetCalledSubgraphs(node, called);
     }
   }
+  return std::ranges::count(reached, false);
 }
 
 }  // namespace tflq

@@ -1,12 +1,11 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <numeric>
 #include <tuple>
 #include <utility>
 
+#include "converter/normalize/common.h"
 #include "converter/normalize/passes.h"
-#include "converter/normalize/rewrite.h"
 #include "graph/query.h"
 
 namespace tflq {
@@ -37,50 +36,33 @@ std::optional<TrainedParams> Merge(const std::optional<TrainedParams>& first,
 
 class Resolver {
  public:
-  explicit Resolver(Subgraph& graph)
-      : graph_(graph), uses_(graph), stand_in_(graph.tensors.size()) {
-    std::iota(stand_in_.begin(), stand_in_.end(), 0);
-    for (const std::vector<Use>& readers : uses_.consumers) readers_.push_back(readers.size());
-  }
+  explicit Resolver(Subgraph& graph) : editor_(graph) {}
 
-  absl::Status Run() {
-    ShareEqualRoundings();
-    for (Node& node : std::exchange(graph_.nodes, {})) {
-      if (!IsIdentity(graph_, node)) {
-        graph_.nodes.push_back(std::move(node));
-        continue;
-      }
-      const int32_t from = Find(node.inputs[0]);
-      const int32_t to = node.outputs[0];
+  RewriteCount Run() {
+    std::vector<int32_t> identities = editor_.Nodes();
+    std::erase_if(identities,
+                  [&](int32_t id) { return !IsIdentity(editor_.graph(), editor_.node(id)); });
+    ShareEqualRoundings(identities);
+    for (const int32_t id : identities) {
+      const int32_t from = editor_.node(id).inputs[0];
+      const int32_t to = editor_.node(id).outputs[0];
       if (tensor(to).trained && tensor(to).trained->quant.per_channel()) {
         return Unsupported("tensor '", tensor(to).name, "' was trained with a scale for each ",
                            "channel, which runtimes allow only for constants");
       }
-      if (!MoveGrid(from, to) || !Join(from, to)) KeepApart(from, to);
+      if (!MoveGrid(from, to) || !Join(id, from, to)) KeepApart(id, from, to);
     }
-    for (Node& node : graph_.nodes) {
-      for (std::vector<int32_t>* side : {&node.inputs, &node.outputs}) {
-        for (int32_t& index : *side) index = Find(index);
-      }
-    }
-    return absl::OkStatus();
+    return std::ssize(identities);
   }
 
  private:
-  Tensor& tensor(int32_t index) { return graph_.tensors[index]; }
-
-  int32_t Find(int32_t index) const {
-    while (index != kNoTensor && index < stand_in_.size() && stand_in_[index] != index) {
-      index = stand_in_[index];
-    }
-    return index;
-  }
+  Tensor& tensor(int32_t index) { return editor_.tensor(index); }
 
   // Exporters often give each reader of a tensor its own pair.
-  void ShareEqualRoundings() {
+  void ShareEqualRoundings(const std::vector<int32_t>& identities) {
     std::map<std::tuple<int32_t, DType, float, int32_t>, int32_t> first;
-    for (Node& node : graph_.nodes) {
-      if (!IsIdentity(graph_, node)) continue;
+    for (const int32_t id : identities) {
+      const Node& node = editor_.node(id);
       std::optional<TrainedParams>& grid = tensor(node.outputs[0]).trained;
       if (!grid || grid->quant.per_channel()) continue;
       const auto [scale, zero] = grid->quant.affine();
@@ -88,9 +70,7 @@ class Resolver {
           first.try_emplace({node.inputs[0], grid->type, scale, zero}, node.outputs[0]);
       if (added) continue;
       grid.reset();
-      --readers_[node.inputs[0]];
-      node.inputs[0] = place->second;
-      ++readers_[node.inputs[0]];
+      editor_.SetInput(id, 0, place->second);
     }
   }
 
@@ -101,7 +81,7 @@ class Resolver {
     if (source.is_variable) return false;
     const std::optional<TrainedParams>& grid = tensor(to).trained;
     if (!grid || (source.trained && SameGrid(*source.trained, *grid))) return true;
-    if (readers_[from] != 1 || uses_.is_output[from] || source.is_constant()) return false;
+    if (!editor_.HasOneUse(from) || source.is_constant()) return false;
     std::optional<TrainedParams> merged = Merge(source.trained, *grid);
     if (!merged) return false;
     source.trained = tensor(to).trained = std::move(merged);
@@ -109,35 +89,41 @@ class Resolver {
   }
 
   // Makes one tensor of the two, unless each has a role at the graph's ends.
-  bool Join(int32_t from, int32_t to) {
-    if (uses_.is_output[to]) {
-      if (uses_.is_output[from] || uses_.producer[from] < 0) return false;
+  bool Join(int32_t id, int32_t from, int32_t to) {
+    const int32_t producer = editor_.producer(from);
+    if (editor_.is_output(to) && (editor_.is_output(from) || producer < 0)) return false;
+    editor_.Erase(id);
+    if (editor_.is_output(to)) {
       tensor(to).trained = tensor(from).trained;
+      editor_.Edit(producer, [&](Node& node) { std::ranges::replace(node.outputs, from, to); });
       std::swap(from, to);
     }
-    stand_in_[to] = from;
-    readers_[from] += readers_[to] - 1;
+    editor_.ReplaceUses(to, from);
     return true;
   }
 
-  void KeepApart(int32_t from, int32_t to) {
+  void KeepApart(int32_t id, int32_t from, int32_t to) {
     const Tensor& output = tensor(to);
     Shape shape = output.shape_signature.empty() ? output.shape : output.shape_signature;
     const bool constant = !shape.empty() && output.size() > 0 && std::ranges::count(shape, -1) <= 1;
-    const int32_t new_shape = constant ? AddInts(graph_, to, "shape", std::move(shape))
-                                       : AddShapeOf(graph_, from, to, graph_.nodes);
-    graph_.nodes.push_back(
-        {.code = OpCode::kReshape, .inputs = {from, new_shape}, .outputs = {to}});
+    Replacement with(editor_, id);
+    const int32_t new_shape = constant ? with.Ints("shape", std::move(shape))
+                                       : with.Add("shape", MakeNode(OpCode::kShape, {from}));
+    with.Finish(MakeNode(OpCode::kReshape, {from, new_shape}));
   }
 
-  Subgraph& graph_;
-  UseIndex uses_;
-  std::vector<size_t> readers_;
-  std::vector<int32_t> stand_in_;
+  GraphEditor editor_;
 };
 
 }  // namespace
 
-absl::Status ResolveIdentities(Subgraph& graph) { return Resolver(graph).Run(); }
+RewriteCount ResolveIdentities(Model& model, RewriteContext&) {
+  int64_t resolved = 0;
+  for (Subgraph& graph : model.subgraphs) {
+    TFLQ_ASSIGN_OR_RETURN(const int64_t count, Resolver(graph).Run());
+    resolved += count;
+  }
+  return resolved;
+}
 
 }  // namespace tflq

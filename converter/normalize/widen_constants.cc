@@ -3,8 +3,8 @@
 #include <tuple>
 #include <utility>
 
+#include "converter/normalize/common.h"
 #include "converter/normalize/passes.h"
-#include "converter/normalize/rewrite.h"
 #include "graph/constants.h"
 #include "graph/edit.h"
 #include "graph/query.h"
@@ -97,13 +97,14 @@ class Widener {
       : graph_(graph),
         copies_(copies),
         options_(options),
-        uses_(graph),
+        editor_(graph),
         retyped_(graph.tensors.size()) {}
 
   absl::Status Run() {
-    for (Node& node : graph_.nodes) {
-      const absl::Status status = Visit(node);
-      if (!status.ok()) return Annotate(status, Describe(graph_, node));
+    for (const int32_t id : editor_.Nodes()) {
+      absl::Status status;
+      editor_.Edit(id, [&](Node& node) { status = Visit(node); });
+      if (!status.ok()) return Annotate(status, Describe(graph_, editor_.node(id)));
     }
     return absl::OkStatus();
   }
@@ -155,13 +156,16 @@ class Widener {
     if (tensor(output).quant.quantized()) dense.quant = tensor(output).quant;
     TFLQ_ENSURE(dense.shape == tensor(output).shape, "its output must have its input's shape");
     const int32_t constant = AddTensor(graph_, std::move(dense));
-    Forward(output, constant);
-    node = Identity(constant, output);
+    editor_.ReplaceUses(output, constant);
+    MakeIdentity(node, constant);
     return absl::OkStatus();
   }
 
-  void Forward(int32_t from, int32_t to) {
-    for (const Use use : uses_.consumers[from]) graph_.nodes[use.node].inputs[use.operand] = to;
+  static void MakeIdentity(Node& node, int32_t input) {
+    node.code = OpCode::kCast;
+    node.version = 1;
+    node.inputs = {input};
+    node.options = {};
   }
 
   absl::Status WidenConversion(Node& node) {
@@ -175,7 +179,7 @@ class Widener {
     } else if (!retyped(input)) {
       return absl::OkStatus();
     }
-    node = Identity(input, node.outputs[0]);
+    MakeIdentity(node, input);
     return absl::OkStatus();
   }
 
@@ -198,8 +202,8 @@ class Widener {
 
   // Whether every reader of a computed tensor would do as well with its real values.
   bool OnlyConvertedOrCopied(int32_t index) {
-    return !uses_.is_output[index] && std::ranges::all_of(uses_.consumers[index], [&](Use use) {
-      const Node& reader = graph_.nodes[use.node];
+    return !editor_.is_output(index) && std::ranges::all_of(editor_.uses(index), [&](Use use) {
+      const Node& reader = editor_.node(use.node);
       if (reader.code == OpCode::kCast) {
         return IsNarrowFloat(tensor(index).type) &&
                tensor(reader.outputs[0]).type == DType::kFloat32;
@@ -236,7 +240,7 @@ class Widener {
   Subgraph& graph_;
   FloatCopies& copies_;
   const RuntimeOptions& options_;
-  UseIndex uses_;
+  GraphEditor editor_;
   // Computed tensors that were narrow and are float32 now.
   std::vector<bool> retyped_;
   std::map<std::pair<int32_t, bool>, int32_t> twins_;
@@ -244,7 +248,9 @@ class Widener {
 
 }  // namespace
 
-absl::StatusOr<int64_t> WidenConstants(Model& model, const RuntimeOptions& options) {
+RewriteCount WidenConstants(Model& model, RewriteContext& context) {
+  const RuntimeOptions& options = context.runtime;
+  TFLQ_RETURN_IF_ERROR(RefuseIntegerModel(model, options));
   FloatCopies copies(model, options.limits);
   for (Subgraph& graph : model.subgraphs) {
     TFLQ_RETURN_IF_ERROR(Widener(graph, copies, options).Run());
@@ -253,6 +259,7 @@ absl::StatusOr<int64_t> WidenConstants(Model& model, const RuntimeOptions& optio
       if (tensor.type == DType::kFloat32) tensor.quant = {};
     }
   }
+  TFLQ_RETURN_IF_ERROR(RefuseMistypedLayers(model, options));
   return copies.count();
 }
 

@@ -11,10 +11,10 @@ namespace tflq {
 
 std::vector<Crossing> CrossingsOf(const Model& model, const Node& call, const OpDef& def) {
   const std::vector<int32_t> callees = CalledSubgraphs(call);
-  const bool loops = call.options.Has("cond_subgraph_index");
+  const bool loops = def.control == Control::kLoop;
   std::vector<Crossing> crossings;
   const auto add_ends = [&](bool is_output, int32_t position) {
-    // A loop's condition gives a verdict, not the state.
+    // A loop's condition gives a boolean, and not the state.
     for (size_t c = loops && is_output ? 1 : 0; c < callees.size(); ++c) {
       const Subgraph& callee = model.subgraphs[callees[c]];
       if (position < (is_output ? callee.outputs : callee.inputs).size()) {

@@ -10,13 +10,6 @@
 
 namespace tflq {
 
-struct NodeId {
-  int32_t subgraph = 0;
-  int32_t node = 0;
-  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison with 0.
-  friend auto operator<=>(const NodeId&, const NodeId&) = default;
-};
-
 // An input or output of a called subgraph.
 struct CalleeEnd {
   int32_t subgraph = 0;

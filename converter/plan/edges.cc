@@ -25,8 +25,8 @@ absl::StatusOr<Affine> CheckedPin(const Pin& pin, DType end_type) {
 
 class Grouper {
  public:
-  Grouper(const Evidence& evidence, const Choices& choices, const PlanOptions& options)
-      : evidence_(evidence), model_(evidence.model), choices_(choices), options_(options) {
+  Grouper(const CalibratedModel& calibrated, const Choices& choices, const PlanOptions& options)
+      : calibrated_(calibrated), model_(calibrated.model), choices_(choices), options_(options) {
     for (const Subgraph& graph : model_.subgraphs) {
       uses_.emplace_back(graph);
       tensors_.emplace_back(graph.tensors.size());
@@ -42,10 +42,10 @@ class Grouper {
     }
     TFLQ_RETURN_IF_ERROR(AddEntries());
     // Pins go first, and merges last, when it is known who else depends on each source.
-    std::ranges::stable_sort(wishes_, {}, [&](const Wish& wish) {
-      return groups()[wish.reader].pin ? 0 : groups()[wish.reader].merges ? 2 : 1;
+    std::ranges::stable_sort(links_, {}, [&](const ScaleLink& link) {
+      return groups()[link.reader].pin ? 0 : groups()[link.reader].merges ? 2 : 1;
     });
-    for (const Wish& wish : wishes_) groups().JoinIfHarmless(wish.source, wish.reader);
+    for (const ScaleLink& link : links_) groups().JoinIfHarmless(link.source, link.reader);
     return std::move(edges_);
   }
 
@@ -55,7 +55,7 @@ class Grouper {
     int32_t written = kFloatEdge;
     int32_t read = kFloatEdge;
   };
-  struct Wish {
+  struct ScaleLink {
     int32_t source = 0;
     int32_t reader = 0;
   };
@@ -69,12 +69,12 @@ class Grouper {
   const TensorGroups& Of(TensorId id, DType type) {
     TensorGroups& own = tensors_[id.subgraph][id.tensor][type == DType::kInt16 ? 1 : 0];
     if (own.written != kFloatEdge) return own;
-    const Range range = evidence_.ranges.For(type, id.subgraph).tensors[id.tensor];
+    const Range range = calibrated_.ranges.For(type, id.subgraph).tensors[id.tensor];
     own.written = own.read = groups().Add({.type = type, .range = range});
     const auto trained = TrainedEncoding(model_.subgraphs[id.subgraph].tensors[id.tensor]);
     if (trained && trained->type == type) {
       own.read = groups().Add({.type = type, .range = range, .pin = trained->params});
-      wishes_.push_back({own.written, own.read});
+      links_.push_back({own.written, own.read});
     } else if (ReadInFloat(id)) {
       groups()[own.read].is_read = true;
     }
@@ -97,7 +97,7 @@ class Grouper {
       group.range = FindExtent(tensor.data.As<float>()).finite;
     const int32_t reader = groups().Add(group);
     if (!tensor.is_constant() || TrainedEncoding(tensor))
-      wishes_.push_back({Of(id, group.type).read, reader});
+      links_.push_back({Of(id, group.type).read, reader});
     return reader;
   }
 
@@ -123,7 +123,7 @@ class Grouper {
       const bool narrow = (weighs && def.weights.layout != WeightLayout::kTable) ||
                           (def.flow == Flow::kRectifier && i == 1);
       const DType port_type = narrow ? DType::kInt8 : type;
-      const GraphRanges& ranges = evidence_.ranges.For(port_type, id.subgraph);
+      const GraphRanges& ranges = calibrated_.ranges.For(port_type, id.subgraph);
       // Another reader keeps infinities that this one's window cuts off.
       const bool unbounded = !std::isfinite(ranges.tensors[input.tensor].width());
       if (rule == ScaleRule::kSame || IsPlumbing(def) || symmetric || weighs || unbounded ||
@@ -194,7 +194,7 @@ class Grouper {
                          (end.is_output ? graph.outputs : graph.inputs)[end.position]};
     if (port != kFloatEdge || !IsFloat(graph, id.tensor)) return port;
     if (end.is_output) {
-      group.range = evidence_.ranges.For(group.type, id.subgraph).tensors[id.tensor];
+      group.range = calibrated_.ranges.For(group.type, id.subgraph).tensors[id.tensor];
       return port = AddReader(id, group);
     }
     port = Of(id, group.type).written;
@@ -237,7 +237,7 @@ class Grouper {
       pinned.insert(pin.name);
     }
     if (end_type == DType::kFloat32) return absl::OkStatus();
-    const Range range = evidence_.ranges.For(group.type, subgraph).tensors[end.tensor];
+    const Range range = calibrated_.ranges.For(group.type, subgraph).tensors[end.tensor];
     if (!group.pin && !graph.tensors[end.tensor].is_constant() &&
         (range.empty() || !std::isfinite(range.width()))) {
       return Misuse("'", end.name, "' has no finite range, so it cannot be ", TypeName(end_type),
@@ -251,7 +251,7 @@ class Grouper {
     return absl::OkStatus();
   }
 
-  const Evidence& evidence_;
+  const CalibratedModel& calibrated_;
   const Model& model_;
   const Choices& choices_;
   const PlanOptions& options_;
@@ -259,15 +259,15 @@ class Grouper {
   std::vector<std::vector<std::array<TensorGroups, 2>>> tensors_;
   std::map<NodeId, int32_t> variables_;
   std::map<int32_t, int32_t> variable_groups_;
-  std::vector<Wish> wishes_;
+  std::vector<ScaleLink> links_;
   Edges edges_;
 };
 
 }  // namespace
 
-absl::StatusOr<Edges> GroupEdges(const Evidence& evidence, const Choices& choices,
+absl::StatusOr<Edges> GroupEdges(const CalibratedModel& calibrated, const Choices& choices,
                                  const PlanOptions& options) {
-  return Grouper(evidence, choices, options).Group();
+  return Grouper(calibrated, choices, options).Group();
 }
 
 }  // namespace tflq

@@ -28,7 +28,7 @@ struct Edges {
 
 // Puts every integer edge into a scale group. Groups spread forward and backward through
 // same-scale operators, across subgraph boundaries and over the uses of a variable.
-absl::StatusOr<Edges> GroupEdges(const Evidence& evidence, const Choices& choices,
+absl::StatusOr<Edges> GroupEdges(const CalibratedModel& calibrated, const Choices& choices,
                                  const PlanOptions& options);
 
 }  // namespace tflq

@@ -18,8 +18,9 @@ constexpr int kDivisorDepth = 3;
 
 class HazardFinder {
  public:
-  HazardFinder(const Evidence& evidence, const Choices& choices, const RuntimeOptions& runtime)
-      : evidence_(evidence), model_(evidence.model), choices_(choices), runtime_(runtime) {
+  HazardFinder(const CalibratedModel& calibrated, const Choices& choices,
+               const RuntimeOptions& runtime)
+      : calibrated_(calibrated), model_(calibrated.model), choices_(choices), runtime_(runtime) {
     for (const Subgraph& graph : model_.subgraphs) uses_.emplace_back(graph);
   }
 
@@ -30,10 +31,10 @@ class HazardFinder {
       for (int32_t n = 0; n < model_.subgraphs[s].nodes.size(); ++n) {
         const NodeId id = {s, n};
         if (def(id).flow == Flow::kSoftmax) CheckRows(id);
-        if (node(id).code == OpCode::kDiv) CheckDivisor({s, node(id).inputs[1]});
+        if (def(id).divisor_input >= 0) CheckDivisor({s, node(id).inputs[def(id).divisor_input]});
         if (def(id).flow == Flow::kVariable && node(id).outputs.empty()) CheckVariable(id);
-        if (node(id).options.Has("cond_subgraph_index")) CheckLoop(id);
-        if (def(id).flow == Flow::kCall && def(id).min_inputs == 1) CheckBranches(id);
+        if (def(id).control == Control::kLoop) CheckLoop(id);
+        if (def(id).control == Control::kBranch) CheckBranches(id);
       }
     }
     return std::move(hazards_);
@@ -46,7 +47,7 @@ class HazardFinder {
   const Tensor& tensor(TensorId id) const { return graph(id.subgraph).tensors[id.tensor]; }
   Precision precision(NodeId id) const { return choices_[id.subgraph][id.node].precision; }
   const TensorStatistics& seen(TensorId id) const {
-    return evidence_.statistics.tensors[id.subgraph][id.tensor];
+    return calibrated_.statistics.tensors[id.subgraph][id.tensor];
   }
 
   std::optional<NodeId> Producer(TensorId id) const {
@@ -80,7 +81,7 @@ class HazardFinder {
 
   // Only where no consumer's window has cut the mask off, as with masked logits that are an output.
   void CheckMask(TensorId id) {
-    const GraphRanges& ranges = evidence_.ranges.int8[id.subgraph];
+    const GraphRanges& ranges = calibrated_.ranges.int8[id.subgraph];
     if (tensor(id).is_constant() || !HoldsMask(ranges.tensors[id.tensor])) return;
     std::vector<NodeId> nodes;
     if (const auto producer = Producer(id)) nodes.push_back(*producer);
@@ -139,7 +140,7 @@ class HazardFinder {
   }
 
   bool HasSmallTerm(NodeId adder) const {
-    const GraphRanges& ranges = evidence_.ranges.int8[adder.subgraph];
+    const GraphRanges& ranges = calibrated_.ranges.int8[adder.subgraph];
     return std::ranges::any_of(node(adder).inputs, [&](int32_t term) {
       return ranges.tensors[term].magnitude() <
              kSmallTerm * ranges.tensors[node(adder).outputs[0]].magnitude();
@@ -161,7 +162,7 @@ class HazardFinder {
 
   // The ranges behind the condition then end short of its threshold.
   void CheckBranches(NodeId call) {
-    const Statistics& statistics = evidence_.statistics;
+    const Statistics& statistics = calibrated_.statistics;
     const auto entered = [&](int32_t subgraph) { return statistics.entered[subgraph]; };
     if (!entered(call.subgraph) || std::ranges::all_of(CalledSubgraphs(node(call)), entered))
       return;
@@ -199,7 +200,7 @@ class HazardFinder {
     }
   }
 
-  const Evidence& evidence_;
+  const CalibratedModel& calibrated_;
   const Model& model_;
   const Choices& choices_;
   const RuntimeOptions& runtime_;
@@ -214,9 +215,9 @@ bool HoldsMask(Range range) {
   return range.lo <= -kLeastMask && range.hi != 0 && std::abs(range.hi) < -range.lo / 256;
 }
 
-std::vector<Hazard> FindHazards(const Evidence& evidence, const Choices& choices,
+std::vector<Hazard> FindHazards(const CalibratedModel& calibrated, const Choices& choices,
                                 const RuntimeOptions& runtime) {
-  return HazardFinder(evidence, choices, runtime).Find();
+  return HazardFinder(calibrated, choices, runtime).Find();
 }
 
 }  // namespace tflq

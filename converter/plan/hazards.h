@@ -19,7 +19,7 @@ struct Hazard {
 };
 
 // Each has at least one node that `choices` makes integer.
-std::vector<Hazard> FindHazards(const Evidence& evidence, const Choices& choices,
+std::vector<Hazard> FindHazards(const CalibratedModel& calibrated, const Choices& choices,
                                 const RuntimeOptions& runtime);
 
 // Whether a tensor of this range has a mask such as -1e9 beside real values, all of which would

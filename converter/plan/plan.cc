@@ -4,6 +4,7 @@
 #include "converter/plan/edges.h"
 #include "converter/plan/precisions.h"
 #include "converter/roles.h"
+#include "converter/targets/target.h"
 #include "converter/weights.h"
 #include "kernels/statistics.h"
 #include "runtime/registry.h"
@@ -95,10 +96,10 @@ bool WrapsInQuantize(Range values, Affine params) {
 }
 
 // The nodes that would need such a QUANTIZE, as for a mask that was added in float.
-StuckNodes FindWrappingInputs(const Evidence& evidence, Edges& edges) {
+StuckNodes FindWrappingInputs(const CalibratedModel& calibrated, Edges& edges) {
   StuckNodes stuck;
-  for (int32_t s = 0; s < evidence.model.subgraphs.size(); ++s) {
-    const Subgraph& graph = evidence.model.subgraphs[s];
+  for (int32_t s = 0; s < calibrated.model.subgraphs.size(); ++s) {
+    const Subgraph& graph = calibrated.model.subgraphs[s];
     std::vector<bool> arrives_in_float(graph.tensors.size());
     const auto note_sources = [&](std::span<const int32_t> tensors,
                                   std::span<const int32_t> ports) {
@@ -112,7 +113,7 @@ StuckNodes FindWrappingInputs(const Evidence& evidence, Edges& edges) {
       const Ports& ports = edges.graphs[s].nodes[n];
       for (size_t i = 0; i < ports.inputs.size(); ++i) {
         if (ports.inputs[i] != kFloatEdge && arrives_in_float[node.inputs[i]] &&
-            WrapsInQuantize(evidence.statistics.tensors[s][node.inputs[i]].range(),
+            WrapsInQuantize(calibrated.statistics.tensors[s][node.inputs[i]].range(),
                             edges.groups.Resolve(ports.inputs[i]).params)) {
           stuck.push_back({{s, n}, "its input has values so large that QUANTIZE flips their sign"});
         }
@@ -130,26 +131,26 @@ std::vector<Encoding> Resolve(const std::vector<int32_t>& ports, ScaleGroups& gr
   return encodings;
 }
 
-absl::Status PlanPrivateOperands(const Evidence& evidence, NodeId id, const OpDef& def,
+absl::Status PlanPrivateOperands(const CalibratedModel& calibrated, NodeId id, const OpDef& def,
                                  NodePlan& plan) {
   const Precision precision = plan.choice.precision;
   const bool has_integers = IsInteger(precision) || precision == Precision::kDynamic ||
                             precision == Precision::kWeightOnly;
   if (def.plan_operands == nullptr || !has_integers) return absl::OkStatus();
-  const Subgraph& graph = evidence.model.subgraphs[id.subgraph];
+  const Subgraph& graph = calibrated.model.subgraphs[id.subgraph];
   const Node& node = graph.nodes[id.node];
   const OperandFacts facts = {ActivationType(precision), plan.inputs[0].params,
                               plan.outputs[0].params,
-                              evidence.statistics.tensors[id.subgraph][node.outputs[0]].probes};
+                              calibrated.statistics.tensors[id.subgraph][node.outputs[0]].probes};
   absl::StatusOr<OperandPlans> operands = def.plan_operands(graph, node, facts);
   if (!operands.ok()) return Annotate(operands.status(), Describe(graph, node));
   plan.private_operands = *std::move(operands);
   return absl::OkStatus();
 }
 
-absl::StatusOr<Plan> Assemble(const Evidence& evidence, const Choices& choices,
+absl::StatusOr<Plan> Assemble(const CalibratedModel& calibrated, const Choices& choices,
                               const PlanOptions& options, Edges& edges) {
-  const Model& model = evidence.model;
+  const Model& model = calibrated.model;
   Plan plan(model.subgraphs.size());
   for (int32_t s = 0; s < plan.size(); ++s) {
     plan[s].inputs = Resolve(edges.graphs[s].ends.inputs, edges.groups);
@@ -160,7 +161,7 @@ absl::StatusOr<Plan> Assemble(const Evidence& evidence, const Choices& choices,
           plan[s].nodes.emplace_back(NodePlan{choices[s][n], Resolve(ports.inputs, edges.groups),
                                               Resolve(ports.outputs, edges.groups)});
       TFLQ_RETURN_IF_ERROR(PlanPrivateOperands(
-          evidence, {s, n}, *FindOp(model.subgraphs[s].nodes[n], options.runtime), node));
+          calibrated, {s, n}, *FindOp(model.subgraphs[s].nodes[n], options.runtime), node));
     }
   }
   for (const Entry& entry : Entries(model)) {
@@ -190,27 +191,28 @@ absl::Status CheckIntegerOnly(const Model& model, const Choices& choices,
     }
   }
   if (count == 0) return absl::OkStatus();
+  const TargetDescription& target = DescriptionOf(options.target);
   return Unsupported(count, count > 1 ? " operators" : " operator",
                      " would stay in float: ", listed, count > kMostListed ? "; and more" : "",
                      ". Change the model, or ",
-                     options.target == Target::kEthosU ? "use " TFLQ_OPTION(target) " micro"
-                                                       : "leave out " TFLQ_OPTION(integer_only),
+                     target.integer_only ? Cat("use ", target.float_alternative)
+                                         : "leave out " TFLQ_OPTION(integer_only),
                      " to keep ", count > 1 ? "them" : "it", " in float");
 }
 
 }  // namespace
 
-absl::StatusOr<Plan> MakePlan(const Evidence& evidence, const Choices& wanted,
+absl::StatusOr<Plan> MakePlan(const CalibratedModel& calibrated, const Choices& wanted,
                               const PlanOptions& options) {
   Choices asked = wanted;
   while (true) {
-    TFLQ_ASSIGN_OR_RETURN(const Choices choices, ChoosePrecisions(evidence, asked, options));
+    TFLQ_ASSIGN_OR_RETURN(const Choices choices, ChoosePrecisions(calibrated, asked, options));
     if (options.integer_only)
-      TFLQ_RETURN_IF_ERROR(CheckIntegerOnly(evidence.model, choices, options));
-    TFLQ_ASSIGN_OR_RETURN(Edges edges, GroupEdges(evidence, choices, options));
-    StuckNodes stuck = RaiseScalesToFloors(evidence.model, choices, options.runtime, edges);
-    if (stuck.empty()) stuck = FindWrappingInputs(evidence, edges);
-    if (stuck.empty()) return Assemble(evidence, choices, options, edges);
+      TFLQ_RETURN_IF_ERROR(CheckIntegerOnly(calibrated.model, choices, options));
+    TFLQ_ASSIGN_OR_RETURN(Edges edges, GroupEdges(calibrated, choices, options));
+    StuckNodes stuck = RaiseScalesToFloors(calibrated.model, choices, options.runtime, edges);
+    if (stuck.empty()) stuck = FindWrappingInputs(calibrated, edges);
+    if (stuck.empty()) return Assemble(calibrated, choices, options, edges);
     for (const auto& [id, reason] : stuck)
       asked[id.subgraph][id.node] = InFloat(std::string(reason));
   }

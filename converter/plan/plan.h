@@ -42,15 +42,15 @@ struct PlanOptions {
   RuntimeOptions runtime;
 };
 
-// What is known of a float model.
-struct Evidence {
+// A float model with its statistics, and the ranges that were chosen from them.
+struct CalibratedModel {
   const Model& model;
   const Statistics& statistics;
   const Ranges& ranges;
 };
 
 // A pure function of its arguments.
-absl::StatusOr<Plan> MakePlan(const Evidence& evidence, const Choices& wanted,
+absl::StatusOr<Plan> MakePlan(const CalibratedModel& calibrated, const Choices& wanted,
                               const PlanOptions& options);
 
 }  // namespace tflq

@@ -3,8 +3,6 @@
 #include <map>
 #include <set>
 
-#include "converter/quantize/guard_roots.h"
-
 namespace tflq {
 namespace {
 
@@ -37,14 +35,15 @@ void Renumber(const std::vector<int32_t>& before, const std::vector<int32_t>& af
 
 }  // namespace
 
-Model Rewrite(const Model& model, const Plan& plan, const RuntimeOptions& runtime) {
+Model ApplyPlan(const Model& model, const Plan& plan, const RuntimeOptions& runtime) {
   Model result = model;
   for (size_t s = 0; s < model.subgraphs.size(); ++s) {
     Subgraph& graph = result.subgraphs[s];
-    InsertPairs(plan[s], graph);
-    FoldPairs(plan[s], runtime, graph);
-    GuardRoots(runtime, graph);
-    QuantizeOperands(model.subgraphs[s], plan[s], runtime, graph);
+    GraphEditor editor(graph);
+    InsertPairs(plan[s], editor);
+    FoldPairs(plan[s], runtime, editor);
+    GuardRoots(runtime, editor);
+    QuantizeOperands(model.subgraphs[s], plan[s], runtime, editor);
     RestoreEndNames(model.subgraphs[s], graph);
     for (Tensor& tensor : graph.tensors) tensor.trained.reset();
   }

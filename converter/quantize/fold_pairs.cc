@@ -1,12 +1,14 @@
-#include <numeric>
+#include <algorithm>
+#include <map>
 
 #include "converter/quantize/apply_plan.h"
+#include "graph/editor.h"
 #include "runtime/registry.h"
 
 namespace tflq {
 namespace {
 
-bool IsInserted(const Node& node) { return node.origin < 0; }
+bool IsInserted(const Node& node) { return node.float_node < 0; }
 
 Encoding EncodingOf(const Tensor& tensor) {
   return tensor.type == DType::kFloat32 ? Encoding() : Encoding{tensor.type, tensor.quant.affine()};
@@ -17,93 +19,90 @@ bool CanRequantize(DType from, DType to) {
   return TypeBits(from) == TypeBits(to) || (from != DType::kUint8 && to != DType::kUint8);
 }
 
+// What an inserted conversion made `tensor` from, or kNoTensor.
+int32_t ConvertedFrom(const GraphEditor& editor, int32_t tensor) {
+  const int32_t producer = editor.producer(tensor);
+  return producer >= 0 && IsInserted(editor.node(producer)) ? editor.node(producer).inputs[0]
+                                                            : kNoTensor;
+}
+
 // DEQUANTIZE -> operator -> QUANTIZE becomes the integer operator.
-void AbsorbIntoOperators(const GraphPlan& plan, const RuntimeOptions& runtime, Subgraph& graph) {
-  const UseIndex uses(graph);
-  std::vector<bool> absorbed(graph.nodes.size());
-  for (Node& node : graph.nodes) {
+void AbsorbIntoOperators(const GraphPlan& plan, const RuntimeOptions& runtime,
+                         GraphEditor& editor) {
+  for (const int32_t id : editor.Nodes()) {
+    const Node& node = editor.node(id);
     if (IsInserted(node)) continue;
-    const NodePlan& node_plan = plan.nodes[node.origin];
+    const NodePlan& node_plan = plan.nodes[node.float_node];
     const bool takes_any_type = FindOp(node, runtime)->flow == Flow::kShapeOnly;
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.inputs[i] == kNoTensor || uses.producer[node.inputs[i]] < 0) continue;
-      const Node& producer = graph.nodes[uses.producer[node.inputs[i]]];
-      if (IsInserted(producer) && (takes_any_type || !node_plan.inputs[i].is_float()))
-        node.inputs[i] = producer.inputs[0];
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      const int32_t stored = ConvertedFrom(editor, node.inputs[i]);
+      if (stored != kNoTensor && (takes_any_type || !node_plan.inputs[i].is_float())) {
+        editor.SetInput(id, i, stored);
+      }
     }
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
+    for (int i = 0; i < node.outputs.size(); ++i) {
       if (node_plan.outputs[i].is_float()) continue;
-      const int32_t quantize = uses.consumers[node.outputs[i]][0].node;
-      node.outputs[i] = graph.nodes[quantize].outputs[0];
-      absorbed[quantize] = true;
+      const int32_t quantize = editor.uses(node.outputs[i])[0].node;
+      editor.Erase(quantize);
+      editor.SetOutput(id, i, editor.node(quantize).outputs[0]);
     }
   }
-  std::erase_if(graph.nodes,
-                [&](const Node& node) { return absorbed[&node - graph.nodes.data()]; });
 }
 
 // DEQUANTIZE -> QUANTIZE becomes one step or none, equal steps are shared, and constants are
 // quantized here and now.
-void MergeConversions(Subgraph& graph) {
-  std::vector<int32_t> replacement(graph.tensors.size());
-  std::iota(replacement.begin(), replacement.end(), 0);
-  std::vector<int32_t> dequantized_from(graph.tensors.size(), kNoTensor);
-  std::vector<std::vector<int32_t>> conversions_of(graph.tensors.size());
-  std::vector<Node> kept;
-  for (Node& node : graph.nodes) {
-    for (int32_t& input : node.inputs) {
-      if (input != kNoTensor) input = replacement[input];
+void MergeConversions(GraphEditor& editor) {
+  // For each tensor: itself, and its conversions so far.
+  std::map<int32_t, std::vector<int32_t>> forms_of;
+  std::map<int32_t, int32_t> merged_outputs;
+  for (const int32_t id : editor.Nodes()) {
+    const Node& node = editor.node(id);
+    if (!IsInserted(node)) continue;
+    const int32_t output = node.outputs[0];
+    const Encoding wanted = EncodingOf(editor.tensor(output));
+    const int32_t stored = ConvertedFrom(editor, node.inputs[0]);
+    if (stored != kNoTensor && editor.tensor(node.inputs[0]).type == DType::kFloat32 &&
+        CanRequantize(editor.tensor(stored).type, wanted.type)) {
+      editor.SetInput(id, 0, stored);
     }
-    if (IsInserted(node)) {
-      int32_t& input = node.inputs[0];
-      const int32_t output = node.outputs[0];
-      const Encoding wanted = EncodingOf(graph.tensors[output]);
-      const int32_t stored = dequantized_from[input];
-      if (stored != kNoTensor && CanRequantize(graph.tensors[stored].type, wanted.type))
-        input = stored;
-      std::vector<int32_t>& forms = conversions_of[input];
-      if (forms.empty()) forms.push_back(input);
-      const auto same =
-          std::ranges::find(forms, wanted, [&](int32_t t) { return EncodingOf(graph.tensors[t]); });
-      if (same != forms.end()) {
-        replacement[output] = *same;
-        continue;
-      }
-      forms.push_back(output);
-      const Tensor& source = graph.tensors[input];
-      if (wanted.is_float()) {
-        dequantized_from[output] = input;
-      } else if (source.is_constant() && source.type == DType::kFloat32) {
-        graph.tensors[output].data = Encode(source.data.As<float>(), wanted);
-        continue;
-      }
+
+    const int32_t input = node.inputs[0];
+    std::vector<int32_t>& forms = forms_of.try_emplace(input, 1, input).first->second;
+    const auto same =
+        std::ranges::find(forms, wanted, [&](int32_t t) { return EncodingOf(editor.tensor(t)); });
+    if (same != forms.end()) {
+      editor.Erase(id);
+      editor.ReplaceUses(output, *same);
+      if (editor.is_output(output)) merged_outputs[output] = *same;
+      continue;
     }
-    kept.push_back(std::move(node));
+    forms.push_back(output);
+    const Tensor& source = editor.tensor(input);
+    if (source.is_constant() && source.type == DType::kFloat32) {
+      editor.tensor(output).data = Encode(source.data.As<float>(), wanted);
+      editor.Erase(id);
+    }
   }
-  graph.nodes = std::move(kept);
-  for (int32_t& output : graph.outputs) output = replacement[output];
+  for (size_t i = 0; i < editor.graph().outputs.size(); ++i) {
+    const auto merged = merged_outputs.find(editor.graph().outputs[i]);
+    if (merged != merged_outputs.end()) editor.SetGraphOutput(i, merged->second);
+  }
 }
 
-void DropIdleConversions(Subgraph& graph) {
-  std::vector<bool> needed(graph.tensors.size());
-  for (const int32_t output : graph.outputs) needed[output] = true;
-  std::vector<Node> kept;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (IsInserted(*node) && !needed[node->outputs[0]]) continue;
-    for (const int32_t input : node->inputs) {
-      if (input != kNoTensor) needed[input] = true;
-    }
-    kept.push_back(std::move(*node));
+void DropUnusedConversions(GraphEditor& editor) {
+  const std::vector<int32_t> ids = editor.Nodes();
+  for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
+    const Node& node = editor.node(*id);
+    if (IsInserted(node) && editor.IsUnused(node.outputs[0])) editor.Erase(*id);
   }
-  graph.nodes.assign(std::move_iterator(kept.rbegin()), std::move_iterator(kept.rend()));
 }
 
 }  // namespace
 
-void FoldPairs(const GraphPlan& plan, const RuntimeOptions& runtime, Subgraph& graph) {
-  AbsorbIntoOperators(plan, runtime, graph);
-  MergeConversions(graph);
-  DropIdleConversions(graph);
+void FoldPairs(const GraphPlan& plan, const RuntimeOptions& runtime, GraphEditor& editor) {
+  AbsorbIntoOperators(plan, runtime, editor);
+  MergeConversions(editor);
+  DropUnusedConversions(editor);
 }
 
 }  // namespace tflq

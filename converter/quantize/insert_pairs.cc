@@ -8,41 +8,45 @@ namespace {
 
 class PairInserter {
  public:
-  explicit PairInserter(Subgraph& graph) : graph_(graph), latest_(graph.tensors.size()) {
+  explicit PairInserter(GraphEditor& editor)
+      : editor_(editor), graph_(editor.graph()), latest_(graph_.tensors.size()) {
     std::iota(latest_.begin(), latest_.end(), 0);
   }
 
   void Insert(const GraphPlan& plan) {
-    std::vector<Node> nodes = std::exchange(graph_.nodes, {});
+    const auto count = static_cast<int32_t>(plan.nodes.size());
+    const auto move_before = [&](int32_t id) { next_ = id < count ? id : -1; };
+    move_before(0);
     for (size_t i = 0; i < graph_.inputs.size(); ++i) {
       const int32_t input = graph_.inputs[i];
       if (!plan.inputs[i].is_float()) {
-        graph_.inputs[i] = NewTensor(input, plan.inputs[i], "");
+        editor_.SetGraphInput(i, NewTensor(input, plan.inputs[i], ""));
         latest_[input] = Convert(input, graph_.inputs[i], {}, "_float");
       }
       KeepTrainedRounding(input);
     }
-    for (int32_t n = 0; n < nodes.size(); ++n) {
-      Node& node = nodes[n];
-      node.origin = n;
-      for (size_t i = 0; i < node.inputs.size(); ++i) {
-        if (node.inputs[i] != kNoTensor)
-          node.inputs[i] = Pair(node.inputs[i], plan.nodes[n].inputs[i]);
-      }
-      graph_.nodes.push_back(node);
-      for (size_t i = 0; i < node.outputs.size(); ++i) {
+    for (int32_t id = 0; id < count; ++id) {
+      editor_.Edit(id, [&](Node& node) {
+        node.float_node = id;
+        for (size_t i = 0; i < node.inputs.size(); ++i) {
+          if (node.inputs[i] != kNoTensor)
+            node.inputs[i] = Pair(node.inputs[i], plan.nodes[id].inputs[i]);
+        }
+      });
+      move_before(id + 1);
+      const std::vector<int32_t>& outputs = editor_.node(id).outputs;
+      for (size_t i = 0; i < outputs.size(); ++i) {
         // The integer tensor inherits the name, since the float one will be gone.
-        latest_[node.outputs[i]] =
-            Pair(node.outputs[i], plan.nodes[n].outputs[i], /*inherit_name=*/true);
-        KeepTrainedRounding(node.outputs[i]);
+        latest_[outputs[i]] = Pair(outputs[i], plan.nodes[id].outputs[i], /*inherit_name=*/true);
+        KeepTrainedRounding(outputs[i]);
       }
     }
     for (size_t i = 0; i < graph_.outputs.size(); ++i) {
       const int32_t output = graph_.outputs[i];
       const Encoding& encoding = plan.outputs[i];
-      graph_.outputs[i] = encoding.is_float()
-                              ? latest_[output]
-                              : Convert(output, latest_[output], encoding, Suffix(encoding));
+      editor_.SetGraphOutput(i, encoding.is_float()
+                                    ? latest_[output]
+                                    : Convert(output, latest_[output], encoding, Suffix(encoding)));
     }
   }
 
@@ -58,7 +62,7 @@ class PairInserter {
 
   int32_t Convert(int32_t original, int32_t from, const Encoding& to, const std::string& suffix) {
     const int32_t result = NewTensor(original, to, suffix);
-    graph_.nodes.push_back(ConversionNode(from, result, to.type));
+    editor_.InsertBefore(next_, ConversionNode(from, result, to.type));
     return result;
   }
 
@@ -77,13 +81,16 @@ class PairInserter {
     }
   }
 
+  GraphEditor& editor_;
   Subgraph& graph_;
+  // Conversions go before this node.
+  int32_t next_ = -1;
   // For each original tensor, the float tensor that its readers now take.
   std::vector<int32_t> latest_;
 };
 
 }  // namespace
 
-void InsertPairs(const GraphPlan& plan, Subgraph& graph) { PairInserter(graph).Insert(plan); }
+void InsertPairs(const GraphPlan& plan, GraphEditor& editor) { PairInserter(editor).Insert(plan); }
 
 }  // namespace tflq

@@ -12,10 +12,17 @@ namespace {
 
 class OperandQuantizer {
  public:
-  OperandQuantizer(const Subgraph& source, Subgraph& graph) : source_(source), graph_(graph) {}
+  OperandQuantizer(const Subgraph& source, GraphEditor& editor)
+      : source_(source), editor_(editor), graph_(editor.graph()) {}
 
+  void Quantize(int32_t id, const OpDef& def, const NodePlan& plan) {
+    current_ = id;
+    editor_.Edit(id, [&](Node& node) { Quantize(node, def, plan); });
+  }
+
+ private:
   void Quantize(Node& node, const OpDef& def, const NodePlan& plan) {
-    const Node& original = source_.nodes[node.origin];
+    const Node& original = source_.nodes[node.float_node];
     const Precision precision = plan.choice.precision;
     if (precision == Precision::kFloat16) return NarrowToHalf(node, def);
     if (def.weights.input >= 0 &&
@@ -28,14 +35,13 @@ class OperandQuantizer {
       def.adjust_options(graph_, node);
   }
 
- private:
   static const Encoding& DataInput(const NodePlan& plan, const OpDef& def) {
     return plan.inputs[std::countr_zero(def.data_inputs & ~Inputs(def.weights.input))];
   }
 
   std::span<const float> FloatBias(const Node& node, const OpDef& def) const {
     const int32_t bias =
-        def.weights.bias < 0 ? kNoTensor : source_.nodes[node.origin].input(def.weights.bias);
+        def.weights.bias < 0 ? kNoTensor : source_.nodes[node.float_node].input(def.weights.bias);
     return bias == kNoTensor ? std::span<const float>() : source_.tensors[bias].data.As<float>();
   }
 
@@ -48,7 +54,7 @@ class OperandQuantizer {
     if (added) {
       found->second = Twin(stored, DType::kFloat32);
       graph_.tensors[found->second].name += "_float";
-      graph_.nodes.push_back(ConversionNode(stored, found->second, DType::kFloat32));
+      editor_.InsertBefore(current_, ConversionNode(stored, found->second, DType::kFloat32));
     }
     return found->second;
   }
@@ -114,7 +120,7 @@ class OperandQuantizer {
   }
 
   void NarrowToHalf(Node& node, const OpDef& def) {
-    const Node& original = source_.nodes[node.origin];
+    const Node& original = source_.nodes[node.float_node];
     for (int i = 0; i < node.inputs.size(); ++i) {
       const Role role = RoleOf(source_, original, def, i, Precision::kFloat16);
       // Biases and other vectors are small, and their precision counts.
@@ -135,7 +141,9 @@ class OperandQuantizer {
   }
 
   const Subgraph& source_;
+  GraphEditor& editor_;
   Subgraph& graph_;
+  int32_t current_ = -1;
   // Shared constants stay shared.
   std::map<std::tuple<int32_t, int, int64_t, std::vector<float>>, int32_t> stored_weights_;
   std::map<int32_t, int32_t> halves_;
@@ -145,17 +153,12 @@ class OperandQuantizer {
 }  // namespace
 
 void QuantizeOperands(const Subgraph& source, const GraphPlan& plan, const RuntimeOptions& runtime,
-                      Subgraph& graph) {
-  OperandQuantizer quantizer(source, graph);
-  for (Node& node : std::exchange(graph.nodes, {})) {
-    if (node.origin >= 0) {
-      const NodePlan& node_plan = plan.nodes[node.origin];
-      const Precision precision = node_plan.choice.precision;
-      if (precision != Precision::kFloat && precision != Precision::kUntouched) {
-        quantizer.Quantize(node, *FindOp(node, runtime), node_plan);
-      }
-    }
-    graph.nodes.push_back(std::move(node));
+                      GraphEditor& editor) {
+  OperandQuantizer quantizer(source, editor);
+  for (int32_t id = 0; id < plan.nodes.size(); ++id) {
+    const Precision precision = plan.nodes[id].choice.precision;
+    if (precision == Precision::kFloat || precision == Precision::kUntouched) continue;
+    quantizer.Quantize(id, *FindOp(editor.node(id), runtime), plan.nodes[id]);
   }
 }
 

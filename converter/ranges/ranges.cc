@@ -184,7 +184,7 @@ class RangeChooser {
     const float floor = statistics_[input].row_floor;
     if (!(beta > 0) || floor == kInfinity) return kAllReals;
     // A logarithm shows differences down to -16 that a probability does not.
-    const float margin = def.fixed_int8.scale > 1.0f / 128 ? 16 : reach * std::log(256 * row);
+    const float margin = def.logarithmic ? 16 : reach * std::log(256 * row);
     return {floor - margin / beta, kInfinity};
   }
 
@@ -235,7 +235,7 @@ class RangeChooser {
 
   const Subgraph& graph_;
   int32_t subgraph_;
-  const std::vector<TensorStatistics>& statistics_;
+  const GraphStatistics& statistics_;
   const RangeOptions& options_;
   const RuntimeOptions& runtime_;
   bool wide_;

@@ -13,13 +13,6 @@
 
 namespace tflq {
 
-struct TensorId {
-  int32_t subgraph = 0;
-  int32_t tensor = 0;
-  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 misreads the generated comparison with 0.
-  friend auto operator<=>(const TensorId&, const TensorId&) = default;
-};
-
 struct GraphRanges {
   // Empty where nothing is known; infinite where infinities matter to a consumer.
   std::vector<Range> tensors;

@@ -3,14 +3,15 @@
 
 #include "converter/recipe/json_fields.h"
 #include "converter/recipe/recipe.h"
+#include "converter/recipe/selection.h"
 
 namespace tflq {
 
 // AI Edge Quantizer's form: a list of rules.
-absl::StatusOr<Request> ReadRuleList(const Model& model, const Json& list);
+absl::StatusOr<Request> ReadRuleList(const NamedModel& model, const Json& list);
 
 // What SaveRecipe writes: an object.
-absl::StatusOr<Request> ReadSavedRecipe(const Model& model, const Json& recipe);
+absl::StatusOr<Request> ReadSavedRecipe(const NamedModel& model, const Json& recipe);
 
 }  // namespace tflq
 

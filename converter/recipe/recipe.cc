@@ -42,10 +42,10 @@ absl::StatusOr<Request> FromMode(const Model& model, const ConverterOptions& opt
     return Misuse(TFLQ_OPTION(block_size) " needs " TFLQ_OPTION(weight_bits) " 4, and " TFLQ_OPTION(
         mode) " dynamic or weight-only");
   }
-  return Request{SameForAll(model, choice)};
+  return Request(model, choice);
 }
 
-absl::StatusOr<Request> FromRecipe(const Model& model, const ConverterOptions& options) {
+absl::StatusOr<Request> FromRecipe(const NamedModel& model, const ConverterOptions& options) {
   if (options.mode != Mode::kInt8 || options.weight_bits != 8 || options.block_size != 0) {
     return Misuse("it takes the place of " TFLQ_OPTION(mode) ", " TFLQ_OPTION(
         weight_bits) " and " TFLQ_OPTION(block_size) "; leave those out");
@@ -59,40 +59,39 @@ absl::StatusOr<Request> FromRecipe(const Model& model, const ConverterOptions& o
   return recipe.is_array() ? ReadRuleList(model, recipe) : ReadSavedRecipe(model, recipe);
 }
 
-bool IsOperatorType(const Model& model, const std::string& name) {
-  return ParseOpCode(name) || std::ranges::any_of(model.subgraphs, [&](const Subgraph& graph) {
-           return std::ranges::any_of(graph.nodes,
-                                      [&](const Node& node) { return OpName(node) == name; });
-         });
-}
+// An option that changes the choices of some operators.
+struct LayerOption {
+  const char* mention;
+  void (*change)(Choice&, const std::string& label);
+  bool takes_regex = true;
+};
 
-// Changes the choices of the nodes that a flag's value names: all for "*", those of a type, or
-// those with an output in whose name the regex occurs.
-absl::Status ApplyFlag(const Model& model, std::string_view flag, const std::string& value,
-                       Choices& choices,
-                       const std::function<void(Choice&, const std::string& label)>& change) {
-  const std::string label = Cat(flag, " '", value, "'");
+// The value names all nodes with "*", those of a type, or those with an output in whose name the
+// regex occurs.
+absl::Status ApplyOption(const NamedModel& model, const LayerOption& option,
+                         const std::string& value, Request& request) {
+  const std::string label = Cat(option.mention, " '", value, "'");
   const std::string type = CanonicalType(value);
   Search search;
-  if (value != "*" && !IsOperatorType(model, type)) {
-    if (flag == TFLQ_OPTION(per_tensor))
-      return Misuse(label, " is no operator type; ", TypesPresent(model));
-    if (value.empty()) return Misuse(flag, " needs an operator type or a regex");
+  if (value != "*" && !ParseOpCode(type) && !model.Types().contains(type)) {
+    if (!option.takes_regex) return Misuse(label, " is no operator type; ", TypesPresent(model));
+    if (value.empty()) return Misuse(option.mention, " needs an operator type or a regex");
     absl::StatusOr<Search> compiled = CompileSearch(value);
-    TFLQ_RETURN_IF_ERROR(Annotate(compiled.status(), flag));
+    TFLQ_RETURN_IF_ERROR(Annotate(compiled.status(), option.mention));
     search = *std::move(compiled);
   }
+  const auto is_named = [&](const NamedOperator& op) {
+    if (!search) return value == "*" || OpName(op.node) == type;
+    return std::ranges::any_of(op.node.outputs,
+                               [&](int32_t t) { return search(op.graph.tensors[t].name); });
+  };
+
   bool matched = false;
-  for (size_t s = 0; s < model.subgraphs.size(); ++s) {
-    const Subgraph& graph = model.subgraphs[s];
-    const auto named = [&](int32_t t) { return search(graph.tensors[t].name); };
-    for (size_t n = 0; n < graph.nodes.size(); ++n) {
-      const Node& node = graph.nodes[n];
-      if (search ? std::ranges::any_of(node.outputs, named)
-                 : value == "*" || OpName(node) == type) {
-        change(choices[s][n], label);
-        matched = true;
-      }
+  for (const Subgraph& graph : model.normalized.subgraphs) {
+    for (const Node& node : graph.nodes) {
+      if (std::ranges::none_of(model.NamesOf(graph, node), is_named)) continue;
+      request.Change(node.origin, [&](Choice& choice) { option.change(choice, label); });
+      matched = true;
     }
   }
   if (matched) return absl::OkStatus();
@@ -119,24 +118,23 @@ void MakeFloat(Choice& choice, const std::string& label) {
 
 }  // namespace
 
-absl::StatusOr<Request> ResolveRequest(const Model& normalized, const ConverterOptions& options) {
+absl::StatusOr<Request> ResolveRequest(const Model& original, const Model& normalized,
+                                       const ConverterOptions& options) {
+  const NamedModel model = {original, normalized};
   absl::StatusOr<Request> request =
-      options.recipe ? FromRecipe(normalized, options) : FromMode(normalized, options);
+      options.recipe ? FromRecipe(model, options) : FromMode(normalized, options);
   if (!request.ok())
     return options.recipe ? Annotate(request.status(), TFLQ_OPTION(recipe)) : request;
   if (options.io_type) request->input_type = request->output_type = options.io_type;
 
   // The wider precision comes later, and so wins.
-  Choices& choices = request->choices;
-  for (const std::string& value : options.per_tensor) {
-    TFLQ_RETURN_IF_ERROR(
-        ApplyFlag(normalized, TFLQ_OPTION(per_tensor), value, choices, MakePerTensor));
-  }
-  for (const std::string& value : options.int16) {
-    TFLQ_RETURN_IF_ERROR(ApplyFlag(normalized, TFLQ_OPTION(int16), value, choices, MakeInt16));
-  }
-  for (const std::string& value : options.keep_float) {
-    TFLQ_RETURN_IF_ERROR(ApplyFlag(normalized, TFLQ_OPTION(keep_float), value, choices, MakeFloat));
+  const std::pair<LayerOption, const std::vector<std::string>&> by_layer[] = {
+      {{TFLQ_OPTION(per_tensor), MakePerTensor, /*takes_regex=*/false}, options.per_tensor},
+      {{TFLQ_OPTION(int16), MakeInt16}, options.int16},
+      {{TFLQ_OPTION(keep_float), MakeFloat}, options.keep_float}};
+  for (const auto& [option, values] : by_layer) {
+    for (const std::string& value : values)
+      TFLQ_RETURN_IF_ERROR(ApplyOption(model, option, value, *request));
   }
   return request;
 }

@@ -1,27 +1,20 @@
 #ifndef TFLQ_CONVERTER_RECIPE_RECIPE_H_
 #define TFLQ_CONVERTER_RECIPE_RECIPE_H_
 
-#include <optional>
 #include <string>
 
-#include "converter/choice.h"
 #include "converter/options.h"
+#include "converter/request.h"
 
 namespace tflq {
 
-// What the user asked for, before anyone looks at what operators and targets support.
-struct Request {
-  Choices choices;
-  // Of the model's float ends: from --io-type, or else from the recipe. Unset where neither says.
-  std::optional<DType> input_type;
-  std::optional<DType> output_type;
-};
-
-// One choice for each node, from the mode or the recipe and then the flags that choose by layer.
-absl::StatusOr<Request> ResolveRequest(const Model& normalized, const ConverterOptions& options);
+// The request that the mode or the recipe makes, changed by the options that choose by layer. They
+// may name the operators of the user's file or those of the normalized model.
+absl::StatusOr<Request> ResolveRequest(const Model& original, const Model& normalized,
+                                       const ConverterOptions& options);
 
 // A recipe from which ResolveRequest gives the same request for this model, reasons aside.
-std::string SaveRecipe(const Model& normalized, const Request& request);
+std::string SaveRecipe(const Model& original, const Request& request);
 
 }  // namespace tflq
 

@@ -199,16 +199,20 @@ bool Matches(Rule& rule, std::string_view operation, const std::string& scope) {
   return matches;
 }
 
-Choice Choose(std::vector<Rule>& rules, const Subgraph& graph, const Node& node) {
-  std::string scope = Scope(graph, node.outputs);
-  if (scope.empty()) scope = Scope(graph, node.inputs);
-  const std::string operation = node.code == OpCode::kCustom ? "CUSTOM_OP" : OpName(node);
+bool Matches(Rule& rule, const NamedOperator& op) {
+  std::string scope = Scope(op.graph, op.node.outputs);
+  if (scope.empty()) scope = Scope(op.graph, op.node.inputs);
+  return Matches(rule, op.node.code == OpCode::kCustom ? "CUSTOM_OP" : OpName(op.node), scope);
+}
+
+Choice Choose(std::vector<Rule>& rules, const std::vector<NamedOperator>& names) {
   Choice choice{.precision = Precision::kFloat};
   if (std::ranges::any_of(rules, [](const Rule& rule) { return IsInteger(rule.choice.precision); }))
     choice.reason = "no rule of the recipe covers it";
   for (Rule& rule : rules) {
-    if (!Matches(rule, operation, scope)) continue;
-    if (rule.operation != "*" || WildcardCovers(rule, node.code)) choice = rule.choice;
+    if (std::ranges::none_of(names, [&](const NamedOperator& op) { return Matches(rule, op); }))
+      continue;
+    if (rule.operation != "*" || WildcardCovers(rule, names[0].node.code)) choice = rule.choice;
   }
   return choice;
 }
@@ -232,15 +236,15 @@ absl::StatusOr<std::optional<DType>> EndType(std::vector<Rule>& rules, const Mod
 
 }  // namespace
 
-absl::StatusOr<Request> ReadRuleList(const Model& model, const Json& list) {
+absl::StatusOr<Request> ReadRuleList(const NamedModel& model, const Json& list) {
   TFLQ_ASSIGN_OR_RETURN(std::vector<Rule> rules, ReadRules(list));
-  Request request;
-  for (const Subgraph& graph : model.subgraphs) {
-    std::vector<Choice>& choices = request.choices.emplace_back();
-    for (const Node& node : graph.nodes) choices.push_back(Choose(rules, graph, node));
+  Request request(model.normalized, {});
+  for (const Subgraph& graph : model.normalized.subgraphs) {
+    for (const Node& node : graph.nodes)
+      request.Set(node.origin, Choose(rules, model.NamesOf(graph, node)));
   }
-  TFLQ_ASSIGN_OR_RETURN(request.input_type, EndType(rules, model, "INPUT"));
-  TFLQ_ASSIGN_OR_RETURN(request.output_type, EndType(rules, model, "OUTPUT"));
+  TFLQ_ASSIGN_OR_RETURN(request.input_type, EndType(rules, model.normalized, "INPUT"));
+  TFLQ_ASSIGN_OR_RETURN(request.output_type, EndType(rules, model.normalized, "OUTPUT"));
   for (const Rule& rule : rules) {
     if (rule.matched) continue;
     return Misuse(rule.label, " (operation ", rule.operation, ", regex '", rule.regex,

@@ -2,6 +2,7 @@
 #include <compare>
 #include <map>
 
+#include "calibration/statistics_v1.h"
 #include "converter/recipe/formats.h"
 #include "converter/recipe/selection.h"
 #include "graph/query.h"
@@ -10,7 +11,8 @@ namespace tflq {
 namespace {
 
 constexpr std::string_view kFormat = "tflq-recipe";
-constexpr int kVersion = 1;
+// Version 1 names the nodes of the normalized model. Version 2 names origins.
+constexpr int kVersion = 2;
 constexpr DType kEndTypes[] = {DType::kFloat32, DType::kInt8, DType::kUint8, DType::kInt16};
 
 // A JSON string. Bytes that are not UTF-8 become U+FFFD.
@@ -18,7 +20,7 @@ std::string Quote(const std::string& text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-// How a recipe names a node. Unlike an index, it outlasts changes elsewhere in the graph.
+// How a recipe names an operator. Unlike an index, it outlasts changes elsewhere in the model.
 struct Address {
   int32_t subgraph = 0;
   // Both quoted, so that names compare as they are written.
@@ -44,10 +46,11 @@ std::vector<Address> AddressesOf(const Model& model, int32_t subgraph) {
   return addresses;
 }
 
-std::string AddressText(const Address& address) {
+std::string AddressText(const Address& address, const std::string& step) {
   std::string text = Cat("{\"type\": ", address.type, ", \"output\": ", address.output);
   if (address.subgraph != 0) text += Cat(", \"subgraph\": ", address.subgraph);
   if (address.occurrence != 0) text += Cat(", \"occurrence\": ", address.occurrence);
+  if (!step.empty()) text += Cat(", \"step\": ", Quote(step));
   return text + "}";
 }
 
@@ -89,69 +92,139 @@ std::optional<DType> ReadEndType(JsonFields& fields, const std::string& key) {
   return kEndTypes[fields.OneOf(key, names)];
 }
 
-absl::Status ApplyException(const Json& json, const std::map<Address, Choice*>& nodes) {
-  JsonFields fields(json);
-  fields.Require({"operators"});
-  const std::span<const Json> operators = fields.List("operators");
-  TFLQ_ASSIGN_OR_RETURN(Choice choice, ReadChoice(fields));
-  choice.reason = "the recipe";
-  for (const Json& entry : operators) {
-    JsonFields named(entry);
-    named.Require({"type", "output"});
-    const Address address{named.Count("subgraph", 0), Quote(named.Text("type")),
-                          Quote(named.Text("output")), named.Count("occurrence", 0)};
-    TFLQ_RETURN_IF_ERROR(named.Finish());
-    const auto found = nodes.find(address);
-    if (found == nodes.end()) {
-      return Misuse(AddressText(address), " matches nothing; the recipe may be for another model");
+// Turns the addresses of a recipe's exceptions into changes of a request.
+class ExceptionReader {
+ public:
+  ExceptionReader(const NamedModel& model, int version) : version_(version) {
+    const Model& named = version == 1 ? model.normalized : model.original;
+    for (int32_t s = 0; s < named.subgraphs.size(); ++s) {
+      int32_t n = 0;
+      for (Address& address : AddressesOf(named, s)) {
+        origins_[std::move(address)] =
+            version == 1 ? named.subgraphs[s].nodes[n].origin : Origin{s, n};
+        ++n;
+      }
     }
-    *found->second = choice;
+    for (const Subgraph& graph : model.normalized.subgraphs) {
+      for (const Node& node : graph.nodes) {
+        holders_.emplace(node.origin, node.origin);
+        for (const Origin& origin : node.absorbed) holders_.emplace(origin, node.origin);
+      }
+    }
   }
-  return absl::OkStatus();
-}
+
+  absl::Status Read(const Json& json) {
+    JsonFields fields(json);
+    fields.Require({"operators"});
+    const std::span<const Json> operators = fields.List("operators");
+    TFLQ_ASSIGN_OR_RETURN(Choice choice, ReadChoice(fields));
+    choice.reason = "the recipe";
+    for (const Json& entry : operators) TFLQ_RETURN_IF_ERROR(ReadOperator(entry, choice));
+    return absl::OkStatus();
+  }
+
+  // An operator's choice covers its steps. Those sort after it, so their own choices win.
+  void ApplyTo(Request& request) const {
+    for (const auto& [origin, choice] : named_) {
+      bool held = false;
+      for (auto holder = holders_.lower_bound(origin);
+           version_ > 1 && holder != holders_.end() && holder->first.index == origin.index &&
+           holder->first.subgraph == origin.subgraph;
+           ++holder) {
+        if (!holder->first.IsWithin(origin)) continue;
+        request.Set(holder->second, choice);
+        held = true;
+      }
+      if (!held) request.Set(origin, choice);
+    }
+  }
+
+ private:
+  absl::Status ReadOperator(const Json& entry, const Choice& choice) {
+    JsonFields fields(entry);
+    fields.Require({"type", "output"});
+    const std::string output = fields.Text("output");
+    Address address{fields.Count("subgraph", 0), Quote(fields.Text("type")), Quote(output),
+                    fields.Count("occurrence", 0)};
+    const std::string step = version_ > 1 ? fields.Text("step") : "";
+    TFLQ_RETURN_IF_ERROR(fields.Finish());
+    if (origins_.contains(address)) {
+      named_[origins_.at(address).Step(step)] = choice;
+      return absl::OkStatus();
+    }
+    // Roots of one value differed only in their numbers, so the choice goes to all of them.
+    Address root = {address.subgraph, address.type, Quote(WithoutRootNumber(output))};
+    for (; version_ == 1 && root.output != address.output && origins_.contains(root);
+         ++root.occurrence) {
+      named_[origins_.at(root)] = choice;
+    }
+    if (root.occurrence > 0) return absl::OkStatus();
+    return Misuse(AddressText(address, step),
+                  " matches nothing; the recipe may be for another model");
+  }
+
+  int version_;
+  std::map<Address, Origin> origins_;
+  // From the origins that normalized nodes have or have absorbed, to those nodes.
+  std::multimap<Origin, Origin> holders_;
+  std::map<Origin, Choice> named_;
+};
 
 }  // namespace
 
-absl::StatusOr<Request> ReadSavedRecipe(const Model& model, const Json& recipe) {
+absl::StatusOr<Request> ReadSavedRecipe(const NamedModel& model, const Json& recipe) {
   JsonFields fields(recipe);
   if (fields.Text("format") != kFormat) {
     return Misuse("it is neither a list of rules nor an object with \"format\": \"", kFormat, "\"");
   }
-  if (const int version = fields.Count("version", kVersion); version != kVersion) {
-    return Misuse("it has format version ", version, ", and this tflq reads version ", kVersion);
+  const int version = fields.Count("version", kVersion);
+  if (version < 1 || version > kVersion) {
+    return Misuse("it has format version ", version, ", and this tflq reads versions 1 to ",
+                  kVersion);
   }
   fields.Require({"version", "default"});
-  Request request{.input_type = ReadEndType(fields, "input_type"),
-                  .output_type = ReadEndType(fields, "output_type")};
+  const std::optional<DType> input_type = ReadEndType(fields, "input_type");
+  const std::optional<DType> output_type = ReadEndType(fields, "output_type");
   const std::span<const Json> exceptions = fields.List("exceptions");
   TFLQ_RETURN_IF_ERROR(fields.Finish());
   JsonFields usual_fields(*fields.Find("default"));
   const absl::StatusOr<Choice> usual = ReadChoice(usual_fields);
   TFLQ_RETURN_IF_ERROR(Annotate(usual.status(), "default"));
-  request.choices = SameForAll(model, *usual);
+  Request request(model.normalized, *usual);
+  request.input_type = input_type;
+  request.output_type = output_type;
 
-  std::map<Address, Choice*> nodes;
-  for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
-    Choice* choice = request.choices[s].data();
-    for (Address& address : AddressesOf(model, s)) nodes[std::move(address)] = choice++;
-  }
+  ExceptionReader reader(model, version);
   for (size_t i = 0; i < exceptions.size(); ++i) {
-    TFLQ_RETURN_IF_ERROR(Annotate(ApplyException(exceptions[i], nodes), Cat("exception ", i + 1)));
+    TFLQ_RETURN_IF_ERROR(Annotate(reader.Read(exceptions[i]), Cat("exception ", i + 1)));
   }
+  reader.ApplyTo(request);
   return request;
 }
 
-std::string SaveRecipe(const Model& normalized, const Request& request) {
-  std::map<std::string, std::vector<Address>> groups;
-  for (int32_t s = 0; s < normalized.subgraphs.size(); ++s) {
-    const Choice* choice = request.choices[s].data();
-    for (Address& address : AddressesOf(normalized, s)) {
-      groups[ChoiceText(*choice++)].push_back(std::move(address));
+std::string SaveRecipe(const Model& original, const Request& request) {
+  std::map<Origin, std::string> texts;
+  std::map<std::string, int> counts;
+  for (const auto& [origin, choice] : request.All()) ++counts[texts[origin] = ChoiceText(choice)];
+  const auto commonest =
+      std::ranges::max_element(counts, {}, [](const auto& count) { return count.second; });
+  const std::string usual = counts.empty() ? ChoiceText({}) : commonest->first;
+  const auto inherited = [&](Origin origin) -> const std::string& {
+    while (!origin.step.empty()) {
+      if (const auto found = texts.find(origin = origin.Parent()); found != texts.end())
+        return found->second;
     }
+    return usual;
+  };
+
+  std::vector<std::vector<Address>> addresses;
+  for (int32_t s = 0; s < original.subgraphs.size(); ++s)
+    addresses.push_back(AddressesOf(original, s));
+  std::map<std::string, std::vector<std::string>> groups;
+  for (const auto& [origin, choice] : texts) {
+    if (choice == inherited(origin)) continue;
+    groups[choice].push_back(AddressText(addresses[origin.subgraph][origin.index], origin.step));
   }
-  const auto largest =
-      std::ranges::max_element(groups, {}, [](const auto& group) { return group.second.size(); });
-  const std::string usual = groups.empty() ? ChoiceText({}) : groups.extract(largest).key();
 
   std::string text = Cat("{\n  \"format\": \"", kFormat, "\",\n  \"version\": ", kVersion, ",\n");
   const auto add_end = [&](std::string_view key, std::optional<DType> type) {
@@ -163,9 +236,9 @@ std::string SaveRecipe(const Model& normalized, const Request& request) {
   const auto add_line = [&](std::string_view indent, const std::string& item) {
     text += Cat(text.back() == '[' ? "\n" : ",\n", indent, item);
   };
-  for (const auto& [choice, addresses] : groups) {
+  for (const auto& [choice, operators] : groups) {
     add_line("    ", Cat("{", choice, ", \"operators\": ["));
-    for (const Address& address : addresses) add_line("      ", AddressText(address));
+    for (const std::string& address : operators) add_line("      ", address);
     text += "\n    ]}";
   }
   return text + (groups.empty() ? "]\n}\n" : "\n  ]\n}\n");

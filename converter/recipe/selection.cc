@@ -22,19 +22,31 @@ std::string CanonicalType(const std::string& name) {
   return name == "CONV_2D_TRANSPOSE" ? "TRANSPOSE_CONV" : name;
 }
 
-std::string TypesPresent(const Model& model) {
-  std::set<std::string> types;
-  for (const Subgraph& graph : model.subgraphs) {
-    for (const Node& node : graph.nodes) types.insert(OpName(node));
-  }
-  if (types.empty()) return "once simplified, the model has no operators";
-  return Cat("once simplified, the model has ", absl::StrJoin(types, ", "));
+std::vector<NamedOperator> NamedModel::NamesOf(const Subgraph& graph, const Node& node) const {
+  std::vector<NamedOperator> names = {{graph, node}};
+  const auto add = [&](const Origin& origin) {
+    const Subgraph& source = original.subgraphs[origin.subgraph];
+    names.push_back({source, source.nodes[origin.index]});
+  };
+  add(node.origin);
+  std::ranges::for_each(node.absorbed, add);
+  return names;
 }
 
-Choices SameForAll(const Model& model, const Choice& choice) {
-  Choices choices;
-  for (const Subgraph& graph : model.subgraphs) choices.emplace_back(graph.nodes.size(), choice);
-  return choices;
+std::set<std::string> NamedModel::Types() const {
+  std::set<std::string> types;
+  for (const Subgraph& graph : normalized.subgraphs) {
+    for (const Node& node : graph.nodes) {
+      for (const NamedOperator& name : NamesOf(graph, node)) types.insert(OpName(name.node));
+    }
+  }
+  return types;
+}
+
+std::string TypesPresent(const NamedModel& model) {
+  const std::set<std::string> types = model.Types();
+  if (types.empty()) return "once simplified, the model has no operators";
+  return Cat("once simplified, the model has ", absl::StrJoin(types, ", "));
 }
 
 absl::Status CheckWeights(const Choice& choice) {

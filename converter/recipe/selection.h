@@ -2,6 +2,7 @@
 #define TFLQ_CONVERTER_RECIPE_SELECTION_H_
 
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,22 @@
 
 namespace tflq {
 
+// An operator, with the graph that has the names of its tensors.
+struct NamedOperator {
+  const Subgraph& graph;
+  const Node& node;
+};
+
+// A normalized model, and the user's file that its origins refer to.
+struct NamedModel {
+  const Model& original;
+  const Model& normalized;
+
+  // All that a node can be called: itself, and the operators of the file that it stands for.
+  std::vector<NamedOperator> NamesOf(const Subgraph& graph, const Node& node) const;
+  std::set<std::string> Types() const;
+};
+
 // Whether a regex occurs in a text.
 using Search = std::function<bool(const std::string& text)>;
 absl::StatusOr<Search> CompileSearch(const std::string& regex);
@@ -21,9 +38,7 @@ absl::StatusOr<Search> CompileSearch(const std::string& regex);
 std::string CanonicalType(const std::string& name);
 
 // "the model has ADD, CONV_2D": how a message about an unmatched rule ends.
-std::string TypesPresent(const Model& model);
-
-Choices SameForAll(const Model& model, const Choice& choice);
+std::string TypesPresent(const NamedModel& model);
 
 // Fails for weight settings that exist in no runtime.
 absl::Status CheckWeights(const Choice& choice);

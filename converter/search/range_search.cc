@@ -51,7 +51,7 @@ struct Tail {
 };
 
 // An end of a range, and the error at the outputs from clipping there.
-struct Cut {
+struct ClipPoint {
   float at = 0;
   double error = 0;
 };
@@ -104,7 +104,7 @@ class RangeSearch {
           bench_.run.job.Report("searching ranges", static_cast<int64_t>(i), std::ssize(wanted)));
       const auto [node, tensor] = wanted[i];
       TFLQ_RETURN_IF_ERROR(front_.AdvanceTo(node + 1));
-      TFLQ_RETURN_IF_ERROR(CutTail(node + 1));
+      TFLQ_RETURN_IF_ERROR(BuildTail(node + 1));
       const size_t input = std::ranges::find(tail_.entry.inputs, tensor, &NamedTensor::tensor) -
                            tail_.entry.inputs.begin();
       if (input == tail_.entry.inputs.size()) continue;
@@ -115,7 +115,7 @@ class RangeSearch {
   }
 
  private:
-  absl::Status CutTail(int32_t first_node) {
+  absl::Status BuildTail(int32_t first_node) {
     Model model = {.subgraphs = {graph_}};
     Subgraph& graph = model.subgraphs[0];
     graph.nodes.erase(graph.nodes.begin(), graph.nodes.begin() + first_node);
@@ -145,7 +145,7 @@ class RangeSearch {
   }
 
   absl::Status RecordOutputs() {
-    TFLQ_RETURN_IF_ERROR(CutTail(0));
+    TFLQ_RETURN_IF_ERROR(BuildTail(0));
     outputs_.assign(samples_, std::vector<std::vector<float>>(entry_.outputs.size()));
     return ParallelFor(bench_.run.job, "", samples_, [&](int worker, int64_t sample) {
       TFLQ_RETURN_IF_ERROR(tail_.sessions[worker]->Run(tail_.entry, Stage(worker, sample)));
@@ -183,11 +183,12 @@ class RangeSearch {
   }
 
   // Moves one end inward until clipping alone costs more than all rounding does.
-  absl::StatusOr<std::vector<Cut>> CutsOf(size_t input, const std::vector<Range>& extents,
-                                          float end, float outermost, double rounding) {
+  absl::StatusOr<std::vector<ClipPoint>> ClipPointsOf(size_t input,
+                                                      const std::vector<Range>& extents, float end,
+                                                      float outermost, double rounding) {
     const auto samples = static_cast<double>(samples_);
     const double weight = kClippingWeight * std::max(kTrustedSamples / samples, 1.0) / samples;
-    std::vector<Cut> cuts = {{outermost, 0}};
+    std::vector<ClipPoint> points = {{outermost, 0}};
     for (const float share : kShares) {
       const Range kept = end > 0 ? Range{-kInfinity, end * share} : Range{end * share, kInfinity};
       std::vector<int64_t> clipped;
@@ -198,10 +199,10 @@ class RangeSearch {
                             ErrorOf(input, clipped, [&](std::span<float> values) {
                               for (float& value : values) value = kept.Clamp(value);
                             }));
-      cuts.push_back({end * share, std::max(weight * error, cuts.back().error)});
-      if (!(cuts.back().error < rounding / 2)) break;
+      points.push_back({end * share, std::max(weight * error, points.back().error)});
+      if (!(points.back().error < rounding / 2)) break;
     }
-    return cuts;
+    return points;
   }
 
   // For one sample. Each channel's mean error is left out, as bias correction will remove it.
@@ -247,18 +248,18 @@ class RangeSearch {
     std::vector<Range> extents;
     for (const TensorView* view : tail_.values[input])
       extents.push_back(FindExtent(view->Span<const float>()).finite);
-    std::vector<Cut> lows = {{widest.lo, 0}};
-    std::vector<Cut> highs = {{widest.hi, 0}};
+    std::vector<ClipPoint> lows = {{widest.lo, 0}};
+    std::vector<ClipPoint> highs = {{widest.hi, 0}};
     if (-needed.lo > needed.width() / 16) {
-      TFLQ_ASSIGN_OR_RETURN(lows, CutsOf(input, extents, needed.lo, widest.lo, rounding));
+      TFLQ_ASSIGN_OR_RETURN(lows, ClipPointsOf(input, extents, needed.lo, widest.lo, rounding));
     }
     if (needed.hi > needed.width() / 16) {
-      TFLQ_ASSIGN_OR_RETURN(highs, CutsOf(input, extents, needed.hi, widest.hi, rounding));
+      TFLQ_ASSIGN_OR_RETURN(highs, ClipPointsOf(input, extents, needed.hi, widest.hi, rounding));
     }
     Range best = widest;
     double least = rounding;
-    for (const Cut& low : lows) {
-      for (const Cut& high : highs) {
+    for (const ClipPoint& low : lows) {
+      for (const ClipPoint& high : highs) {
         const double shrink = (high.at - low.at) / widest.width();
         const double error = rounding * shrink * shrink + low.error + high.error;
         if (!(error < least)) continue;

@@ -17,9 +17,7 @@ Selections FindSelections(const Model& model, const RuntimeOptions& runtime) {
       const bool follows = std::ranges::any_of(node.inputs, [&](int32_t t) {
         return selections.downstream.contains({s, t});
       });
-      const bool selects =
-          def.flow == Flow::kOpaque && def.litert == kFloat && node.outputs.size() > 1;
-      if (!follows && !selects) continue;
+      if (!follows && !def.selects) continue;
       if (!follows) selections.nodes.push_back({s, n});
       for (const int32_t output : node.outputs) selections.downstream.insert({s, output});
     }
@@ -31,7 +29,7 @@ Model WithSelectionInputs(Model model, const Model& reference, const Selections&
   for (const NodeId id : selections.nodes) {
     const Subgraph& source = reference.subgraphs[id.subgraph];
     Subgraph& graph = model.subgraphs[id.subgraph];
-    const auto rewritten = std::ranges::find(graph.nodes, id.node, &Node::origin);
+    const auto rewritten = std::ranges::find(graph.nodes, id.node, &Node::float_node);
     const Node& node = rewritten != graph.nodes.end() ? *rewritten : graph.nodes[id.node];
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const int32_t original = source.nodes[id.node].inputs[i];

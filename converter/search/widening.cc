@@ -76,7 +76,7 @@ absl::StatusOr<WideningTrial> WideningSearch::Try(Widening widening) const {
       if (!IsWider(now, planned_[s][n])) continue;
       trial.cost += now.precision == Precision::kFloat ? FloatCost({s, n}) : kHalfwayCost;
     }
-    const auto inserted = [](const Node& node) { return node.origin < 0; };
+    const auto inserted = [](const Node& node) { return node.float_node < 0; };
     trial.cost += kConversionCost * static_cast<double>(std::ranges::count_if(
                                         trial.draft.model.subgraphs[s].nodes, inserted));
   }

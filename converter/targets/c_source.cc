@@ -3,7 +3,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "converter/converter.h"
 #include "converter/targets/target.h"
 #include "runtime/session.h"
 
@@ -126,7 +125,7 @@ absl::StatusOr<std::string> GoldenSource(Target target, const Model& quantized,
                                          const RuntimeOptions& options) {
   if (samples.empty()) return Misuse("golden vectors need data; give it with " TFLQ_OPTION(calib));
   RuntimeOptions runtime = options;
-  runtime.rounding = RuntimeOf(target);
+  runtime.rounding = DescriptionOf(target).runtime;
   TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(quantized, runtime));
   const Entry entry = Entries(quantized).front();
   InputRecorder inputs(entry);

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "converter/roles.h"
+#include "runtime/registry.h"
 #include "runtime/session.h"
 
 namespace tflq {
@@ -114,8 +115,7 @@ class ShapeWatcher : public Observer {
   std::string problem_;
 };
 
-}  // namespace
-
+// Why TFLite Micro cannot run this node with the types that it has, or "".
 std::string MicroProblem(const Subgraph& graph, const Node& node, const OpDef& def) {
   if (def.micro == kNone && OtherTypes(node.code) == 0)
     return Cat("TFLite Micro has no ", OpName(node));
@@ -139,6 +139,7 @@ std::string MicroProblem(const Subgraph& graph, const Node& node, const OpDef& d
   return OutputProblem(node, input->type, graph.tensors[node.outputs[0]].type);
 }
 
+// TFLite Micro plans its memory from the shapes in the file, so those must be the real ones.
 absl::Status CheckStaticShapes(const Model& model, const RuntimeOptions& options) {
   constexpr std::string_view kWayOut =
       ", and TFLite Micro needs fixed shapes; export the model with them, or use " TFLQ_OPTION(
@@ -157,6 +158,50 @@ absl::Status CheckStaticShapes(const Model& model, const RuntimeOptions& options
   // Zeros are not valid for every model, and the shapes up to a failure still count.
   session.Run(entry, zeros).IgnoreError();
   return watcher.problem().empty() ? absl::OkStatus() : Unsupported(watcher.problem(), kWayOut);
+}
+
+// In a mode that the target lacks, every operator falls back to float.
+bool QuantizesNothing(const Model& model, const RuntimeOptions& options) {
+  bool has_weights = false;
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Tensor& tensor : graph.tensors) {
+      if (tensor.quant.quantized()) return false;
+    }
+    for (const Node& node : graph.nodes) {
+      has_weights |= WeightsOf(graph, node, *FindOp(node, options)) != nullptr;
+    }
+  }
+  return has_weights;
+}
+
+}  // namespace
+
+absl::Status CheckForMicro(const Model& quantized, const RuntimeOptions& options,
+                           bool (*runs_on_cpu)(const Subgraph&, const Node&)) {
+  TFLQ_RETURN_IF_ERROR(CheckOps(quantized, options));
+  const std::vector<Entry> entries = Entries(quantized);
+  if (entries.size() != 1 || entries[0].subgraph != 0) {
+    return Unsupported(
+        "TFLite Micro runs only a model's first subgraph; export each signature as a model of its "
+        "own, or use " TFLQ_OPTION(target) " litert");
+  }
+  for (const Subgraph& graph : quantized.subgraphs) {
+    for (const Node& node : graph.nodes) {
+      if (!runs_on_cpu(graph, node)) continue;
+      const std::string problem = MicroProblem(graph, node, *FindOp(node, options));
+      if (problem.empty()) continue;
+      return Unsupported(
+          Describe(graph, node), ": ", problem,
+          "; change that operator in the source model, or use " TFLQ_OPTION(target) " litert");
+    }
+  }
+  if (QuantizesNothing(quantized, options)) {
+    return Unsupported(
+        "no operator was quantized: TFLite Micro has no float16 or dynamic-range kernels, and "
+        "dequantizes with one scale; use " TFLQ_OPTION(mode) " int8, or " TFLQ_OPTION(
+            mode) " weight-only with " TFLQ_OPTION(per_tensor));
+  }
+  return CheckStaticShapes(quantized, options);
 }
 
 std::string ResolverCall(const Node& node) {

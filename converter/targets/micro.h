@@ -8,11 +8,9 @@
 
 namespace tflq {
 
-// Why TFLite Micro cannot run this node with the types that it has, or "".
-std::string MicroProblem(const Subgraph& graph, const Node& node, const OpDef& def);
-
-// TFLite Micro plans its memory from the shapes in the file, so those must be the real ones.
-absl::Status CheckStaticShapes(const Model& model, const RuntimeOptions& options);
+// Whether TFLite Micro can load a converted model, and run the nodes for which `runs_on_cpu` holds.
+absl::Status CheckForMicro(const Model& quantized, const RuntimeOptions& options,
+                           bool (*runs_on_cpu)(const Subgraph&, const Node&));
 
 // The method of MicroMutableOpResolver that registers this node's operator.
 std::string ResolverCall(const Node& node);

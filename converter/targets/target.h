@@ -15,14 +15,6 @@
 
 namespace tflq {
 
-// Why the target cannot run this float node in this form at all, or "". Precision::kFloat asks
-// whether it runs in float. An Ethos-U has what its NPU runs, and what TFLite Micro runs beside it.
-std::string TargetObstacle(Target target, const Subgraph& graph, const Node& node, const OpDef& def,
-                           const Choice& choice);
-
-// The last check of a converted model. The error names the operator and the way out.
-absl::Status CheckTarget(Target target, const Model& quantized, const RuntimeOptions& options);
-
 // The accelerator and the compiler that TargetReport::cpu_fallbacks holds for.
 inline constexpr std::string_view kEthosUDescription = "Ethos-U55 and U65, Vela 5.2";
 
@@ -45,7 +37,40 @@ struct TargetReport {
   std::vector<CpuFallback> cpu_fallbacks;
 };
 
-// For a model that passed CheckTarget.
+// All that the converter knows of a target. Each is defined in a file of its own.
+struct TargetDescription {
+  // Whose kernels it has, and whose arithmetic.
+  Runtime runtime = Runtime::kLiteRt;
+  // Memory is planned from the shapes in the file, so extents cannot change.
+  bool static_shapes = false;
+  // Operators without an integer form are rewritten even where they could stay in float.
+  bool lowers_all = false;
+  // An operator that lacks int16 becomes int8, and not float.
+  bool avoids_float = false;
+  // Nothing may be float, the inputs and outputs included.
+  bool integer_only = false;
+  // For such a target: the option that allows float operators.
+  std::string_view float_alternative;
+  // MEAN over a whole image is as fast as the average pool.
+  bool has_fast_mean = false;
+
+  // Why it cannot run this float node in this form at all, or "". Precision::kFloat asks whether it
+  // runs in float.
+  std::string (*obstacle)(const Subgraph&, const Node&, const OpDef&, const Choice&) = nullptr;
+  // The last check of a converted model, or null. The error names the operator and the way out.
+  absl::Status (*check)(const Model& quantized, const RuntimeOptions&) = nullptr;
+  // Null where there is nothing to report.
+  TargetReport (*report)(const Model& quantized, const RuntimeOptions&) = nullptr;
+};
+
+extern const TargetDescription kLiteRtTarget;
+extern const TargetDescription kMicroTarget;
+extern const TargetDescription kEthosUTarget;
+
+const TargetDescription& DescriptionOf(Target target);
+std::span<const TargetDescription* const> AllTargets();
+
+// For a model that passed the target's check.
 TargetReport DescribeTarget(Target target, const Model& quantized, const RuntimeOptions& options);
 
 // A C identifier from a file's stem or any other text.

@@ -6,6 +6,7 @@
 #include "converter/ranges/ranges.h"
 #include "converter/transforms/channel_classes.h"
 #include "graph/edit.h"
+#include "graph/editor.h"
 #include "runtime/registry.h"
 
 namespace tflq {
@@ -25,9 +26,10 @@ constexpr float kFewValues = 32;
 
 class Equalizer {
  public:
-  Equalizer(Subgraph& graph, std::vector<TensorStatistics>& statistics, int64_t samples,
+  Equalizer(Subgraph& graph, GraphStatistics& statistics, int64_t samples,
             const GraphRanges& ranges, ChannelClasses classes, const RuntimeOptions& runtime)
-      : graph_(graph),
+      : editor_(graph),
+        graph_(graph),
         statistics_(statistics),
         samples_(samples),
         ranges_(ranges),
@@ -37,15 +39,15 @@ class Equalizer {
 
   int Run() {
     LimitToRanges();
-    for (const int32_t n : classes_.layers) LimitToBalance(graph_.nodes[n]);
+    for (const int32_t n : classes_.layers) LimitToBalance(editor_.node(n));
     for (float& factor : factors_) factor = factor >= 1 ? factor : 1;
     factors_[ChannelClasses::kFixed] = 1;
     for (const int32_t n : classes_.layers) RescaleLayer(n);
     for (const auto& [n, operand] : classes_.followers) {
-      RescaleConstant(n, operand, FactorsOf(graph_.nodes[n].outputs[0]));
+      RescaleConstant(n, operand, FactorsOf(editor_.node(n).outputs[0]));
     }
     int rescaled = 0;
-    for (int32_t t = 0; t < statistics_.size(); ++t) rescaled += RescaleStatistics(t) ? 1 : 0;
+    for (int32_t t = 0; t < classes_.first.size(); ++t) rescaled += RescaleStatistics(t) ? 1 : 0;
     return rescaled;
   }
 
@@ -61,13 +63,14 @@ class Equalizer {
   Range LikelyRange(int32_t tensor, size_t channel) const {
     const float positions = static_cast<float>(graph_.tensors[tensor].size()) /
                             static_cast<float>(graph_.tensors[tensor].shape.back());
-    const float doubt = std::pow(kFewValues / (static_cast<float>(std::max<int64_t>(samples_, 1)) *
-                                               std::pow(std::max(positions, 1.0f), 0.75f)),
-                                 0.8f);
+    const float uncertainty =
+        std::pow(kFewValues / (static_cast<float>(std::max<int64_t>(samples_, 1)) *
+                               std::pow(std::max(positions, 1.0f), 0.75f)),
+                 0.8f);
     const Range own = ChannelRange(tensor, channel);
     const Range whole = WithZero(ranges_.tensors[tensor]);
-    const float growth = kHeadroom + doubt;
-    const float drift = doubt / 4;
+    const float growth = kHeadroom + uncertainty;
+    const float drift = uncertainty / 4;
     return {own.lo * growth + whole.lo * drift, own.hi * growth + whole.hi * drift};
   }
 
@@ -149,22 +152,22 @@ class Equalizer {
 
   // As a new tensor, since biases and other small constants are often shared.
   void Replace(int32_t n, int operand, std::vector<float> values) {
-    Tensor tensor = graph_.tensors[graph_.nodes[n].inputs[operand]];
+    Tensor tensor = graph_.tensors[editor_.node(n).inputs[operand]];
     tensor.data = Bytes::Of(std::move(values));
-    graph_.nodes[n].inputs[operand] = AddTensor(graph_, std::move(tensor));
+    editor_.SetInput(n, operand, AddTensor(graph_, std::move(tensor)));
   }
 
   void RescaleConstant(int32_t n, int operand, const std::vector<float>& factors) {
     if (AllOne(factors)) return;
     const std::span<const float> old =
-        graph_.tensors[graph_.nodes[n].inputs[operand]].data.As<float>();
+        graph_.tensors[editor_.node(n).inputs[operand]].data.As<float>();
     std::vector<float> values(old.size());
     for (size_t i = 0; i < values.size(); ++i) values[i] = old[i] * factors[i % factors.size()];
     Replace(n, operand, std::move(values));
   }
 
   void RescaleLayer(int32_t n) {
-    const Node& node = graph_.nodes[n];
+    const Node& node = editor_.node(n);
     const OpDef& def = *FindOp(node, runtime_);
     const WeightedLayer layer = *LayerOf(graph_, node, def);
     const std::vector<float> in = FactorsOf(layer.input);
@@ -201,8 +204,9 @@ class Equalizer {
     return true;
   }
 
+  GraphEditor editor_;
   Subgraph& graph_;
-  std::vector<TensorStatistics>& statistics_;
+  GraphStatistics& statistics_;
   int64_t samples_;
   const GraphRanges& ranges_;
   ChannelClasses classes_;
@@ -217,11 +221,10 @@ int Equalize(Model& model, Statistics& statistics, const Choices& choices,
   const Ranges ranges = ChooseRanges(model, statistics, {}, runtime);
   int rescaled = 0;
   for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
-    rescaled +=
-        Equalizer(model.subgraphs[s], statistics.tensors[s], statistics.samples, ranges.int8[s],
-                  FindChannelClasses(model, s, statistics, choices[s], runtime), runtime)
-            .Run();
-    statistics.tensors[s].resize(model.subgraphs[s].tensors.size());
+    ChannelClasses classes = FindChannelClasses(model, s, statistics, choices[s], runtime);
+    rescaled += Equalizer(model.subgraphs[s], statistics.tensors[s], statistics.samples,
+                          ranges.int8[s], std::move(classes), runtime)
+                    .Run();
   }
   return rescaled;
 }

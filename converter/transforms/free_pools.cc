@@ -2,6 +2,7 @@
 
 #include "graph/edit.h"
 #include "graph/query.h"
+#include "graph/replacement.h"
 
 namespace tflq {
 namespace {
@@ -20,26 +21,23 @@ bool IsGlobalAveragePool(const Subgraph& graph, const Node& node) {
 
 }  // namespace
 
-int FreeGlobalPools(Model& model, Statistics& statistics) {
-  int freed = 0;
+int64_t FreeGlobalPools(Model& model, const Statistics& statistics) {
+  int64_t freed = 0;
   for (size_t s = 0; s < model.subgraphs.size(); ++s) {
-    Subgraph& graph = model.subgraphs[s];
-    const auto width = [&](int32_t tensor) {
-      return WithZero(statistics.tensors[s][tensor].finite).width();
-    };
-    for (Node& node : graph.nodes) {
-      if (!IsGlobalAveragePool(graph, node) ||
-          !(2 * width(node.outputs[0]) < width(node.inputs[0])))
-        continue;
-      const std::string name = graph.tensors[node.outputs[0]].name + "_axes";
-      node.inputs.push_back(
-          AddTensor(graph, ConstantTensor(name, DType::kInt32, {2}, std::vector{1, 2})));
-      node.code = OpCode::kMean;
-      node.version = 1;
-      node.options = Attributes("ReducerOptions").Set("keep_dims", 1);
-      ++freed;
-    }
-    statistics.tensors[s].resize(graph.tensors.size());
+    GraphEditor editor(model.subgraphs[s]);
+    const auto width = [&](int32_t t) { return WithZero(statistics.tensors[s][t].finite).width(); };
+    freed += ApplyRule(editor, [&](int32_t id) {
+      const Node& pool = editor.node(id);
+      if (!IsGlobalAveragePool(editor.graph(), pool) ||
+          !(2 * width(pool.outputs[0]) < width(pool.inputs[0]))) {
+        return false;
+      }
+      Replacement with(editor, id);
+      with.Finish({.code = OpCode::kMean,
+                   .inputs = {pool.inputs[0], with.Ints("axes", {1, 2})},
+                   .options = Attributes("ReducerOptions").Set("keep_dims", 1)});
+      return true;
+    });
   }
   return freed;
 }

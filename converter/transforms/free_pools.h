@@ -8,7 +8,7 @@ namespace tflq {
 // An average pool must keep its input's scale, though an average over a whole image is far smaller
 // than the image's peaks. Where that wastes a bit or more, the pool becomes the MEAN that computes
 // the same and has a scale of its own. Returns how many did.
-int FreeGlobalPools(Model& model, Statistics& statistics);
+int64_t FreeGlobalPools(Model& model, const Statistics& statistics);
 
 }  // namespace tflq
 

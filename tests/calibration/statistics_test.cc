@@ -20,7 +20,9 @@ Model TinyModel() {
   const int32_t rectified = builder.Op(OpCode::kRelu, {builder.Input("x", {2, 2})}, {2, 2});
   builder.Output(builder.Op(OpCode::kSoftmax, {rectified}, {2, 2},
                             Attributes("SoftmaxOptions").Set("beta", 1.0)));
-  return builder.Build();
+  Model model = builder.Build();
+  MarkOrigins(model);
+  return model;
 }
 
 Model Network() {
@@ -137,11 +139,19 @@ TEST(Statistics, EqualPeaksNameTheSameSamplesHoweverTheWorkIsSplit) {
 
 class StatisticsFileTest : public ::testing::Test {
  protected:
-  absl::StatusOr<Statistics> Read(const std::string& content) const {
+  absl::StatusOr<StoredStatistics> ReadStored(const std::string& content) const {
     return ReadStatistics({reinterpret_cast<const uint8_t*>(content.data()), content.size()},
-                          model_, Fingerprint(model_));
+                          model_, [&] { return model_; });
   }
-  std::string Write() const { return WriteStatistics(statistics_, model_, Fingerprint(model_)); }
+  absl::StatusOr<Statistics> Read(const std::string& content) const {
+    TFLQ_ASSIGN_OR_RETURN(const StoredStatistics stored, ReadStored(content));
+    return stored.For(model_);
+  }
+  std::string Write() const {
+    StoredStatistics stored;
+    stored.Complete(statistics_, model_);
+    return WriteStatistics(stored, model_);
+  }
 
   Model model_ = TinyModel();
   Statistics statistics_ = Gather(model_, TinySamples({{1, -2, 3, 4}, {-9, 2, 5, 0.5f}}));
@@ -161,13 +171,11 @@ TEST_F(StatisticsFileTest, KeepsTensorsOfOneNameApart) {
   ExpectEqual(Must(Read(Write())), statistics_);
 }
 
-TEST_F(StatisticsFileTest, FindsTensorsByNameWhenTheyMove) {
+TEST_F(StatisticsFileTest, FindsTensorsByOriginWhenTheyMove) {
   const std::string content = Write();
   Model moved = model_;
   std::swap(moved.subgraphs[0].tensors[kInput], moved.subgraphs[0].tensors[kRectified]);
-  const Statistics read =
-      Must(ReadStatistics({reinterpret_cast<const uint8_t*>(content.data()), content.size()}, moved,
-                          Fingerprint(model_)));
+  const Statistics read = Must(ReadStored(content)).For(moved);
   ExpectEqual(read.tensors[0][kRectified], statistics_.tensors[0][kInput]);
 }
 
@@ -189,12 +197,22 @@ TEST_F(StatisticsFileTest, RefusesAnotherModel) {
   EXPECT_TRUE(FailsWith(Read(content), "another model"));
 }
 
+TEST_F(StatisticsFileTest, DropsATensorThatOnlySomeShardsKnow) {
+  StoredStatistics merged = Must(ReadStored(Write()));
+  StoredStatistics older = merged;
+  older.tensors.erase({0, kRectified});
+  EXPECT_EQ(merged.CountMissing(model_), 0);
+  merged.Merge(older);
+  EXPECT_EQ(merged.CountMissing(model_), 1);
+  EXPECT_EQ(merged.samples, 4);
+}
+
 TEST(Fingerprint, FollowsWhatTheModelComputes) {
   const Model model = Network();
   const auto changes = [&](const auto& edit) {
     Model edited = model;
     edit(edited.subgraphs[0]);
-    return Fingerprint(edited) != Fingerprint(model);
+    return WriteStatistics({}, edited) != WriteStatistics({}, model);
   };
   EXPECT_FALSE(changes([](Subgraph& graph) { graph.name = "renamed"; }));
   EXPECT_FALSE(changes([](Subgraph& graph) { graph.nodes[0].options.Set("new", int64_t{0}); }));

@@ -5,6 +5,7 @@ import shlex
 import struct
 from pathlib import Path
 
+import flatbuffers
 import numpy as np
 import pytest
 
@@ -68,10 +69,11 @@ def test_says_what_needs_samples(whole, tmp_path):
     assert hint not in tool(*CALIB, *command).stdout
 
 
-def test_header_is_as_documented(whole, shards):
-    headers = [struct.unpack_from("<8sIQQI", file.read_bytes()) for file in (whole, *shards)]
-    assert {header[:3] for header in headers} == {(b"TFLQSTAT", 1, headers[0][2])}
-    assert [header[3:] for header in headers] == [(100, 1), (33, 1), (33, 1), (34, 1)]
+def test_header_is_as_documented(whole):
+    content = whole.read_bytes()
+    assert struct.unpack_from("<8sI", content) == (b"TFLQSTAT", 2)
+    record = flatbuffers.Table(content[12:-8], struct.unpack_from("<I", content, 12)[0])
+    assert record.GetSlot(6, 0, flatbuffers.number_types.Uint64Flags) == 100
 
 
 def flip_middle_byte(content):
@@ -85,7 +87,7 @@ def flip_middle_byte(content):
         (lambda _: STORED_STATISTICS.read_bytes(), "another model"),
         (flip_middle_byte, "damaged"),
         (lambda content: content[:-100], "damaged"),
-        (lambda content: content[:8] + struct.pack("<I", 2) + content[12:], "format version 2"),
+        (lambda content: content[:8] + struct.pack("<I", 3) + content[12:], "format version 3"),
         (lambda _: MODEL.read_bytes(), "not a statistics file"),
         (lambda _: b"", "not a statistics file"),
     ],

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "converter/pipeline/driver.h"
 #include "graph/constants.h"
 #include "graph/query.h"
 #include "schema/model_file.h"
@@ -38,16 +39,18 @@ const Tensor& Result(const Model& model, int node) {
 }
 Affine Trained(const Tensor& tensor) { return tensor.trained.value().quant.affine(); }
 
-absl::Status Refusal(Model model) {
-  std::vector<std::string> notes;
-  return Normalize(model, {}, notes);
+absl::StatusOr<Model> Normalize(const Model& model, const ConverterOptions& options = {}) {
+  PipelineState state(model, {}, options);
+  TFLQ_RETURN_IF_ERROR(Driver(state).Rewrite(NormalizationPasses()));
+  return std::move(state.bench.model);
 }
 
-Model Normalized(Model model, const NormalizeOptions& options = {}) {
-  std::vector<std::string> notes;
-  Must(Normalize(model, options, notes));
-  Must(WriteModel(model));
-  return model;
+absl::Status Refusal(const Model& model) { return Normalize(model).status(); }
+
+Model Normalized(const Model& model, const ConverterOptions& options = {}) {
+  Model result = Must(Normalize(model, options));
+  Must(WriteModel(result));
+  return result;
 }
 
 void ExpectSameOutputs(const Model& a, const Model& b, const Sample& sample, float tolerance) {
@@ -63,7 +66,7 @@ void ExpectSameOutputs(const Model& a, const Model& b, const Sample& sample, flo
 }
 
 // Normalizes, and checks that the ends and the function stay.
-Model Checked(const ModelBuilder& builder, const NormalizeOptions& options = {},
+Model Checked(const ModelBuilder& builder, const ConverterOptions& options = {},
               float tolerance = 1e-5f) {
   const Model before = builder.Build();
   Model after = Normalized(before, options);
@@ -288,7 +291,7 @@ TEST(Fold, ShapesOnlyWhereTheyCannotChange) {
   b.tensor(flat).shape = {1};
   b.tensor(flat).shape_signature = {-1};
   EXPECT_EQ(Ops(Checked(b)), "RESHAPE SHAPE RESHAPE");
-  const Model fixed = Checked(b, {.static_shapes = true});
+  const Model fixed = Checked(b, {.target = Target::kMicro});
   EXPECT_EQ(Ops(fixed), "RESHAPE RESHAPE");
   EXPECT_EQ(Result(fixed, 0).shape, Shape{6});
 }

@@ -38,7 +38,7 @@ class Planner : public ::testing::Test, public ModelBuilder {
   GraphPlan Planned(const PlanOptions& options = {}) { return Must(TryPlan(options))[0]; }
 
   std::string Rewritten(const PlanOptions& options = {}) {
-    const Model result = Rewrite(Build(), Must(TryPlan(options)), {});
+    const Model result = ApplyPlan(Build(), Must(TryPlan(options)), {});
     std::string text;
     for (const Node& node : result.subgraphs[0].nodes)
       text += Cat(text.empty() ? "" : " ", OpName(node));

@@ -16,17 +16,20 @@ Model Network() {
   add(b.Op(OpCode::kTanh, {last}, {1, 4, 4, 2}), "body_tanh");
   add(b.Dense(last, 3), "head");
   b.Output(last);
-  return b.Build();
+  Model model = b.Build();
+  MarkOrigins(model);
+  return model;
 }
 
 absl::StatusOr<Request> Resolve(const ConverterOptions& options) {
-  return ResolveRequest(Network(), options);
+  return ResolveRequest(Network(), Network(), options);
 }
 
 std::string Precisions(const ConverterOptions& options) {
   const Request request = Must(Resolve(options));
   std::string text;
-  for (const Choice& choice : request.choices[0]) {
+  const Choices choices = request.For(Network());
+  for (const Choice& choice : choices[0]) {
     text += Cat(text.empty() ? "" : " ", PrecisionName(choice.precision));
   }
   return text;
@@ -53,9 +56,9 @@ ConverterOptions Recipe(const std::vector<std::string>& rules) {
 
 TEST(Request, ModesSetEveryNode) {
   EXPECT_EQ(Precisions({.mode = Mode::kInt16x8}), "int16 int16 int16 int16");
-  EXPECT_EQ(
-      Must(Resolve({.mode = Mode::kWeightOnly, .weight_bits = 4, .block_size = 32})).choices[0][3],
-      (Choice{Precision::kWeightOnly, 4, true, 32, 1024}));
+  EXPECT_EQ(Must(Resolve({.mode = Mode::kWeightOnly, .weight_bits = 4, .block_size = 32}))
+                .For(Network())[0][3],
+            (Choice{Precision::kWeightOnly, 4, true, 32, 1024}));
   EXPECT_FALSE(Must(Resolve({})).input_type);
   EXPECT_EQ(Must(Resolve({.io_type = DType::kUint8})).output_type, DType::kUint8);
 }
@@ -64,7 +67,7 @@ TEST(Request, FlagsChooseByTypeOrName) {
   const ConverterOptions options{
       .keep_float = {"TANH"}, .int16 = {"^body"}, .per_tensor = {"CONV_2D"}};
   EXPECT_EQ(Precisions(options), "int8 int16 float int8");
-  const std::vector<Choice> choices = Must(Resolve(options)).choices[0];
+  const std::vector<Choice> choices = Must(Resolve(options)).For(Network())[0];
   EXPECT_FALSE(choices[0].per_channel);
   EXPECT_TRUE(choices[1].per_channel);
   EXPECT_EQ(choices[2].reason, TFLQ_OPTION(keep_float) " 'TANH'");
@@ -82,7 +85,7 @@ TEST(Rules, AWildcardSkipsOperatorsThatLackItsForm) {
   const ConverterOptions options =
       Recipe({Rule(".*", "*", Static()), Rule(".+", "*", Dynamic(4, "BLOCKWISE_64"))});
   EXPECT_EQ(Precisions(options), "int8 int8 int8 dynamic");
-  EXPECT_EQ(Must(Resolve(options)).choices[0][3],
+  EXPECT_EQ(Must(Resolve(options)).For(Network())[0][3],
             (Choice{Precision::kDynamic, 4, true, 64, 0, false, "recipe rule 2"}));
 }
 
@@ -108,7 +111,7 @@ TEST(Request, EachMistakeIsMisuseByName) {
       {{.mode = Mode::kDynamic, .recipe = "[]"}, "takes the place of " TFLQ_OPTION(mode)},
       {{.recipe = "[1e999"}, "not JSON"},
       {{.recipe = "[[]]"}, "rule 1: expected a JSON object"},
-      {{.recipe = R"({"format": "tflq-recipe", "version": 2})"}, "format version 2"},
+      {{.recipe = R"({"format": "tflq-recipe", "version": 3})"}, "format version 3"},
       {Recipe({}), "no rules"},
       {Recipe({Rule(".*", "*", Dynamic(), "OCTAV")}), "'OCTAV'"},
       {Recipe({Rule(".*", "*", Dynamic() + R"(, "speed": 1)")}), "unknown key 'speed'"},
@@ -127,20 +130,31 @@ TEST(SavedRecipe, ComesBackExactlyWhateverTheNames) {
   Model model = Network();
   model.subgraphs.push_back(model.subgraphs[0]);
   for (Node& node : model.subgraphs[1].nodes) node.code = OpCode::kAdd;
+  MarkOrigins(model);
   for (const char* name : {"", "same", "\"\\\n.*(", "\xff\xc3"}) {
     for (Tensor& tensor : model.subgraphs[1].tensors) tensor.name = name;
-    Request request = Must(ResolveRequest(model, {}));
+    Request request = Must(ResolveRequest(model, model, {}));
     request.output_type = DType::kInt16;
-    request.choices[0][1] = {Precision::kDynamic, 4, false, 32, 7, true, "the recipe"};
-    request.choices[1][2] = {.precision = Precision::kFloat, .reason = "the recipe"};
+    request.Set({0, 1}, {Precision::kDynamic, 4, false, 32, 7, true, "the recipe"});
+    request.Set({0, 1, "gate"}, {.reason = "the recipe"});
+    request.Set({1, 0, "gate"}, {.precision = Precision::kInt16, .reason = "the recipe"});
+    request.Set({1, 2}, {.precision = Precision::kFloat, .reason = "the recipe"});
     const std::string saved = SaveRecipe(model, request);
-    const Request read = Must(ResolveRequest(model, {.recipe = saved}));
-    EXPECT_EQ(read.choices, request.choices);
+    const Request read = Must(ResolveRequest(model, model, {.recipe = saved}));
+    EXPECT_EQ(read.All(), request.All());
     EXPECT_EQ(read.input_type, std::nullopt);
     EXPECT_EQ(read.output_type, DType::kInt16);
     EXPECT_EQ(saved.find("stem"), std::string::npos);
     EXPECT_TRUE(FailsWith(Resolve({.recipe = saved}), "matches nothing"));
   }
+}
+
+TEST(SavedRecipe, GivesAStepsChoiceToAnOperatorThatWasLeftWhole) {
+  EXPECT_EQ(Precisions({.recipe = R"({"format": "tflq-recipe", "version": 2,
+      "default": {"precision": "int8"},
+      "exceptions": [{"precision": "float",
+                      "operators": [{"type": "TANH", "output": "body_tanh", "step": "half"}]}]})"}),
+            "int8 int8 float int8");
 }
 
 TEST(SavedRecipe, VersionOneStaysReadable) {

@@ -6,8 +6,10 @@
 #include "calibration/calibrate.h"
 #include "calibration/range_estimators.h"
 #include "calibration/statistics_file.h"
+#include "calibration/statistics_v1.h"
 #include "converter/converter.h"
 #include "converter/recipe/recipe.h"
+#include "converter/targets/target.h"
 #include "schema/input_metadata.h"
 #include "schema/model_file.h"
 #include "tests/fuzz/targets.h"
@@ -100,7 +102,7 @@ ConverterOptions DrawOptions(std::mt19937& random) {
   if (one_in(4)) options.target = static_cast<tflq::Target>(random() % 3);
   if (one_in(4)) options.io_type = one_in(2) ? DType::kInt8 : DType::kUint8;
   if (one_in(8)) options.weight_bits = 4;
-  options.run.runtime = {.rounding = RuntimeOf(options.target), .limits = kLimits};
+  options.run.runtime = {.rounding = DescriptionOf(options.target).runtime, .limits = kLimits};
   return options;
 }
 
@@ -111,7 +113,9 @@ const Model& SmallNetwork() {
         builder.Conv(builder.Input("image", {1, 3, 3, 2}), 2, 1, Activation::kRelu);
     builder.Output(builder.Depthwise(features, 3), "map");
     builder.Output(builder.Dense(builder.Input("vector", {1, 4}), 3), "scores");
-    return new Model(builder.Build());
+    auto* model = new Model(builder.Build());
+    MarkOrigins(*model);
+    return model;
   }();
   return *kModel;
 }
@@ -153,10 +157,12 @@ void ConvertModel(Input input) {
 }
 
 void ReadRecipe(Input input) {
-  const auto request =
-      ResolveRequest(SmallNetwork(), {.recipe = std::string(input.begin(), input.end())});
+  const auto request = ResolveRequest(SmallNetwork(), SmallNetwork(),
+                                      {.recipe = std::string(input.begin(), input.end())});
   if (!request.ok()) return;
-  Require(ResolveRequest(SmallNetwork(), {.recipe = SaveRecipe(SmallNetwork(), *request)}).status(),
+  Require(ResolveRequest(SmallNetwork(), SmallNetwork(),
+                         {.recipe = SaveRecipe(SmallNetwork(), *request)})
+              .status(),
           "a saved recipe can be read");
 }
 
@@ -164,20 +170,30 @@ std::vector<uint8_t> StatisticsSeed() {
   const Feed feed = {"", InMemorySource(testing::RandomSamples(SmallNetwork(), 2))};
   const auto statistics = Calibrate(SmallNetwork(), {&feed, 1}, {true, true}, {});
   Require(statistics.status(), "the network can be calibrated");
-  const std::string file = WriteStatistics(*statistics, SmallNetwork(), 0);
-  return {file.begin(), file.end() - sizeof(uint64_t)};
+  StoredStatistics stored;
+  stored.Complete(*statistics, SmallNetwork());
+  const std::string file = WriteStatistics(stored, SmallNetwork());
+  return {file.begin() + SealStatistics(2, {}).size() - sizeof(uint64_t),
+          file.end() - sizeof(uint64_t)};
 }
 
-// The input is a file without its checksum, which no mutation would get right.
+// The input is a file's body, since no mutation would get the checksum right. Version 1 begins with
+// the fingerprint, which is put before it.
 void ReadStatisticsFile(Input input) {
-  std::vector<uint8_t> file(input.begin(), input.end());
-  const uint64_t checksum = StatisticsChecksum(input);
-  for (int shift = 0; shift < 64; shift += 8) file.push_back(checksum >> shift);
-  absl::StatusOr<Statistics> statistics = ReadStatistics(file, SmallNetwork(), 0);
+  std::vector<uint8_t> first(sizeof(uint64_t));
+  const uint64_t fingerprint = Version1Fingerprint(SmallNetwork());
+  std::memcpy(first.data(), &fingerprint, sizeof(fingerprint));
+  first.insert(first.end(), input.begin(), input.end());
+  const auto read = [](const std::string& file) {
+    return ReadStatistics({reinterpret_cast<const uint8_t*>(file.data()), file.size()},
+                          SmallNetwork(), SmallNetwork);
+  };
+  absl::StatusOr<StoredStatistics> statistics = read(SealStatistics(2, input));
+  if (!statistics.ok()) statistics = read(SealStatistics(1, first));
   if (!statistics.ok()) return;
-  statistics->Merge(Statistics(*statistics));
-  WriteStatistics(*statistics, SmallNetwork(), 0);
-  for (const TensorStatistics& tensor : statistics->tensors[0]) {
+  statistics->Merge(StoredStatistics(*statistics));
+  WriteStatistics(*statistics, SmallNetwork());
+  for (const auto& [origin, tensor] : statistics->tensors) {
     if (tensor.finite.empty()) continue;
     for (const auto estimate : {PercentileRange, MseRange, KlRange})
       estimate(tensor.histogram, tensor.finite);

@@ -4,11 +4,12 @@ TFLQ_RANDOM_GRAPHS sets how many are tried.
 """
 
 import os
+import re
 
 import pytest
 
 from net import convert, stored_inputs
-from oracle import RESOLVERS, assert_exact
+from oracle import RESOLVERS, assert_exact, ends
 from random_graphs import RandomGraph
 
 FLAGS = [
@@ -32,6 +33,8 @@ def test_random_graph(seed):
     by_reference = "SUM" not in result.ops and "--weight-bits" not in flags
     backends = [name for name in RESOLVERS if by_reference or name != "reference"]
     data = graph.data(24, 1)
-    assert result.sqnr(data=data, backends=backends) > 7 or "warning" in result.text
+    for output in ends(result.original, None)[1]:
+        ruin = rf"warning: output '{output}' (has an SQNR of only|has NaN|joins several)"
+        assert result.sqnr(output, data=data, backends=backends) > 7 or re.search(ruin, result.text)
     if by_reference and not result.computing_in("float32"):
         assert_exact(result.model, stored_inputs(result.model, data))

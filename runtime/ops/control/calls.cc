@@ -101,8 +101,9 @@ absl::StatusOr<Kernel> PrepareCallOnce(PrepareContext& prepare) {
   };
 }
 
-OpDef CallOp(OpCode code, absl::StatusOr<Kernel> (*prepare)(PrepareContext&), int selectors,
+OpDef CallOp(OpCode code, absl::StatusOr<Kernel> (*prepare)(PrepareContext&), Control control,
              uint32_t litert, uint32_t micro) {
+  const int selectors = control == Control::kBranch ? 1 : 0;
   return {.code = code,
           .min_inputs = selectors,
           .max_inputs = kAnyCount,
@@ -112,19 +113,22 @@ OpDef CallOp(OpCode code, absl::StatusOr<Kernel> (*prepare)(PrepareContext&), in
           .litert = litert,
           .micro = micro,
           .data_inputs = kAllInputs << selectors,
-          .flow = Flow::kCall};
+          .flow = Flow::kCall,
+          .control = control,
+          .shape_from_values = true};
 }
 
 }  // namespace
 
 void AddCallOps(OpList& ops) {
   constexpr uint32_t kAny = kFloat | kInt8 | kInt16;
-  ops.push_back(CallOp(OpCode::kIf, PrepareIf, 1, kAny, kAny));
-  ops.push_back(CallOp(OpCode::kWhile, PrepareWhile, 0, kAny, kAny));
-  ops.push_back(CallOp(OpCode::kStablehloWhile, PrepareWhile, 0, kFloat, kNone));
-  ops.push_back(CallOp(OpCode::kStablehloCase, PrepareCase, 1, kFloat, kNone));
-  ops.push_back(CallOp(OpCode::kStablehloComposite, PrepareComposite, 0, kFloat, kNone));
-  ops.push_back(CallOp(OpCode::kCallOnce, PrepareCallOnce, 0, kAny, kAny));
+  ops.push_back(CallOp(OpCode::kIf, PrepareIf, Control::kBranch, kAny, kAny));
+  ops.push_back(CallOp(OpCode::kWhile, PrepareWhile, Control::kLoop, kAny, kAny));
+  ops.push_back(CallOp(OpCode::kStablehloWhile, PrepareWhile, Control::kLoop, kFloat, kNone));
+  ops.push_back(CallOp(OpCode::kStablehloCase, PrepareCase, Control::kBranch, kFloat, kNone));
+  ops.push_back(
+      CallOp(OpCode::kStablehloComposite, PrepareComposite, Control::kOnce, kFloat, kNone));
+  ops.push_back(CallOp(OpCode::kCallOnce, PrepareCallOnce, Control::kOnce, kAny, kAny));
   ops.back().stateful = true;
 }
 

@@ -168,6 +168,7 @@ void AddArithmetic(OpList& ops) {
   ops.push_back(BinaryOp({.code = OpCode::kDiv,
                           .prepare = Arithmetic(kDiv),
                           .micro = kFloat,
+                          .divisor_input = 1,
                           .version = VersionByRank<1, 1, 2>}));
   ops.push_back(BinaryOp({.code = OpCode::kSquaredDifference,
                           .prepare = Arithmetic(kSquaredDifference),

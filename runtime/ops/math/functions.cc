@@ -108,7 +108,9 @@ void AddFunctions(OpList& ops) {
   add(OpCode::kLog, {RealForm([](double x) { return std::log(x); }), QuantizedLog}, kAllActivations,
       kFloat, {2, 2});
   add(OpCode::kSqrt, {RealForm(kSqrt), QuantizedSqrt}, kAllActivations, kFloat, {2, 2});
+  ops.back().needs_nonnegative_input = true;
   add(OpCode::kRsqrt, {RealForm(kRsqrt), QuantizedRsqrt}, kAllActivations, kAllActivations, {2, 3});
+  ops.back().needs_nonnegative_input = true;
 
   add(OpCode::kNeg, {RealForm(kNegate), {}, [](int64_t x) { return Minus(int64_t{0}, x); }}, kFloat,
       kFloat);

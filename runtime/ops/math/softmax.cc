@@ -129,6 +129,7 @@ void AddSoftmax(OpList& ops) {
                  .fixed_int8 = kInt8LogProbability,
                  .scale_floors = SoftmaxFloors,
                  .flow = Flow::kSoftmax,
+                 .logarithmic = true,
                  .versions = {2, 2}});
 }
 

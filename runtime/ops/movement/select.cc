@@ -195,9 +195,13 @@ void AddSelectOps(OpList& ops) {
                  .flow = Flow::kExtremum,
                  .versions = {2, 3}});
   // Rounding would change which values are equal or zero, so these two stay in float.
-  ops.push_back(
-      {.code = OpCode::kUnique, .min_outputs = 2, .max_outputs = 2, .prepare = PrepareUnique});
-  ops.push_back({.code = OpCode::kWhere, .prepare = PrepareWhere});
+  ops.push_back({.code = OpCode::kUnique,
+                 .min_outputs = 2,
+                 .max_outputs = 2,
+                 .prepare = PrepareUnique,
+                 .selects = true,
+                 .shape_from_values = true});
+  ops.push_back({.code = OpCode::kWhere, .prepare = PrepareWhere, .shape_from_values = true});
 }
 
 }  // namespace tflq::movement

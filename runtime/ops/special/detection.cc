@@ -203,7 +203,8 @@ void AddDetection(OpList& ops) {
                  .max_outputs = 4,
                  .prepare = PrepareDetection,
                  .micro = kFloat,
-                 .data_inputs = Inputs(kEncodings, kScores)});
+                 .data_inputs = Inputs(kEncodings, kScores),
+                 .selects = true});
 }
 
 }  // namespace tflq::special

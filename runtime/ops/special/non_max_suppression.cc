@@ -98,7 +98,8 @@ void AddNonMaxSuppressionOps(OpList& ops) {
                    .min_outputs = 2 + soft,
                    .max_outputs = 2 + soft,
                    .prepare = PrepareNms,
-                   .data_inputs = Inputs(kBoxes, kScoresInput)});
+                   .data_inputs = Inputs(kBoxes, kScoresInput),
+                   .selects = true});
   }
 }
 

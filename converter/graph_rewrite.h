@@ -1,0 +1,47 @@
+#ifndef TFLQ_CONVERTER_GRAPH_REWRITE_H_
+#define TFLQ_CONVERTER_GRAPH_REWRITE_H_
+
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "graph/model.h"
+#include "runtime/kernel.h"
+
+namespace tflq {
+
+class Request;
+
+// What a rewrite may know besides the graph.
+struct RewriteContext {
+  RuntimeOptions runtime;
+  // Also rewrite operators that would be fine in float, but have no integer form.
+  bool integer_only = false;
+  // Fix every extent at the one in the file, so that shape arithmetic folds away.
+  bool static_shapes = false;
+  // From constant folding, for each subgraph and tensor: whether its shape is the same in every
+  // run.
+  std::vector<std::vector<bool>> fixed_shapes;
+  // The precisions that were asked for. Null during normalization.
+  const Request* request = nullptr;
+
+  bool HasFixedShape(TensorId id) const {
+    const std::vector<bool>& fixed = fixed_shapes[id.subgraph];
+    return id.tensor < fixed.size() && fixed[id.tensor];
+  }
+};
+
+// A pass that turns a valid float model into another with the same function and interface.
+struct GraphRewrite {
+  std::string_view name;
+  // Returns how many things it changed.
+  absl::StatusOr<int64_t> (*run)(Model&, RewriteContext&);
+  // Where users should know of the changes: the note that comes before their number.
+  std::string_view note;
+  // It removes a rounding that a kernel did, so the outputs stay the same only roughly.
+  bool changes_rounding = false;
+};
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_GRAPH_REWRITE_H_

@@ -1,0 +1,23 @@
+#ifndef TFLQ_CONVERTER_PIPELINE_METHODS_H_
+#define TFLQ_CONVERTER_PIPELINE_METHODS_H_
+
+#include "converter/pipeline/state.h"
+
+namespace tflq {
+
+// The accuracy methods, as the driver calls them. Each says when its method applies and hands it
+// what it needs; the methods themselves are in transforms/, ranges/, fitting/ and search/.
+
+using Applied = absl::StatusOr<bool>;
+
+Applied UseMeanForGlobalPools(const PipelineState& state, Workbench& bench);
+Applied UseEqualization(const PipelineState& state, Workbench& bench);
+Applied UseRangeSelection(const PipelineState& state, Workbench& bench);
+Applied UseScaleSearch(const PipelineState& state, Workbench& bench);
+Applied UseWeightRounding(const PipelineState& state, Workbench& bench);
+Applied UseBiasCorrection(const PipelineState& state, Workbench& bench);
+Applied UseRangeSearch(const PipelineState& state, Workbench& bench);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_PIPELINE_METHODS_H_

@@ -1,0 +1,63 @@
+#ifndef TFLQ_CONVERTER_PIPELINE_STATE_H_
+#define TFLQ_CONVERTER_PIPELINE_STATE_H_
+
+#include <optional>
+#include <span>
+
+#include "calibration/stored_statistics.h"
+#include "converter/options.h"
+#include "converter/request.h"
+#include "converter/sample_sets.h"
+#include "converter/targets/target.h"
+#include "converter/workbench.h"
+#include "verification/conversion_record.h"
+
+namespace tflq {
+
+// What passes from one step of a conversion to the next.
+struct PipelineState {
+  PipelineState(const Model& original, std::span<const Feed> calibration,
+                const ConverterOptions& options)
+      : original(original),
+        calibration(calibration),
+        options(options),
+        target(DescriptionOf(options.target)),
+        bench{.model = original,
+              .fit_options = {.bias_correction = false, .weight_rounding = false},
+              .run = options.run} {}
+
+  const Model& original;
+  std::span<const Feed> calibration;
+  const ConverterOptions& options;
+  const TargetDescription& target;
+  // From statistics files, where there are any.
+  std::optional<StoredStatistics> stored;
+
+  // The float model as the passes so far have left it, and all that is known of it.
+  Workbench bench;
+  // These two are set once the model is normalized.
+  std::optional<Request> request;
+  std::optional<SampleSets> samples;
+  // The request for each node, once the graph has its final shape. Searches widen it.
+  Choices choices;
+  // The best quantized model so far.
+  Draft draft;
+  ConversionRecord record;
+
+  // Whether any activation is to be an integer, so that ranges are needed.
+  bool calibrates = false;
+
+  RangeMethod range_method() const {
+    return options.ranges.value_or(options.effort == Effort::kFast ? RangeMethod::kMinMax
+                                                                   : RangeMethod::kMse);
+  }
+  // Ranges are estimated from histograms, and not taken as they were seen.
+  bool selects_ranges() const { return calibrates && range_method() != RangeMethod::kMinMax; }
+  bool equalizes() const {
+    return calibrates && options.equalization && options.effort != Effort::kFast;
+  }
+};
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_PIPELINE_STATE_H_

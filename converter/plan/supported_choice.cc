@@ -1,0 +1,201 @@
+#include <algorithm>
+#include <cmath>
+
+#include "converter/plan/precisions.h"
+#include "converter/roles.h"
+#include "converter/targets/target.h"
+#include "kernels/statistics.h"
+#include "runtime/registry.h"
+
+namespace tflq {
+namespace {
+
+constexpr float kLargestHalf = 65504;
+constexpr float kLeastNormalHalf = 0x1p-14f;
+
+class SupportCheck {
+ public:
+  SupportCheck(const CalibratedModel& calibrated, const PlanOptions& options, const UseIndex& uses,
+               NodeId id)
+      : calibrated_(calibrated),
+        options_(options),
+        uses_(uses),
+        id_(id),
+        graph_(calibrated.model.subgraphs[id.subgraph]),
+        node_(graph_.nodes[id.node]),
+        def_(*FindOp(node_, options.runtime)) {}
+
+  absl::StatusOr<Choice> Check(Choice choice) const {
+    if (!TouchesRealValues()) return Choice{.precision = Precision::kUntouched};
+    if (choice.precision == Precision::kUntouched) choice.precision = Precision::kFloat;
+    if (choice.precision == Precision::kFloat) return choice;
+    if (!IsInteger(choice.precision) && WeightCount() == 0) {
+      if (!options_.integer_tables || !LooksUpTable()) return InFloat("");
+      if (choice.precision != Precision::kFloat16) choice = {.precision = Precision::kInt8};
+    } else if (!IsInteger(choice.precision) && WeightCount() < choice.min_weight_elements) {
+      return InFloat("");
+    }
+    choice = NearestSupported(std::move(choice));
+    if (choice.precision == Precision::kFloat) return choice;
+    std::string problem = ConstantProblem(choice.precision);
+    if (problem.empty() && IsInteger(choice.precision)) {
+      TFLQ_ASSIGN_OR_RETURN(problem, OperandProblem(choice.precision));
+    }
+    return problem.empty() ? choice : InFloat(problem);
+  }
+
+ private:
+  bool TouchesRealValues() const {
+    if (def_.flow == Flow::kShapeOnly) return false;
+    const auto is_float = [&](int32_t tensor) { return IsFloat(graph_, tensor); };
+    return std::ranges::any_of(node_.inputs, is_float) ||
+           std::ranges::any_of(node_.outputs, is_float);
+  }
+
+  int64_t WeightCount() const {
+    if (const Tensor* weights = WeightsOf(graph_, node_, def_)) return weights->size();
+    int64_t count = 0;
+    for (int i = 0; i < node_.inputs.size(); ++i) {
+      const Role role = RoleOf(graph_, node_, def_, i);
+      if (role != Role::kPrivate && role != Role::kFloatOnly) continue;
+      if (graph_.tensors[node_.inputs[i]].is_constant())
+        count += graph_.tensors[node_.inputs[i]].size();
+    }
+    return count;
+  }
+
+  bool LooksUpTable() const {
+    const std::vector<int> data = DataOperands(graph_, node_, def_);
+    return def_.flow == Flow::kCopy && data.size() == 1 &&
+           IsLargeConstant(graph_.tensors[node_.inputs[data[0]]]);
+  }
+
+  // The dynamic-range kernel insists on a scale for each channel of these.
+  bool IsGrouped(const Tensor* weights) const {
+    if (weights == nullptr || def_.weights.layout != WeightLayout::kConvolution) return false;
+    const Shape& input = graph_.tensors[node_.inputs[0]].shape;
+    return !input.empty() && !weights->shape.empty() && input.back() != weights->shape.back();
+  }
+
+  // Steps down, one property at a time, until the target has the form.
+  Choice NearestSupported(Choice choice) const {
+    const Tensor* weights = WeightsOf(graph_, node_, def_);
+    if (weights == nullptr ||
+        RoleOf(graph_, node_, def_, def_.weights.input, choice.precision) != Role::kWeights) {
+      choice.weight_bits = 8;
+      choice.block_size = 0;
+    }
+    const TargetDescription& target = DescriptionOf(options_.target);
+    while (true) {
+      std::string obstacle = target.obstacle(graph_, node_, def_, choice);
+      if (obstacle.empty() && choice.block_size > 0 &&
+          (weights->shape.size() != 2 || weights->shape[1] % choice.block_size != 0)) {
+        obstacle = Cat("its rows do not divide into blocks of ", choice.block_size);
+      }
+      if (obstacle.empty()) {
+        choice.per_channel |= choice.precision == Precision::kDynamic && IsGrouped(weights);
+        return choice;
+      }
+      if (choice.block_size > 0) {
+        choice.block_size = 0;
+      } else if (choice.weight_bits < 8) {
+        choice.weight_bits = 8;
+      } else if (choice.precision == Precision::kDynamic && weights != nullptr) {
+        choice.precision = Precision::kWeightOnly;
+      } else if (choice.precision == Precision::kInt16 &&
+                 (options_.integer_only || target.avoids_float)) {
+        choice.precision = Precision::kInt8;
+      } else if (choice.precision == Precision::kInt16 && weights != nullptr &&
+                 def_.weights.layout == WeightLayout::kTable) {
+        choice.precision = Precision::kDynamic;
+      } else {
+        return InFloat(obstacle);
+      }
+      choice.reason = std::move(obstacle);
+    }
+  }
+
+  std::string ConstantProblem(Precision precision) const {
+    for (int i = 0; i < node_.inputs.size(); ++i) {
+      const Role role = RoleOf(graph_, node_, def_, i, precision);
+      if (role == Role::kOther || !graph_.tensors[node_.inputs[i]].is_constant()) continue;
+      const Tensor& constant = graph_.tensors[node_.inputs[i]];
+      const Extent extent = FindExtent(constant.data.As<float>());
+      // Infinite data may still be a mask, which the ranges decide.
+      const bool infinite =
+          role != Role::kData && (extent.has_negative_infinity || extent.has_positive_infinity);
+      if (extent.has_nan || infinite)
+        return Cat("its constant '", constant.name, "' is not finite");
+      if (precision != Precision::kFloat16 || constant.shape.size() < 2) continue;
+      const float magnitude = extent.finite.magnitude();
+      if (magnitude > kLargestHalf || (magnitude > 0 && magnitude < kLeastNormalHalf)) {
+        return Cat("its constant '", constant.name, "' is too ", magnitude > 1 ? "large" : "small",
+                   " for float16");
+      }
+    }
+    return "";
+  }
+
+  absl::StatusOr<std::string> OperandProblem(Precision precision) const {
+    const bool has_data = calibrated_.statistics.samples > 0;
+    std::vector<int32_t> subgraphs = CalledSubgraphs(node_);
+    subgraphs.push_back(id_.subgraph);
+    for (const int32_t subgraph : subgraphs) {
+      if (has_data && !calibrated_.statistics.entered[subgraph] && !LooksUpTable()) {
+        return Cat("the calibration data never entered subgraph ", subgraph);
+      }
+    }
+    const GraphRanges& ranges = calibrated_.ranges.For(ActivationType(precision), id_.subgraph);
+    std::vector<std::pair<int32_t, Range>> data;
+    for (int i = 0; i < node_.inputs.size(); ++i) {
+      const Role role = RoleOf(graph_, node_, def_, i, precision);
+      if (role == Role::kOther || role == Role::kWeights) continue;
+      const Tensor& input = graph_.tensors[node_.inputs[i]];
+      const bool own_state = input.is_variable && uses_.consumers[node_.inputs[i]].size() == 1;
+      if (role == Role::kData) {
+        data.emplace_back(node_.inputs[i], input.is_constant() && i == def_.weights.input
+                                               ? Range{0, 0}
+                                               : ranges.OfInput(graph_, id_.node, i));
+      } else if (role == Role::kFloatOnly) {
+        return Cat("its input '", input.name, "' must be float");
+      } else if (!input.is_constant() && !(role == Role::kPrivate && own_state)) {
+        return Cat("its operand '", input.name, "' is not constant");
+      }
+    }
+    const bool has_data_input = !data.empty();
+    for (const int32_t output : node_.outputs) {
+      if (IsFloat(graph_, output)) data.emplace_back(output, ranges.tensors[output]);
+    }
+    if (!has_data_input && !IsPlumbing(def_)) return "it makes real values out of integers";
+    for (const auto& [tensor, range] : data) {
+      const std::string& name = graph_.tensors[tensor].name;
+      if (range.empty() && !has_data) {
+        return Misuse("tensor '", name,
+                      "' has no range from training, so it must be calibrated. Give "
+                      "data with " TFLQ_OPTION(calib) ", or use " TFLQ_OPTION(
+                          mode) " dynamic, which needs none");
+      }
+      if (range.empty()) return Cat("there are no statistics for '", name, "'");
+      if (!std::isfinite(range.width())) return Cat("'", name, "' holds infinities");
+    }
+    return "";
+  }
+
+  const CalibratedModel& calibrated_;
+  const PlanOptions& options_;
+  const UseIndex& uses_;
+  NodeId id_;
+  const Subgraph& graph_;
+  const Node& node_;
+  const OpDef& def_;
+};
+
+}  // namespace
+
+absl::StatusOr<Choice> SupportedChoice(const CalibratedModel& calibrated,
+                                       const PlanOptions& options, const UseIndex& uses, NodeId id,
+                                       Choice wanted) {
+  return SupportCheck(calibrated, options, uses, id).Check(std::move(wanted));
+}
+
+}  // namespace tflq

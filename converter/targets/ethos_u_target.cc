@@ -1,0 +1,63 @@
+#include <set>
+
+#include "converter/roles.h"
+#include "converter/targets/ethos_u.h"
+#include "converter/targets/kernel_support.h"
+#include "converter/targets/micro.h"
+#include "converter/targets/target.h"
+#include "graph/query.h"
+
+// An Ethos-U has what its NPU runs, and what TFLite Micro runs beside it.
+
+namespace tflq {
+namespace {
+
+std::string EthosUObstacle(const Subgraph& graph, const Node& node, const OpDef& def,
+                           const Choice& choice) {
+  if (IsInteger(choice.precision)) {
+    if (choice.weight_bits != 8) return "an Ethos-U has no int4 weights";
+    // The NPU has a few operators that its host lacks, such as GELU and TILE.
+    if ((def.micro & FormOf(choice)) == 0 &&
+        NpuObstacle(graph, node, ActivationType(choice.precision)).empty()) {
+      return RuntimeObstacle(Runtime::kLiteRt, graph, node, def, choice);
+    }
+  }
+  return RuntimeObstacle(Runtime::kMicro, graph, node, def, choice);
+}
+
+absl::Status CheckEthosU(const Model& quantized, const RuntimeOptions& options) {
+  return CheckForMicro(quantized, options, [](const Subgraph& graph, const Node& node) {
+    return !CpuFallbackReason(graph, node).empty();
+  });
+}
+
+TargetReport ReportEthosU(const Model& quantized, const RuntimeOptions&) {
+  TargetReport report;
+  std::set<std::string> calls;
+  for (int32_t index = 0; index < std::ssize(quantized.subgraphs); ++index) {
+    const Subgraph& graph = quantized.subgraphs[index];
+    for (const Node& node : graph.nodes) {
+      std::string reason = CpuFallbackReason(graph, node);
+      calls.insert(reason.empty() ? "AddEthosU" : ResolverCall(node));
+      if (reason.empty()) continue;
+      const std::string name = node.outputs.empty() ? "" : graph.tensors[node.outputs[0]].name;
+      report.cpu_fallbacks.push_back({index, OpName(node), name, std::move(reason)});
+    }
+  }
+  report.resolver_calls.assign(calls.begin(), calls.end());
+  return report;
+}
+
+}  // namespace
+
+const TargetDescription kEthosUTarget = {.runtime = Runtime::kMicro,
+                                         .static_shapes = true,
+                                         .lowers_all = true,
+                                         .avoids_float = true,
+                                         .integer_only = true,
+                                         .float_alternative = TFLQ_OPTION(target) " micro",
+                                         .obstacle = EthosUObstacle,
+                                         .check = CheckEthosU,
+                                         .report = ReportEthosU};
+
+}  // namespace tflq

@@ -1,0 +1,91 @@
+"""Statistics and recipes that release 0.1.0 wrote still give the models that they gave then.
+
+Each folder of stored/ was written by that release, and must never be written again:
+
+    quantize_model calibrate model.tflite --calib samples.npz -o v1.stats
+    quantize_model model.tflite --stats v1.stats --effort fast --save-recipe v1.recipe.json -o v1.tflite
+
+The second command also had --keep-float, --int16 or --per-tensor, on operators that get rewritten.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from builder import Spec, op_names
+from example import tool
+from net import Net
+from oracle import run_real
+
+STORED = Path(__file__).with_name("stored")
+KINDS = ["cnn", "spelled", "control", "trained", "recurrent"]
+
+
+def convert(kind, output, *flags):
+    report = tool(
+        STORED / kind / "model.tflite",
+        "--effort",
+        "fast",
+        "--no-rescue",
+        *flags,
+        "-o",
+        output,
+        "--json",
+        "-",
+    )
+    return output.read_bytes(), json.loads(report.stdout)
+
+
+def assert_as_released(kind, model):
+    released, data = (
+        (STORED / kind / "v1.tflite").read_bytes(),
+        dict(np.load(STORED / kind / "samples.npz")),
+    )
+    assert op_names(model) == op_names(released)
+    got = run_real(model, data, "optimized")
+    for name, want in run_real(released, data, "optimized").items():
+        np.testing.assert_array_equal(got[name], want)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_version_1_files_give_the_released_model(kind, tmp_path):
+    stored = ["--stats", STORED / kind / "v1.stats", "--recipe", STORED / kind / "v1.recipe.json"]
+    model, _ = convert(
+        kind, tmp_path / "out.tflite", *stored, "--save-recipe", tmp_path / "v2.json"
+    )
+    assert_as_released(kind, model)
+    assert json.loads((tmp_path / "v2.json").read_text())["version"] == 2
+    assert convert(kind, tmp_path / "again.tflite", *stored[:3], tmp_path / "v2.json")[0] == model
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("flags", [[], ["--mode", "int16x8"]], ids=["int8", "int16"])
+def test_both_versions_of_statistics_merge_and_leave_no_tensor_out(kind, flags, tmp_path):
+    samples, new = STORED / kind / "samples.npz", tmp_path / "v2.stats"
+    tool("calibrate", STORED / kind / "model.tflite", "--calib", samples, "-o", new)
+    direct, _ = convert(kind, tmp_path / "out.tflite", "--calib", samples, *flags)
+    assert convert(kind, tmp_path / "out.tflite", "--stats", new, *flags)[0] == direct
+    _, report = convert(
+        kind, tmp_path / "out.tflite", "--stats", new, "--stats", STORED / kind / "v1.stats", *flags
+    )
+    assert report["conversion"]["calibration_samples"] == 24
+    assert "no statistics" not in json.dumps(report)
+
+
+def test_statistics_serve_a_target_that_folds_shapes_away(tmp_path):
+    n = Net()
+    x = n.feed("x", (-1, 8))
+    h = n.op(
+        "RESHAPE", [n.dense(x, 8), n.op("SHAPE", [x], Spec((2,), "int32"), out_type=2)], n.like(x)
+    )
+    n.out(y=n.zip("DIV", h, n.map("SQRT", n.zip("ADD", n.map("SQUARE", h), 1.0))))
+    model, data, stats = (tmp_path / name for name in ("m.tflite", "d.npz", "s.stats"))
+    model.write_bytes(n.build())
+    np.savez(data, **n.data(16, 1))
+    tool("calibrate", model, "--calib", data, "-o", stats)
+    assert (
+        "no statistics"
+        not in tool(model, "--stats", stats, "--target", "micro", "--integer-only").stdout
+    )

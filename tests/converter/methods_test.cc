@@ -1,0 +1,205 @@
+#include <algorithm>
+#include <random>
+
+#include "calibration/calibrate.h"
+#include "converter/fitting/bias_correction.h"
+#include "converter/fitting/candidate_scales.h"
+#include "converter/fitting/gptq.h"
+#include "converter/fitting/noise_regression.h"
+#include "converter/ranges/input_grid.h"
+#include "converter/search/range_search.h"
+#include "converter/transforms/equalize.h"
+#include "converter/transforms/free_pools.h"
+#include "runtime/registry.h"
+#include "tests/converter/support.h"
+#include "tests/support/expect.h"
+#include "tests/support/model_builder.h"
+
+namespace tflq::testing {
+namespace {
+
+// These call each method directly, so no fallback can hide a broken one.
+
+// A dense layer with few inputs that are all alike, and the same inputs with noise added.
+class NoisyLayer : public ::testing::Test {
+ protected:
+  static constexpr int32_t kRows = 512;
+  static constexpr int32_t kInputs = 32;
+  static constexpr int32_t kOutputs = 16;
+
+  void Draw(float mean, float noise, float offset) {
+    std::mt19937 random(1);
+    std::normal_distribution<float> normal;
+    float shared = 0;
+    for (int i = 0; i < kRows * kInputs; ++i) {
+      if (i % 8 == 0) shared = normal(random);
+      exact_.push_back(mean + shared + normal(random) / 16);
+      actual_.push_back(exact_.back() + offset + noise * normal(random));
+    }
+    for (int half = 0; half < 2; ++half) {
+      const auto view = [&](std::vector<float>& values) {
+        return TensorView{&graph_.tensors[0],
+                          DType::kFloat32,
+                          {kRows / 2, kInputs},
+                          &values[half * kRows / 2 * kInputs]};
+      };
+      views_[2 * half] = view(exact_);
+      views_[2 * half + 1] = view(actual_);
+    }
+    const InputPair pairs[] = {{&views_[0], &views_[1]}, {&views_[2], &views_[3]}};
+    patches_.emplace(graph_, graph_.nodes[0], layer_, pairs, kRows);
+  }
+
+  LayerHessian Hessian(const LayerHessian::BlockObserver& observer = [](auto&&...) {
+    return absl::OkStatus();
+  }) const {
+    return *Must(LayerHessian::Measure(layer_, *patches_, Patches::Order::kRaw, 256, observer, {}));
+  }
+
+  // Of the layer with these weights on the noisy inputs, against the float layer.
+  double Error(std::span<const float> weights, std::span<const float> bias_change = {}) const {
+    double sum = 0;
+    for (int row = 0; row < kRows; ++row) {
+      for (int o = 0; o < kOutputs; ++o) {
+        double error = bias_change.empty() ? 0 : bias_change[o];
+        for (int i = 0; i < kInputs; ++i) {
+          error += weights[o * kInputs + i] * actual_[row * kInputs + i] -
+                   weights_[o * kInputs + i] * exact_[row * kInputs + i];
+        }
+        sum += error * error;
+      }
+    }
+    return sum;
+  }
+
+  double Error(const QuantizedWeights& weights) const {
+    std::vector<float> real;
+    for (size_t i = 0; i < weights.values.size(); ++i)
+      real.push_back(weights.values[i] * weights.scales[i / kInputs]);
+    return Error(real);
+  }
+
+  static Subgraph Dense() {
+    ModelBuilder b;
+    b.Output(b.Dense(b.Input("x", {kRows / 2, kInputs}), kOutputs));
+    return b.graph();
+  }
+
+  const Subgraph graph_ = Dense();
+  const WeightedLayer layer_ = *LayerOf(graph_, graph_.nodes[0], *FindOp(graph_.nodes[0], {}));
+  const std::span<const float> weights_ = layer_.weights->data.As<float>();
+  const WeightGrouping grouping_ = {.bits = 4, .axis = 0, .run = kInputs, .scales = kOutputs};
+  std::vector<float> exact_;
+  std::vector<float> actual_;
+  std::array<TensorView, 4> views_;
+  std::optional<Patches> patches_;
+};
+
+TEST_F(NoisyLayer, TheFactorMultipliesOutToTheHessian) {
+  Draw(0, 0.5f, 0);
+  Hessian().ForEachBlock([&](const HessianBlock& block) {
+    double sum = 0;
+    for (int row = 0; row < kRows; ++row)
+      sum += actual_[row * kInputs + block.offsets[3]] * actual_[row * kInputs + block.offsets[20]];
+    EXPECT_NEAR(block.factor.row(3).dot(block.factor.row(20)), sum, 0.01);
+    EXPECT_TRUE(std::is_sorted(block.variance.begin(), block.variance.end()));
+  });
+}
+
+TEST_F(NoisyLayer, GptqBeatsRoundingToNearestAtTheSameScales) {
+  Draw(0, 0, 0);
+  const std::vector<float> scales = MinMaxScales(weights_, grouping_);
+  EXPECT_LT(Error(Must(RoundWithGptq(layer_, Hessian(), weights_, grouping_, {scales}, {}))),
+            Error(QuantizedWeights{RoundWeights(weights_, grouping_, scales), scales}) / 4);
+}
+
+TEST_F(NoisyLayer, TheBestOfTheCandidateScalesBeatsTheFirst) {
+  Draw(0, 0, 0);
+  const auto scales = CandidateScales({layer_, *patches_, grouping_}, Hessian(), weights_, {}, 1);
+  EXPECT_LT(
+      Error(Must(RoundWithGptq(layer_, Hessian(), weights_, grouping_, scales, {}))),
+      Error(Must(RoundWithGptq(layer_, Hessian(), weights_, grouping_, {scales[0]}, {}))) * 0.7);
+}
+
+TEST_F(NoisyLayer, RegressionFiltersNoiseOutOfRedundantInputs) {
+  Draw(0, 0.5f, 0);
+  std::vector<float> refitted(weights_.begin(), weights_.end());
+  Hessian([&](const HessianBlock& block, const auto& products) {
+    return RegressNoise(layer_, block, products, {}, refitted);
+  });
+  EXPECT_LT(Error(refitted), Error(weights_) / 4);
+}
+
+TEST_F(NoisyLayer, BiasCorrectionCancelsTheMeanErrorOfInputsAndWeights) {
+  Draw(/*mean=*/50, 0, /*offset=*/0.5f);
+  std::vector<float> stored(weights_.begin(), weights_.end());
+  for (float& weight : stored) weight += 0.001f;
+  std::vector<float> change(kOutputs);
+  Must(CorrectBias(layer_, Hessian(), stored, {}, change));
+  EXPECT_LT(Error(stored, change), Error(stored) / 1000);
+}
+
+Workbench BenchOf(const Model& model, std::vector<Sample> samples) {
+  Workbench bench = {
+      .model = model, .fit_options = {false, false}, .feeds = FeedOf(std::move(samples))};
+  bench.statistics = Must(Calibrate(model, bench.feeds, {true, true}, {}));
+  bench.UpdateRanges();
+  return bench;
+}
+
+Choices AllInt8(const Model& model) {
+  return {std::vector<Choice>(model.subgraphs[0].nodes.size())};
+}
+
+double SqnrOf(Workbench& bench, const Model& original) {
+  bench.UpdateRanges();
+  return Sqnr(original, Must(bench.Build(AllInt8(bench.model))).model,
+              RandomSamples(original, 32, 2));
+}
+
+TEST(Methods, EqualizationGivesSmallChannelsMoreSteps) {
+  const Model model =
+      UnevenModel([](ModelBuilder& b, int32_t x) { return UnevenConv(b, x, Activation::kRelu); });
+  Workbench bench = BenchOf(model, RandomSamples(model, 64));
+  const double plain = SqnrOf(bench, model);
+  EXPECT_GT(Equalize(bench.model, bench.statistics, AllInt8(model), {}), 0);
+  EXPECT_GT(Sqnr(model, bench.model, RandomSamples(model, 8, 3)), 95);
+  EXPECT_GT(SqnrOf(bench, model), plain + 6);
+}
+
+TEST(Methods, AGlobalPoolGainsFromAScaleOfItsOwn) {
+  ModelBuilder b;
+  Attributes pool("Pool2DOptions");
+  for (const char* field : {"stride_w", "stride_h", "filter_width", "filter_height"})
+    pool.Set(field, 16);
+  b.Output(b.Op(OpCode::kAveragePool2D, {b.Input("x", {1, 16, 16, 8})}, {1, 1, 1, 8}, pool));
+  const Model model = b.Build();
+  Workbench bench = BenchOf(model, RandomSamples(model, 64));
+  const double plain = SqnrOf(bench, model);
+  EXPECT_EQ(FreeGlobalPools(bench.model, bench.statistics), 1);
+  EXPECT_GT(SqnrOf(bench, model), plain + 8);
+}
+
+TEST(Methods, AnInputOnAGridGetsThatGridsStep) {
+  const auto level = [](float value, size_t) {
+    return std::min(std::floor(40 * std::abs(value)), 100.0f) / 8;
+  };
+  const Workbench bench = BenchOf(OneLayer(), Mapped(RandomSamples(OneLayer(), 16), level));
+  EXPECT_EQ(Must(FitInputGrids(bench)).at({0, 0}), (Range{0, 255.0f / 8}));
+}
+
+TEST(Methods, RangeSearchClipsAChannelThatTheOutputIgnores) {
+  ModelBuilder b;
+  const int32_t uneven = UnevenConv(b, b.Input("x", {1, 8, 8, 4}), Activation::kNone);
+  b.Output(b.Depthwise(uneven, 1), "y");
+  ScaleOperand(b, 1, [](size_t i) { return i == 0 ? 1e-4f : 1; });
+  const Model model = b.Build();
+  const Workbench bench = BenchOf(model, RandomSamples(model, 64));
+  const Draft draft = Must(bench.Build(AllInt8(model)));
+  const Score score = Must(Must(Scorer::Create(model, bench.feeds, {})).Measure(draft.model, ""));
+  EXPECT_LT(Must(SearchRanges(bench, draft, score)).at({0, uneven}).width(),
+            bench.ranges.int8[0].tensors[uneven].width() / 3);
+}
+
+}  // namespace
+}  // namespace tflq::testing
