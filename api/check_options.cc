@@ -61,6 +61,13 @@ absl::Status CheckDataOptions(const Options& options, std::span<const Data> firs
   TFLQ_RETURN_IF_ERROR(Forbid(options.resize != Resize::kLetterbox,
                               {{"letterbox-fill", options.letterbox_fill != 0}},
                               "needs --resize letterbox"));
+  TFLQ_RETURN_IF_ERROR(Forbid(options.labels_path.empty(),
+                              {{"label-column", !options.label_column.empty()},
+                               {"label-array", !options.label_array.empty()}},
+                              "needs --labels"));
+  TFLQ_RETURN_IF_ERROR(Forbid(options.evaluation.empty(),
+                              {{"eval-array", !options.evaluation_arrays.empty()}},
+                              "needs --eval"));
   const auto is_path = [](const Data& data) { return !data.path.empty(); };
   TFLQ_RETURN_IF_ERROR(
       Forbid(std::ranges::none_of(first, is_path) && std::ranges::none_of(second, is_path),
@@ -71,7 +78,10 @@ absl::Status CheckDataOptions(const Options& options, std::span<const Data> firs
               {"resize", options.resize != Resize::kStretch},
               {"color-order", options.color_order != ColorOrder::kRgb},
               {"layout", options.layout != Layout::kAuto},
-              {"raw-type", !options.raw_type.empty()}},
+              {"raw-type", !options.raw_type.empty()},
+              {"columns", !options.columns.empty()},
+              {"array", !options.arrays.empty()},
+              {"sample-rate", options.sample_rate != 0}},
              "has no effect, since no data comes from files"));
   TFLQ_RETURN_IF_ERROR(
       Forbid(first.empty() && second.empty(),
@@ -108,7 +118,8 @@ absl::Status CheckConversionOptions(const Options& options) {
     return Misuse("--auto-precision needs a goal: --min-sqnr, or --max-drop with labels");
   }
   if (!options.c_name.empty()) {
-    if (CIdentifier(options.c_name) != options.c_name) return Misuse("--c-name is no C identifier");
+    if (CIdentifier(options.c_name) != options.c_name)
+      return Misuse("--c-name is no C identifier, or is one that C or C++ reserves");
     if (!options.documents.contains(Document::kCArray) &&
         !options.documents.contains(Document::kGolden)) {
       return Misuse("--c-name needs --c-array or --golden");

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 
 #include "api/caller_data.h"
 #include "api/check_options.h"
@@ -31,6 +32,11 @@ DataOptions DataOptionsOf(const Options& options, const Limits& limits, bool pri
                 : options.layout == Layout::kNchw ? ImageLayout::kNchw
                                                   : ImageLayout::kAuto;
   data.raw_type = options.raw_type;
+  data.columns = options.columns;
+  data.arrays = options.arrays;
+  data.sample_rate = options.sample_rate;
+  data.output_paths = options.output_paths;
+  if (!options.dump_inputs.empty()) data.output_paths.push_back(options.dump_inputs);
   data.skip_bad_samples = options.skip_bad_samples;
   data.limits = limits;
   if (primary) {
@@ -65,6 +71,8 @@ void AddLines(const DataDescription& data, std::string_view purpose, Feeds& feed
   std::string line = Cat(purpose, ": ", kept, kept == data.found ? "" : Cat(" of ", data.found),
                          " samples (", data.kind, ") from ", data.path, "; ", data.normalization);
   if (data.ignored_files > 0) line += Cat("; other files passed over: ", data.ignored_files);
+  if (!data.ignored_example.empty()) line += Cat(", such as '", data.ignored_example, "'");
+  for (const std::string& phrase : data.inferred) line += "; " + phrase;
   feeds.lines.push_back(std::move(line));
   for (const std::string& warning : data.warnings) feeds.warnings.push_back(warning);
   for (size_t i = 0; i < std::min(data.skipped.size(), kSkippedSamplesNamed); ++i) {
@@ -83,13 +91,30 @@ absl::Status Dump(const Feeds& feeds, const Model& model, const std::string& pat
   return DumpSamples(*feeds.feeds[0].samples, entry, path, job);
 }
 
-bool FoldersAreClasses(const Feeds& feeds, const Model& model) {
+// The number of values in the first output, or 0.
+int64_t CountClasses(const Feeds& feeds, const Model& model) {
   const absl::StatusOr<Entry> entry = FindEntry(model, feeds.feeds[0].signature);
-  if (!entry.ok() || entry->outputs.empty()) return false;
-  const int64_t classes = model.subgraphs[entry->subgraph].tensors[entry->outputs[0].tensor].size();
+  if (!entry.ok() || entry->outputs.empty()) return 0;
+  return model.subgraphs[entry->subgraph].tensors[entry->outputs[0].tensor].size();
+}
+
+bool FoldersAreClasses(const Feeds& feeds, const Model& model) {
   return std::ranges::all_of(feeds.parts[0], [&](const DataDescription& part) {
-    return !part.classes.empty() && std::ssize(part.classes) == classes;
+    return !part.classes.empty() && std::ssize(part.classes) == CountClasses(feeds, model);
   });
+}
+
+// "16000 Hz in calib/; 44100 Hz in eval/" if the parts of one signature disagree, else empty.
+std::string Disagreement(const std::vector<const DataDescription*>& parts,
+                         std::vector<std::string> DataDescription::*property) {
+  std::map<std::string, std::string> first_path;
+  for (const DataDescription* part : parts) {
+    for (const std::string& value : part->*property) first_path.emplace(value, part->path);
+  }
+  std::string text;
+  for (const auto& [value, path] : first_path)
+    text += Cat(text.empty() ? "" : "; ", value, " in ", path);
+  return first_path.size() > 1 ? text : "";
 }
 
 absl::StatusOr<std::vector<int64_t>> GivenLabels(std::span<const DataDescription> parts,
@@ -113,7 +138,10 @@ absl::StatusOr<std::vector<int64_t>> GivenLabels(std::span<const DataDescription
 
 absl::StatusOr<Feeds> OpenFeeds(const FeedRequest& request, const Model& model,
                                 const Options& options, const RunSettings& settings) {
-  const DataOptions reading = DataOptionsOf(options, settings.runtime.limits, request.primary);
+  DataOptions reading = DataOptionsOf(options, settings.runtime.limits, request.primary);
+  const bool is_evaluation = request.data.data() == options.evaluation.data();
+  if (is_evaluation && !options.evaluation_arrays.empty())
+    reading.arrays = options.evaluation_arrays;
   Feeds result;
   for (const Data& given : request.data) {
     if (given.path.empty() == (given.dataset == nullptr)) {
@@ -150,7 +178,7 @@ absl::StatusOr<Feeds> OpenOnlyFeeds(const FeedRequest& request, const Model& mod
   if (request.data.empty()) return Misuse("there is no ", request.purpose, " data");
   TFLQ_RETURN_IF_ERROR(CheckDataOptions(options, request.data));
   TFLQ_ASSIGN_OR_RETURN(Feeds feeds, OpenFeeds(request, model, options, settings));
-  TFLQ_RETURN_IF_ERROR(CheckNormalizationWasUsed(options, feeds.normalized));
+  TFLQ_RETURN_IF_ERROR(ReviewFeeds({&feeds}, options));
   return feeds;
 }
 
@@ -164,11 +192,44 @@ Report ReportOnData(const Feeds& feeds) {
   return report;
 }
 
-absl::Status CheckNormalizationWasUsed(const Options& options, bool normalized) {
-  return CheckOptionsWereUsed(DataOptionsOf(options, {}, true), normalized);
+absl::Status ReviewFeeds(std::initializer_list<Feeds*> all, const Options& options) {
+  std::map<std::string, std::vector<const DataDescription*>> by_signature;
+  std::set<std::string> used;
+  for (const Feeds* feeds : all) {
+    for (size_t i = 0; i < feeds->parts.size(); ++i) {
+      for (const DataDescription& part : feeds->parts[i]) {
+        by_signature[feeds->feeds[i].signature].push_back(&part);
+        used.insert(part.options_used.begin(), part.options_used.end());
+      }
+    }
+  }
+  TFLQ_RETURN_IF_ERROR(CheckOptionsWereUsed(DataOptionsOf(options, {}, true),
+                                            std::ranges::any_of(all, &Feeds::normalized)));
+  const std::tuple<const char*, bool, const char*> choices[] = {
+      {TFLQ_OPTION(columns), !options.columns.empty(), "a table"},
+      {TFLQ_OPTION(array), !options.arrays.empty() || !options.evaluation_arrays.empty(),
+       "an .npz or .safetensors file"},
+      {TFLQ_OPTION(sample_rate), options.sample_rate != 0, "a sound file"}};
+  for (const auto& [option, given, data] : choices) {
+    if (given && !used.contains(option))
+      return Misuse(option, " has no effect, since no sample comes from ", data);
+  }
+  std::vector<std::string>& warnings = (*all.begin())->warnings;
+  for (const auto& [signature, parts] : by_signature) {
+    if (const std::string text = Disagreement(parts, &DataDescription::sample_rates);
+        !text.empty()) {
+      warnings.push_back(Cat("the clips have different sample rates: ", text,
+                             "; give the model's rate with " TFLQ_OPTION(sample_rate)));
+    }
+    if (const std::string text = Disagreement(parts, &DataDescription::columns); !text.empty()) {
+      warnings.push_back(Cat("the tables feed different columns: ", text,
+                             "; give the model's columns in order with " TFLQ_OPTION(columns)));
+    }
+  }
+  return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<int64_t>> LabelsOf(const Feeds& feeds, const Model& model,
+absl::StatusOr<std::vector<int64_t>> LabelsOf(Feeds& feeds, const Model& model,
                                               const Options& options, const Limits& limits,
                                               bool guess) {
   std::vector<int64_t> labels;
@@ -178,14 +239,23 @@ absl::StatusOr<std::vector<int64_t>> LabelsOf(const Feeds& feeds, const Model& m
   if (options.labels_path.empty()) {
     const bool wanted = options.max_drop || options.label_offset != 0;
     const bool folders = std::ranges::none_of(parts, [](auto& p) { return p.classes.empty(); });
+    // ReadLabels says why folders such as train/ and val/ give no labels.
+    if (wanted && !parts[0].splits.empty()) return ReadLabels("", parts[0]).status();
     if (options.label_offset != 0 && !folders) return Misuse("--label-offset needs --labels");
     if (!(wanted ? folders : guess && FoldersAreClasses(feeds, model))) return labels;
   } else if (parts.size() > 1) {
     return Misuse("--labels goes with one data path, but there are ", parts.size());
   }
   for (const DataDescription& part : parts) {
+    std::string reading;
+    const LabelOptions how = {options.label_offset,       limits,
+                              options.label_column,       options.label_array,
+                              CountClasses(feeds, model), &reading};
     TFLQ_ASSIGN_OR_RETURN(const std::vector<int32_t> more,
-                          ReadLabels(options.labels_path, part, {options.label_offset, limits}));
+                          ReadLabels(options.labels_path, part, how));
+    feeds.lines.push_back(Cat("labels: from ",
+                              options.labels_path.empty() ? part.path : options.labels_path, "; ",
+                              reading));
     labels.insert(labels.end(), more.begin(), more.end());
   }
   return labels;

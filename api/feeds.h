@@ -37,12 +37,14 @@ absl::StatusOr<Feeds> OpenOnlyFeeds(const FeedRequest& request, const Model& mod
 // For the commands that have no more to say than what they read.
 Report ReportOnData(const Feeds& feeds);
 
-// Fails if a normalization was stated that no data took.
-absl::Status CheckNormalizationWasUsed(const Options& options, bool normalized);
+// Looks at all the data of a command together. Fails if an option was given that no data took, and
+// warns where the data disagrees with itself in its columns or sample rates.
+absl::Status ReviewFeeds(std::initializer_list<Feeds*> all, const Options& options);
 
 // The class of each sample of the first feed, or none. With `guess`, class folders are taken for
-// labels unasked, provided that there is one for each class of the model.
-absl::StatusOr<std::vector<int64_t>> LabelsOf(const Feeds& feeds, const Model& model,
+// labels unasked, provided that there is one for each class of the model. Adds a line on how they
+// were read.
+absl::StatusOr<std::vector<int64_t>> LabelsOf(Feeds& feeds, const Model& model,
                                               const Options& options, const Limits& limits,
                                               bool guess);
 

@@ -6,7 +6,7 @@ inline namespace v1 {
 
 Result<Blob> LoadFile(const std::string& path) {
   return PublicResult<Blob>([&]() -> absl::StatusOr<Blob> {
-    TFLQ_ASSIGN_OR_RETURN(Bytes bytes, MapFile(path));
+    TFLQ_ASSIGN_OR_RETURN(Bytes bytes, ReadFile(path));
     return ToBlob(std::move(bytes), path);
   });
 }

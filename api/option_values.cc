@@ -58,7 +58,7 @@ absl::Status Parse(const std::string& text, Pin& pin) {
 }
 
 absl::Status Parse(const std::string& path, Blob& blob) {
-  TFLQ_ASSIGN_OR_RETURN(Bytes bytes, MapFile(path));
+  TFLQ_ASSIGN_OR_RETURN(Bytes bytes, ReadFile(path));
   blob = ToBlob(std::move(bytes), path);
   return absl::OkStatus();
 }
@@ -73,8 +73,9 @@ absl::Status Parse(const std::string& text, std::vector<float>& values) {
 }
 
 absl::Status SetRecipe(Options& options, const std::string& path) {
-  TFLQ_ASSIGN_OR_RETURN(const Bytes bytes, MapFile(path));
+  TFLQ_ASSIGN_OR_RETURN(const Bytes bytes, ReadFile(path));
   options.recipe.emplace(bytes.span().begin(), bytes.span().end());
+  options.recipe_name = path;
   return absl::OkStatus();
 }
 

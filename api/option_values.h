@@ -21,7 +21,7 @@ absl::StatusOr<int64_t> ParseSize(const std::string& text);
 absl::Status Parse(const std::string& text, bool& value);
 absl::Status Parse(const std::string& text, std::string& value);
 absl::Status Parse(const std::string& path, Data& data);
-// Maps the file.
+// Reads the file.
 absl::Status Parse(const std::string& path, Blob& blob);
 // NAME=SCALE,ZERO_POINT, where the name may hold either separator.
 absl::Status Parse(const std::string& text, Pin& pin);

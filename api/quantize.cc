@@ -29,6 +29,7 @@ struct AllData {
   // For the first feed of judged().
   std::vector<int64_t> labels;
 
+  Feeds& judged() { return evaluation.empty() ? calibration : evaluation; }
   const Feeds& judged() const { return evaluation.empty() ? calibration : evaluation; }
 };
 
@@ -56,8 +57,7 @@ absl::StatusOr<AllData> OpenAllData(const Model& model, const Options& options,
   TFLQ_ASSIGN_OR_RETURN(inputs.evaluation,
                         OpenFeeds({options.evaluation, "evaluation", inputs.calibration.empty()},
                                   model, options, settings));
-  TFLQ_RETURN_IF_ERROR(CheckNormalizationWasUsed(
-      options, inputs.calibration.normalized || inputs.evaluation.normalized));
+  TFLQ_RETURN_IF_ERROR(ReviewFeeds({&inputs.calibration, &inputs.evaluation}, options));
   TFLQ_ASSIGN_OR_RETURN(inputs.labels,
                         LabelsOf(inputs.judged(), model, options, settings.runtime.limits,
                                  /*guess=*/!inputs.evaluation.empty()));
@@ -94,6 +94,7 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
   result.int16 = options.int16;
   result.per_tensor = options.per_tensor;
   result.recipe = options.recipe;
+  result.recipe_name = options.recipe_name;
   if (options.ranges) result.ranges = static_cast<RangeMethod>(*options.ranges);
   result.equalization = options.equalization;
   result.bias_correction = options.bias_correction;

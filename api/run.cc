@@ -14,8 +14,8 @@ absl::Status WriteOutputs(const SampleStep& step, NpzWriter& writer) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Report> RunToFile(const Blob& file, const Options& options,
-                                 const std::string& path) {
+absl::StatusOr<Report> RunToFile(const Blob& file, Options options, const std::string& path) {
+  options.output_paths.push_back(path);
   TFLQ_ASSIGN_OR_RETURN(const RunSettings settings, SettingsOf(options));
   TFLQ_ASSIGN_OR_RETURN(Model model, ReadBlob(file, settings.runtime.limits));
   const auto program = Program::Create(std::move(model), settings.runtime);

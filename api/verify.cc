@@ -17,8 +17,8 @@ absl::StatusOr<Report> CompareFiles(const Blob& first, const Blob& second, const
   TFLQ_ASSIGN_OR_RETURN(const Model candidate, ReadBlob(second, limits));
   TFLQ_RETURN_IF_ERROR(Annotate(CheckOps(reference, settings.runtime), NameOf(first)));
   TFLQ_RETURN_IF_ERROR(Annotate(CheckOps(candidate, settings.runtime), NameOf(second)));
-  TFLQ_ASSIGN_OR_RETURN(const Feeds data, OpenOnlyFeeds({options.evaluation, "evaluation"},
-                                                        reference, options, settings));
+  TFLQ_ASSIGN_OR_RETURN(
+      Feeds data, OpenOnlyFeeds({options.evaluation, "evaluation"}, reference, options, settings));
   TFLQ_ASSIGN_OR_RETURN(const std::vector<int64_t> labels,
                         LabelsOf(data, reference, options, limits, /*guess=*/true));
   TFLQ_RETURN_IF_ERROR(CheckGates(GatesOf(options), /*has_data=*/true, !labels.empty()));

@@ -1,12 +1,11 @@
 #include "base/file.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <filesystem>
 #include <optional>
 #include <system_error>
@@ -16,68 +15,17 @@
 namespace tflq {
 namespace {
 
-// Below this size, reading is faster than mapping.
-constexpr size_t kSmallestMapping = 1 << 16;
 // A device such as /dev/zero never ends.
 constexpr size_t kLongestStream = size_t{2} << 30;
 constexpr int kMostLinks = 40;
-constexpr int kTemporaryNames = 1000;
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { Close(); }
-
-  int get() const { return number_; }
-  bool valid() const { return number_ >= 0; }
-  // Returns an errno. Network file systems report a full disk only here.
-  int Close() { return valid() && close(std::exchange(number_, -1)) != 0 ? errno : 0; }
-
- private:
-  int number_;
-};
+constexpr int kHiddenNames = 1000;
 
 absl::Status FileError(int error, std::string_view verb, const std::string& path) {
-  absl::StatusCode code = absl::ErrnoToStatusCode(error);
+  absl::StatusCode code = absl::ErrnoToStatusCode(error == 0 ? EIO : error);
   if (code == absl::StatusCode::kFailedPrecondition || code == absl::StatusCode::kCancelled) {
     code = absl::StatusCode::kInvalidArgument;
   }
   return {code, Cat("cannot ", verb, " ", path, ": ", std::generic_category().message(error))};
-}
-
-absl::StatusOr<Bytes> ReadToEnd(int file, const std::string& path, size_t expected) {
-  std::vector<uint8_t> bytes(std::max<size_t>(expected + 1, 4096));
-  size_t size = 0;
-  while (true) {
-    if (size == bytes.size()) {
-      if (size >= kLongestStream) {
-        return OverLimit("cannot read ", path, ": a stream may have 2 GB; pass a regular file");
-      }
-      bytes.resize(2 * size);
-    }
-    const ssize_t count = read(file, &bytes[size], bytes.size() - size);
-    if (count == 0) break;
-    if (count < 0 && errno != EINTR) return FileError(errno, "read", path);
-    if (count > 0) size += count;
-  }
-  bytes.resize(size);
-  return Bytes::Of(std::move(bytes));
-}
-
-// The functions below return an errno, which is 0 for success.
-
-using Filler = std::function<int(int file)>;
-
-int WriteAll(int file, std::span<const uint8_t> rest) {
-  while (!rest.empty()) {
-    const ssize_t count = write(file, rest.data(), std::min<size_t>(rest.size(), 1 << 30));
-    if (count == 0) return EIO;
-    if (count < 0 && errno != EINTR) return errno;
-    if (count > 0) rest = rest.subspan(count);
-  }
-  return 0;
 }
 
 // The open descriptor that a path such as /dev/stdout stands for.
@@ -93,129 +41,106 @@ std::optional<int> NamedDescriptor(const std::string& path) {
   return std::nullopt;
 }
 
-// Replaces the file that a path leads to. Symbolic links stay, and so do the file's permissions.
-class Replacement {
- public:
-  Replacement(const std::string& path, std::optional<mode_t> mode, Filler fill)
-      : target_(path), mode_(mode), fill_(std::move(fill)) {
-    std::error_code error;
-    for (int links = 0; links < kMostLinks; ++links) {
-      const std::filesystem::path next = std::filesystem::read_symlink(target_, error);
-      if (error) break;
-      target_ = target_.parent_path() / next;
-    }
-    folder_ = target_.has_parent_path() ? target_.parent_path() : ".";
+// Unlike std::filesystem::canonical, this also follows a link to a file that does not exist yet.
+std::filesystem::path FollowLinks(std::filesystem::path path) {
+  std::error_code error;
+  for (int links = 0; links < kMostLinks; ++links) {
+    const std::filesystem::path next = std::filesystem::read_symlink(path, error);
+    if (error) break;
+    path = path.parent_path() / next;
   }
-
-  // The file has no name until it is whole, so not even a kill leaves a part behind. Returns
-  // nothing where the system cannot do that.
-  std::optional<int> ThroughUnnamedFile() const {
-#ifdef O_TMPFILE
-    const Descriptor file(open(folder_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
-    if (!file.valid()) return std::nullopt;
-    if (const int error = Fill(file.get())) return error;
-    const std::string self = Cat("/proc/self/fd/", file.get());
-    const auto link_as = [&](const std::filesystem::path& name) {
-      return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
-    };
-    if (link_as(target_)) return 0;
-    for (int attempt = 0; errno == EEXIST && attempt < kTemporaryNames; ++attempt) {
-      const std::filesystem::path name = TemporaryName(attempt);
-      if (link_as(name)) return Publish(name, 0);
-    }
-#endif
-    return std::nullopt;
-  }
-
-  int ThroughNamedFile() const {
-    for (int attempt = 0; attempt < kTemporaryNames; ++attempt) {
-      const std::filesystem::path name = TemporaryName(attempt);
-      Descriptor file(open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
-      if (!file.valid() && errno == EEXIST) continue;
-      if (!file.valid()) return errno;
-      const int error = Fill(file.get());
-      return Publish(name, error != 0 ? error : file.Close());
-    }
-    return EEXIST;
-  }
-
- private:
-  std::filesystem::path TemporaryName(int attempt) const {
-    return folder_ / Cat(".tflq-", getpid(), "-", attempt, ".tmp");
-  }
-
-  int Fill(int file) const {
-    // Some file systems have no permissions, which is no reason to fail.
-    if (mode_) static_cast<void>(fchmod(file, *mode_));
-    return fill_(file);
-  }
-
-  int Publish(const std::filesystem::path& name, int error) const {
-    if (error == 0 && rename(name.c_str(), target_.c_str()) != 0) error = errno;
-    if (error != 0) unlink(name.c_str());
-    return error;
-  }
-
-  std::filesystem::path target_;
-  std::filesystem::path folder_;
-  std::optional<mode_t> mode_;
-  Filler fill_;
-};
-
-int Write(const std::string& path, const Filler& fill) {
-  if (const std::optional<int> number = NamedDescriptor(path)) return fill(*number);
-  struct stat facts {};
-  std::optional<mode_t> mode;
-  if (stat(path.c_str(), &facts) == 0) {
-    if (!S_ISREG(facts.st_mode)) {
-      // A device or a pipe cannot be replaced, only written to.
-      const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-      return file.valid() ? fill(file.get()) : errno;
-    }
-    if (access(path.c_str(), W_OK) != 0) return errno;
-    mode = facts.st_mode & 0777;
-  } else if (errno != ENOENT || path.empty()) {
-    return errno;
-  }
-  const Replacement replacement(path, mode, fill);
-  const std::optional<int> error = replacement.ThroughUnnamedFile();
-  return error ? *error : replacement.ThroughNamedFile();
+  return path;
 }
 
 }  // namespace
 
-absl::StatusOr<Bytes> MapFile(const std::string& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat facts {};
-  if (!file.valid() || fstat(file.get(), &facts) != 0) return FileError(errno, "read", path);
-  const size_t size = S_ISREG(facts.st_mode) ? facts.st_size : 0;
-  if (size < kSmallestMapping) return ReadToEnd(file.get(), path, size);
-  void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (memory == MAP_FAILED) {
-    return errno == ENODEV ? ReadToEnd(file.get(), path, size) : FileError(errno, "read", path);
+absl::StatusOr<Bytes> ReadFile(const std::string& path) {
+  // Vector kernels read a little past a constant, which may be the last thing in a model.
+  constexpr size_t kSlack = 64;
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
+                                                             std::fclose);
+  struct stat before {};
+  if (!file || fstat(fileno(file.get()), &before) != 0) return FileError(errno, "read", path);
+  const size_t expected = S_ISREG(before.st_mode) ? before.st_size : 0;
+  // Unlike a vector, realloc neither clears the memory nor has to copy it in order to grow.
+  std::unique_ptr<uint8_t, void (*)(void*)> memory(nullptr, std::free);
+  size_t size = 0;
+  for (size_t room = std::max<size_t>(expected + 1, 4096); !std::feof(file.get()); room *= 2) {
+    if (size >= kLongestStream) {
+      return OverLimit("cannot read ", path, ": a stream may have 2 GB; pass a regular file");
+    }
+    auto* grown = static_cast<uint8_t*>(std::realloc(memory.get(), room + kSlack));
+    if (grown == nullptr) return FileError(ENOMEM, "read", path);
+    static_cast<void>(memory.release());
+    memory.reset(grown);
+    size += std::fread(grown + size, 1, room - size, file.get());
+    if (std::ferror(file.get())) return FileError(errno, "read", path);
   }
-  return Bytes(std::shared_ptr<void>(memory, [size](void* start) { munmap(start, size); }),
-               {static_cast<const uint8_t*>(memory), size});
+  struct stat after {};
+  TFLQ_ENSURE(fstat(fileno(file.get()), &after) == 0 && after.st_size == before.st_size,
+              "cannot read ", path, ": it changed while it was read");
+  const std::span<const uint8_t> view(memory.get(), size);
+  return Bytes(std::move(memory), view);
 }
 
-absl::Status StreamFileAtomically(const std::string& path,
-                                  const std::function<absl::Status(const PieceSink&)>& produce) {
-  const auto to_status = [&](int error) {
-    return error == 0 ? absl::OkStatus() : FileError(error, "write", path);
-  };
-  absl::Status produced;
-  const int error = Write(path, [&](int file) {
-    produced = produce([&](auto piece) { return to_status(WriteAll(file, piece)); });
-    return produced.ok() ? 0 : ECANCELED;
-  });
-  return produced.ok() ? to_status(error) : produced;
+absl::StatusOr<std::unique_ptr<PendingFile>> PendingFile::Create(const std::string& path) {
+  std::unique_ptr<PendingFile> file(new PendingFile(path));
+  if (const int error = file->Open()) return file->Error(error);
+  return file;
+}
+
+int PendingFile::Open() {
+  const std::optional<int> descriptor = NamedDescriptor(path_);
+  struct stat facts {};
+  const bool exists = stat(path_.c_str(), &facts) == 0;
+  if (descriptor || (exists && !S_ISREG(facts.st_mode))) {
+    stream_ = descriptor ? fdopen(dup(*descriptor), "wb") : std::fopen(path_.c_str(), "wbe");
+    return stream_ == nullptr ? errno : 0;
+  }
+  if (exists ? access(path_.c_str(), W_OK) != 0 : errno != ENOENT || path_.empty()) return errno;
+  const std::filesystem::path target = FollowLinks(path_);
+  target_ = target.string();
+  for (int attempt = 0; attempt < kHiddenNames; ++attempt) {
+    const std::string name = target.parent_path() / Cat(".tflq-", getpid(), "-", attempt, ".tmp");
+    stream_ = std::fopen(name.c_str(), "wbxe");
+    if (stream_ == nullptr && errno == EEXIST) continue;
+    if (stream_ == nullptr) return errno;
+    hidden_path_ = name;
+    // Some file systems have no permissions, which is no reason to fail.
+    if (exists) static_cast<void>(fchmod(fileno(stream_), facts.st_mode & 0777));
+    return 0;
+  }
+  return EEXIST;
+}
+
+PendingFile::~PendingFile() {
+  if (stream_ != nullptr) std::fclose(stream_);
+  if (!hidden_path_.empty()) std::remove(hidden_path_.c_str());
+}
+
+absl::Status PendingFile::Error(int number) const { return FileError(number, "write", path_); }
+
+absl::Status PendingFile::Write(std::span<const uint8_t> bytes) {
+  const bool written = bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, stream_) == 1;
+  return written ? absl::OkStatus() : Error(errno);
+}
+
+absl::Status PendingFile::Close() {
+  const bool closed = stream_ == nullptr || std::fclose(std::exchange(stream_, nullptr)) == 0;
+  return closed ? absl::OkStatus() : Error(errno);
+}
+
+absl::Status PendingFile::Publish() {
+  TFLQ_RETURN_IF_ERROR(Close());
+  if (!is_direct() && std::rename(hidden_path_.c_str(), target_.c_str()) != 0) return Error(errno);
+  hidden_path_.clear();
+  return absl::OkStatus();
 }
 
 absl::Status WriteFileAtomically(const std::string& path, std::span<const Bytes> pieces) {
-  return StreamFileAtomically(path, [&](const PieceSink& sink) {
-    for (const Bytes& piece : pieces) TFLQ_RETURN_IF_ERROR(sink(piece.span()));
-    return absl::OkStatus();
-  });
+  TFLQ_ASSIGN_OR_RETURN(const std::unique_ptr<PendingFile> file, PendingFile::Create(path));
+  for (const Bytes& piece : pieces) TFLQ_RETURN_IF_ERROR(file->Write(piece.span()));
+  return file->Publish();
 }
 
 absl::Status WriteFileAtomically(const std::string& path, std::string_view content) {

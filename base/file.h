@@ -1,7 +1,8 @@
 #ifndef TFLQ_BASE_FILE_H_
 #define TFLQ_BASE_FILE_H_
 
-#include <functional>
+#include <cstdio>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,19 +12,48 @@
 
 namespace tflq {
 
-// Maps a regular file, and reads anything else, such as a pipe. Errors name the path.
-absl::StatusOr<Bytes> MapFile(const std::string& path);
+// Reads a file or a pipe to its end. The bytes are a copy and not a mapping, because a mapped file
+// that another program shortens kills its reader with SIGBUS. Errors name the path.
+absl::StatusOr<Bytes> ReadFile(const std::string& path);
 
-// Writes the pieces one after another. The file appears whole or not at all, and an earlier file
-// at the path stays whole until then.
+// A file that appears whole or not at all. It is written under a hidden name beside its path, and
+// Publish renames it. An earlier file stays whole until then, and passes on its permissions;
+// symbolic links are followed. A device or a pipe cannot be replaced, so it is written directly.
+class PendingFile {
+ public:
+  static absl::StatusOr<std::unique_ptr<PendingFile>> Create(const std::string& path);
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+  // Removes the file unless it was published.
+  ~PendingFile();
+
+  bool is_direct() const { return hidden_path_.empty(); }
+  // For libraries that write through stdio. It can seek unless is_direct().
+  std::FILE* stream() const { return stream_; }
+  // The status for an errno that writing to stream() met.
+  absl::Status Error(int number) const;
+
+  absl::Status Write(std::span<const uint8_t> bytes);
+  // Ends the writing. A full disk shows here at the latest.
+  absl::Status Close();
+  // Closes the file if it is still open, and puts it in place.
+  absl::Status Publish();
+
+ private:
+  explicit PendingFile(std::string path) : path_(std::move(path)) {}
+  // Returns an errno, or 0.
+  int Open();
+
+  std::string path_;
+  // Where path_ leads.
+  std::string target_;
+  std::string hidden_path_;
+  std::FILE* stream_ = nullptr;
+};
+
+// Writes the pieces one after another through a PendingFile.
 absl::Status WriteFileAtomically(const std::string& path, std::span<const Bytes> pieces);
 absl::Status WriteFileAtomically(const std::string& path, std::string_view content);
-
-// For content too large to hold: `produce` hands it to the sink piece by piece, and stops with the
-// first error. It may be called a second time, to start over.
-using PieceSink = std::function<absl::Status(std::span<const uint8_t>)>;
-absl::Status StreamFileAtomically(const std::string& path,
-                                  const std::function<absl::Status(const PieceSink&)>& produce);
 
 }  // namespace tflq
 

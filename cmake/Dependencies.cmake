@@ -5,6 +5,7 @@ find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 
 # Debian ships Abseil as dozens of shared libraries, and loading them is a good part of a small
 # conversion. A program with the property TFLQ_STATIC_ABSEIL takes the archives beside them instead,

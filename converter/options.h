@@ -52,6 +52,8 @@ struct ConverterOptions {
   std::vector<std::string> per_tensor;
   // A recipe's JSON text. It takes the place of `mode`.
   std::optional<std::string> recipe;
+  // Its file, for messages. May be empty.
+  std::string recipe_name;
 
   // Unset: as the effort has it.
   std::optional<RangeMethod> ranges;

@@ -31,9 +31,10 @@ Image ToImage(const Array& pixels) {
 class ArraySamples : public SampleSource {
  public:
   ArraySamples(StoredArray array, std::string path, RequestPtr request, Cut cut,
-               Treatment treatment)
+               Treatment treatment, std::string context)
       : array_(std::move(array)),
         path_(std::move(path)),
+        context_(std::move(context)),
         request_(std::move(request)),
         cut_(std::move(cut)),
         treatment_(treatment) {}
@@ -44,23 +45,17 @@ class ArraySamples : public SampleSource {
   }
 
   absl::Status Read(int64_t index, Sample& sample) const override {
-    std::call_once(opened_, [&] {
-      elements_ =
-          ElementBytes(array_, request_->options.limits, request_->reads_all ? record_bytes() : 0);
-    });
+    std::call_once(opened_, [&] { elements_ = ElementBytes(array_, request_->options.limits); });
     sample.resize(1);
     const absl::Status status = elements_.ok() ? Feed(index, sample[0]) : elements_.status();
-    if (status.ok()) return status;
-    return Annotate(status, Cat(elements_.ok() ? Name(index) : path_,
-                                array_.member ? Cat(": array '", array_.member->name, "'") : ""));
+    return status.ok() ? status
+                       : Annotate(status, (elements_.ok() ? Name(index) : path_) + context_);
   }
 
  private:
-  int64_t record_bytes() const { return ByteSize(array_.type, NumElements(cut_.shape)); }
-
   absl::Status ReadStored(int64_t index, Array& out) const {
     out.Reset(array_.type, cut_.shape);
-    TFLQ_RETURN_IF_ERROR((*elements_)->ReadAt(index * record_bytes(), out.bytes));
+    TFLQ_RETURN_IF_ERROR((*elements_)->ReadAt(index * std::ssize(out.bytes), out.bytes));
     if (array_.big_endian) SwapByteOrder(array_.type, out.bytes);
     if (array_.type == DType::kBool) {
       for (uint8_t& byte : out.bytes) byte = byte != 0 ? 1 : 0;
@@ -74,21 +69,19 @@ class ArraySamples : public SampleSource {
         treatment_ == Treatment::kAsStored && array_.type == input.stored_type;
     if (is_stored_type || (array_.type == input.fed_type && treatment_ != Treatment::kAsImage)) {
       TFLQ_RETURN_IF_ERROR(ReadStored(index, out));
-    } else {
-      Array stored;
-      TFLQ_RETURN_IF_ERROR(ReadStored(index, stored));
-      if (treatment_ == Treatment::kAsImage) {
-        return FeedImage(ToImage(stored), input, request_->options, out);
-      }
-      out.Reset(input.fed_type, cut_.shape);
-      TFLQ_RETURN_IF_ERROR(ConvertElements(stored.type, stored.bytes, out));
+      if (treatment_ == Treatment::kNormalized) TFLQ_RETURN_IF_ERROR(Normalize(input, out));
+      return CheckFinite(out);
     }
-    if (treatment_ == Treatment::kNormalized) TFLQ_RETURN_IF_ERROR(Normalize(input, out));
-    return CheckFinite(out);
+    Array stored;
+    TFLQ_RETURN_IF_ERROR(ReadStored(index, stored));
+    return treatment_ == Treatment::kAsImage
+               ? FeedImage(ToImage(stored), input, request_->options, out)
+               : FeedValues(stored.type, stored.bytes, cut_.shape, input, out);
   }
 
   StoredArray array_;
   std::string path_;
+  std::string context_;
   RequestPtr request_;
   Cut cut_;
   Treatment treatment_;
@@ -174,13 +167,13 @@ absl::StatusOr<Opened> OpenArraySamples(StoredArray array, const std::string& pa
   TFLQ_RETURN_IF_ERROR(CheckSampleSize(array.type, cut->shape, limits));
   TFLQ_RETURN_IF_ERROR(CheckSampleSize(input.fed_type, cut->shape, limits));
   Notes notes = NotesOnArray(array, *request, *cut, treatment);
-  return Opened{
-      std::make_shared<ArraySamples>(std::move(array), path, request, *std::move(cut), treatment),
-      std::move(notes)};
+  return Opened{std::make_shared<ArraySamples>(std::move(array), path, request, *std::move(cut),
+                                               treatment, use.context),
+                std::move(notes)};
 }
 
 absl::StatusOr<Opened> OpenNpySamples(const std::string& path, const RequestPtr& request) {
-  TFLQ_ASSIGN_OR_RETURN(BytesPtr file, OpenFile(path));
+  TFLQ_ASSIGN_OR_RETURN(BytesPtr file, request->open(path));
   TFLQ_ASSIGN_OR_RETURN(StoredArray array, OpenNpy(std::move(file)));
   return OpenArraySamples(std::move(array), path, request);
 }
@@ -188,7 +181,7 @@ absl::StatusOr<Opened> OpenNpySamples(const std::string& path, const RequestPtr&
 absl::StatusOr<Opened> OpenRawSamples(const std::string& path, const RequestPtr& request) {
   const InputSpec& input = request->inputs[0];
   TFLQ_ASSIGN_OR_RETURN(const DType type, RawType(*request));
-  TFLQ_ASSIGN_OR_RETURN(BytesPtr file, OpenFile(path));
+  TFLQ_ASSIGN_OR_RETURN(BytesPtr file, request->open(path));
   for (size_t axis = 0; axis < input.shape.size(); ++axis) {
     TFLQ_ENSURE(input.pattern[axis] >= 0 || (axis == 0 && input.shape.size() > 1),
                 "a raw file does not tell the shape for ", input.Text(), "; use .npy files");

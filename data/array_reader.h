@@ -1,8 +1,6 @@
 #ifndef TFLQ_DATA_ARRAY_READER_H_
 #define TFLQ_DATA_ARRAY_READER_H_
 
-#include <string>
-
 #include "data/formats/npy.h"
 #include "data/reader.h"
 
@@ -13,6 +11,8 @@ struct ArrayUse {
   bool stack_first = false;
   // An array of exactly the input's shape is one sample, even where it could be a stack.
   bool whole = false;
+  // What follows the name of a sample in an error.
+  std::string context;
 };
 
 // The samples in one array, for the request's only input. They are named after `path`.

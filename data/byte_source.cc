@@ -12,6 +12,8 @@
 namespace tflq::data_io {
 namespace {
 
+constexpr char kCannotSpool[] = "cannot write a temporary file (TMPDIR sets its folder)";
+
 absl::Status SystemError(std::string_view action) {
   const int number = errno;
   const std::string message = Cat(action, ": ", std::generic_category().message(number));
@@ -24,73 +26,25 @@ absl::Status CheckBounds(int64_t offset, int64_t length, int64_t size) {
   return absl::OkStatus();
 }
 
-class FileBytes : public ByteSource {
- public:
-  explicit FileBytes(int descriptor) : descriptor_(descriptor) {}
-  FileBytes(const FileBytes&) = delete;
-  FileBytes& operator=(const FileBytes&) = delete;
-  ~FileBytes() override { close(descriptor_); }
-
-  int64_t size() const override { return size_; }
-  void set_size(int64_t size) { size_ = size; }
-  int descriptor() const { return descriptor_; }
-
- private:
-  absl::Status ReadInBounds(int64_t offset, std::span<uint8_t> out) const override {
-    return ReadFromDescriptor(descriptor_, offset, out);
-  }
-
-  int descriptor_;
-  int64_t size_ = 0;
-};
-
-class InMemory : public ByteSource {
- public:
-  explicit InMemory(std::vector<uint8_t> bytes) : bytes_(std::move(bytes)) {}
-  int64_t size() const override { return std::ssize(bytes_); }
-
- private:
-  absl::Status ReadInBounds(int64_t offset, std::span<uint8_t> out) const override {
-    std::copy_n(bytes_.begin() + offset, out.size(), out.begin());
+BytesPtr FileBytes(FilePtr file, int64_t size) {
+  return std::make_shared<ByteSource>(size, [file](int64_t offset, std::span<uint8_t> out) {
+    while (!out.empty()) {
+      const ssize_t got = pread(fileno(file.get()), out.data(), out.size(), offset);
+      if (got < 0 && errno == EINTR) continue;
+      if (got < 0) return SystemError("cannot read");
+      TFLQ_ENSURE(got > 0, "the file became shorter while it was read");
+      offset += got;
+      out = out.subspan(got);
+    }
     return absl::OkStatus();
-  }
-
-  std::vector<uint8_t> bytes_;
-};
-
-class Slice : public ByteSource {
- public:
-  Slice(BytesPtr source, int64_t offset, int64_t length)
-      : source_(std::move(source)), offset_(offset), length_(length) {}
-  int64_t size() const override { return length_; }
-
- private:
-  absl::Status ReadInBounds(int64_t offset, std::span<uint8_t> out) const override {
-    return source_->ReadAt(offset_ + offset, out);
-  }
-
-  BytesPtr source_;
-  int64_t offset_;
-  int64_t length_;
-};
-
-absl::StatusOr<int> CreateNamelessFile() {
-  const char* variable = std::getenv("TMPDIR");
-  const std::string folder = variable != nullptr && *variable != 0 ? variable : "/tmp";
-  std::string path = folder + "/tflq.XXXXXX";
-  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
-  if (descriptor < 0) {
-    return SystemError(Cat("cannot create a temporary file in ", folder, " (set TMPDIR)"));
-  }
-  unlink(path.c_str());
-  return descriptor;
+  });
 }
 
 }  // namespace
 
 absl::Status ByteSource::ReadAt(int64_t offset, std::span<uint8_t> out) const {
   TFLQ_RETURN_IF_ERROR(CheckBounds(offset, std::ssize(out), size()));
-  return out.empty() ? absl::OkStatus() : ReadInBounds(offset, out);
+  return out.empty() ? absl::OkStatus() : reader_(offset, out);
 }
 
 absl::StatusOr<std::vector<uint8_t>> ByteSource::Read(int64_t offset, int64_t length) const {
@@ -100,43 +54,60 @@ absl::StatusOr<std::vector<uint8_t>> ByteSource::Read(int64_t offset, int64_t le
   return bytes;
 }
 
+absl::StatusOr<std::vector<uint8_t>> ByteSource::Peek(int64_t length) const {
+  return Read(0, std::min(length, size()));
+}
+
 absl::StatusOr<BytesPtr> OpenFile(const std::string& path) {
   // Without O_NONBLOCK, opening a pipe would wait for its writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return SystemError("cannot open");
-  auto file = std::make_shared<FileBytes>(descriptor);
+  std::FILE* stream = descriptor < 0 ? nullptr : fdopen(descriptor, "rb");
+  if (stream == nullptr) return SystemError("cannot open");
+  FilePtr file(stream, std::fclose);
   struct stat facts = {};
   if (fstat(descriptor, &facts) != 0) return SystemError("cannot open");
   TFLQ_ENSURE(S_ISREG(facts.st_mode),
               "not a regular file; data is read more than once, so save it to a file first");
   TFLQ_ENSURE(facts.st_size > 0, "the file is empty");
-  file->set_size(facts.st_size);
-  return file;
+  return FileBytes(std::move(file), facts.st_size);
 }
 
 BytesPtr MemoryBytes(std::vector<uint8_t> bytes) {
-  return std::make_shared<InMemory>(std::move(bytes));
+  const int64_t size = std::ssize(bytes);
+  return std::make_shared<ByteSource>(
+      size, [bytes = std::move(bytes)](int64_t offset, std::span<uint8_t> out) {
+        std::copy_n(bytes.begin() + offset, out.size(), out.begin());
+        return absl::OkStatus();
+      });
 }
 
 absl::StatusOr<BytesPtr> SliceBytes(BytesPtr source, int64_t offset, int64_t length) {
   TFLQ_RETURN_IF_ERROR(CheckBounds(offset, length, source->size()));
-  return std::make_shared<Slice>(std::move(source), offset, length);
+  return std::make_shared<ByteSource>(length, [source, offset](int64_t at, std::span<uint8_t> out) {
+    return source->ReadAt(offset + at, out);
+  });
 }
 
-class Spool::File : public FileBytes {
- public:
-  using FileBytes::FileBytes;
+absl::StatusOr<FilePtr> CreateNamelessFile() {
+  const char* folder = std::getenv("TMPDIR");
+  std::string path = Cat(folder != nullptr && *folder != 0 ? folder : "/tmp", "/tflq.XXXXXX");
+  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
+  std::FILE* stream = descriptor < 0 ? nullptr : fdopen(descriptor, "w+b");
+  if (stream == nullptr) return SystemError(kCannotSpool);
+  unlink(path.c_str());
+  return FilePtr(stream, std::fclose);
+}
 
-  absl::Status Append(std::span<const uint8_t> bytes) {
-    TFLQ_RETURN_IF_ERROR(Annotate(WriteToDescriptor(descriptor(), size(), bytes),
-                                  "temporary file (TMPDIR sets its folder)"));
-    set_size(size() + std::ssize(bytes));
-    return absl::OkStatus();
+absl::Status ForEachChunk(const ByteSource& source,
+                          const std::function<absl::Status(std::span<const uint8_t>)>& take) {
+  std::vector<uint8_t> chunk;
+  for (int64_t offset = 0; offset < source.size(); offset += kChunkBytes) {
+    chunk.resize(std::min(kChunkBytes, source.size() - offset));
+    TFLQ_RETURN_IF_ERROR(source.ReadAt(offset, chunk));
+    TFLQ_RETURN_IF_ERROR(take(chunk));
   }
-};
-
-Spool::Spool() = default;
-Spool::~Spool() = default;
+  return absl::OkStatus();
+}
 
 absl::Status Spool::Append(std::span<const uint8_t> bytes) {
   size_ += std::ssize(bytes);
@@ -147,36 +118,34 @@ absl::Status Spool::Append(std::span<const uint8_t> bytes) {
     return absl::OkStatus();
   }
   if (!file_) {
-    TFLQ_ASSIGN_OR_RETURN(const int descriptor, CreateNamelessFile());
-    file_ = std::make_shared<File>(descriptor);
-    TFLQ_RETURN_IF_ERROR(file_->Append(std::exchange(memory_, {})));
+    TFLQ_ASSIGN_OR_RETURN(file_, CreateNamelessFile());
   }
-  return file_->Append(bytes);
+  const std::vector<uint8_t> held = std::move(memory_);
+  for (const std::span<const uint8_t> piece : {std::span(held), bytes}) {
+    if (!piece.empty()) std::fwrite(piece.data(), 1, piece.size(), file_.get());
+  }
+  return std::ferror(file_.get()) ? SystemError(kCannotSpool) : absl::OkStatus();
 }
 
-BytesPtr Spool::Finish() && { return file_ ? std::move(file_) : MemoryBytes(std::move(memory_)); }
-
-absl::Status ReadFromDescriptor(int descriptor, int64_t offset, std::span<uint8_t> out) {
-  while (!out.empty()) {
-    const ssize_t got = pread(descriptor, out.data(), out.size(), offset);
-    if (got < 0 && errno == EINTR) continue;
-    if (got < 0) return SystemError("cannot read");
-    TFLQ_ENSURE(got > 0, "the file became shorter while it was read");
-    offset += got;
-    out = out.subspan(got);
-  }
-  return absl::OkStatus();
+absl::StatusOr<BytesPtr> Spool::Finish() && {
+  if (!file_) return MemoryBytes(std::move(memory_));
+  if (std::fflush(file_.get()) != 0) return SystemError(kCannotSpool);
+  return FileBytes(std::move(file_), size_);
 }
 
-absl::Status WriteToDescriptor(int descriptor, int64_t offset, std::span<const uint8_t> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t put = pwrite(descriptor, bytes.data(), bytes.size(), offset);
-    if (put < 0 && errno == EINTR) continue;
-    if (put <= 0) return SystemError("cannot write");
-    offset += put;
-    bytes = bytes.subspan(put);
+int64_t Cursor::Read(void* out, int64_t length) {
+  length = std::min(length, source->size() - position);
+  if (length <= 0 ||
+      !source->ReadAt(position, std::span(static_cast<uint8_t*>(out), length)).ok()) {
+    return 0;
   }
-  return absl::OkStatus();
+  position += length;
+  return length;
+}
+
+int64_t Cursor::Seek(int64_t offset, int whence) {
+  const int64_t origin = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? position : source->size();
+  return offset < -origin || offset > INT64_MAX - origin ? -1 : position = origin + offset;
 }
 
 }  // namespace tflq::data_io

@@ -2,11 +2,12 @@
 #define TFLQ_DATA_BYTE_SOURCE_H_
 
 #include <cstdint>
+#include <cstdio>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/status.h"
@@ -16,18 +17,25 @@ namespace tflq::data_io {
 // Bytes that any thread may read at any offset. Errors leave it to the caller to name the file.
 class ByteSource {
  public:
-  virtual ~ByteSource() = default;
+  // Is only asked for stretches that are in bounds and not empty.
+  using Reader = std::function<absl::Status(int64_t offset, std::span<uint8_t> out)>;
+  ByteSource(int64_t size, Reader reader) : size_(size), reader_(std::move(reader)) {}
 
-  virtual int64_t size() const = 0;
+  int64_t size() const { return size_; }
   // Fails unless all of `out` can be filled.
   absl::Status ReadAt(int64_t offset, std::span<uint8_t> out) const;
   absl::StatusOr<std::vector<uint8_t>> Read(int64_t offset, int64_t length) const;
+  // The first `length` bytes, or all if there are fewer.
+  absl::StatusOr<std::vector<uint8_t>> Peek(int64_t length) const;
 
  private:
-  virtual absl::Status ReadInBounds(int64_t offset, std::span<uint8_t> out) const = 0;
+  int64_t size_;
+  Reader reader_;
 };
 
 using BytesPtr = std::shared_ptr<const ByteSource>;
+using FilePtr = std::shared_ptr<std::FILE>;
+using FileOpener = std::function<absl::StatusOr<BytesPtr>(const std::string& path)>;
 
 // The size of the pieces in which long stretches are read: well inside a core's own cache.
 inline constexpr int64_t kChunkBytes = int64_t{256} << 10;
@@ -37,26 +45,37 @@ inline constexpr int64_t kResidentBytes = int64_t{16} << 20;
 absl::StatusOr<BytesPtr> OpenFile(const std::string& path);
 BytesPtr MemoryBytes(std::vector<uint8_t> bytes);
 absl::StatusOr<BytesPtr> SliceBytes(BytesPtr source, int64_t offset, int64_t length);
+// A file in TMPDIR that goes away when it is closed.
+absl::StatusOr<FilePtr> CreateNamelessFile();
 
-// Collects bytes: in memory up to kResidentBytes, and beyond that in a nameless temporary file.
+// Calls `take` with each piece of kChunkBytes in turn.
+absl::Status ForEachChunk(const ByteSource& source,
+                          const std::function<absl::Status(std::span<const uint8_t>)>& take);
+
+// Collects bytes: in memory up to kResidentBytes, and beyond that in a nameless file.
 class Spool {
  public:
-  Spool();
-  ~Spool();
-
   absl::Status Append(std::span<const uint8_t> bytes);
   int64_t size() const { return size_; }
-  BytesPtr Finish() &&;
+  absl::StatusOr<BytesPtr> Finish() &&;
 
  private:
-  class File;
   std::vector<uint8_t> memory_;
-  std::shared_ptr<File> file_;
+  FilePtr file_;
   int64_t size_ = 0;
 };
 
-absl::Status ReadFromDescriptor(int descriptor, int64_t offset, std::span<uint8_t> out);
-absl::Status WriteToDescriptor(int descriptor, int64_t offset, std::span<const uint8_t> bytes);
+// Reads a ByteSource as fread and fseek would, for the callbacks of C libraries.
+struct Cursor {
+  BytesPtr source;
+  int64_t position = 0;
+
+  // The number of bytes read, which is 0 at the end and after an error.
+  int64_t Read(void* out, int64_t length);
+  // The new position, or -1.
+  int64_t Seek(int64_t offset, int whence);
+  static Cursor& Of(void* handle) { return *static_cast<Cursor*>(handle); }
+};
 
 // The caller has checked the bounds. Like the model format, this needs a little-endian machine.
 template <typename T>

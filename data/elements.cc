@@ -40,6 +40,10 @@ absl::Status WithLoader(DType type, std::span<const uint8_t> bytes, const Body& 
       return body(Loader<double>(bytes));
     case DType::kFloat16:
       return body([bytes](size_t i) { return HalfToFloat(LoadAt<uint16_t>(bytes, 2 * i)); });
+    case DType::kBfloat16:
+      return body([bytes](size_t i) {
+        return std::bit_cast<float>(uint32_t{LoadAt<uint16_t>(bytes, 2 * i)} << 16);
+      });
     case DType::kBool:
       return body([bytes](size_t i) { return bytes[i] != 0 ? 1 : 0; });
     case DType::kInt8:

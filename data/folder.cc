@@ -1,192 +1,241 @@
 #include "data/folder.h"
 
 #include <algorithm>
-#include <deque>
 #include <filesystem>
-#include <mutex>
+#include <map>
 #include <set>
 
-#include "data/label_names.h"
+#include "data/formats/zip.h"
 
 namespace tflq::data_io {
 namespace {
 
 namespace fs = std::filesystem;
 
-bool IsHidden(std::string_view name) { return name.starts_with('.') || name == "__MACOSX"; }
-
-// "labels.npy", but not "label_3_take_1.npy", which is a sample.
-bool IsLabelFile(const std::string& name) {
-  const std::string stem = fs::path(name).stem().string();
-  return KindOfFile(name) != FileKind::kImage && KindOfFile(name) != FileKind::kWav &&
-         IsLabelName(stem) && stem.find_first_of("0123456789") == std::string::npos;
+bool IsHidden(const std::string& name) {
+  return name.starts_with('.') || name.find("/.") != name.npos || name.starts_with("__MACOSX");
 }
 
-class Walk {
- public:
-  explicit Walk(std::string prefix) : listing_{.prefix = std::move(prefix)} {}
+// A folder's files come right after it, before a longer name that begins with the folder's.
+bool ComesBefore(const std::string& a, const std::string& b) {
+  const auto rank = [](unsigned char c) { return c == '/' ? 0 : c; };
+  return std::ranges::lexicographical_compare(a, b, {}, rank, rank);
+}
 
-  absl::Status Visit(const std::string& below) {
-    const std::string folder = listing_.prefix + below;
-    std::error_code error;
-    // Symbolic links can lead back to a folder that was already listed.
-    if (!visited_.insert(fs::canonical(folder, error).string()).second && !error) {
-      ++listing_.ignored;
-      return absl::OkStatus();
-    }
-    TFLQ_ASSIGN_OR_RETURN(const auto entries, VisibleEntries(folder, listing_.ignored));
-    for (const std::string& name : entries) {
-      if (name.ends_with('/')) {
-        if (below.empty()) listing_.classes.push_back(name.substr(0, name.size() - 1));
-        TFLQ_RETURN_IF_ERROR(Visit(below + name));
-      } else {
-        Sort(below + name);
-      }
-    }
+absl::Status AddFolder(const std::string& below, std::set<fs::path>& visited, Listing& tree) {
+  const std::string folder = tree.prefix + below;
+  std::error_code error;
+  // Symbolic links can lead back to a folder that was already listed.
+  if (!visited.insert(fs::canonical(folder, error)).second && !error) {
+    ++tree.ignored;
     return absl::OkStatus();
   }
-
-  Listing Finish() && {
-    // Beside other samples, a table is an index of them or their labels.
-    if (listing_.names.empty()) std::swap(listing_.names, tables_);
-    listing_.ignored += std::ssize(tables_);
-    const auto lies_on_top = [](const std::string& name) { return name.find('/') == name.npos; };
-    if (listing_.classes.size() < 2 || std::ranges::any_of(listing_.names, lies_on_top)) {
-      listing_.classes.clear();
-    }
-    if (unsupported_ > 0) {
-      listing_.warnings.push_back(Cat(unsupported_, " image or sound file(s) such as ", example_,
-                                      " were passed over; convert them to JPEG, PNG or WAV"));
-    }
-    return std::move(listing_);
-  }
-
- private:
-  void Sort(const std::string& name) {
-    const FileKind kind = KindOfFile(name);
-    if (kind == FileKind::kUnsupportedMedia && unsupported_++ == 0) example_ = name;
-    if ((IsSampleFile(name) || kind == FileKind::kTable) && !IsLabelFile(name)) {
-      (kind == FileKind::kTable ? tables_ : listing_.names).push_back(name);
-    } else {
-      ++listing_.ignored;
-    }
-  }
-
-  Listing listing_;
-  std::vector<std::string> tables_;
-  std::set<std::string> visited_;
-  int64_t unsupported_ = 0;
-  std::string example_;
-};
-
-class ManyFiles : public SampleSource {
- public:
-  ManyFiles(Listing listing, std::vector<int64_t> starts, RequestPtr request)
-      : listing_(std::move(listing)), starts_(std::move(starts)), request_(std::move(request)) {}
-
-  int64_t size() const override { return starts_.back(); }
-
-  std::string Name(int64_t index) const override {
-    const size_t file = FileOf(index);
-    return CountOf(file) == 1 ? listing_.Path(file)
-                              : Cat(listing_.Path(file), "[", index - starts_[file], "]");
-  }
-
-  absl::Status Read(int64_t index, Sample& sample) const override {
-    const size_t file = FileOf(index);
-    TFLQ_ASSIGN_OR_RETURN(const SourcePtr source, CountOf(file) == 1 ? Open(file) : Recall(file));
-    return source->Read(index - starts_[file], sample);
-  }
-
- private:
-  size_t FileOf(int64_t index) const {
-    return std::ranges::upper_bound(starts_, index) - starts_.begin() - 1;
-  }
-  int64_t CountOf(size_t file) const { return starts_[file + 1] - starts_[file]; }
-
-  absl::StatusOr<SourcePtr> Open(size_t file) const {
-    TFLQ_ASSIGN_OR_RETURN(const Opened opened, OpenSampleFile(listing_.Path(file), request_));
-    TFLQ_ENSURE(opened.samples->size() == CountOf(file), listing_.Path(file),
-                ": the file changed while it was in use");
-    return opened.samples;
-  }
-
-  // Keeps a stack from being unpacked again for each of its samples.
-  absl::StatusOr<SourcePtr> Recall(size_t file) const {
-    constexpr size_t kKeptOpen = 3;
-    const std::lock_guard lock(mutex_);
-    for (const auto& [index, source] : recent_) {
-      if (index == file) return source;
-    }
-    TFLQ_ASSIGN_OR_RETURN(SourcePtr source, Open(file));
-    if (recent_.size() == kKeptOpen) recent_.pop_front();
-    return recent_.emplace_back(file, std::move(source)).second;
-  }
-
-  Listing listing_;
-  std::vector<int64_t> starts_;
-  RequestPtr request_;
-  mutable std::mutex mutex_;
-  mutable std::deque<std::pair<size_t, SourcePtr>> recent_;
-};
-
-}  // namespace
-
-absl::StatusOr<std::vector<std::string>> VisibleEntries(const std::string& folder,
-                                                        int64_t& hidden) {
-  std::vector<std::pair<std::string, bool>> entries;
-  std::error_code error;
+  if (!below.empty()) tree.names.push_back(below);
+  std::vector<std::string> names;
   for (fs::directory_iterator next(folder, error); !error && next != fs::directory_iterator();
        next.increment(error)) {
     std::error_code dangling;
-    entries.emplace_back(next->path().filename().string(), next->is_directory(dangling));
+    names.push_back(next->path().filename().string() + (next->is_directory(dangling) ? "/" : ""));
   }
   TFLQ_ENSURE(!error, folder, ": cannot list the folder: ", error.message());
-  hidden += static_cast<int64_t>(
-      std::erase_if(entries, [](const auto& entry) { return IsHidden(entry.first); }));
-  std::ranges::sort(entries);
-  std::vector<std::string> names;
-  for (const auto& [name, is_folder] : entries) names.push_back(is_folder ? name + "/" : name);
-  return names;
-}
-
-absl::StatusOr<Listing> ListFolder(const std::string& folder) {
-  Walk walk(folder.ends_with('/') ? folder : folder + "/");
-  TFLQ_RETURN_IF_ERROR(walk.Visit(""));
-  Listing listing = std::move(walk).Finish();
-  TFLQ_ENSURE(!listing.names.empty(), folder,
-              ": the folder holds no .jpg, .png, .bmp, .npy, .npz, .bin, .wav or .csv samples",
-              listing.warnings.empty() ? "" : "; " + listing.warnings[0]);
-  return listing;
-}
-
-absl::StatusOr<OpenedFiles> OpenListing(Listing listing, const Request& request, const Job& job) {
-  constexpr int64_t kMostSamples = int64_t{1} << 24;
-  // A file may be closed before all of it was read, so checksums are verified when it is opened.
-  const auto each = std::make_shared<const Request>(Request{request.inputs, request.options});
-  OpenedFiles result;
-  std::vector<int64_t> starts = {0};
-  for (size_t i = 0; i < listing.names.size(); ++i) {
-    if (i % 1024 == 1023) {
-      TFLQ_RETURN_IF_ERROR(job.Report("listing", std::ssize(starts), std::ssize(listing.names)));
-    }
-    const absl::StatusOr<Opened> file = OpenSampleFile(listing.Path(i), each);
-    if (!file.ok() &&
-        (!request.options.skip_bad_samples || absl::IsFailedPrecondition(file.status()))) {
-      return file.status();
-    }
-    // A bad file stands for one sample, which fails again when it is read.
-    const int64_t count = file.ok() ? file->samples->size() : 1;
-    if (file.ok()) result.opened.notes.Merge(file->notes);
-    if (count > kMostSamples - starts.back()) {
-      return OverLimit(listing.Path(i), ": the files hold over ", kMostSamples, " samples");
-    }
-    starts.push_back(starts.back() + count);
-    result.files.resize(starts.back(), listing.names[i]);
+  tree.ignored += static_cast<int64_t>(std::erase_if(names, IsHidden));
+  std::ranges::sort(names, ComesBefore);
+  for (const std::string& name : names) {
+    if (!name.ends_with('/')) tree.names.push_back(below + name);
+    if (name.ends_with('/')) TFLQ_RETURN_IF_ERROR(AddFolder(below + name, visited, tree));
   }
-  std::ranges::copy(listing.warnings, std::back_inserter(result.opened.notes.warnings));
-  result.opened.samples = std::make_shared<ManyFiles>(std::move(listing), std::move(starts), each);
-  return result;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Listing> ListArchive(const std::string& path, const Limits& limits) {
+  TFLQ_ASSIGN_OR_RETURN(const BytesPtr file, OpenFile(path));
+  TFLQ_ASSIGN_OR_RETURN(const std::vector<ZipMember> members, ListZip(file));
+  Listing tree = {.prefix = path + "/"};
+  const auto by_path = std::make_shared<std::map<std::string, ZipMember>>();
+  std::set<std::string, decltype(&ComesBefore)> names(ComesBefore);
+  for (const ZipMember& member : members) {
+    std::string name = member.name;
+    std::ranges::replace(name, '\\', '/');
+    name = fs::path(name).lexically_normal().relative_path().string();
+    tree.ignored += IsHidden(name) && !name.ends_with('/') ? 1 : 0;
+    if (name.empty() || IsHidden(name)) continue;
+    by_path->emplace(tree.prefix + name, member);
+    // An archive need not list its folders.
+    while (!name.empty() && names.insert(name).second)
+      name.resize(name.rfind('/', name.size() - 2) + 1);
+  }
+  tree.names.assign(names.begin(), names.end());
+  tree.open = [by_path, limits](const std::string& name) {
+    return by_path->at(name).Unpack(limits);
+  };
+  // Zipping a folder puts everything under that folder's name.
+  const bool wrapped = names.size() > 1 && tree.names[0].ends_with('/') &&
+                       tree.names.back().starts_with(tree.names[0]);
+  Listing inner = wrapped ? Below(tree, tree.names[0]) : tree;
+  inner.ignored = tree.ignored;
+  return inner;
+}
+
+bool HasWordAmong(const std::string& name, std::string_view list) {
+  return std::ranges::any_of(Words(name), [&](const auto& word) { return IsAmong(word, list); });
+}
+
+constexpr std::string_view kMaskWords =
+    " mask masks label labels annotation annotations gt groundtruth seg segmentation segmentations"
+    " segmentationclass segmentationobject trimap trimaps matte mattes ";
+
+// "a/17" for "a/17.png".
+std::string WithoutExtension(const std::string& name) {
+  return fs::path(name).replace_extension().string();
+}
+
+// The folders and files that hold masks or other annotations. A name such as "mask" is not enough,
+// since it can be a class: the folder must lie beside one named like "images", and the file must be
+// named after another file, as "17_mask.png" is after "17.jpg".
+std::set<std::string> FindAnnotations(const std::vector<std::string>& names) {
+  const auto split = [](const std::string& folder) {
+    const size_t at = folder.rfind('/', folder.size() - 2) + 1;
+    return std::pair(folder.substr(0, at), folder.substr(at));
+  };
+  std::set<std::string> stems;
+  std::set<std::string> parents_of_images;
+  for (const std::string& name : names) {
+    if (KindOfFile(name) == FileKind::kImage) stems.insert(WithoutExtension(name));
+    if (!name.ends_with('/')) continue;
+    const auto [parent, own] = split(name);
+    if (HasWordAmong(own, " image images img imgs jpegimages rgb photos frames input inputs ") &&
+        !HasWordAmong(own, kMaskWords)) {
+      parents_of_images.insert(parent);
+    }
+  }
+  std::set<std::string> found;
+  for (const std::string& name : names) {
+    const size_t suffix = name.find_last_of("_-");
+    if (name.ends_with('/') ? parents_of_images.contains(split(name).first) &&
+                                  HasWordAmong(split(name).second, kMaskWords)
+                            : suffix != name.npos && stems.contains(name.substr(0, suffix)) &&
+                                  HasWordAmong(name.substr(suffix), kMaskWords)) {
+      found.insert(name);
+    }
+  }
+  return found;
+}
+
+// "labels.npy", but not "label_3_take_1.npy", which is a sample.
+bool IsLabelFile(const std::string& name, FileKind kind) {
+  if (kind == FileKind::kImage || kind == FileKind::kSound) return false;
+  const std::string stem = fs::path(name).stem().string();
+  return IsLabelName(stem) && stem.find_first_of("0123456789") == std::string::npos;
+}
+
+// The top-level folders are classes if all samples lie in them, unless they are a data set's
+// splits. One such name does not decide that, since "train" is a class of vehicles too.
+void SortOutFolders(std::vector<std::string> folders, Listing& listing) {
+  for (const std::string& folder : folders) {
+    const std::string name = Folded(folder.substr(0, folder.find_last_not_of("0123456789") + 1));
+    const std::string word = name.substr(0, name.ends_with("set") ? name.size() - 3 : name.npos);
+    if (HasWordAmong(
+            word,
+            " train training val valid validation dev test testing eval calib calibration ") &&
+        Words(word).size() <= 2) {
+      listing.splits.push_back(folder);
+    }
+  }
+  if (listing.splits.size() < 2 || 2 * listing.splits.size() < folders.size())
+    listing.splits.clear();
+  const auto lies_on_top = [](const std::string& name) { return name.find('/') == name.npos; };
+  if (!listing.splits.empty()) {
+    listing.notes.inferred.push_back(
+        Cat("the splits ", NameList(listing.splits), " are read together, and are not classes"));
+  } else if (folders.size() > 1 && std::ranges::none_of(listing.names, lies_on_top)) {
+    listing.classes = std::move(folders);
+  }
+}
+
+// Warns where files pair up by name, as images and their masks do.
+void NotePairs(Listing& listing) {
+  const std::vector<std::string>& classes = listing.classes;
+  const bool beside_images =
+      classes.size() == 2 && std::ranges::any_of(classes, [](const auto& name) {
+        return HasWordAmong(name, " images imgs ");
+      });
+  std::map<std::string, int> uses;
+  for (const std::string& name : listing.names)
+    ++uses[WithoutExtension(name.substr(beside_images ? name.find('/') : 0))];
+  if (uses.size() > 1 &&
+      std::ranges::all_of(uses, [](const auto& use) { return use.second == 2; })) {
+    listing.notes.warnings.push_back(Cat(
+        "each name under ", listing.prefix, " occurs twice, and both files are taken for samples; ",
+        "if one is a mask, give a folder or a list of the images alone"));
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Listing> ListTree(const std::string& path, const Limits& limits) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return Named(ListArchive(path, limits), path);
+  Listing tree = {.prefix = path.ends_with('/') ? path : path + "/"};
+  std::set<fs::path> visited;
+  TFLQ_RETURN_IF_ERROR(AddFolder("", visited, tree));
+  return tree;
+}
+
+Listing Below(const Listing& tree, const std::string& folder) {
+  Listing part = {.prefix = tree.prefix + folder, .open = tree.open};
+  for (const std::string& name : tree.names) {
+    if (name.starts_with(folder) && name != folder)
+      part.names.push_back(name.substr(folder.size()));
+  }
+  return part;
+}
+
+absl::StatusOr<Listing> SamplesOf(Listing listing) {
+  const std::vector<std::string> all = std::exchange(listing.names, {});
+  const std::set<std::string> annotations = FindAnnotations(all);
+  std::vector<std::string> folders;
+  std::vector<std::string> tables;
+  std::vector<std::string> others;
+  std::string skipped_folder = "/";
+  for (const std::string& name : all) {
+    if (name.ends_with('/') && annotations.contains(name) && !name.starts_with(skipped_folder))
+      skipped_folder = name;
+    const bool is_annotation = name.starts_with(skipped_folder) || annotations.contains(name);
+    if (name.ends_with('/')) {
+      if (!is_annotation && name.find('/') + 1 == name.size())
+        folders.push_back(name.substr(0, name.size() - 1));
+      continue;
+    }
+    const bool by_content = !fs::path(name).has_extension();
+    const FileKind kind =
+        by_content ? KindOfContent(listing.open(listing.prefix + name)) : KindOfFile(name);
+    const bool is_sample = by_content ? kind != FileKind::kOther : IsSampleFile(name);
+    const bool wanted =
+        (is_sample || kind == FileKind::kTable) && !is_annotation && !IsLabelFile(name, kind);
+    (!wanted ? others : is_sample ? listing.names : tables).push_back(name);
+  }
+  // Beside other samples, a table is an index of them or their labels.
+  if (listing.names.empty()) std::swap(listing.names, tables);
+  others.insert(others.end(), tables.begin(), tables.end());
+  listing.ignored += std::ssize(others);
+  if (!others.empty()) listing.ignored_example = others[0];
+  if (!annotations.empty())
+    listing.notes.inferred.push_back(
+        Cat("masks or labels, such as '", *annotations.begin(), "', are passed over"));
+  const auto foreign = std::ranges::find_if(others, [&](const std::string& name) {
+    const ForeignFormat* format = FindForeignFormat(name);
+    return format != nullptr && (format->is_media || listing.names.empty());
+  });
+  const std::string advice =
+      foreign == others.end() ? "" : Cat(*foreign, " is ", FindForeignFormat(*foreign)->advice);
+  TFLQ_ENSURE(!listing.names.empty(), listing.prefix.substr(0, listing.prefix.size() - 1),
+              ": the folder holds no images, sound, arrays or tables", advice.empty() ? "" : "; ",
+              advice);
+  if (!advice.empty())
+    listing.notes.warnings.push_back("files that cannot be read were passed over: " + advice);
+  SortOutFolders(std::move(folders), listing);
+  NotePairs(listing);
+  return listing;
 }
 
 }  // namespace tflq::data_io

@@ -1,43 +1,35 @@
 #ifndef TFLQ_DATA_FOLDER_H_
 #define TFLQ_DATA_FOLDER_H_
 
-#include <cstdint>
-#include <string>
-#include <vector>
-
-#include "base/job.h"
 #include "data/reader.h"
 
 namespace tflq::data_io {
 
-// Sample files, in the order in which they are fed.
+// Files, in the order in which they are fed.
 struct Listing {
   // What comes before each name that is not absolute: empty, or ending in a slash.
   std::string prefix;
   std::vector<std::string> names;
-  // See DataDescription::classes.
+  FileOpener open = OpenFile;
+  // See DataDescription.
   std::vector<std::string> classes;
+  std::vector<std::string> splits;
   int64_t ignored = 0;
-  std::vector<std::string> warnings;
+  std::string ignored_example;
+  Notes notes;
 
   std::string Path(size_t i) const {
     return names[i].starts_with('/') ? names[i] : prefix + names[i];
   }
 };
 
-// The sample files under a folder, depth first and each level in the order of its names' bytes.
-absl::StatusOr<Listing> ListFolder(const std::string& folder);
-// The names in a folder that are not hidden, sorted, with a slash after each subfolder's.
-absl::StatusOr<std::vector<std::string>> VisibleEntries(const std::string& folder, int64_t& hidden);
-
-struct OpenedFiles {
-  Opened opened;
-  // For each sample, the name of its file.
-  std::vector<std::string> files;
-};
-
-// The samples of all the files. No file stays open, apart from the last few stacks that were read.
-absl::StatusOr<OpenedFiles> OpenListing(Listing listing, const Request& request, const Job& job);
+// All that is not hidden under a folder or in a zip archive, depth first and each level in the
+// order of its names' bytes. The name of a subfolder ends in a slash.
+absl::StatusOr<Listing> ListTree(const std::string& path, const Limits& limits = {});
+// The part of a tree under one of its subfolders.
+Listing Below(const Listing& tree, const std::string& folder);
+// The samples among a tree's files, and its class folders. Fails if there is no sample.
+absl::StatusOr<Listing> SamplesOf(Listing tree);
 
 }  // namespace tflq::data_io
 

@@ -1,4 +1,5 @@
-#include "data/byte_source.h"
+#include <algorithm>
+
 #include "data/image/decode.h"
 #include "data/image/feed.h"
 #include "data/reader.h"
@@ -6,36 +7,47 @@
 namespace tflq::data_io {
 namespace {
 
-class ImageFile : public SampleSource {
- public:
-  ImageFile(std::string path, RequestPtr request)
-      : path_(std::move(path)), request_(std::move(request)) {}
-
-  int64_t size() const override { return 1; }
-  std::string Name(int64_t) const override { return path_; }
-  absl::Status Read(int64_t, Sample& sample) const override {
-    sample.resize(1);
-    return Annotate(Decode(sample[0]), path_);
+absl::StatusOr<Image> LoadImage(const std::string& path, const Request& request) {
+  // More than any encoding of a pixel takes, and room for embedded profiles and previews.
+  constexpr int64_t kBytesPerPixel = 16;
+  constexpr int64_t kSlack = int64_t{64} << 20;
+  TFLQ_ASSIGN_OR_RETURN(const BytesPtr file, request.open(path));
+  if ((file->size() - kSlack) / kBytesPerPixel > request.options.limits.image_pixels) {
+    return OverLimit("the file is too large for " TFLQ_OPTION(limit) " image-pixels");
   }
+  TFLQ_ASSIGN_OR_RETURN(const auto bytes, file->Read(0, file->size()));
+  return DecodeImage(bytes, request.options.limits);
+}
 
- private:
-  absl::Status Decode(Array& out) const {
-    // More than any encoding of a pixel takes, and room for embedded profiles and previews.
-    constexpr int64_t kBytesPerPixel = 8;
-    constexpr int64_t kSlack = int64_t{64} << 20;
-    const DataOptions& options = request_->options;
-    TFLQ_ASSIGN_OR_RETURN(const BytesPtr file, OpenFile(path_));
-    if ((file->size() - kSlack) / kBytesPerPixel > options.limits.image_pixels) {
-      return OverLimit("the file is too large for the image_pixels limit");
-    }
-    TFLQ_ASSIGN_OR_RETURN(const auto bytes, file->Read(0, file->size()));
-    TFLQ_ASSIGN_OR_RETURN(Image image, DecodeImage(bytes, options.limits));
-    return FeedImage(std::move(image), request_->inputs[0], options, out);
+// Says how an image of more than 8 bits is scaled, and warns where that looks unintended. A damaged
+// file is left to fail when it is read.
+void NoteDepth(const std::string& path, const Request& request, Notes& notes) {
+  // What the 12 bits of a common sensor reach.
+  constexpr float kTwelveBits = 4095;
+  const absl::StatusOr<BytesPtr> file = request.open(path);
+  const auto start = file.ok() ? (*file)->Peek(kImageSignatureBytes) : file.status();
+  if (!start.ok() || !MayBeDeep(*start)) return;
+  const absl::StatusOr<Image> image = LoadImage(path, request);
+  if (!image.ok() || !image->deep()) return;
+  float peak = 0;
+  for (size_t i = 0; i < image->pixels(); ++i) {
+    peak = std::max(peak, image->values()[i * image->depth()]);
   }
-
-  std::string path_;
-  RequestPtr request_;
-};
+  const PixelScale& scale = request.inputs[0].scale;
+  const bool narrowed = image->bits() == 16 && scale.for_eight_bits;
+  notes.kinds = {Cat(image->bits(), "-bit images")};
+  notes.inferred = {narrowed ? "16-bit pixels are first divided by 257, to 0..255"
+                             : "pixels are taken at their full depth"};
+  if (scale.for_eight_bits && peak <= (narrowed ? kTwelveBits : 1)) {
+    notes.warnings.push_back(Cat(notes.kinds[0], " use little of their range, and come out almost ",
+                                 "black; give " TFLQ_OPTION(mean) " and " TFLQ_OPTION(std),
+                                 " for their stored values"));
+  } else if (!narrowed && peak > 255 && scale.stddev[0] > 1 && scale.stddev[0] <= 256) {
+    notes.warnings.push_back(
+        Cat(TFLQ_OPTION(mean) " and " TFLQ_OPTION(std) " apply to the stored values of ",
+            notes.kinds[0], "; if they are meant for pixels of 0..255, multiply both by 257"));
+  }
+}
 
 }  // namespace
 
@@ -46,9 +58,14 @@ absl::StatusOr<Opened> OpenImageSample(const std::string& path, const RequestPtr
   if (input.image && input.image->height_axis > (input.image->planar ? 1 : 0) &&
       input.shape[0] > 1) {
     notes.warnings.push_back(Cat("input '", input.name, "' has a batch of ", input.shape[0],
-                                 ", which copies of each ", "image fill"));
+                                 ", which copies of each image fill"));
   }
-  return Opened{std::make_shared<ImageFile>(path, request), std::move(notes)};
+  if (request->probes_images) NoteDepth(path, *request, notes);
+  const auto feed = [=](Array& out) -> absl::Status {
+    TFLQ_ASSIGN_OR_RETURN(Image image, LoadImage(path, *request));
+    return FeedImage(std::move(image), request->inputs[0], request->options, out);
+  };
+  return Opened{OneSample(path, feed), std::move(notes)};
 }
 
 }  // namespace tflq::data_io

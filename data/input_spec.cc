@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "data/elements.h"
+#include "data/names.h"
 
 namespace tflq::data_io {
 namespace {
@@ -48,14 +49,8 @@ std::optional<ImageForm> FindImageForm(const InputSpec& input, ImageLayout layou
   return form;
 }
 
-// Letters and digits only, in lower case: what is left of a tensor's name in a file name.
-std::string Plain(std::string_view name) {
-  std::string plain;
-  for (const char c : name) {
-    if (absl::ascii_isalnum(c) || (c & 0x80) != 0) plain += absl::ascii_tolower(c);
-  }
-  return plain;
-}
+// What is left of a tensor's name in a file name: its letters and digits.
+std::string Plain(std::string_view name) { return absl::StrJoin(Words(std::string(name)), ""); }
 
 // Takes the array's last axes for the input's axes from `first` to before `last`. The input's
 // other axes must be able to have extent 1.
@@ -170,7 +165,7 @@ std::string InputList(std::span<const InputSpec> inputs) {
 
 absl::StatusOr<Cut> CutIntoSamples(const Shape& array, const InputSpec& input, bool stack_first) {
   if (auto cut = CutByAxes(array, input.pattern, stack_first)) return *cut;
-  // A model does not say whether an input without a shape is a scalar or has any rank.
+  // An input without a shape may be a scalar or have any rank, and the model does not say which.
   const bool may_be_scalars =
       Squeezed(array).size() <= 1 && !array.empty() && NumElements(array) == array[0];
   if (!input.has_rank && !may_be_scalars) {
@@ -187,8 +182,9 @@ bool IsOneSample(const Shape& array, const InputSpec& input) {
 
 absl::Status CheckSampleSize(DType type, const Shape& shape, const Limits& limits) {
   if (ByteSize(type, NumElements(shape)) <= limits.tensor_bytes) return absl::OkStatus();
-  return OverLimit("a sample of ", TypeName(type), " ", ShapeText(shape),
-                   " is over the tensor_bytes limit of ", limits.tensor_bytes);
+  return OverLimit("a sample of ", TypeName(type), " ", ShapeText(shape), " takes over ",
+                   limits.tensor_bytes,
+                   " bytes; raise " TFLQ_OPTION(limit) " tensor-bytes if that is meant");
 }
 
 }  // namespace tflq::data_io

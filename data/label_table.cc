@@ -7,83 +7,65 @@
 #include <numeric>
 #include <set>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
-#include "data/label_names.h"
+#include "data/formats/json_files.h"
 #include "data/list_file.h"
 
 namespace tflq::data_io {
 namespace {
 
-std::string Lower(const std::string& text) { return absl::AsciiStrToLower(text); }
-
-// Class names, whatever their letter case, and their numbers.
-using ClassNumbers = std::map<std::string, double>;
-
-// The model's own list of classes, one to a row, tells what each class folder stands for.
-std::optional<std::vector<double>> AsClassList(const std::vector<Cells>& rows,
-                                               const std::vector<std::string>& classes) {
-  std::map<std::string, std::vector<size_t>> mentions;
-  for (size_t row = 0; row < rows.size(); ++row) {
-    const Cells& cells = rows[row];
-    if (std::ranges::any_of(cells, IsSampleFile) || std::ranges::all_of(cells, LooksNumeric)) {
-      return std::nullopt;
-    }
-    // "tabby cat", "n02123045 tabby cat" or "281 tabby cat"
-    for (const std::string& name :
-         std::set{absl::StrJoin(cells, " "), absl::StrJoin(cells.begin() + 1, cells.end(), " ")}) {
-      mentions[Lower(name)].push_back(row);
-    }
-    if (cells.size() > 1) mentions["first " + Lower(cells[0])].push_back(row);
-  }
-  // A title row would shift every class.
-  const bool has_header = IsLabelName(absl::StrJoin(rows[0], " ")) && !LooksNumeric(rows[0][0]);
-  std::vector<double> labels;
-  for (const std::string& name : classes) {
-    auto found = mentions.find(Lower(name));
-    if (found == mentions.end()) found = mentions.find("first " + Lower(name));
-    if (found == mentions.end() || found->second.size() != 1) return std::nullopt;
-    const size_t row = found->second[0];
-    double number = 0;
-    if (!absl::SimpleAtod(rows[row][0], &number))
-      number = static_cast<double>(row) - (has_header ? 1 : 0);
-    labels.push_back(number);
-  }
-  return labels;
+// "17" for "Cats\17.JPG".
+std::string FileStem(std::string name) {
+  std::ranges::replace(name, '\\', '/');
+  const std::filesystem::path path(name);
+  const bool is_data = IsSampleFile(name) || KindOfFile(name) == FileKind::kTable;
+  return Folded((is_data ? path.stem() : path.filename()).string());
 }
 
-// The rows of a label file below its headings.
+// A label file that has a row for each sample.
 class LabelRows {
  public:
-  LabelRows(const Table& table, std::vector<Cells> rows, const DataDescription& data)
-      : table_(table), data_(data), rows_(std::move(rows)) {
+  LabelRows(const LabelFile& file, const DataDescription& data, const std::set<std::string>& stems)
+      : file_(file), data_(data), rows_(file.rows), stems_(stems) {
     const std::vector<double> numbers = FolderLabels(data.classes);
-    for (size_t i = 0; i < numbers.size(); ++i) classes_[Lower(data.classes[i])] = numbers[i];
-    for (const std::string& file : data.files) stems_.insert(Stem(file));
+    for (size_t i = 0; i < numbers.size(); ++i) classes_[Folded(data.classes[i])] = numbers[i];
     while (first_ < rows_.size() && IsAboveData(rows_[first_])) {
       if (FilledCells(rows_[first_]) >= FilledCells(header_)) header_ = rows_[first_];
       ++first_;
     }
   }
 
-  absl::StatusOr<LabelList> Read() {
+  absl::StatusOr<LabelList> Read(const std::string& chosen_column) {
     TFLQ_ENSURE(first_ < rows_.size(), "no row holds a class number",
                 data_.classes.empty() ? "; class names work only with class folders"
                                       : " or the name of a class folder");
     if (header_.size() < rows_[first_].size()) header_.clear();
-    for (size_t column = 0;
-         column < std::max({header_.size(), rows_[first_].size(), rows_.back().size()}); ++column) {
+    const size_t width = std::max({header_.size(), rows_[first_].size(), rows_.back().size()});
+    std::vector<size_t> chosen;
+    if (!chosen_column.empty()) {
+      TFLQ_ASSIGN_OR_RETURN(
+          chosen, Named(FindColumns(chosen_column, header_, width), TFLQ_OPTION(label_column)));
+    }
+    for (size_t column = 0; column < width; ++column) {
+      if (std::ranges::count(chosen, column) > 0) continue;
       if (!Cell(0, column).empty() || !Cell(count() - 1, column).empty() || IsTitledLabel(column))
         columns_.push_back(column);
     }
     LabelList list;
-    if (const std::optional<size_t> column = TakeFileColumn()) {
+    if (const std::optional<size_t> column = TakeFileColumn(chosen.size())) {
       for (size_t i = 0; i < count() && !data_.files.empty(); ++i)
         list.files.push_back(Cell(i, *column));
     }
-    const std::optional<std::vector<size_t>> places = TakeIndexColumn();
-    TFLQ_ASSIGN_OR_RETURN(list.labels, ReadClasses());
+    const std::optional<std::vector<size_t>> places = TakeIndexColumn(chosen.size());
+    if (chosen.empty()) TFLQ_RETURN_IF_ERROR(KeepLabelColumns());
+    if (!chosen.empty()) columns_ = chosen;
+    TFLQ_ASSIGN_OR_RETURN(list.labels, columns_.size() > 1 ? ReadOneHot() : ReadColumn());
+    list.reading = Cat(
+        width > 1 ? Cat("column ", NameList(ColumnNames(columns_, header_)), ", ") : "",
+        !list.files.empty() ? "by file name"
+        : places            ? "by row number"
+                            : "in the samples' order",
+        LooksNumeric(Cell(0, columns_[0])) ? "" : "; classes count in the folders' sorted order");
     if (places && list.files.empty()) {
       const std::vector<double> by_row = list.labels;
       for (size_t i = 0; i < count(); ++i) list.labels[(*places)[i]] = by_row[i];
@@ -92,12 +74,6 @@ class LabelRows {
   }
 
  private:
-  static std::string Stem(std::string name) {
-    std::ranges::replace(name, '\\', '/');
-    const std::filesystem::path path(name);
-    return Lower((IsSampleFile(name) ? path.stem() : path.filename()).string());
-  }
-
   size_t count() const { return rows_.size() - first_; }
   std::string Cell(size_t i, size_t column) const {
     return column < rows_[first_ + i].size() ? rows_[first_ + i][column] : "";
@@ -109,25 +85,27 @@ class LabelRows {
   bool IsAboveData(const Cells& cells) const {
     const bool is_known = std::ranges::any_of(cells, [&](const std::string& cell) {
       return IsSampleFile(cell) ||
-             (FilledCells(cells) == FilledCells(rows_.back()) && classes_.contains(Lower(cell)));
+             (FilledCells(cells) == FilledCells(rows_.back()) && classes_.contains(Folded(cell)));
     });
-    // Below a header such as "label", text is a label with a fault in it.
+    // Below a header such as "label", a row of text is a faulty label, and must not be dropped.
     const bool below_header = header_.size() == 1 && rows_.back().size() == 1 &&
                               IsLabelName(header_[0]) && std::ranges::none_of(cells, IsLabelName);
     return !is_known && !below_header && IsHeading(cells, FilledCells(rows_.back()));
   }
 
   // File names, or in a table of several columns their stems.
-  std::optional<size_t> TakeFileColumn() {
+  std::optional<size_t> TakeFileColumn(size_t set_aside) {
     for (const size_t column : columns_) {
       std::set<std::string> named;
       for (size_t i = 0; i < count(); ++i) {
-        if (stems_.contains(Stem(Cell(i, column)))) named.insert(Stem(Cell(i, column)));
+        if (stems_.contains(FileStem(Cell(i, column)))) named.insert(FileStem(Cell(i, column)));
       }
-      const bool names_stems = columns_.size() > 1 && !IsTitledLabel(column) && !named.empty() &&
+      const bool names_stems = columns_.size() + set_aside > 1 && !IsTitledLabel(column) &&
+                               !named.empty() &&
                                (named.size() == stems_.size() || !LooksNumeric(Cell(0, column))) &&
-                               !classes_.contains(Lower(Cell(0, column)));
-      if (IsSampleFile(Cell(0, column)) || names_stems) {
+                               !classes_.contains(Folded(Cell(0, column)));
+      if (IsSampleFile(Cell(0, column)) || KindOfFile(Cell(0, column)) == FileKind::kTable ||
+          names_stems) {
         const size_t found = column;
         std::erase(columns_, found);
         return found;
@@ -137,8 +115,8 @@ class LabelRows {
   }
 
   // A column that numbers the samples from 0 or 1, in any order. Gives each row's sample.
-  std::optional<std::vector<size_t>> TakeIndexColumn() {
-    if (columns_.size() < 2 || count() < 2) return std::nullopt;
+  std::optional<std::vector<size_t>> TakeIndexColumn(size_t set_aside) {
+    if (columns_.size() + set_aside < 2 || count() < 2) return std::nullopt;
     for (const size_t column : columns_) {
       if (IsTitledLabel(column) || (header_.empty() && column != columns_[0])) continue;
       std::vector<size_t> places(count());
@@ -159,10 +137,10 @@ class LabelRows {
 
   absl::StatusOr<double> Value(size_t i, size_t column) const {
     const std::string cell = Cell(i, column);
-    if (const std::optional<double> number = table_.Number(cell)) return *number;
-    const auto named = classes_.find(Lower(cell));
-    TFLQ_ENSURE(named != classes_.end(), "line ", table_.line(first_ + i), ", column ", column + 1,
-                ": ", table_.Complaint(cell),
+    if (const std::optional<double> number = file_.table.Number(cell)) return *number;
+    const auto named = classes_.find(Folded(cell));
+    TFLQ_ENSURE(named != classes_.end(), file_.Place(first_ + i), ", column ", column + 1, ": ",
+                file_.table.Complaint(cell),
                 cell.empty()       ? ""
                 : classes_.empty() ? "; class names work only with class folders"
                                    : ", and no class folder has that name");
@@ -178,8 +156,9 @@ class LabelRows {
       }
       if (count() == 1 && data_.found > 1) return row;  // All labels stand on one line.
       const std::optional<double> label = HotIndex(row);
-      TFLQ_ENSURE(label, "line ", table_.line(first_ + i), " has ", row.size(),
-                  " numbers and is not one-hot; head the column of class numbers 'label'");
+      TFLQ_ENSURE(label, file_.Place(first_ + i), " has ", row.size(),
+                  " numbers and is not one-hot; choose among the columns ",
+                  NameList(ColumnNames(columns_, header_)), " with " TFLQ_OPTION(label_column));
       labels.push_back(*label);
     }
     return labels;
@@ -191,51 +170,99 @@ class LabelRows {
     if (std::ranges::any_of(columns_, wanted)) std::erase_if(columns_, std::not_fn(wanted));
   }
 
-  absl::StatusOr<std::vector<double>> ReadClasses() {
+  // Whether each name in one column always has the same number in the other, and no other name has.
+  bool NumbersMatchNames(size_t numbers, size_t names) const {
+    std::map<std::string, std::string> number_of;
+    std::map<std::string, std::string> name_of;
+    for (size_t i = 0; i < count(); ++i) {
+      const std::string name = Folded(Cell(i, names));
+      if (number_of.emplace(name, Cell(i, numbers)).first->second != Cell(i, numbers) ||
+          name_of.emplace(Cell(i, numbers), name).first->second != name) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  // Leaves the one column that can hold the labels, or those of one-hot rows.
+  absl::Status KeepLabelColumns() {
     std::erase_if(columns_, [&](size_t column) {
       return column < header_.size() && IsIndexName(header_[column]) &&
-             !classes_.contains(Lower(Cell(0, column)));
+             !classes_.contains(Folded(Cell(0, column)));
     });
-    TFLQ_ENSURE(!columns_.empty(), "line ", table_.line(first_), " has no label");
+    TFLQ_ENSURE(!columns_.empty(), file_.Place(first_), " has no label");
     Prefer([&](size_t column) { return IsTitledLabel(column); });
-    Prefer([&](size_t column) { return LooksNumeric(Cell(0, column)); });
     Prefer([&](size_t column) { return Value(0, column).ok(); });
-    if (columns_.size() > 1) return ReadOneHot();
+    const std::vector<size_t> candidates = columns_;
+    Prefer([&](size_t column) { return LooksNumeric(Cell(0, column)); });
+    // Numbers beside class names are the labels only if they tell the same classes apart.
+    const bool is_clear = LooksNumeric(Cell(0, columns_[0]))
+                              ? std::ranges::all_of(candidates,
+                                                    [&](size_t column) {
+                                                      return columns_.size() > 1 ||
+                                                             NumbersMatchNames(columns_[0], column);
+                                                    })
+                              : columns_.size() == 1 || !Value(0, columns_[0]).ok();
+    TFLQ_ENSURE(is_clear, "the labels may be in any of the columns ",
+                NameList(ColumnNames(candidates, header_)),
+                "; choose with " TFLQ_OPTION(label_column));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<double>> ReadColumn() const {
     std::vector<double> labels;
     for (size_t i = 0; i < count(); ++i) {
       TFLQ_ASSIGN_OR_RETURN(const double label, Value(i, columns_[0]));
-      TFLQ_ENSURE(label == std::trunc(label), "line ", table_.line(first_ + i), ": the label ",
-                  label, " is not a whole number");
+      TFLQ_ENSURE(label == std::trunc(label), file_.Place(first_ + i), ": the label ", label,
+                  " is not a whole number");
       labels.push_back(label);
     }
     return labels;
   }
 
-  const Table& table_;
+  const LabelFile& file_;
   const DataDescription& data_;
-  std::vector<Cells> rows_;
+  const std::vector<Cells>& rows_;
+  const std::set<std::string>& stems_;
   size_t first_ = 0;
   Cells header_;
   // Those that may still turn out to hold the labels.
   std::vector<size_t> columns_;
-  ClassNumbers classes_;
-  std::set<std::string> stems_;
+  // By the folded names of the class folders.
+  std::map<std::string, double> classes_;
 };
 
 }  // namespace
 
-absl::StatusOr<LabelList> ReadLabelTable(const std::string& path, const DataDescription& data) {
-  TFLQ_ASSIGN_OR_RETURN(BytesPtr file, OpenFile(path));
-  TFLQ_ASSIGN_OR_RETURN(const Table table, Table::Open(std::move(file)));
-  std::vector<Cells> rows(table.size());
-  for (size_t row = 0; row < rows.size(); ++row) {
-    TFLQ_ASSIGN_OR_RETURN(rows[row], RowWithFileNames(table, row));
-    TFLQ_ENSURE(!rows[row].empty(), "line ", table.line(row), " has no label");
+absl::StatusOr<LabelList> ReadLabelTable(const std::string& path, const DataDescription& data,
+                                         const LabelOptions& options) {
+  std::set<std::string> stems;
+  for (const std::string& name : data.files) stems.insert(FileStem(name));
+  // A label or an index before a path must not be taken for the start of its first folder.
+  const auto exists = [&](const std::string& name) {
+    const std::string folder = name.substr(0, name.find_first_of("/\\"));
+    return stems.contains(FileStem(name)) &&
+           (folder == name || folder.find_first_of(",;|\t ") == folder.npos ||
+            std::ranges::count(data.classes, Folded(folder), Folded) > 0);
+  };
+  TFLQ_ASSIGN_OR_RETURN(BytesPtr bytes, OpenFile(path));
+  LabelFile file;
+  if (Folded(path).ends_with(".json")) {
+    TFLQ_ASSIGN_OR_RETURN(file.rows, ReadJsonRows(std::move(bytes)));
+  } else {
+    TFLQ_ASSIGN_OR_RETURN(file.table, Table::Open(std::move(bytes)));
+  }
+  for (size_t row = 0; row < file.table.size(); ++row) {
+    TFLQ_ASSIGN_OR_RETURN(file.rows.emplace_back(), RowWithFileNames(file.table, row, exists));
+  }
+  for (size_t row = 0; row < file.rows.size(); ++row) {
+    TFLQ_ENSURE(!file.rows[row].empty(), file.Place(row), " has no label");
   }
   if (!data.classes.empty()) {
-    if (auto labels = AsClassList(rows, data.classes)) return LabelList{.folder_labels = *labels};
+    TFLQ_ASSIGN_OR_RETURN(const std::optional<LabelList> list, ReadClassList(file, data, options));
+    if (list) return *list;
   }
-  return LabelRows(table, std::move(rows), data).Read();
+  return LabelRows(file, data, stems).Read(options.column);
 }
 
 std::vector<double> FolderLabels(const std::vector<std::string>& classes) {

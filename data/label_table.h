@@ -1,12 +1,8 @@
 #ifndef TFLQ_DATA_LABEL_TABLE_H_
 #define TFLQ_DATA_LABEL_TABLE_H_
 
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
-
-#include "data/open.h"
+#include "data/formats/table.h"
+#include "data/labels.h"
 
 namespace tflq::data_io {
 
@@ -17,9 +13,29 @@ struct LabelList {
   std::vector<std::string> files;
   // Set instead where the file just lists the model's classes: the number of each class folder.
   std::vector<double> folder_labels;
+  // How the file was read, for the summary.
+  std::string reading;
 };
 
-absl::StatusOr<LabelList> ReadLabelTable(const std::string& path, const DataDescription& data);
+// The rows of a text or JSON file of labels.
+struct LabelFile {
+  std::vector<Cells> rows;
+  // Empty for JSON.
+  Table table;
+
+  std::string Place(size_t row) const {
+    return table.size() > 0 ? Cat("line ", table.line(row)) : Cat("entry ", row + 1);
+  }
+};
+
+absl::StatusOr<LabelList> ReadLabelTable(const std::string& path, const DataDescription& data,
+                                         const LabelOptions& options);
+
+// Reads the file as the model's list or map of classes, which gives each class folder its number.
+// Gives nothing if the file has a row for each sample instead.
+absl::StatusOr<std::optional<LabelList>> ReadClassList(const LabelFile& file,
+                                                       const DataDescription& data,
+                                                       const LabelOptions& options);
 
 // The number that each class folder stands for: its name if all are numbers, else its position.
 std::vector<double> FolderLabels(const std::vector<std::string>& classes);

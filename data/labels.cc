@@ -5,10 +5,8 @@
 #include <filesystem>
 #include <map>
 
-#include "absl/strings/ascii.h"
 #include "data/elements.h"
 #include "data/formats/npy.h"
-#include "data/label_names.h"
 #include "data/label_table.h"
 #include "data/reader.h"
 
@@ -44,38 +42,71 @@ absl::StatusOr<LabelList> ReadLabelArray(const StoredArray& array, const DataDes
   return list;
 }
 
-absl::StatusOr<StoredArray> FindLabelArray(const BytesPtr& file, const DataDescription& data) {
-  TFLQ_ASSIGN_OR_RETURN(const std::vector<ZipMember> members, ListNpz(*file));
-  std::vector<ZipMember> found;
-  std::ranges::copy_if(members, std::back_inserter(found), [&](const ZipMember& member) {
-    return members.size() == 1 || IsLabelName(member.name);
-  });
-  if (found.size() > 1) {
-    std::erase_if(found, [&](const ZipMember& member) {
-      const absl::StatusOr<StoredArray> array = OpenNpzMember(file, member);
-      return !array.ok() || array->shape.empty() ||
-             array->shape[0] != data.found / data.inputs_per_row;
-    });
+// The array that the options name, else the only one, else the only one that is named like labels
+// or, failing that, shaped like them.
+absl::StatusOr<LabelList> ReadNamedLabels(std::vector<NamedArray> arrays,
+                                          const DataDescription& data,
+                                          const LabelOptions& options) {
+  const auto keys = [&] {
+    Cells names;
+    for (const NamedArray& array : arrays) names.push_back(array.name);
+    return NameList(names);
+  };
+  const auto narrow = [&](const std::function<bool(const NamedArray&)>& wanted) {
+    if (arrays.size() > 1 && std::ranges::any_of(arrays, wanted))
+      std::erase_if(arrays, std::not_fn(wanted));
+  };
+  if (!options.array.empty() && std::ranges::count(arrays, options.array, &NamedArray::name) == 0) {
+    return Misuse("it has no array '", options.array, "', only ", keys());
   }
-  TFLQ_ENSURE(found.size() == 1, "cannot tell which array holds the labels: it has ",
-              KeyList(members), "; save them under the key 'y' or 'labels'");
-  return OpenNpzMember(file, found[0]);
+  narrow([&](const NamedArray& array) { return array.name == options.array; });
+  narrow([](const NamedArray& array) { return IsLabelName(array.name); });
+  narrow([&](const NamedArray& named) {
+    const auto& array = named.array;
+    if (!array.ok() || array->shape.empty() || array->shape[0] != data.found / data.inputs_per_row)
+      return false;
+    const absl::StatusOr<LabelList> list = ReadLabelArray(*array, data, options.limits);
+    return list.ok() && std::ranges::all_of(
+                            list->labels, [](double label) { return label == std::trunc(label); });
+  });
+  TFLQ_ENSURE(arrays.size() == 1, "the labels may be in any of the arrays ", keys(),
+              "; choose with " TFLQ_OPTION(label_array));
+  TFLQ_ASSIGN_OR_RETURN(const StoredArray array, Named(arrays[0].array, "array " + keys()));
+  TFLQ_ASSIGN_OR_RETURN(LabelList list,
+                        Named(ReadLabelArray(array, data, options.limits), "array " + keys()));
+  list.reading = "array " + keys();
+  return list;
 }
 
 absl::StatusOr<LabelList> ReadLabelList(const std::string& path, const DataDescription& data,
-                                        const Limits& limits) {
+                                        const LabelOptions& options) {
   std::error_code error;
-  if (path.empty() || std::filesystem::is_directory(path, error)) {
+  const FileKind kind = KindOfFile(path);
+  const bool is_folder =
+      path.empty() || kind == FileKind::kZip || std::filesystem::is_directory(path, error);
+  const bool has_keys = !is_folder && (kind == FileKind::kNpz || kind == FileKind::kSafetensors);
+  if (!options.array.empty() && !has_keys)
+    return Misuse(TFLQ_OPTION(label_array) " needs an .npz or .safetensors file");
+  if (!options.column.empty() && (is_folder || IsSampleFile(path)))
+    return Misuse(TFLQ_OPTION(label_column) " needs a table");
+  if (is_folder) {
+    TFLQ_ENSURE(data.splits.empty(), "the folders ", NameList(data.splits),
+                " are splits and not classes; give one of them as the data");
     TFLQ_ENSURE(!data.classes.empty(),
                 "the samples do not lie in class folders; give a label file");
-    return LabelList{.folder_labels = FolderLabels(data.classes)};
+    return LabelList{.folder_labels = FolderLabels(data.classes),
+                     .reading = "class folders, by their numbers or else in sorted order"};
   }
-  const FileKind kind = KindOfFile(path);
-  if (kind != FileKind::kNpy && kind != FileKind::kNpz) return ReadLabelTable(path, data);
+  if (const ForeignFormat* format = FindForeignFormat(path))
+    return Unsupported("tflq does not read ", format->advice);
+  if (kind != FileKind::kNpy && !has_keys) return ReadLabelTable(path, data, options);
   TFLQ_ASSIGN_OR_RETURN(const BytesPtr file, OpenFile(path));
-  TFLQ_ASSIGN_OR_RETURN(const StoredArray array,
-                        kind == FileKind::kNpy ? OpenNpy(file) : FindLabelArray(file, data));
-  return ReadLabelArray(array, data, limits);
+  if (has_keys) {
+    TFLQ_ASSIGN_OR_RETURN(std::vector<NamedArray> arrays, ListArrays(file, kind));
+    return ReadNamedLabels(std::move(arrays), data, options);
+  }
+  TFLQ_ASSIGN_OR_RETURN(const StoredArray array, OpenNpy(file));
+  return ReadLabelArray(array, data, options.limits);
 }
 
 // Matches the names in a label file to the samples' files. Either may have folders in front that
@@ -114,9 +145,9 @@ class FileMatcher {
  private:
   // "/cats/17" for ".\Cats\17.JPG"
   static std::string Key(std::string name) {
-    if (IsSampleFile(name)) name.resize(name.rfind('.'));
+    if (IsSampleFile(name) || KindOfFile(name) == FileKind::kTable) name.resize(name.rfind('.'));
     std::ranges::replace(name, '\\', '/');
-    return std::filesystem::path("/" + absl::AsciiStrToLower(name)).lexically_normal().string();
+    return std::filesystem::path("/" + Folded(name)).lexically_normal().string();
   }
   static std::string LastPart(const std::string& key) { return key.substr(key.rfind('/') + 1); }
 
@@ -136,7 +167,7 @@ absl::StatusOr<double> FolderLabelOf(const std::string& file, const LabelList& l
 absl::StatusOr<std::vector<int32_t>> ReadAndMatch(const std::string& path,
                                                   const DataDescription& data,
                                                   const LabelOptions& options) {
-  TFLQ_ASSIGN_OR_RETURN(const LabelList list, ReadLabelList(path, data, options.limits));
+  TFLQ_ASSIGN_OR_RETURN(const LabelList list, ReadLabelList(path, data, options));
   const int64_t count = std::ssize(list.labels);
   const bool in_order = list.files.empty() && list.folder_labels.empty();
   TFLQ_ENSURE(!in_order || count == data.found || count * data.inputs_per_row == data.found,
@@ -156,6 +187,12 @@ absl::StatusOr<std::vector<int32_t>> ReadAndMatch(const std::string& path,
                 " is not a class number");
     labels.push_back(static_cast<int32_t>(label));
   }
+  Cells order;
+  for (size_t i = 0; i < list.folder_labels.size(); ++i)
+    order.push_back(Cat(data.classes[i], " = ", list.folder_labels[i] + options.offset));
+  if (options.reading != nullptr)
+    *options.reading = Cat(list.reading.empty() ? "in the samples' order" : list.reading,
+                           order.empty() ? "" : ": " + NameList(order));
   return labels;
 }
 

@@ -6,63 +6,87 @@
 namespace tflq::data_io {
 namespace {
 
-namespace fs = std::filesystem;
-
-bool NamesMedia(std::string_view cell) {
-  return IsSampleFile(cell) || KindOfFile(cell) == FileKind::kUnsupportedMedia;
+bool NamesData(const std::string& cell) {
+  const ForeignFormat* foreign = FindForeignFormat(cell);
+  return IsSampleFile(cell) || KindOfFile(cell) == FileKind::kTable ||
+         (foreign && foreign->is_media);
 }
 
-absl::StatusOr<Cells> FilesInRow(const Table& table, size_t row) {
-  TFLQ_ASSIGN_OR_RETURN(Cells cells, RowWithFileNames(table, row));
-  std::erase_if(cells, [](const std::string& cell) { return !NamesMedia(cell); });
-  for (std::string& name : cells) std::ranges::replace(name, '\\', '/');
-  return cells;
-}
-
-// Names count from the list's own folder, unless they are found only from the working one.
-std::string FindPrefix(const std::string& list, const Listing& listing) {
-  const std::string beside = list.substr(0, list.rfind('/') + 1);
-  for (const std::string& name : listing.names) {
+// The name as the file system spells it, if it is in `folder`. A list and a folder that were made
+// on different systems can differ in their slashes, and in whether accents are composed.
+std::optional<std::string> FindFile(const std::string& folder, std::string name) {
+  std::ranges::replace(name, '\\', '/');
+  for (const std::string& form : {name, Normalized(name, true), Normalized(name, false)}) {
     std::error_code error;
-    if (name.starts_with('/')) continue;
-    if (fs::exists(beside + name, error)) break;
-    if (fs::exists(name, error)) return "";
+    if (std::filesystem::exists(std::filesystem::path(folder) / form, error)) return form;
   }
-  return beside;
+  return std::nullopt;
 }
 
 }  // namespace
 
-absl::StatusOr<Cells> RowWithFileNames(const Table& table, size_t row) {
-  TFLQ_ASSIGN_OR_RETURN(Cells words, table.Row(row));
-  if (!table.split_at_spaces()) return words;
+absl::StatusOr<Cells> RowWithFileNames(const Table& table, size_t row,
+                                       const std::function<bool(const std::string&)>& exists) {
+  constexpr size_t kMostParts = 16;
+  TFLQ_ASSIGN_OR_RETURN(const Cells parts, table.Row(row));
+  TFLQ_ASSIGN_OR_RETURN(const std::string text, table.Text(row));
   Cells cells;
-  size_t first = 0;
-  for (size_t i = 0; i < words.size(); ++i) {
-    if (!NamesMedia(words[i])) continue;
-    cells.push_back(words[first]);
-    while (++first <= i) cells.back() += " " + words[first];
+  // Where each cell after the last file name begins in the text.
+  std::vector<size_t> starts;
+  size_t end = 0;
+  for (const std::string& part : parts) {
+    cells.push_back(part);
+    starts.push_back(std::min(text.find(part, end), text.size()));
+    end = starts.back() + part.size();
+    if (!NamesData(part)) continue;
+    // The longest name that exists is taken. Failing that, spaces are taken to belong to the name.
+    const auto from = [&](size_t i) { return text.substr(starts[i], end - starts[i]); };
+    size_t first = starts.size() - std::min(starts.size(), kMostParts);
+    while (first + 1 < starts.size() && !exists(from(first))) ++first;
+    const bool quoted = text.find('"') != text.npos;
+    if (first + 1 == starts.size() && first > 0 && table.split_at_spaces() && !quoted &&
+        !exists(part))
+      first = 0;
+    if (first + 1 < starts.size()) {
+      cells.resize(cells.size() - (starts.size() - first));
+      cells.push_back(from(first));
+    }
+    starts.clear();
   }
-  cells.insert(cells.end(), words.begin() + static_cast<ptrdiff_t>(first), words.end());
   return cells;
 }
 
 absl::StatusOr<std::vector<Listing>> ReadListFile(const std::string& path, size_t inputs) {
+  constexpr size_t kMostHeadings = 16;
   std::vector<Listing> listings;
   if (KindOfFile(path) != FileKind::kText && KindOfFile(path) != FileKind::kTable) return listings;
   TFLQ_ASSIGN_OR_RETURN(BytesPtr file, OpenFile(path));
   TFLQ_ASSIGN_OR_RETURN(const Table table, Table::Open(std::move(file)));
-  for (size_t row = 0; row < table.size(); ++row) {
-    constexpr size_t kMostHeadings = 16;
-    TFLQ_ASSIGN_OR_RETURN(const Cells files, FilesInRow(table, row));
-    if (listings.empty() && files.empty() && row < kMostHeadings) continue;
-    if (listings.empty() && files.empty()) break;
-    if (listings.empty()) listings.resize(files.size() == 1 ? 1 : inputs);
+  const std::string beside = path.substr(0, path.rfind('/') + 1);
+  const auto exists = [&](const std::string& name) {
+    return FindFile(beside, name) || FindFile("", name);
+  };
+  for (size_t row = 0; row < table.size() && (row < kMostHeadings || !listings.empty()); ++row) {
+    TFLQ_ASSIGN_OR_RETURN(Cells files, RowWithFileNames(table, row, exists));
+    // A table of samples may name the recording that a row is from, which is no list of tables.
+    const bool few_cells = files.size() <= inputs + 2;
+    std::erase_if(files, [&](const std::string& cell) {
+      return !NamesData(cell) || (listings.empty() && KindOfFile(cell) == FileKind::kTable &&
+                                  !(few_cells && exists(cell)));
+    });
+    if (listings.empty() && files.empty()) continue;
+    if (listings.empty()) listings.resize(files.size() == 1 ? 1 : inputs, {.prefix = beside});
     TFLQ_ENSURE(files.size() == listings.size(), "line ", table.line(row), " names ", files.size(),
                 " sample files, not ", listings.size());
     for (size_t i = 0; i < files.size(); ++i) listings[i].names.push_back(files[i]);
   }
-  for (Listing& listing : listings) listing.prefix = FindPrefix(path, listing);
+  for (Listing& listing : listings) {
+    // Names count from the list's own folder, unless they are found only from the working one.
+    const auto found = std::ranges::find_if(
+        listing.names, [&](const auto& name) { return !name.starts_with('/') && exists(name); });
+    if (found != listing.names.end() && !FindFile(beside, *found)) listing.prefix = "";
+    for (std::string& name : listing.names) name = FindFile(listing.prefix, name).value_or(name);
+  }
   return listings;
 }
 

@@ -1,28 +1,43 @@
 #include "data/npz_writer.h"
 
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <mutex>
 #include <set>
 
-#include "base/file.h"
 #include "data/formats/npy.h"
-#include "data/formats/zip_writer.h"
 
 namespace tflq::data_io {
 namespace {
 
 using Form = std::pair<DType, Shape>;
 
-// One sample's values for one name.
+// Where one sample's values for one name lie in the spool.
 struct Record {
   const Form* form = nullptr;
   int64_t offset = 0;
-  uint32_t crc = 0;
-
-  int64_t size() const { return ByteSize(form->first, NumElements(form->second)); }
 };
+
+// The .npy file of this shape that holds these records, which all have one form.
+absl::StatusOr<BytesPtr> NpyOfRecords(const Shape& shape, std::span<const Record> records,
+                                      const BytesPtr& spool) {
+  const auto& [type, record_shape] = *records[0].form;
+  TFLQ_ASSIGN_OR_RETURN(const std::string header, NpyHeader(type, shape));
+  const int64_t each = ByteSize(type, NumElements(record_shape));
+  const auto read = [=](int64_t offset, std::span<uint8_t> out) -> absl::Status {
+    for (; offset < std::ssize(header) && !out.empty(); out = out.subspan(1))
+      out[0] = header[offset++];
+    for (offset -= std::ssize(header); !out.empty();) {
+      const int64_t length = std::min(std::ssize(out), each - offset % each);
+      TFLQ_RETURN_IF_ERROR(
+          spool->ReadAt(records[offset / each].offset + offset % each, out.first(length)));
+      out = out.subspan(length);
+      offset += length;
+    }
+    return absl::OkStatus();
+  };
+  return std::make_shared<ByteSource>(header.size() + each * records.size(), read);
+}
 
 // Sizes are known only at the end, and come first in the file, so the values wait in a spool.
 class SpooledWriter : public NpzWriter {
@@ -39,55 +54,37 @@ class SpooledWriter : public NpzWriter {
       TFLQ_RETURN_IF_ERROR(Annotate(NpyHeader(type, shape).status(), path_));
       return absl::InternalError(Cat(path_, ": sample ", sample, " does not fit the file"));
     }
-    const uint32_t crc = Crc32(bytes);
     const std::lock_guard lock(mutex_);
     const Form& form = *forms_.emplace(type, Shape(shape.begin(), shape.end())).first;
-    records_[name][sample] = {&form, spool_.size(), crc};
+    records_[name][sample] = {&form, spool_.size()};
     return Annotate(spool_.Append(bytes), path_);
   }
 
   absl::Status Finish() override {
-    ZipWriter zip;
+    TFLQ_ASSIGN_OR_RETURN(const BytesPtr spool, Named(std::move(spool_).Finish(), path_));
+    std::vector<std::pair<std::string, BytesPtr>> members;
     std::map<std::string, int> uses;
     for (size_t i = 0; i < names_.size(); ++i) {
       const int earlier = uses[names_[i]]++;
       const std::string key = earlier == 0 ? names_[i] : Cat(names_[i], "#", earlier + 1);
-      TFLQ_RETURN_IF_ERROR(Annotate(AddArrays(key, records_[i], zip), Cat(path_, ": '", key, "'")));
+      const std::span<const Record> all = records_[i];
+      if (std::ranges::count(all, nullptr, &Record::form) > 0) {
+        return absl::InternalError(Cat(path_, ": a sample of '", key, "' was never written"));
+      }
+      const bool stacked = std::ranges::count(all, all[0].form, &Record::form) == std::ssize(all);
+      for (size_t at = 0; at < (stacked ? 1 : all.size()); ++at) {
+        Shape shape = all[at].form->second;
+        if (stacked) shape.insert(shape.begin(), static_cast<int32_t>(all.size()));
+        TFLQ_ASSIGN_OR_RETURN(BytesPtr npy,
+                              Named(NpyOfRecords(shape, stacked ? all : all.subspan(at, 1), spool),
+                                    Cat(path_, ": '", key, "'")));
+        members.emplace_back(Cat(key, stacked ? "" : Cat("/", at), ".npy"), std::move(npy));
+      }
     }
-    const BytesPtr values = std::move(spool_).Finish();
-    return zip.Write(*values, path_);
+    return WriteZip(path_, members);
   }
 
  private:
-  static absl::Status AddArray(const std::string& key, const Shape& shape,
-                               std::span<const Record> records, ZipWriter& zip) {
-    TFLQ_ASSIGN_OR_RETURN(const std::string header, NpyHeader(records[0].form->first, shape));
-    uint32_t crc = Crc32(AsBytes(header));
-    std::vector<ZipWriter::Stretch> stretches;
-    for (const Record& record : records) {
-      crc = CrcShare(crc, record.size()) ^ record.crc;
-      stretches.push_back({record.offset, record.size()});
-    }
-    return zip.Add(key + ".npy", header, stretches, crc);
-  }
-
-  static absl::Status AddArrays(const std::string& key, std::span<const Record> records,
-                                ZipWriter& zip) {
-    if (std::ranges::count(records, nullptr, &Record::form) > 0) {
-      return absl::InternalError("a sample was never written");
-    }
-    if (std::ranges::count(records, records[0].form, &Record::form) == std::ssize(records)) {
-      Shape shape = records[0].form->second;
-      shape.insert(shape.begin(), static_cast<int32_t>(records.size()));
-      return AddArray(key, shape, records, zip);
-    }
-    for (size_t i = 0; i < records.size(); ++i) {
-      TFLQ_RETURN_IF_ERROR(
-          AddArray(Cat(key, "/", i), records[i].form->second, records.subspan(i, 1), zip));
-    }
-    return absl::OkStatus();
-  }
-
   std::string path_;
   std::vector<std::string> names_;
   std::mutex mutex_;

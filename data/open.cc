@@ -6,9 +6,8 @@
 #include <mutex>
 
 #include "absl/strings/str_join.h"
-#include "data/byte_source.h"
-#include "data/folder.h"
 #include "data/list_file.h"
+#include "data/many_files.h"
 
 namespace tflq::data_io {
 namespace {
@@ -20,6 +19,7 @@ std::optional<std::string> EntryFor(const InputSpec& input, std::span<const std:
   for (const bool exactly : {true, false}) {
     for (const std::string& entry : entries) {
       const bool is_folder = entry.ends_with('/');
+      if (entry.find('/') < entry.size() - 1) continue;
       if (!is_folder && !IsSampleFile(entry) && KindOfFile(entry) != FileKind::kTable) continue;
       const std::string stem = entry.substr(0, is_folder ? entry.size() - 1 : entry.rfind('.'));
       if (exactly ? stem == input.name : input.AnswersTo(stem)) return entry;
@@ -29,22 +29,21 @@ std::optional<std::string> EntryFor(const InputSpec& input, std::span<const std:
 }
 
 // One listing for each input. Empty unless each has an entry of its own.
-absl::StatusOr<std::vector<Listing>> ListByInput(const std::string& folder,
-                                                 const Request& request) {
-  int64_t ignored = 0;
-  TFLQ_ASSIGN_OR_RETURN(std::vector<std::string> entries, VisibleEntries(folder, ignored));
-  const std::string prefix = folder.ends_with('/') ? folder : folder + "/";
+absl::StatusOr<std::vector<Listing>> ListByInput(const Listing& tree, const Request& request) {
+  std::vector<std::string> entries = tree.names;
   std::vector<Listing> listings;
   for (const InputSpec& input : request.inputs) {
     const std::optional<std::string> entry = EntryFor(input, entries);
     if (!entry) return std::vector<Listing>();
-    std::erase(entries, *entry);
-    listings.push_back({.prefix = prefix, .names = {*entry}});
+    std::erase_if(entries, [&](const std::string& name) {
+      return entry->ends_with('/') ? name.starts_with(*entry) : name == *entry;
+    });
+    listings.push_back({.prefix = tree.prefix, .names = {*entry}, .open = tree.open});
     if (entry->ends_with('/')) {
-      TFLQ_ASSIGN_OR_RETURN(listings.back(), ListFolder(prefix + *entry));
+      TFLQ_ASSIGN_OR_RETURN(listings.back(), SamplesOf(Below(tree, *entry)));
     }
   }
-  listings[0].ignored += ignored + std::ssize(entries);
+  listings[0].ignored += tree.ignored + std::ssize(entries);
   return listings;
 }
 
@@ -53,13 +52,38 @@ absl::StatusOr<std::vector<Listing>> ListPath(const std::string& path, const Req
   std::error_code error;
   const bool is_folder = fs::is_directory(path, error);
   if (error) return absl::NotFoundError(Cat(path, ": cannot open: ", error.message()));
-  if (!is_folder) return Named(ReadListFile(path, request.inputs.size()), path);
+  if (!is_folder && KindOfFile(path) != FileKind::kZip)
+    return Named(ReadListFile(path, request.inputs.size()), path);
+  TFLQ_ASSIGN_OR_RETURN(Listing tree, ListTree(path, request.options.limits));
   if (request.inputs.size() > 1) {
-    TFLQ_ASSIGN_OR_RETURN(std::vector<Listing> listings, ListByInput(path, request));
+    TFLQ_ASSIGN_OR_RETURN(std::vector<Listing> listings, ListByInput(tree, request));
     if (!listings.empty()) return listings;
   }
-  TFLQ_ASSIGN_OR_RETURN(Listing listing, ListFolder(path));
+  TFLQ_ASSIGN_OR_RETURN(Listing listing, SamplesOf(std::move(tree)));
   return std::vector{std::move(listing)};
+}
+
+// Refuses an output that would replace a sample, or that a later run would take for one.
+absl::Status CheckOutput(const std::string& output, const std::string& path,
+                         std::span<const Listing> listings) {
+  const bool is_data = IsSampleFile(output) || KindOfFile(output) == FileKind::kTable;
+  std::error_code error;
+  const bool exists = fs::is_regular_file(output, error);
+  const bool may_be_sample =
+      exists && (is_data || KindOfContent(OpenFile(output)) != FileKind::kOther);
+  bool replaces = exists && fs::equivalent(output, path, error);
+  for (const Listing& listing : listings) {
+    for (size_t i = 0; may_be_sample && !replaces && i < listing.names.size(); ++i)
+      replaces = fs::equivalent(output, listing.Path(i), error);
+  }
+  TFLQ_ENSURE(!replaces, output, ": this output would overwrite a sample of ", path);
+  if (!is_data || !fs::is_directory(path, error)) return absl::OkStatus();
+  const fs::path inside = fs::relative(fs::absolute(output, error), path, error);
+  // A path that leaves the folder begins with a dot, as a hidden one does.
+  TFLQ_ENSURE(error || inside.string().starts_with('.'), output,
+              ": this output would land among the samples of ", path,
+              ", and be read as one next time; write it outside that folder");
+  return absl::OkStatus();
 }
 
 bool HaveSameStems(const Listing& a, const Listing& b) {
@@ -70,14 +94,16 @@ bool HaveSameStems(const Listing& a, const Listing& b) {
 absl::StatusOr<Opened> OpenPath(const std::string& path, const RequestPtr& request, const Job& job,
                                 DataDescription& description) {
   TFLQ_ASSIGN_OR_RETURN(const std::vector<Listing> listings, ListPath(path, *request));
+  for (const std::string& output : request->options.output_paths)
+    TFLQ_RETURN_IF_ERROR(CheckOutput(output, path, listings));
   if (listings.empty()) return OpenSampleFile(path, request);
   std::vector<Opened> columns;
   for (size_t i = 0; i < listings.size(); ++i) {
     const RequestPtr part = listings.size() == 1 ? request : ForOneInput(*request, i);
-    TFLQ_ASSIGN_OR_RETURN(OpenedFiles files, OpenListing(listings[i], *part, job));
-    columns.push_back(std::move(files.opened));
+    std::vector<std::string> files;
+    TFLQ_ASSIGN_OR_RETURN(columns.emplace_back(), OpenListing(listings[i], *part, job, files));
     description.ignored_files += listings[i].ignored;
-    if (i == 0) description.files = std::move(files.files);
+    if (i == 0) description.files = std::move(files);
     if (listings[i].prefix != listings[0].prefix && listings[i].names.size() > 1 &&
         listings[0].names.size() > 1 && !HaveSameStems(listings[0], listings[i])) {
       description.warnings.push_back(Cat("the files in ", listings[0].prefix, " and ",
@@ -86,11 +112,14 @@ absl::StatusOr<Opened> OpenPath(const std::string& path, const RequestPtr& reque
     }
   }
   description.classes = listings[0].classes;
+  description.ignored_example = listings[0].ignored_example;
+  description.splits = listings[0].splits;
   return Named(SideBySide(std::move(columns), *request), path);
 }
 
 absl::Status CheckOptions(const DataOptions& options) {
   if (options.max_samples < 0) return Misuse(TFLQ_OPTION(max_samples) " cannot be negative");
+  if (options.sample_rate < 0) return Misuse(TFLQ_OPTION(sample_rate) " cannot be negative");
   if (options.shard_index < 0 || options.shard_index >= options.shard_count) {
     return Misuse("there is no shard ", options.shard_index, " among ", options.shard_count);
   }
@@ -98,7 +127,6 @@ absl::Status CheckOptions(const DataOptions& options) {
 }
 
 absl::StatusOr<std::vector<int64_t>> ChooseSamples(int64_t found, const DataOptions& options) {
-  constexpr int64_t kMostSamples = int64_t{1} << 24;
   TFLQ_ENSURE(found > 0, "it holds no samples");
   const int64_t count = options.max_samples == 0 ? found : std::min(found, options.max_samples);
   if (count > kMostSamples) {
@@ -136,7 +164,6 @@ absl::Status DropBadSamples(const SampleSource& source, const Job& job,
 }
 
 }  // namespace
-
 }  // namespace tflq::data_io
 
 namespace tflq {
@@ -145,10 +172,7 @@ absl::StatusOr<DataSet> OpenData(const std::string& path, const Model& model, co
                                  const DataOptions& options, const Job& job) {
   TFLQ_RETURN_IF_ERROR(data_io::CheckOptions(options));
   DataDescription description = {.path = path};
-  const auto request = std::make_shared<data_io::Request>(data_io::Request{
-      .options = options,
-      .reads_all =
-          options.max_samples == 0 && options.shard_count == 1 && !options.skip_bad_samples});
+  const auto request = std::make_shared<data_io::Request>(data_io::Request{.options = options});
   TFLQ_ASSIGN_OR_RETURN(request->inputs, data_io::DescribeInputs(model, entry, options));
   data_io::Opened opened = {InMemorySource({Sample()}), {{"no inputs"}, {"none"}}};
   if (!request->inputs.empty()) {
@@ -166,11 +190,10 @@ absl::StatusOr<DataSet> OpenData(const std::string& path, const Model& model, co
   description.normalized = notes.normalized;
   description.inputs_per_row = notes.inputs_per_row;
   std::ranges::copy(notes.warnings, std::back_inserter(description.warnings));
-  if (notes.sample_rates.size() > 1) {
-    description.warnings.push_back(Cat("the clips have different sample rates (",
-                                       absl::StrJoin(notes.sample_rates, ", "),
-                                       " Hz), and are not resampled"));
-  }
+  description.inferred = notes.inferred;
+  description.sample_rates = notes.sample_rates;
+  description.columns = notes.columns;
+  description.options_used = notes.options_used;
   if (std::ssize(description.origins) < description.found) {
     opened.samples = SubsetSource(opened.samples, description.origins);
   }

@@ -1,10 +1,6 @@
 #ifndef TFLQ_DATA_OPEN_H_
 #define TFLQ_DATA_OPEN_H_
 
-#include <cstdint>
-#include <string>
-#include <vector>
-
 #include "base/job.h"
 #include "calibration/sample_source.h"
 #include "data/options.h"
@@ -38,6 +34,17 @@ struct DataDescription {
   std::vector<std::string> classes;
   // The path that was opened.
   std::string path;
+  // The top-level subfolders that are named like "train" and "val", and so are not classes.
+  std::vector<std::string> splits;
+  // One of the ignored files that is not hidden.
+  std::string ignored_example;
+  // What was inferred about the data, as phrases for the summary.
+  std::vector<std::string> inferred;
+  // Each different sample rate and list of fed columns, to compare with other data.
+  std::vector<std::string> sample_rates;
+  std::vector<std::string> columns;
+  // The mentions of those of DataOptions::columns, arrays and sample_rate that this data took.
+  std::vector<std::string> options_used;
 };
 
 struct DataSet {
@@ -45,9 +52,9 @@ struct DataSet {
   DataDescription description;
 };
 
-// Opens a folder, a list file or a data file as samples for one entry of a model. Samples are read
-// when they are needed; with skip_bad_samples each is also read once here. The result does not
-// refer to `model`.
+// Opens a folder, a zip archive, a list file or a data file as samples for one entry of a model.
+// Samples are read when they are needed; with skip_bad_samples each is also read once here. The
+// result does not refer to `model`.
 absl::StatusOr<DataSet> OpenData(const std::string& path, const Model& model, const Entry& entry,
                                  const DataOptions& options = {}, const Job& job = {});
 

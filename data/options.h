@@ -31,6 +31,14 @@ struct DataOptions {
   ImageLayout layout = ImageLayout::kAuto;
   // The element type of raw .bin files, such as "uint8". Empty: the input's own.
   std::string raw_type;
+  // The columns of a table that are fed: titles, numbers from 1 and ranges, with commas between.
+  std::string columns;
+  // The arrays of an .npz or .safetensors file that are fed, each as "KEY" or "INPUT=KEY".
+  std::vector<std::string> arrays;
+  // Clips are resampled to this rate. 0 leaves them as they are.
+  int sample_rate = 0;
+  // Files that will be written. It is an error if the data includes one, now or once it exists.
+  std::vector<std::string> output_paths;
 
   // 0 keeps every sample.
   int64_t max_samples = 0;

@@ -48,6 +48,7 @@ std::string ValuesText(const std::vector<float>& values) {
 PixelScale MakeScale(std::vector<float> mean, std::vector<float> stddev, PixelScale::Origin origin,
                      std::string_view source) {
   PixelScale scale = {Shortest(std::move(mean), 0), Shortest(std::move(stddev), 1), origin};
+  scale.for_eight_bits = origin != PixelScale::Origin::kOptions;
   scale.text =
       Cat("(pixel - ", ValuesText(scale.mean), ") / ", ValuesText(scale.stddev), ", from ", source);
   return scale;
@@ -82,8 +83,10 @@ absl::StatusOr<PixelScale> ScaleFromOptions(const DataOptions& options) {
                ? std::vector(values.rbegin(), values.rend())
                : std::vector(values.begin(), values.end());
   };
-  return MakeScale(in_fed_order(preset->mean), in_fed_order(preset->stddev), kOrigin,
-                   Cat("the preset '", preset->name, "'"));
+  PixelScale scale = MakeScale(in_fed_order(preset->mean), in_fed_order(preset->stddev), kOrigin,
+                               Cat("the preset '", preset->name, "'"));
+  scale.for_eight_bits = preset->name != "raw";
+  return scale;
 }
 
 // Models with an 8-bit input are by custom fed the pixels themselves, less 128 if it is signed.
@@ -96,7 +99,7 @@ PixelScale ScaleFromQuantization(const Tensor& tensor) {
   return IsUsable(scale) ? scale : PixelScale();
 }
 
-// Damaged metadata matters only once there are pixels to scale.
+// The error for damaged metadata is kept in the result, since it matters only if images are fed.
 PixelScale ScaleFromMetadata(const Model& model, const Entry& entry, size_t input) {
   if (entry.subgraph != 0) return {};
   const auto stated = ReadInputNormalization(model);
@@ -131,11 +134,12 @@ absl::StatusOr<PixelScale> ChoosePixelScale(const Model& model, const Entry& ent
                                             const DataOptions& options) {
   const Tensor& tensor = model.subgraphs[entry.subgraph].tensors[entry.inputs[input].tensor];
   const bool takes_real_values = tensor.quant.quantized() || BoundsOf(tensor.type).hi == 0;
+  const PixelScale raw = {.for_eight_bits = TypeBits(tensor.type) == 8};
   if (StatesNormalization(options)) {
     TFLQ_ASSIGN_OR_RETURN(const PixelScale scale, ScaleFromOptions(options));
-    return takes_real_values ? scale : PixelScale();
+    return takes_real_values ? scale : raw;
   }
-  if (!takes_real_values) return PixelScale();
+  if (!takes_real_values) return raw;
   // A quantized model's metadata may say "0 and 1" for pixels that are fed as stored values.
   if (tensor.quant.quantized()) return ScaleFromQuantization(tensor);
   return ScaleFromMetadata(model, entry, input);

@@ -17,6 +17,9 @@ struct PixelScale {
   std::vector<float> mean = {0};
   std::vector<float> stddev = {1};
   Origin origin = Origin::kNone;
+  // The scale is known to be for pixels of 0..255, so 16-bit pixels are brought to that range
+  // first.
+  bool for_eight_bits = false;
   // Whether arrays for this input are pixels too.
   bool covers_arrays = false;
   // "(pixel - 127.5) / 127.5, from the model's metadata"

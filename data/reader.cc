@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
-#include "data/byte_source.h"
+#include "data/elements.h"
+#include "data/image/decode.h"
 
 namespace tflq::data_io {
 namespace {
@@ -37,35 +37,57 @@ class Columns : public SampleSource {
   std::vector<SourcePtr> columns_;
 };
 
+class SingleSample : public SampleSource {
+ public:
+  SingleSample(std::string name, std::function<absl::Status(Array&)> feed)
+      : name_(std::move(name)), feed_(std::move(feed)) {}
+
+  int64_t size() const override { return 1; }
+  std::string Name(int64_t) const override { return name_; }
+  absl::Status Read(int64_t, Sample& sample) const override {
+    sample.resize(1);
+    return Annotate(feed_(sample[0]), name_);
+  }
+
+ private:
+  std::string name_;
+  std::function<absl::Status(Array&)> feed_;
+};
+
 absl::StatusOr<Opened> OpenByKind(const std::string& path, const RequestPtr& request) {
-  const FileKind kind = KindOfFile(path);
-  if (kind == FileKind::kNpz) return OpenNpzSamples(path, request);
+  FileKind kind = KindOfFile(path);
+  if (kind == FileKind::kNpz || kind == FileKind::kSafetensors)
+    return OpenNamedArrays(path, request);
   if (kind == FileKind::kTable || kind == FileKind::kText) return OpenCsvSamples(path, request);
-  if (!IsSampleFile(path)) {
-    return Unsupported("unknown kind of data file; tflq reads .jpg, .png, .bmp, .npy, .npz, .bin, ",
-                       ".wav and .csv files, folders of them, and lists of them in a .txt file");
+  if (const ForeignFormat* format = FindForeignFormat(path)) {
+    return Unsupported("tflq does not read ", format->advice);
+  }
+  if (!IsSampleFile(path) && (kind = KindOfContent(request->open(path))) == FileKind::kOther) {
+    return Unsupported("unknown kind of data file; tflq reads images, sound, .npy, .npz, ",
+                       ".safetensors, .bin and .csv files, and folders, zips and lists of them");
   }
   TFLQ_ENSURE(request->inputs.size() == 1, "the model has the inputs ", InputList(request->inputs),
               "; give an .npz file with these keys, or a folder with a subfolder for each");
   if (kind == FileKind::kImage) return OpenImageSample(path, request);
-  if (kind == FileKind::kWav) return OpenWavSample(path, request);
+  if (kind == FileKind::kSound) return OpenSoundSample(path, request);
   return kind == FileKind::kNpy ? OpenNpySamples(path, request) : OpenRawSamples(path, request);
 }
 
 }  // namespace
 
 RequestPtr ForOneInput(const Request& request, size_t input) {
-  return std::make_shared<Request>(
-      Request{{request.inputs[input]}, request.options, request.reads_all});
+  auto one = std::make_shared<Request>(request);
+  one->inputs = {request.inputs[input]};
+  return one;
 }
 
 void Notes::Merge(const Notes& other) {
   if (kinds.empty()) inputs_per_row = other.inputs_per_row;
-  if (inputs_per_row != other.inputs_per_row) inputs_per_row = 1;
-  AddNew(other.kinds, kinds);
-  AddNew(other.normalizations, normalizations);
-  AddNew(other.warnings, warnings);
-  sample_rates.insert(other.sample_rates.begin(), other.sample_rates.end());
+  if (!other.kinds.empty() && inputs_per_row != other.inputs_per_row) inputs_per_row = 1;
+  for (const auto list : {&Notes::kinds, &Notes::normalizations, &Notes::inferred, &Notes::warnings,
+                          &Notes::sample_rates, &Notes::columns, &Notes::options_used}) {
+    AddNew(other.*list, this->*list);
+  }
   normalized |= other.normalized;
 }
 
@@ -98,6 +120,8 @@ absl::StatusOr<Opened> SideBySide(std::vector<Opened> columns, const Request& re
   std::vector<SourcePtr> sources;
   for (size_t i = 0; i < columns.size(); ++i) {
     sources.push_back(columns[i].samples);
+    // Each input has its own columns and rate, so only the first one's are compared.
+    if (i > 0) columns[i].notes.columns = columns[i].notes.sample_rates = {};
     whole.notes.Merge(columns[i].notes);
     TFLQ_ENSURE(sources[i]->size() == sources[0]->size(), "there are ", sources[0]->size(),
                 " samples for input '", request.inputs[0].name, "', but ", sources[i]->size(),
@@ -125,30 +149,25 @@ absl::Status Normalize(const InputSpec& input, Array& array) {
   return absl::OkStatus();
 }
 
-FileKind KindOfFile(std::string_view name) {
-  using enum FileKind;
-  static constexpr std::pair<FileKind, std::string_view> kExtensions[] = {
-      {kImage, ".jpg.jpeg.jpe.jfif.png.bmp."},
-      {kNpy, ".npy."},
-      {kNpz, ".npz."},
-      {kRaw, ".bin.raw."},
-      {kWav, ".wav.wave."},
-      {kTable, ".csv.tsv."},
-      {kText, ".txt.lst.list."},
-      {kUnsupportedMedia, ".webp.gif.tif.tiff.heic.avif.ppm.pgm.mp3.flac.ogg.m4a."}};
-  const size_t dot = name.rfind('.');
-  if (dot == std::string_view::npos) return kOther;
-  const std::string extension = absl::AsciiStrToLower(Piece(name.substr(dot))) + ".";
-  for (const auto& [kind, extensions] : kExtensions) {
-    if (extensions.find(extension) != std::string_view::npos) return kind;
-  }
-  return kOther;
+absl::Status FeedValues(DType type, std::span<const uint8_t> values, const Shape& shape,
+                        const InputSpec& input, Array& out) {
+  out.Reset(input.fed_type, shape);
+  TFLQ_RETURN_IF_ERROR(ConvertElements(type, values, out));
+  if (input.NormalizesArrays()) TFLQ_RETURN_IF_ERROR(Normalize(input, out));
+  return CheckFinite(out);
 }
 
-bool IsSampleFile(std::string_view name) {
-  using enum FileKind;
-  const FileKind kind = KindOfFile(name);
-  return kind == kImage || kind == kNpy || kind == kNpz || kind == kRaw || kind == kWav;
+SourcePtr OneSample(std::string name, std::function<absl::Status(Array&)> feed) {
+  return std::make_shared<SingleSample>(std::move(name), std::move(feed));
+}
+
+FileKind KindOfContent(const absl::StatusOr<BytesPtr>& file) {
+  const auto start = file.ok() ? (*file)->Peek(kImageSignatureBytes) : file.status();
+  if (!start.ok()) return FileKind::kOther;
+  const std::string_view text = AsText(*start);
+  if (IsImage(*start)) return FileKind::kImage;
+  if (text.find("WAVE") == 8 || text.starts_with("fLaC")) return FileKind::kSound;
+  return text.starts_with("\x93NUMPY") ? FileKind::kNpy : FileKind::kOther;
 }
 
 absl::StatusOr<Opened> OpenSampleFile(const std::string& path, const RequestPtr& request) {

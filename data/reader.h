@@ -1,37 +1,40 @@
 #ifndef TFLQ_DATA_READER_H_
 #define TFLQ_DATA_READER_H_
 
-#include <cstdint>
-#include <memory>
-#include <set>
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include "calibration/sample_source.h"
+#include "data/byte_source.h"
 #include "data/input_spec.h"
+#include "data/names.h"
 
 // What the readers of the different kinds of file share.
 
 namespace tflq::data_io {
 
+// That one path may give.
+inline constexpr int64_t kMostSamples = int64_t{1} << 24;
+
 // What the samples are wanted for.
 struct Request {
   std::vector<InputSpec> inputs;
   DataOptions options;
-  // Every sample will be read, so a checksum can be verified along the way.
-  bool reads_all = false;
+  // Opens a sample file, which may lie in an archive.
+  FileOpener open = OpenFile;
+  // Whether opening an image looks at its depth. A folder does that for only a few of its files.
+  bool probes_images = true;
 };
 using RequestPtr = std::shared_ptr<const Request>;
 
 RequestPtr ForOneInput(const Request& request, size_t input);
 
-// What a reader has to tell the user. No list holds a text twice.
+// What a reader has to tell the user; see DataDescription. No list holds a text twice.
 struct Notes {
   std::vector<std::string> kinds;
   std::vector<std::string> normalizations;
+  std::vector<std::string> inferred;
   std::vector<std::string> warnings;
-  std::set<int64_t> sample_rates;
+  std::vector<std::string> sample_rates;
+  std::vector<std::string> columns;
+  std::vector<std::string> options_used;
   bool normalized = false;
   int64_t inputs_per_row = 1;
 
@@ -52,11 +55,15 @@ absl::StatusOr<Opened> SideBySide(std::vector<Opened> columns, const Request& re
 // Applies the input's mean and std to float32 values.
 absl::Status Normalize(const InputSpec& input, Array& array);
 
-enum class FileKind { kOther, kImage, kNpy, kNpz, kRaw, kWav, kTable, kText, kUnsupportedMedia };
-// By the extension, in any case.
-FileKind KindOfFile(std::string_view name);
-// Whether a folder or a list can hold such a file as a sample.
-bool IsSampleFile(std::string_view name);
+// Converts values of any type to those that the input takes, and normalizes and checks them.
+absl::Status FeedValues(DType type, std::span<const uint8_t> values, const Shape& shape,
+                        const InputSpec& input, Array& out);
+
+// The one sample that `feed` gives, for a model with one input.
+SourcePtr OneSample(std::string name, std::function<absl::Status(Array&)> feed);
+
+// Tells images, sound and .npy arrays by their first bytes. Anything else is kOther.
+FileKind KindOfContent(const absl::StatusOr<BytesPtr>& file);
 
 // Errors name the path.
 absl::StatusOr<Opened> OpenSampleFile(const std::string& path, const RequestPtr& request);
@@ -64,9 +71,9 @@ absl::StatusOr<Opened> OpenSampleFile(const std::string& path, const RequestPtr&
 // These leave it to OpenSampleFile to name the path, except when a sample is read.
 absl::StatusOr<Opened> OpenImageSample(const std::string& path, const RequestPtr& request);
 absl::StatusOr<Opened> OpenNpySamples(const std::string& path, const RequestPtr& request);
-absl::StatusOr<Opened> OpenNpzSamples(const std::string& path, const RequestPtr& request);
+absl::StatusOr<Opened> OpenNamedArrays(const std::string& path, const RequestPtr& request);
 absl::StatusOr<Opened> OpenRawSamples(const std::string& path, const RequestPtr& request);
-absl::StatusOr<Opened> OpenWavSample(const std::string& path, const RequestPtr& request);
+absl::StatusOr<Opened> OpenSoundSample(const std::string& path, const RequestPtr& request);
 absl::StatusOr<Opened> OpenCsvSamples(const std::string& path, const RequestPtr& request);
 
 }  // namespace tflq::data_io

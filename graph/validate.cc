@@ -18,7 +18,8 @@ bool IsIndex(int64_t index, const std::vector<T>& list) {
 
 absl::Status CheckShape(const Tensor& tensor, const Limits& limits) {
   if (std::cmp_greater(tensor.shape.size(), limits.rank)) {
-    return OverLimit("its rank of ", tensor.shape.size(), " is over the limit of ", limits.rank);
+    return OverLimit("its rank of ", tensor.shape.size(), " is over the limit of ", limits.rank,
+                     "; raise " TFLQ_OPTION(limit) " rank if that is meant");
   }
   // A zero extent must not hide huge ones, which kernels would still loop over.
   Shape extents = tensor.shape;
@@ -32,8 +33,9 @@ absl::Status CheckShape(const Tensor& tensor, const Limits& limits) {
   const int64_t count = NumElements(extents);
   if (!stored && tensor.external_buffer == 0 &&
       std::max(count, ByteSize(tensor.type, count)) > limits.tensor_bytes) {
-    return OverLimit("its shape ", ShapeText(tensor.shape), " is over the limit of ",
-                     limits.tensor_bytes, " bytes for one tensor");
+    return OverLimit(
+        "its shape ", ShapeText(tensor.shape), " is over the limit of ", limits.tensor_bytes,
+        " bytes for one tensor; raise " TFLQ_OPTION(limit) " tensor-bytes if that is meant");
   }
   return absl::OkStatus();
 }
@@ -197,7 +199,8 @@ absl::Status CheckCalls(const Model& model, const Limits& limits) {
   for (size_t next = 0; next < order.size(); ++next) {
     const int32_t caller = order[next];
     if (depth[caller] > limits.subgraph_depth) {
-      return OverLimit("subgraph calls nest deeper than the limit of ", limits.subgraph_depth);
+      return OverLimit("subgraph calls nest deeper than the limit of ", limits.subgraph_depth,
+                       "; raise " TFLQ_OPTION(limit) " subgraph-depth if that is meant");
     }
     for (const int32_t called : callees[caller]) {
       depth[called] = std::max(depth[called], depth[caller] + 1);

@@ -12,7 +12,8 @@ jobs=${TFLQ_JOBS:-$(nproc)}
 
 build_packages=(build-essential cmake ninja-build pkg-config flatbuffers-compiler libflatbuffers-dev
   libabsl-dev libeigen3-dev libhwy-dev libcli11-dev libre2-dev nlohmann-json3-dev
-  libjpeg-dev libpng-dev zlib1g-dev libdeflate-dev libfarmhash-dev libxxhash-dev)
+  libjpeg-dev libpng-dev libdeflate-dev libfarmhash-dev libxxhash-dev libutf8proc-dev libzip-dev
+  libstb-dev libwebp-dev libtiff-dev libsndfile1-dev libsamplerate0-dev rapidjson-dev)
 test_packages=(libgtest-dev libgemmlowp-dev libbenchmark-dev python3-venv python3-dev chromium parallel
   file)
 

@@ -1,5 +1,6 @@
 // quantize_model: a thin layer over the public C++ interface.
 
+#include <algorithm>
 #include <cstdio>
 #include <exception>
 
@@ -27,7 +28,9 @@ api::Result<api::Options> OptionsOf(const CommandLine& line) {
     api::Status status = api::SetOption(options, setting.name, setting.value);
     if (!status.ok()) return status;
   }
-  if (const std::string* output = line.Find("output")) options.output_name = *output;
+  const std::string* output = line.Find("output");
+  if (output && !IsStandardOutput(*output)) options.output_name = *output;
+  options.output_paths = OutputPaths(line);
   if (const std::string* signature = line.Find("signature")) {
     for (api::Data& data : options.evaluation) data.signature = *signature;
   }
@@ -62,9 +65,8 @@ ExitStatus Print(const std::string& text) {
 }
 
 ExitStatus Present(const CommandLine& line, const api::Report& report) {
-  const bool json = line.Find("json") && *line.Find("json") == "-";
-  const bool quiet = json || line.Find("quiet");
-  if (Print(json ? report.json : quiet ? "" : report.summary) != kDone) return kCannotHandle;
+  const bool quiet = std::ranges::any_of(OutputPaths(line), IsStandardOutput) || line.Find("quiet");
+  if (!quiet && Print(report.summary) != kDone) return kCannotHandle;
   if (quiet) {
     for (const std::string& warning : report.warnings) Complain("warning: " + warning);
   }
@@ -80,16 +82,20 @@ ExitStatus Main(CommandLine line) {
   if (line.command == kQuantize && !line.Find("output")) {
     line.settings.push_back({"output", DefaultOutput(line)});
   }
+  ResolveStandardOutput(line);
   api::Result<api::Options> options = OptionsOf(line);
   if (!options.ok()) return Fail(options.status());
 
   ProgressBar bar(!line.Find("quiet"));
+  const ModelWatch watch(line);
   options->progress = [&](std::string_view stage, int64_t done, int64_t total) {
     bar.Update(stage, done, total);
-    return !Interrupted();
+    // The run command writes its own output, so it has to be stopped before the end of a stage.
+    return !Interrupted() && (done < total || watch.Check().ok());
   };
   const api::Result<api::Report> report = Execute(line, *options);
   bar.Clear();
+  if (const api::Status status = watch.Check(); !status.ok()) return Fail(status);
   if (!report.ok() || Interrupted()) return Fail(report.status());
   if (const api::Status status = SaveOutputs(line, *report); !status.ok()) return Fail(status);
   return Present(line, *report);

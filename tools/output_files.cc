@@ -6,14 +6,17 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "base/file.h"
+
 namespace tflq::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
+constexpr char kStandardOutput[] = "/dev/stdout";
+
 bool IsOutput(const Setting& setting) {
-  const bool standard_output = setting.name == "json" && setting.value == "-";
-  return setting.binding().kind == api::ValueKind::kOutputPath && !standard_output;
+  return setting.binding().kind == api::ValueKind::kOutputPath;
 }
 
 std::vector<std::string> InputPaths(const CommandLine& line) {
@@ -52,8 +55,40 @@ int WriteError(const fs::path& path) {
   return access(folder.c_str(), W_OK | X_OK) == 0 ? 0 : errno;
 }
 
-api::Status SaveText(const std::string& path, const std::string& text) {
-  return api::SaveFile(path, {reinterpret_cast<const uint8_t*>(text.data()), text.size()});
+// A path, and what is to be written there.
+using Content = std::pair<std::string, std::span<const uint8_t>>;
+
+// The model comes first.
+std::vector<Content> ContentsOf(const CommandLine& line, const api::Report& report) {
+  std::vector<Content> contents;
+  if (line.command == kQuantize || line.command == kCalibrate) {
+    contents.emplace_back(*line.Find("output"), report.output.bytes);
+  }
+  for (const Setting& setting : line.settings) {
+    const auto document = setting.binding().document;
+    if (!document && setting.name != "json") continue;
+    const std::string& text = document ? report.documents.at(*document) : report.json;
+    contents.emplace_back(setting.value,
+                          std::span(reinterpret_cast<const uint8_t*>(text.data()), text.size()));
+  }
+  return contents;
+}
+
+absl::Status WriteTogether(const std::vector<Content>& contents) {
+  std::vector<std::unique_ptr<PendingFile>> files;
+  for (const auto& [path, bytes] : contents) {
+    TFLQ_ASSIGN_OR_RETURN(files.emplace_back(), PendingFile::Create(path));
+  }
+  // What goes to a pipe cannot be taken back, so the regular files are written before it.
+  for (const bool direct : {false, true}) {
+    for (size_t i = 0; i < files.size(); ++i) {
+      if (files[i]->is_direct() != direct) continue;
+      TFLQ_RETURN_IF_ERROR(files[i]->Write(contents[i].second));
+      TFLQ_RETURN_IF_ERROR(files[i]->Close());
+    }
+  }
+  for (size_t i = files.size(); i-- > 0;) TFLQ_RETURN_IF_ERROR(files[i]->Publish());
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -65,6 +100,24 @@ std::string DefaultOutput(const CommandLine& line) {
   fs::path path = line.models[0];
   if (path.extension() == ".tflite" || path.extension() == ".lite") path.replace_extension();
   return path.string() + "_" + suffix + ".tflite";
+}
+
+void ResolveStandardOutput(CommandLine& line) {
+  for (Setting& setting : line.settings) {
+    if (IsOutput(setting) && setting.value == "-") setting.value = kStandardOutput;
+  }
+}
+
+bool IsStandardOutput(const std::string& path) {
+  return path == kStandardOutput || path == "/dev/fd/1" || path == "/proc/self/fd/1";
+}
+
+std::vector<std::string> OutputPaths(const CommandLine& line) {
+  std::vector<std::string> paths;
+  for (const Setting& setting : line.settings) {
+    if (IsOutput(setting)) paths.push_back(setting.value);
+  }
+  return paths;
 }
 
 api::Status CheckOutputs(const CommandLine& line) {
@@ -79,11 +132,12 @@ api::Status CheckOutputs(const CommandLine& line) {
       return {api::Code::kBadInput, path + ": --" + output.name + " would overwrite an input"};
     }
     for (const Setting* other : earlier) {
-      if (!SameFile(path, other->value)) continue;
+      const bool one_stream = IsStandardOutput(path) && IsStandardOutput(other->value);
+      if (!one_stream && !SameFile(path, other->value)) continue;
       return {api::Code::kUsage,
               path + ": named by both --" + other->name + " and --" + output.name};
     }
-    if (const int error = WriteError(path)) {
+    if (const int error = IsStandardOutput(path) ? 0 : WriteError(path)) {
       return {api::Code::kBadInput,
               path + ": cannot be written: " + std::generic_category().message(error)};
     }
@@ -92,18 +146,28 @@ api::Status CheckOutputs(const CommandLine& line) {
   return {};
 }
 
-api::Status SaveOutputs(const CommandLine& line, const api::Report& report) {
-  for (const Setting& setting : line.settings) {
-    api::Status status;
-    if (const auto document = setting.binding().document) {
-      status = SaveText(setting.value, report.documents.at(*document));
-    } else if (setting.name == "json" && IsOutput(setting)) {
-      status = SaveText(setting.value, report.json);
-    }
-    if (!status.ok()) return status;
+ModelWatch::ModelWatch(const CommandLine& line) {
+  for (const std::string& path : line.models) stamps_[path] = StampOf(path);
+}
+
+ModelWatch::Stamp ModelWatch::StampOf(const std::string& path) {
+  std::error_code error;
+  if (!fs::is_regular_file(path, error)) return {};
+  return {fs::file_size(path, error), fs::last_write_time(path, error).time_since_epoch().count()};
+}
+
+api::Status ModelWatch::Check() const {
+  for (const auto& [path, stamp] : stamps_) {
+    if (StampOf(path) == stamp) continue;
+    return {api::Code::kBadInput, path + ": the file changed during the run; run again"};
   }
-  if (line.command != kQuantize && line.command != kCalibrate) return {};
-  return api::SaveFile(*line.Find("output"), report.output.bytes);
+  return {};
+}
+
+api::Status SaveOutputs(const CommandLine& line, const api::Report& report) {
+  const absl::Status status = WriteTogether(ContentsOf(line, report));
+  return status.ok() ? api::Status()
+                     : api::Status{api::Code::kBadInput, std::string(status.message())};
 }
 
 }  // namespace tflq::cli

@@ -1,5 +1,5 @@
 tflq_add_layer(verification PUBLIC tflq_calibration PRIVATE absl::str_format
-               nlohmann_json::nlohmann_json)
+               nlohmann_json::nlohmann_json PkgConfig::UTF8PROC)
 
 # The HTML report's three files become one string literal.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS

@@ -1,5 +1,7 @@
 #include "verification/escape.h"
 
+#include <utf8proc.h>
+
 #include <cstdint>
 
 #include "absl/strings/str_format.h"
@@ -7,29 +9,6 @@
 
 namespace tflq {
 namespace {
-
-struct CodePoint {
-  uint32_t value = 0;
-  // 0 where the bytes are not UTF-8.
-  size_t length = 0;
-};
-
-CodePoint DecodeFirst(std::string_view text) {
-  const uint8_t lead = text[0];
-  if (lead < 0x80) return {lead, 1};
-  const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc0 || lead > 0xf4 || text.size() < length) return {};
-  uint32_t value = lead & (0x7f >> length);
-  for (size_t i = 1; i < length; ++i) {
-    const uint8_t next = text[i];
-    if ((next & 0xc0) != 0x80) return {};
-    value = value << 6 | (next & 0x3f);
-  }
-  constexpr uint32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = value >= 0xd800 && value <= 0xdfff;
-  if (value < kSmallest[length] || value > 0x10ffff || surrogate) return {};
-  return {value, length};
-}
 
 bool IsPlain(uint32_t c) {
   const bool control = c < 0x20 || (c >= 0x7f && c <= 0x9f);
@@ -44,15 +23,18 @@ bool IsPlain(uint32_t c) {
 std::string EscapeForTerminal(std::string_view text) {
   std::string plain;
   while (!text.empty()) {
-    const CodePoint point = DecodeFirst(text);
-    if (point.length > 0 && IsPlain(point.value)) {
-      plain += text.substr(0, point.length);
-    } else if (point.length > 1) {
-      absl::StrAppendFormat(&plain, "\\u%04x", point.value);
+    int32_t point = 0;
+    // Negative where the bytes are not UTF-8.
+    const auto length =
+        utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &point);
+    if (length > 0 && IsPlain(point)) {
+      plain += text.substr(0, length);
+    } else if (length > 1) {
+      absl::StrAppendFormat(&plain, "\\u%04x", point);
     } else {
       absl::StrAppendFormat(&plain, "\\x%02x", static_cast<uint8_t>(text[0]));
     }
-    text.remove_prefix(point.length > 0 ? point.length : 1);
+    text.remove_prefix(length > 0 ? length : 1);
   }
   return plain;
 }

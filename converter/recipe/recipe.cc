@@ -123,8 +123,10 @@ absl::StatusOr<Request> ResolveRequest(const Model& original, const Model& norma
   const NamedModel model = {original, normalized};
   absl::StatusOr<Request> request =
       options.recipe ? FromRecipe(model, options) : FromMode(normalized, options);
-  if (!request.ok())
-    return options.recipe ? Annotate(request.status(), TFLQ_OPTION(recipe)) : request;
+  if (!request.ok() && !options.recipe) return request;
+  TFLQ_RETURN_IF_ERROR(Annotate(
+      request.status(),
+      Cat(TFLQ_OPTION(recipe), options.recipe_name.empty() ? "" : " ", options.recipe_name)));
   if (options.io_type) request->input_type = request->output_type = options.io_type;
 
   // The wider precision comes later, and so wins.

@@ -15,15 +15,15 @@ constexpr std::string_view kFormat = "tflq-recipe";
 constexpr int kVersion = 2;
 constexpr DType kEndTypes[] = {DType::kFloat32, DType::kInt8, DType::kUint8, DType::kInt16};
 
-// A JSON string. Bytes that are not UTF-8 become U+FFFD.
-std::string Quote(const std::string& text) {
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+// A name as it reads back from JSON, where bytes that are not UTF-8 become U+FFFD.
+std::string AsWritten(const std::string& name) {
+  return Json::parse(Json(name).dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 // How a recipe names an operator. Unlike an index, it outlasts changes elsewhere in the model.
 struct Address {
   int32_t subgraph = 0;
-  // Both quoted, so that names compare as they are written.
+  // Both as they read back from JSON.
   std::string type;
   std::string output;
   // How many earlier nodes have the three fields above.
@@ -38,33 +38,31 @@ std::vector<Address> AddressesOf(const Model& model, int32_t subgraph) {
   std::map<Address, int32_t> seen;
   std::vector<Address> addresses;
   for (const Node& node : graph.nodes) {
-    Address address{subgraph, Quote(OpName(node)),
-                    Quote(node.outputs.empty() ? "" : graph.tensors[node.outputs[0]].name)};
+    Address address{subgraph, AsWritten(OpName(node)),
+                    AsWritten(node.outputs.empty() ? "" : graph.tensors[node.outputs[0]].name)};
     address.occurrence = seen[address]++;
     addresses.push_back(std::move(address));
   }
   return addresses;
 }
 
-std::string AddressText(const Address& address, const std::string& step) {
-  std::string text = Cat("{\"type\": ", address.type, ", \"output\": ", address.output);
-  if (address.subgraph != 0) text += Cat(", \"subgraph\": ", address.subgraph);
-  if (address.occurrence != 0) text += Cat(", \"occurrence\": ", address.occurrence);
-  if (!step.empty()) text += Cat(", \"step\": ", Quote(step));
-  return text + "}";
+Json AddressJson(const Address& address, const std::string& step) {
+  Json json = {{"type", address.type}, {"output", address.output}};
+  if (address.subgraph != 0) json["subgraph"] = address.subgraph;
+  if (address.occurrence != 0) json["occurrence"] = address.occurrence;
+  if (!step.empty()) json["step"] = AsWritten(step);
+  return json;
 }
 
-// The fields of an object, without those that have their usual value.
-std::string ChoiceText(const Choice& choice) {
-  std::string text = Cat("\"precision\": \"", PrecisionName(choice.precision), "\"");
-  if (choice.weight_bits != 8) text += Cat(", \"weight_bits\": ", choice.weight_bits);
-  if (!choice.per_channel) text += ", \"per_channel\": false";
-  if (choice.block_size != 0) text += Cat(", \"block_size\": ", choice.block_size);
-  if (choice.min_weight_elements != 0) {
-    text += Cat(", \"min_weight_elements\": ", choice.min_weight_elements);
-  }
-  if (choice.symmetric_activations) text += ", \"symmetric_activations\": true";
-  return text;
+// Leaves out the fields that have their usual value.
+Json ChoiceJson(const Choice& choice) {
+  Json json = {{"precision", PrecisionName(choice.precision)}};
+  if (choice.weight_bits != 8) json["weight_bits"] = choice.weight_bits;
+  if (!choice.per_channel) json["per_channel"] = false;
+  if (choice.block_size != 0) json["block_size"] = choice.block_size;
+  if (choice.min_weight_elements != 0) json["min_weight_elements"] = choice.min_weight_elements;
+  if (choice.symmetric_activations) json["symmetric_activations"] = true;
+  return json;
 }
 
 absl::StatusOr<Choice> ReadChoice(JsonFields& fields) {
@@ -144,7 +142,7 @@ class ExceptionReader {
     JsonFields fields(entry);
     fields.Require({"type", "output"});
     const std::string output = fields.Text("output");
-    Address address{fields.Count("subgraph", 0), Quote(fields.Text("type")), Quote(output),
+    Address address{fields.Count("subgraph", 0), AsWritten(fields.Text("type")), AsWritten(output),
                     fields.Count("occurrence", 0)};
     const std::string step = version_ > 1 ? fields.Text("step") : "";
     TFLQ_RETURN_IF_ERROR(fields.Finish());
@@ -153,13 +151,13 @@ class ExceptionReader {
       return absl::OkStatus();
     }
     // Roots of one value differed only in their numbers, so the choice goes to all of them.
-    Address root = {address.subgraph, address.type, Quote(WithoutRootNumber(output))};
+    Address root = {address.subgraph, address.type, AsWritten(WithoutRootNumber(output))};
     for (; version_ == 1 && root.output != address.output && origins_.contains(root);
          ++root.occurrence) {
       named_[origins_.at(root)] = choice;
     }
     if (root.occurrence > 0) return absl::OkStatus();
-    return Misuse(AddressText(address, step),
+    return Misuse(AddressJson(address, step).dump(),
                   " matches nothing; the recipe may be for another model");
   }
 
@@ -203,15 +201,15 @@ absl::StatusOr<Request> ReadSavedRecipe(const NamedModel& model, const Json& rec
 }
 
 std::string SaveRecipe(const Model& original, const Request& request) {
-  std::map<Origin, std::string> texts;
-  std::map<std::string, int> counts;
-  for (const auto& [origin, choice] : request.All()) ++counts[texts[origin] = ChoiceText(choice)];
+  std::map<Origin, Json> choices;
+  std::map<Json, int> counts;
+  for (const auto& [origin, choice] : request.All()) ++counts[choices[origin] = ChoiceJson(choice)];
   const auto commonest =
       std::ranges::max_element(counts, {}, [](const auto& count) { return count.second; });
-  const std::string usual = counts.empty() ? ChoiceText({}) : commonest->first;
-  const auto inherited = [&](Origin origin) -> const std::string& {
+  const Json usual = counts.empty() ? ChoiceJson({}) : commonest->first;
+  const auto inherited = [&](Origin origin) -> const Json& {
     while (!origin.step.empty()) {
-      if (const auto found = texts.find(origin = origin.Parent()); found != texts.end())
+      if (const auto found = choices.find(origin = origin.Parent()); found != choices.end())
         return found->second;
     }
     return usual;
@@ -220,28 +218,22 @@ std::string SaveRecipe(const Model& original, const Request& request) {
   std::vector<std::vector<Address>> addresses;
   for (int32_t s = 0; s < original.subgraphs.size(); ++s)
     addresses.push_back(AddressesOf(original, s));
-  std::map<std::string, std::vector<std::string>> groups;
-  for (const auto& [origin, choice] : texts) {
+  std::map<Json, Json> groups;
+  for (const auto& [origin, choice] : choices) {
     if (choice == inherited(origin)) continue;
-    groups[choice].push_back(AddressText(addresses[origin.subgraph][origin.index], origin.step));
+    groups[choice].push_back(AddressJson(addresses[origin.subgraph][origin.index], origin.step));
   }
 
-  std::string text = Cat("{\n  \"format\": \"", kFormat, "\",\n  \"version\": ", kVersion, ",\n");
-  const auto add_end = [&](std::string_view key, std::optional<DType> type) {
-    if (type) text += Cat("  \"", key, "\": \"", TypeName(*type), "\",\n");
-  };
-  add_end("input_type", request.input_type);
-  add_end("output_type", request.output_type);
-  text += Cat("  \"default\": {", usual, "},\n  \"exceptions\": [");
-  const auto add_line = [&](std::string_view indent, const std::string& item) {
-    text += Cat(text.back() == '[' ? "\n" : ",\n", indent, item);
-  };
-  for (const auto& [choice, operators] : groups) {
-    add_line("    ", Cat("{", choice, ", \"operators\": ["));
-    for (const std::string& address : operators) add_line("      ", address);
-    text += "\n    ]}";
+  Json recipe = {{"format", kFormat},
+                 {"version", kVersion},
+                 {"default", usual},
+                 {"exceptions", Json::array()}};
+  if (request.input_type) recipe["input_type"] = TypeName(*request.input_type);
+  if (request.output_type) recipe["output_type"] = TypeName(*request.output_type);
+  for (auto& [choice, operators] : groups) {
+    recipe["exceptions"].emplace_back(choice)["operators"] = std::move(operators);
   }
-  return text + (groups.empty() ? "]\n}\n" : "\n  ]\n}\n");
+  return recipe.dump(2) + "\n";
 }
 
 }  // namespace tflq

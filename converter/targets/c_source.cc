@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "converter/targets/target.h"
 #include "runtime/session.h"
@@ -100,12 +101,44 @@ class InputRecorder : public Observer {
   std::vector<std::vector<Array>> rows_;
 };
 
+// Whether C23, C++20, a compiler or a header in kOpening claims this name.
+bool IsReservedName(const std::string& name) {
+  constexpr std::string_view kTaken =
+      " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await"
+      " co_return co_yield compl concept const const_cast consteval constexpr constinit continue"
+      " decltype default delete do double dynamic_cast else enum explicit export extern false float"
+      " for friend goto if inline int long mutable namespace new noexcept not not_eq nullptr"
+      " operator or or_eq private protected public register reinterpret_cast requires restrict"
+      " return short signed sizeof static static_assert static_cast struct switch template this"
+      " thread_local throw true try typedef typeid typename typeof typeof_unqual union unsigned"
+      " using virtual void volatile while xor xor_eq main std linux unix i386 index NULL NAN"
+      " INFINITY HUGE_VAL math_errhandling signgam ";
+  // Each also comes with an f or an l at its end.
+  constexpr std::string_view kMathFunctions =
+      " abs acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh drem erf erfc exp"
+      " exp10 exp2 expm1 fabs fdim finite floor fma fmax fmin fmod fpclassify frexp gamma hypot"
+      " ilogb isfinite isinf isnan isnormal j0 j1 jn ldexp lgamma llrint llround log log10 log1p"
+      " log2 logb lrint lround modf nan nearbyint nextafter nexttoward pow remainder remquo rint"
+      " round scalb scalbln scalbn signbit significand sin sincos sinh sqrt tan tanh tgamma trunc"
+      " y0 y1 yn ";
+  const auto is_in = [](std::string_view words, std::string_view word) {
+    return words.find(Cat(" ", word, " ")) != std::string_view::npos;
+  };
+  const bool has_suffix = name.ends_with('f') || name.ends_with('l');
+  const bool is_type =
+      name.ends_with("_t") && (absl::StrContains(name, "int") || absl::StrContains(name, "char") ||
+                               name == "float_t" || name == "double_t");
+  return is_in(kTaken, name) || is_in(kMathFunctions, name) || is_type ||
+         (has_suffix && is_in(kMathFunctions, name.substr(0, name.size() - 1)));
+}
+
 }  // namespace
 
 std::string CIdentifier(std::string_view text) {
-  std::string name = text.empty() || absl::ascii_isdigit(text[0]) ? "model_" : "";
+  std::string name;
   for (const char c : text) name += absl::ascii_isalnum(c) ? c : '_';
-  return name;
+  const bool usable = !name.empty() && !absl::ascii_isdigit(name[0]) && !IsReservedName(name);
+  return usable ? name : "model_" + name;
 }
 
 std::string CArraySource(std::span<const uint8_t> model, std::string_view symbol) {

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "absl/strings/str_join.h"
+#include "data/formats/json_files.h"
 
 namespace tflq::data_io {
 namespace {
@@ -88,8 +89,7 @@ absl::Status ParseDictionary(std::string_view header, StoredArray& array) {
 absl::StatusOr<StoredArray> WithHeader(StoredArray array) {
   const int64_t size = array.member ? array.member->size : array.file->size();
   const auto peek = [&](int64_t length) {
-    return array.member ? PeekMember(array.file, *array.member, length)
-                        : array.file->Read(0, std::min(length, size));
+    return array.member ? array.member->Peek(length) : array.file->Peek(length);
   };
   TFLQ_ASSIGN_OR_RETURN(std::vector<uint8_t> start, peek(kUsualHeaderBytes));
   TFLQ_ENSURE(start.size() >= 12 && AsText(start).starts_with(kMagic), "not an .npy array");
@@ -143,7 +143,8 @@ absl::StatusOr<BytesPtr> ToRowMajor(BytesPtr elements, const StoredArray& array,
   const int64_t width = TypeBits(array.type) / 8;
   const int64_t row_bytes = elements->size() / rows;
   if (row_bytes > limits.tensor_bytes) {
-    return OverLimit("a row takes ", row_bytes, " bytes, over the tensor_bytes limit");
+    return OverLimit("a row takes ", row_bytes,
+                     " bytes; raise " TFLQ_OPTION(limit) " tensor-bytes");
   }
   const int64_t block_rows = std::clamp<int64_t>(2 * kResidentBytes / row_bytes, 1, rows);
   std::vector<uint8_t> block(block_rows * row_bytes);
@@ -164,49 +165,27 @@ absl::StatusOr<BytesPtr> ToRowMajor(BytesPtr elements, const StoredArray& array,
   return std::move(spool).Finish();
 }
 
-absl::StatusOr<BytesPtr> Content(const StoredArray& array, const Limits& limits,
-                                 int64_t record_bytes) {
-  constexpr int64_t kSmallestRecord = 4096;  // Below it, joining the CRCs costs more than it saves.
-  if (!array.member) return array.file;
-  if (array.member->stored() && array.member->size > kResidentBytes && !array.fortran_order &&
-      record_bytes >= kSmallestRecord) {
-    return CheckWhileReading(array.file, *array.member, array.header_bytes, record_bytes);
-  }
-  return UnpackMember(array.file, *array.member, limits);
-}
-
 }  // namespace
 
 absl::StatusOr<StoredArray> OpenNpy(BytesPtr file) { return WithHeader({.file = std::move(file)}); }
 
-absl::StatusOr<StoredArray> OpenNpzMember(BytesPtr archive, ZipMember member) {
-  const std::string context = Cat("array '", member.name, "'");
-  return Named(WithHeader({.file = std::move(archive), .member = std::move(member)}), context);
-}
-
-absl::StatusOr<std::vector<ZipMember>> ListNpz(const ByteSource& archive) {
+absl::StatusOr<std::vector<NamedArray>> ListArrays(const BytesPtr& file, FileKind kind) {
   constexpr std::string_view kSuffix = ".npy";
-  TFLQ_ASSIGN_OR_RETURN(std::vector<ZipMember> members, ListZip(archive));
-  std::erase_if(members, [&](const ZipMember& member) {
-    return !member.name.ends_with(kSuffix) || member.name.starts_with("__MACOSX/");
-  });
-  for (ZipMember& member : members) member.name.resize(member.name.size() - kSuffix.size());
-  return members;
-}
-
-std::string KeyList(std::span<const ZipMember> members) {
-  constexpr size_t kMostShown = 12;
-  std::string text;
-  for (const ZipMember& member : members.first(std::min(members.size(), kMostShown))) {
-    text += Cat(text.empty() ? "'" : ", '", member.name, "'");
+  if (kind == FileKind::kSafetensors) return ListSafetensors(file);
+  TFLQ_ASSIGN_OR_RETURN(const std::vector<ZipMember> members, ListZip(file));
+  std::vector<NamedArray> arrays;
+  for (const ZipMember& member : members) {
+    const std::string& name = member.name;
+    if (!name.ends_with(kSuffix) || name.starts_with("__MACOSX/")) continue;
+    arrays.push_back(
+        {name.substr(0, name.size() - kSuffix.size()), WithHeader({.member = member})});
   }
-  if (members.size() > kMostShown) text += ", ...";
-  return members.empty() ? "no array" : text;
+  return arrays;
 }
 
-absl::StatusOr<BytesPtr> ElementBytes(const StoredArray& array, const Limits& limits,
-                                      int64_t record_bytes) {
-  TFLQ_ASSIGN_OR_RETURN(const BytesPtr content, Content(array, limits, record_bytes));
+absl::StatusOr<BytesPtr> ElementBytes(const StoredArray& array, const Limits& limits) {
+  TFLQ_ASSIGN_OR_RETURN(const BytesPtr content,
+                        array.member ? array.member->Unpack(limits) : array.file);
   TFLQ_ASSIGN_OR_RETURN(BytesPtr elements, SliceBytes(content, array.header_bytes,
                                                       content->size() - array.header_bytes));
   if (!array.fortran_order) return elements;

@@ -1,17 +1,22 @@
 #include "data/formats/table.h"
 
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/stringbuffer.h>
+
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
-#include "data/formats/text_encoding.h"
+#include "absl/strings/str_split.h"
+#include "data/names.h"
 
 namespace tflq::data_io {
 namespace {
 
-// In the order of trust: a file with semicolons may also have decimal commas.
+// The first of these that most rows have is taken, since a file with semicolons may also have
+// decimal commas, and any file may have spaces in its cells.
 constexpr std::string_view kDelimiters = "\t;,| ";
 constexpr int64_t kLongestRow = int64_t{64} << 20;
 
@@ -29,6 +34,8 @@ class RowFinder {
         // Elsewhere than at the start of a cell, a quote is an ordinary character.
         const bool opens = offset_ == row_.offset || IsDelimiter(previous_) || previous_ == '"';
         quoted_ = !quoted_ && opens && !comment_;
+      } else if (c == '`' && previous_ == '`' && offset_ == row_.offset + 1) {
+        comment_ = true;
       } else if (!IsDelimiter(c) && c != '\x1a') {
         filled_ = true;
       } else if (c == ' ' && previous_ == '#' && offset_ == row_.offset + 1) {
@@ -159,7 +166,7 @@ bool HasDecimalCommas(const std::vector<std::string>& rows, char delimiter) {
       }
     }
   }
-  // Semicolons stand between cells just because commas are decimal marks.
+  // Spreadsheets put semicolons between cells in the countries that have decimal commas.
   return commas > points || (delimiter == ';' && any_comma && points == 0);
 }
 
@@ -172,18 +179,39 @@ bool IsTotalsRow(Cells cells) {
 
 }  // namespace
 
+// RapidJSON's stream tells the Unicode encodings apart and decodes them, and is only a header.
+absl::StatusOr<BytesPtr> AsUtf8(BytesPtr file) {
+  using Decoder = rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream>;
+  TFLQ_ASSIGN_OR_RETURN(std::vector<uint8_t> bytes, file->Peek(4));
+  rapidjson::MemoryStream in(AsText(bytes).data(), bytes.size());
+  // UTF-8 stays on disk, since a table of samples can be large.
+  if (const Decoder start(in); start.GetType() == rapidjson::kUTF8) {
+    const int64_t mark = start.HasBOM() ? 3 : 0;
+    return SliceBytes(file, mark, file->size() - mark);
+  }
+  TFLQ_ASSIGN_OR_RETURN(bytes, file->Read(0, file->size()));
+  const size_t size = bytes.size();
+  bytes.resize(size + 8, 0);  // The decoder reads one character ahead.
+  in = {AsText(bytes).data(), bytes.size()};
+  rapidjson::StringBuffer out;
+  for (Decoder text(in); text.Tell() <= size;) {
+    TFLQ_ENSURE((rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(
+                    text, out)),
+                "not a text file; export it as CSV, in UTF-8 or UTF-16");
+  }
+  return MemoryBytes({out.GetString(), out.GetString() + out.GetSize()});
+}
+
 absl::StatusOr<Table> Table::Open(BytesPtr file) {
   Table table;
   TFLQ_ASSIGN_OR_RETURN(table.text_, AsUtf8(std::move(file)));
   RowFinder finder;
-  for (int64_t offset = 0; offset < table.text_->size(); offset += kChunkBytes) {
-    TFLQ_ASSIGN_OR_RETURN(
-        const auto chunk,
-        table.text_->Read(offset, std::min(kChunkBytes, table.text_->size() - offset)));
+  TFLQ_RETURN_IF_ERROR(ForEachChunk(*table.text_, [&](std::span<const uint8_t> chunk) {
     TFLQ_ENSURE(std::ranges::count(chunk, 0) == 0,
                 "not a text file; export it as CSV, in UTF-8 or UTF-16");
     finder.Take(AsText(chunk));
-  }
+    return absl::OkStatus();
+  }));
   TFLQ_ASSIGN_OR_RETURN(table.rows_, std::move(finder).Finish());
   TFLQ_RETURN_IF_ERROR(table.FindConventions());
   TFLQ_ENSURE(!table.rows_.empty(), "the file has no rows");
@@ -245,9 +273,41 @@ size_t FilledCells(const Cells& cells) { return cells.size() - std::ranges::coun
 bool IsHeading(const Cells& cells, size_t width) {
   const auto first = std::ranges::find_if_not(cells, &std::string::empty);
   if (first == cells.end()) return true;
-  // A row of the full width with both text and numbers is rather data with a fault in it.
+  // A row of the full width with both text and numbers is taken for data, so that a typing error
+  // in the first sample is reported and the sample is not dropped as a header.
   return !LooksNumeric(*first) &&
          (FilledCells(cells) != width || std::ranges::none_of(cells, LooksNumeric));
+}
+
+absl::StatusOr<std::vector<size_t>> FindColumns(const std::string& list, const Cells& header,
+                                                size_t width) {
+  std::vector<size_t> columns;
+  for (const std::string& item : Split(list, ',')) {
+    const size_t before = columns.size();
+    for (size_t column = 0; column < header.size(); ++column) {
+      if (Folded(header[column]) == Folded(item)) columns.push_back(column);
+    }
+    if (columns.size() == before + 1) continue;
+    const Cells ends = absl::StrSplit(item, absl::MaxSplits('-', 1));
+    size_t first = 0;
+    size_t last = 0;
+    if (columns.size() > before || !absl::SimpleAtoi(ends[0], &first) ||
+        !absl::SimpleAtoi(ends.back(), &last) || first < 1 || first > last || last > width) {
+      return Misuse("'", item, "' does not name one of its ", width, " columns",
+                    header.empty() ? "" : ", which are " + NameList(header));
+    }
+    while (first <= last) columns.push_back(first++ - 1);
+  }
+  if (columns.empty()) return Misuse("'", list, "' names no column");
+  return columns;
+}
+
+Cells ColumnNames(std::span<const size_t> columns, const Cells& header) {
+  Cells names;
+  for (const size_t c : columns) {
+    names.push_back(c < header.size() && !header[c].empty() ? header[c] : Cat(c + 1));
+  }
+  return names;
 }
 
 }  // namespace tflq::data_io

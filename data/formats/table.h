@@ -1,11 +1,7 @@
 #ifndef TFLQ_DATA_FORMATS_TABLE_H_
 #define TFLQ_DATA_FORMATS_TABLE_H_
 
-#include <cstdint>
 #include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "data/byte_source.h"
 
@@ -13,9 +9,12 @@ namespace tflq::data_io {
 
 using Cells = std::vector<std::string>;
 
+// A text file in UTF-8, without its byte-order mark.
+absl::StatusOr<BytesPtr> AsUtf8(BytesPtr file);
+
 // Delimited text as programs and spreadsheets save it: UTF-8 or UTF-16, any line ending, and tabs,
 // semicolons, commas, bars or spaces between cells. Only the rows' positions are held in memory.
-// Empty rows, and comments that begin with "# ", are left out.
+// Empty rows, comments that begin with "# " and Markdown's code fences are left out.
 class Table {
  public:
   static absl::StatusOr<Table> Open(BytesPtr file);
@@ -57,6 +56,12 @@ bool LooksNumeric(std::string_view cell);
 size_t FilledCells(const Cells& cells);
 // Whether a row above the data is a title or a header. `width` is a data row's FilledCells.
 bool IsHeading(const Cells& cells, size_t width);
+
+// The columns that an option's value names: titles, numbers from 1 and ranges such as 2-4.
+absl::StatusOr<std::vector<size_t>> FindColumns(const std::string& list, const Cells& header,
+                                                size_t width);
+// The titles of these columns, or their numbers where they have none.
+Cells ColumnNames(std::span<const size_t> columns, const Cells& header);
 
 }  // namespace tflq::data_io
 

@@ -1,260 +1,191 @@
 #include "data/formats/zip.h"
 
 #include <libdeflate.h>
-#include <zlib.h>
+#include <zip.h>
 
 #include <algorithm>
-#include <functional>
+#include <cerrno>
+#include <deque>
 #include <mutex>
+
+#include "base/file.h"
 
 namespace tflq::data_io {
 namespace {
 
-constexpr uint16_t kDeflated = 8;
-constexpr int64_t kBestDeflateRatio = 1032;
-constexpr char kBadDirectory[] = "the archive's directory is damaged";
-constexpr char kBadStream[] = "the compressed data is damaged";
-constexpr char kBadCrc[] = "the data is damaged: its checksum is wrong";
+using ZipPtr = std::unique_ptr<zip_t, void (*)(zip_t*)>;
+using ZipFilePtr = std::unique_ptr<zip_file_t, int (*)(zip_file_t*)>;
 
-struct Directory {
-  int64_t offset = 0;
-  int64_t size = 0;
+// Bytes as libzip sees them. It reads through `cursor`, and writes a new archive to `output`.
+struct ZipSource {
+  Cursor cursor;
+  std::FILE* output = nullptr;
+
+  static zip_int64_t Serve(void* handle, void* data, zip_uint64_t length, zip_source_cmd_t what) {
+    auto& [cursor, output] = *static_cast<ZipSource*>(handle);
+    const auto* seek = static_cast<const zip_source_args_seek_t*>(data);
+    switch (what) {
+      case ZIP_SOURCE_SUPPORTS:
+        return output ? ZIP_SOURCE_SUPPORTS_WRITABLE : ZIP_SOURCE_SUPPORTS_SEEKABLE;
+      case ZIP_SOURCE_STAT:
+        static_cast<zip_stat_t*>(data)->size = cursor.source->size();
+        static_cast<zip_stat_t*>(data)->valid |= ZIP_STAT_SIZE;
+        return sizeof(zip_stat_t);
+      case ZIP_SOURCE_OPEN:
+        return cursor.Seek(0, SEEK_SET);
+      case ZIP_SOURCE_READ: {
+        const int64_t count = cursor.Read(data, static_cast<int64_t>(length));
+        return count == 0 && cursor.position < cursor.source->size() ? -1 : count;
+      }
+      case ZIP_SOURCE_SEEK:
+        return std::min<int64_t>(cursor.Seek(seek->offset, seek->whence), 0);
+      case ZIP_SOURCE_TELL:
+        return cursor.position;
+      case ZIP_SOURCE_WRITE:
+        return std::fwrite(data, 1, length, output) == length ? static_cast<int64_t>(length) : -1;
+      case ZIP_SOURCE_SEEK_WRITE:
+        return fseeko(output, seek->offset, seek->whence);
+      case ZIP_SOURCE_TELL_WRITE:
+        return ftello(output);
+      case ZIP_SOURCE_ERROR:
+        std::ranges::copy(std::array{ZIP_ER_READ, EIO}, static_cast<int*>(data));
+        return 2 * sizeof(int);
+      default:
+        return 0;
+    }
+  }
+
+  // Null for bytes that are no archive.
+  ZipPtr OpenArchive(int flags) {
+    zip_source_t* source = zip_source_function_create(Serve, this, nullptr);
+    zip_t* zip = zip_open_from_source(source, flags, nullptr);
+    if (zip == nullptr) zip_source_free(source);
+    return {zip, zip_discard};
+  }
 };
 
-absl::StatusOr<Directory> ReadZip64End(const ByteSource& archive, int64_t offset) {
-  TFLQ_ASSIGN_OR_RETURN(const auto record, archive.Read(offset, 56));
-  TFLQ_ENSURE(LoadAt<uint32_t>(record, 0) == kZip64End, kBadDirectory);
-  return Directory{LoadAt<int64_t>(record, 48), LoadAt<int64_t>(record, 40)};
-}
-
-absl::StatusOr<Directory> FindDirectory(const ByteSource& archive) {
-  constexpr int64_t kEndBytes = 22;
-  constexpr int64_t kLocatorBytes = 20;
-  constexpr int64_t kLongestComment = 0xffff;
-  for (const int64_t comment : {int64_t{0}, kLongestComment}) {
-    const int64_t length = std::min(archive.size(), kLocatorBytes + kEndBytes + comment);
-    TFLQ_ASSIGN_OR_RETURN(const auto tail, archive.Read(archive.size() - length, length));
-    for (int64_t at = length - kEndBytes; at >= 0; --at) {
-      if (LoadAt<uint32_t>(tail, at) != kZipEnd) continue;
-      if (at >= kLocatorBytes && LoadAt<uint32_t>(tail, at - kLocatorBytes) == kZip64Locator) {
-        return ReadZip64End(archive, LoadAt<int64_t>(tail, at - kLocatorBytes + 8));
-      }
-      if (at < kLocatorBytes && length < archive.size()) break;
-      return Directory{LoadAt<uint32_t>(tail, at + 16), LoadAt<uint32_t>(tail, at + 12)};
-    }
-  }
-  return Invalid("not an .npz (zip) archive, or one that is cut off");
-}
-
-absl::Status ReadZip64Fields(std::span<const uint8_t> extra, ZipMember& member) {
-  while (extra.size() >= 4) {
-    const size_t length = LoadAt<uint16_t>(extra, 2);
-    TFLQ_ENSURE(length <= extra.size() - 4, kBadDirectory);
-    if (LoadAt<uint16_t>(extra, 0) == 1) {
-      size_t at = 0;
-      for (int64_t* field : {&member.size, &member.packed_size, &member.header_offset}) {
-        if (*field != kInZip64) continue;
-        TFLQ_ENSURE(at + 8 <= length, kBadDirectory);
-        *field = LoadAt<int64_t>(extra, 4 + at);
-        TFLQ_ENSURE(*field >= 0, kBadDirectory);
-        at += 8;
-      }
-    }
-    extra = extra.subspan(4 + length);
-  }
+absl::Status CheckCrc(const ByteSource& content, uint32_t stated) {
+  uint32_t crc = 0;
+  TFLQ_RETURN_IF_ERROR(ForEachChunk(content, [&](std::span<const uint8_t> chunk) {
+    crc = libdeflate_crc32(crc, chunk.data(), chunk.size());
+    return absl::OkStatus();
+  }));
+  TFLQ_ENSURE(crc == stated, "the data is damaged: its checksum is wrong");
   return absl::OkStatus();
 }
 
-using Sink = std::function<absl::Status(std::span<const uint8_t>)>;
-
-// Hands on the first `length` bytes that the stream unpacks to.
-absl::Status Inflate(const ByteSource& packed, int64_t length, const Sink& sink) {
-  z_stream stream = {};
-  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) return OverLimit("out of memory");
-  const std::unique_ptr<z_stream, int (*)(z_streamp)> closer(&stream, inflateEnd);
-  std::vector<uint8_t> in(std::clamp<int64_t>(length, 1024, kChunkBytes));
-  std::vector<uint8_t> out(in.size());
-  for (int64_t offset = 0; length > 0;) {
-    if (stream.avail_in == 0) {
-      stream.next_in = in.data();
-      stream.avail_in = std::min<int64_t>(std::ssize(in), packed.size() - offset);
-      TFLQ_RETURN_IF_ERROR(packed.ReadAt(offset, {in.data(), stream.avail_in}));
-      offset += stream.avail_in;
-    }
-    stream.next_out = out.data();
-    stream.avail_out = std::min<int64_t>(std::ssize(out), length);
-    const int result = inflate(&stream, Z_NO_FLUSH);
-    const std::span<const uint8_t> made(out.data(), stream.next_out);
-    length -= std::ssize(made);
-    TFLQ_ENSURE(result == Z_OK || (result == Z_STREAM_END && length == 0), kBadStream);
-    TFLQ_RETURN_IF_ERROR(sink(made));
-  }
-  return absl::OkStatus();
-}
-
-// Three times as fast as zlib, but only from memory to memory.
-absl::StatusOr<BytesPtr> InflateInMemory(const ByteSource& packed, const ZipMember& member) {
+// libdeflate is three times as fast as libzip's zlib, but works only from memory to memory.
+absl::StatusOr<BytesPtr> InflateInMemory(const ByteSource& packed, int64_t size) {
   TFLQ_ASSIGN_OR_RETURN(const auto in, packed.Read(0, packed.size()));
   const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)> inflater(
       libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
-  if (!inflater) return OverLimit("out of memory");
-  std::vector<uint8_t> out(member.size);
-  TFLQ_ENSURE(libdeflate_deflate_decompress(inflater.get(), in.data(), in.size(), out.data(),
-                                            out.size(), nullptr) == LIBDEFLATE_SUCCESS,
-              kBadStream);
-  TFLQ_ENSURE(Crc32(out) == member.crc, kBadCrc);
+  std::vector<uint8_t> out(size);
+  TFLQ_ENSURE(inflater && libdeflate_deflate_decompress(inflater.get(), in.data(), in.size(),
+                                                        out.data(), size, nullptr) == 0,
+              "the compressed data is damaged");
   return MemoryBytes(std::move(out));
 }
 
-absl::StatusOr<uint32_t> CrcOfStart(const ByteSource& source, int64_t length) {
-  std::vector<uint8_t> chunk;
-  uint32_t crc = 0;
-  for (int64_t offset = 0; offset < length; offset += kChunkBytes) {
-    chunk.resize(std::min(kChunkBytes, length - offset));
-    TFLQ_RETURN_IF_ERROR(source.ReadAt(offset, chunk));
-    crc = Crc32(chunk, crc);
-  }
-  return crc;
-}
-
-class CheckedRecords : public ByteSource {
- public:
-  CheckedRecords(BytesPtr source, int64_t header_bytes, int64_t record_bytes, uint32_t residue)
-      : source_(std::move(source)),
-        header_bytes_(header_bytes),
-        record_bytes_(record_bytes),
-        unseen_((source_->size() - header_bytes) / record_bytes),
-        seen_(unseen_),
-        residue_(residue) {}
-
-  int64_t size() const override { return source_->size(); }
-
- private:
-  absl::Status ReadInBounds(int64_t offset, std::span<uint8_t> out) const override {
-    const int64_t record = (offset - header_bytes_) / record_bytes_;
-    if (offset != header_bytes_ + record * record_bytes_ || std::ssize(out) != record_bytes_) {
-      return absl::InternalError("a read does not cover exactly one record");
-    }
-    TFLQ_RETURN_IF_ERROR(source_->ReadAt(offset, out));
-    std::unique_lock lock(mutex_);
-    if (!seen_[record]) {
-      seen_[record] = true;
-      lock.unlock();
-      const uint32_t share = CrcShare(Crc32(out), size() - offset - record_bytes_);
-      lock.lock();
-      residue_ ^= share;
-      --unseen_;
-    }
-    TFLQ_ENSURE(unseen_ > 0 || residue_ == 0, "the checksum over all samples is wrong, so one of ",
-                "them is damaged");
-    return absl::OkStatus();
-  }
-
-  BytesPtr source_;
-  int64_t header_bytes_;
-  int64_t record_bytes_;
-  mutable std::mutex mutex_;
-  mutable int64_t unseen_;
-  mutable std::vector<bool> seen_;
-  // The stated CRC, less the shares of what has been read.
-  mutable uint32_t residue_;
-};
-
 }  // namespace
 
-uint32_t Crc32(std::span<const uint8_t> bytes, uint32_t so_far) {
-  return bytes.empty() ? so_far : libdeflate_crc32(so_far, bytes.data(), bytes.size());
+struct ZipMember::Archive {
+  ZipSource source;
+  ZipPtr zip = source.OpenArchive(ZIP_RDONLY);
+  // libzip allows one thread at a time.
+  std::mutex mutex;
+
+  // The first `length` bytes of a member. The caller holds the mutex.
+  absl::StatusOr<BytesPtr> Read(uint64_t index, int64_t length, zip_flags_t flags = 0) const {
+    const ZipFilePtr file(zip_fopen_index(zip.get(), index, flags), zip_fclose);
+    if (!file) return Unsupported("it cannot be unpacked: ", zip_strerror(zip.get()));
+    Spool spool;
+    std::vector<uint8_t> chunk;
+    while (spool.size() < length) {
+      chunk.resize(std::min(kChunkBytes, length - spool.size()));
+      TFLQ_ENSURE(zip_fread(file.get(), chunk.data(), chunk.size()) == std::ssize(chunk),
+                  "the archive is damaged or cut off");
+      TFLQ_RETURN_IF_ERROR(spool.Append(chunk));
+    }
+    return std::move(spool).Finish();
+  }
+};
+
+absl::StatusOr<std::vector<uint8_t>> ZipMember::Peek(int64_t length) const {
+  const std::lock_guard lock(archive->mutex);
+  TFLQ_ASSIGN_OR_RETURN(const BytesPtr start, archive->Read(index, std::min(length, size)));
+  return start->Peek(length);
 }
 
-uint32_t CrcShare(uint32_t crc, int64_t bytes_after) { return crc32_combine(crc, 0, bytes_after); }
+absl::StatusOr<BytesPtr> ZipMember::Unpack(const Limits& limits) const {
+  std::unique_lock lock(archive->mutex);
+  zip_stat_t facts;
+  TFLQ_ENSURE(size > 0 && zip_stat_index(archive->zip.get(), index, 0, &facts) == 0,
+              "the file is empty");
+  const bool stored = facts.comp_method == ZIP_CM_STORE;
+  if (!stored && size > limits.archive_bytes) {
+    return OverLimit("it unpacks to ", size, " bytes; raise " TFLQ_OPTION(limit) " archive-bytes ",
+                     "from ", limits.archive_bytes, ", or save it without compression");
+  }
+  const bool small = std::max(facts.size, facts.comp_size) <= kResidentBytes;
+  BytesPtr content;
+  if (facts.encryption_method == ZIP_EM_NONE &&
+      (stored || (small && facts.comp_method == ZIP_CM_DEFLATE))) {
+    // libzip does not say where a member's bytes lie, but reading the first one moves the cursor
+    // there. Threads can then read or inflate them without the lock.
+    TFLQ_RETURN_IF_ERROR(archive->Read(index, 1, ZIP_FL_COMPRESSED).status());
+    const Cursor after = archive->source.cursor;
+    lock.unlock();
+    TFLQ_ASSIGN_OR_RETURN(content,
+                          SliceBytes(after.source, after.position - 1,
+                                     stored ? size : static_cast<int64_t>(facts.comp_size)));
+    TFLQ_ASSIGN_OR_RETURN(content, stored ? content : InflateInMemory(*content, size));
+  } else {
+    TFLQ_ASSIGN_OR_RETURN(content, archive->Read(index, size));
+  }
+  TFLQ_RETURN_IF_ERROR(CheckCrc(*content, facts.crc));
+  return content;
+}
 
-absl::StatusOr<std::vector<ZipMember>> ListZip(const ByteSource& archive) {
-  constexpr size_t kEntryBytes = 46;
-  TFLQ_ASSIGN_OR_RETURN(const Directory directory, FindDirectory(archive));
-  TFLQ_ASSIGN_OR_RETURN(const auto bytes, archive.Read(directory.offset, directory.size));
+absl::StatusOr<std::vector<ZipMember>> ListZip(BytesPtr file) {
+  const std::shared_ptr<ZipMember::Archive> archive(new ZipMember::Archive{{{std::move(file)}}});
+  TFLQ_ENSURE(archive->zip, "not a zip archive, or one that is damaged or cut off");
   std::vector<ZipMember> members;
-  for (std::span<const uint8_t> rest = bytes; !rest.empty();) {
-    TFLQ_ENSURE(rest.size() >= kEntryBytes && LoadAt<uint32_t>(rest, 0) == kZipDirectoryEntry,
-                kBadDirectory);
-    const size_t name = LoadAt<uint16_t>(rest, 28);
-    const size_t extra = LoadAt<uint16_t>(rest, 30);
-    const size_t length = kEntryBytes + name + extra + LoadAt<uint16_t>(rest, 32);
-    TFLQ_ENSURE(length <= rest.size(), kBadDirectory);
-    ZipMember member = {.name = std::string(AsText(rest.subspan(kEntryBytes, name))),
-                        .flags = LoadAt<uint16_t>(rest, 8),
-                        .method = LoadAt<uint16_t>(rest, 10),
-                        .crc = LoadAt<uint32_t>(rest, 16),
-                        .packed_size = LoadAt<uint32_t>(rest, 20),
-                        .size = LoadAt<uint32_t>(rest, 24),
-                        .header_offset = LoadAt<uint32_t>(rest, 42)};
-    TFLQ_RETURN_IF_ERROR(ReadZip64Fields(rest.subspan(kEntryBytes + name, extra), member));
-    members.push_back(std::move(member));
-    rest = rest.subspan(length);
+  for (zip_stat_t facts; zip_stat_index(archive->zip.get(), members.size(), 0, &facts) == 0;) {
+    TFLQ_ENSURE(facts.size <= INT64_MAX, "the archive's directory is damaged");
+    members.push_back({archive, members.size(), facts.name, static_cast<int64_t>(facts.size)});
   }
   return members;
 }
 
-absl::StatusOr<BytesPtr> PackedBytes(const BytesPtr& archive, const ZipMember& member) {
-  constexpr int64_t kHeaderBytes = 30;
-  if ((member.flags & 1) != 0) return Unsupported("the archive is encrypted");
-  if (!member.stored() && member.method != kDeflated) {
-    return Unsupported("compression method ", member.method,
-                       " is not supported; save with numpy.savez or numpy.savez_compressed");
+absl::Status WriteZip(const std::string& path,
+                      const std::vector<std::pair<std::string, BytesPtr>>& members) {
+  constexpr uint16_t kFirstOfJanuary1980 = 0x21;
+  TFLQ_ASSIGN_OR_RETURN(const auto file, PendingFile::Create(path));
+  // libzip goes back to fill in each member's header, which a pipe does not allow.
+  TFLQ_ASSIGN_OR_RETURN(const FilePtr draft, file->is_direct() ? CreateNamelessFile() : FilePtr());
+  ZipSource target = {{MemoryBytes({})}, draft ? draft.get() : file->stream()};
+  std::deque<ZipSource> sources;
+  ZipPtr zip = target.OpenArchive(ZIP_CREATE | ZIP_TRUNCATE);
+  if (!zip) return file->Error(ENOMEM);
+  for (const auto& [name, content] : members) {
+    sources.push_back({{content}});
+    zip_source_t* source = zip_source_function(zip.get(), ZipSource::Serve, &sources.back());
+    const int64_t index = zip_file_add(zip.get(), name.c_str(), source, ZIP_FL_ENC_GUESS);
+    if (index < 0) zip_source_free(source);
+    TFLQ_ENSURE(index >= 0, path, ": '", name, "': ", zip_strerror(zip.get()));
+    zip_set_file_compression(zip.get(), index, ZIP_CM_STORE, 0);
+    zip_file_set_dostime(zip.get(), index, 0, kFirstOfJanuary1980, 0);
   }
-  TFLQ_ENSURE(member.stored() ? member.size == member.packed_size
-                              : member.size / kBestDeflateRatio <= member.packed_size,
-              kBadDirectory);
-  TFLQ_ASSIGN_OR_RETURN(const auto header, archive->Read(member.header_offset, kHeaderBytes));
-  TFLQ_ENSURE(LoadAt<uint32_t>(header, 0) == kZipLocalHeader, kBadDirectory);
-  const int64_t start = member.header_offset + kHeaderBytes + LoadAt<uint16_t>(header, 26) +
-                        LoadAt<uint16_t>(header, 28);
-  return SliceBytes(archive, start, member.packed_size);
-}
-
-absl::StatusOr<std::vector<uint8_t>> PeekMember(const BytesPtr& archive, const ZipMember& member,
-                                                int64_t length) {
-  TFLQ_ASSIGN_OR_RETURN(const BytesPtr packed, PackedBytes(archive, member));
-  length = std::min(length, member.size);
-  if (member.stored()) return packed->Read(0, length);
-  std::vector<uint8_t> bytes;
-  TFLQ_RETURN_IF_ERROR(Inflate(*packed, length, [&](std::span<const uint8_t> piece) {
-    bytes.insert(bytes.end(), piece.begin(), piece.end());
-    return absl::OkStatus();
-  }));
-  return bytes;
-}
-
-absl::StatusOr<BytesPtr> UnpackMember(const BytesPtr& archive, const ZipMember& member,
-                                      const Limits& limits) {
-  TFLQ_ASSIGN_OR_RETURN(BytesPtr packed, PackedBytes(archive, member));
-  if (member.stored()) {
-    TFLQ_ASSIGN_OR_RETURN(const uint32_t crc, CrcOfStart(*packed, member.size));
-    TFLQ_ENSURE(crc == member.crc, kBadCrc);
-    return packed;
+  if (zip_close(zip.get()) != 0) return file->Error(errno);
+  static_cast<void>(zip.release());
+  if (draft) {
+    if (fseeko(draft.get(), 0, SEEK_SET) != 0) return file->Error(errno);
+    std::vector<uint8_t> chunk(kChunkBytes);
+    while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), draft.get())) {
+      TFLQ_RETURN_IF_ERROR(file->Write(std::span(chunk).first(count)));
+    }
   }
-  if (member.size > limits.archive_bytes) {
-    return OverLimit("it unpacks to ", member.size, " bytes, over the archive_bytes limit of ",
-                     limits.archive_bytes, "; raise the limit, or save it without compression");
-  }
-  if (std::max(member.size, member.packed_size) <= kResidentBytes) {
-    return InflateInMemory(*packed, member);
-  }
-  Spool spool;
-  uint32_t crc = 0;
-  TFLQ_RETURN_IF_ERROR(Inflate(*packed, member.size, [&](std::span<const uint8_t> piece) {
-    crc = Crc32(piece, crc);
-    return spool.Append(piece);
-  }));
-  TFLQ_ENSURE(crc == member.crc, kBadCrc);
-  return std::move(spool).Finish();
-}
-
-absl::StatusOr<BytesPtr> CheckWhileReading(const BytesPtr& archive, const ZipMember& member,
-                                           int64_t header_bytes, int64_t record_bytes) {
-  TFLQ_ASSIGN_OR_RETURN(BytesPtr packed, PackedBytes(archive, member));
-  TFLQ_ASSIGN_OR_RETURN(const uint32_t header_crc, CrcOfStart(*packed, header_bytes));
-  const uint32_t residue = member.crc ^ CrcShare(header_crc, member.size - header_bytes);
-  return std::make_shared<CheckedRecords>(std::move(packed), header_bytes, record_bytes, residue);
+  return file->Publish();
 }
 
 }  // namespace tflq::data_io

@@ -8,18 +8,25 @@
 
 namespace tflq::data_io {
 
-// Decodes a JPEG, PNG or BMP file, told apart by content, and turns it upright.
+// From this many of a file's first bytes, IsImage tells whether it can be decoded, and MayBeDeep
+// whether it may have more than 8 bits.
+inline constexpr int64_t kImageSignatureBytes = 32;
+bool IsImage(std::span<const uint8_t> start);
+bool MayBeDeep(std::span<const uint8_t> start);
+
+// Decodes a JPEG, PNG, WebP, TIFF, GIF, BMP or PNM file, told by its content, and turns it upright.
 absl::StatusOr<Image> DecodeImage(std::span<const uint8_t> file, const Limits& limits);
 
 absl::StatusOr<Image> DecodeJpeg(std::span<const uint8_t> file, const Limits& limits);
 absl::StatusOr<Image> DecodePng(std::span<const uint8_t> file, const Limits& limits);
-absl::StatusOr<Image> DecodeBmp(std::span<const uint8_t> file, const Limits& limits);
+absl::StatusOr<Image> DecodeTiff(std::span<const uint8_t> file, const Limits& limits);
 
 // The samples of a PNG file as they are stored, for masks: palette indices or grey levels in one
 // byte (depth 1), or in two with the high one first (depth 2). Other files decode as usual.
 absl::StatusOr<Image> DecodePngSamples(std::span<const uint8_t> file, const Limits& limits);
 
-// The orientation in a block of EXIF data that starts at its TIFF header; 1 if there is none.
+inline constexpr std::string_view kExifPrefix("Exif\0\0", 6);
+// The orientation in a block of EXIF data, with or without that prefix; 1 if there is none.
 int ExifOrientation(std::span<const uint8_t> exif);
 
 }  // namespace tflq::data_io

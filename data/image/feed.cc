@@ -58,6 +58,25 @@ void WriteValues(const Image& image, const ImageForm& form, std::span<const Valu
   }
 }
 
+// The same for a deep image, which has too many different values for tables.
+void WriteDeepValues(const Image& image, const ImageForm& form, const InputSpec& input,
+                     bool blue_first, float* out) {
+  const float white = image.bits() == 16 ? 65535 : 255;
+  const float divisor = input.scale.for_eight_bits ? white / 255 : 1;
+  const bool whole = BoundsOf(input.fed_type).hi > 0;
+  for (size_t i = 0; i < image.pixels(); ++i) {
+    const float* in = image.values() + i * image.depth();
+    for (size_t c = 0; c < form.channels; ++c) {
+      const float pixel = image.depth() == 1   ? (c < 3 ? in[0] : white)
+                          : form.channels == 1 ? 0.299F * in[0] + 0.587F * in[1] + 0.114F * in[2]
+                                               : in[blue_first && c < 3 ? 2 - c : c];
+      const float value = input.scale.Apply(pixel / divisor, c);
+      out[form.planar ? c * image.pixels() + i : i * form.channels + c] =
+          whole ? std::round(value) : value;
+    }
+  }
+}
+
 absl::StatusOr<std::vector<ValueTable>> MakeTables(const PixelScale& scale, size_t channels) {
   TFLQ_RETURN_IF_ERROR(scale.CheckChannels(channels));
   std::vector<ValueTable> tables(channels);
@@ -93,16 +112,25 @@ absl::Status FeedImage(Image image, const InputSpec& input, const DataOptions& o
   TFLQ_RETURN_IF_ERROR(CheckImageSize(form.width, form.height, options.limits));
   TFLQ_RETURN_IF_ERROR(CheckSampleSize(DType::kFloat32, shape, options.limits));
   TFLQ_ASSIGN_OR_RETURN(const auto tables, MakeTables(input.scale, form.channels));
-  if (form.channels == 1) image = ToGrey(std::move(image));
-  if (form.channels == 4) image = ToColor(std::move(image));
-  image = Resize(std::move(image), form.width, form.height, options.resize, form.channels == 4,
-                 options.letterbox_fill);
+  if (form.channels == 1 && !image.deep()) image = ToGrey(std::move(image));
+  if (form.channels == 4 && !image.deep()) image = ToColor(std::move(image));
+  // The fill is a pixel of 8 bits, and has to come out of the normalization as one would.
+  const float fill =
+      options.letterbox_fill * (image.bits() == 16 && input.scale.for_eight_bits ? 257.0F : 1);
+  image =
+      Resize(std::move(image), form.width, form.height, options.resize, form.channels == 4, fill);
 
   Array scratch;
   Array& real = input.fed_type == DType::kFloat32 ? out : scratch;
   real.Reset(DType::kFloat32, shape);
   const std::span<float> values = real.As<float>();
-  WriteValues(image, form, tables, ChooseColorOrder(options) == ColorOrder::kBgr, values.data());
+  const bool blue_first = ChooseColorOrder(options) == ColorOrder::kBgr;
+  if (image.deep()) {
+    WriteDeepValues(image, form, input, blue_first, values.data());
+    TFLQ_RETURN_IF_ERROR(CheckFinite(real));
+  } else {
+    WriteValues(image, form, tables, blue_first, values.data());
+  }
   const size_t each = image.pixels() * form.channels;
   for (size_t at = each; at < values.size(); at += each) {
     std::copy_n(values.data(), each, &values[at]);

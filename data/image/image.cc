@@ -18,8 +18,9 @@ absl::Status CheckImageSize(int64_t width, int64_t height, const Limits& limits)
                      kLongestSide);
   }
   if (width * height <= limits.image_pixels) return absl::OkStatus();
-  return OverLimit("an image of ", width, " x ", height,
-                   " pixels is over the image_pixels limit of ", limits.image_pixels);
+  return OverLimit("an image of ", width, " x ", height, " pixels has more than ",
+                   limits.image_pixels,
+                   "; raise " TFLQ_OPTION(limit) " image-pixels if that is meant");
 }
 
 Image ToGrey(Image image) {
@@ -51,21 +52,18 @@ Image Upright(Image image, int orientation) {
   const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
   const bool from_bottom =
       orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  const size_t depth = image.depth();
+  const size_t step = image.pixel_bytes();
   Image upright(transposed ? image.height() : image.width(),
-                transposed ? image.width() : image.height(), image.depth());
+                transposed ? image.width() : image.height(), image.depth(), image.bits());
   for (int32_t y = 0; y < upright.height(); ++y) {
     uint8_t* out = upright.row(y);
     for (int32_t x = 0; x < upright.width(); ++x) {
       const int32_t column = transposed ? y : x;
       const int32_t row = transposed ? x : y;
       const uint8_t* in = image.row(from_bottom ? image.height() - 1 - row : row) +
-                          depth * (from_right ? image.width() - 1 - column : column);
-      if (depth == 4) {
-        std::memcpy(out + depth * x, in, 4);
-      } else {
-        out[x] = *in;
-      }
+                          step * (from_right ? image.width() - 1 - column : column);
+      // A copy of a constant size is a single move.
+      step == 4 ? std::memcpy(out + 4 * x, in, 4) : std::memcpy(out + step * x, in, step);
     }
   }
   return upright;

@@ -54,10 +54,9 @@ class JpegDecoder {
   }
 
   int Orientation() const {
-    constexpr std::string_view kPrefix("Exif\0\0", 6);
     for (auto* marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const std::span<const uint8_t> data(marker->data, marker->data_length);
-      if (AsText(data).starts_with(kPrefix)) return ExifOrientation(data.subspan(kPrefix.size()));
+      if (AsText(data).starts_with(kExifPrefix)) return ExifOrientation(data);
     }
     return 1;
   }
@@ -75,11 +74,13 @@ class JpegDecoder {
     std::longjmp(Self(info).escape_, 1);
   }
 
-  // After most warnings libjpeg makes up the pixels that it lacks.
+  // After most warnings libjpeg makes up the pixels that it lacks. A baseline file that lacks only
+  // its end marker is whole; if pixels are missing too, another warning follows.
   static void Warn(j_common_ptr info, int level) {
     const int code = info->err->msg_code;
     const bool harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
-                          code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL;
+                          code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL ||
+                          (code == JWRN_JPEG_EOF && Self(info).info_.progressive_mode == FALSE);
     if (level < 0 && !harmless) Fail(info);
   }
 

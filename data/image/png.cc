@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "data/byte_source.h"
 #include "data/image/decode.h"
 
 namespace tflq::data_io {
@@ -14,7 +15,7 @@ class PngDecoder {
  public:
   explicit PngDecoder(std::span<const uint8_t> file)
       : rest_(file),
-        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, Fail, Ignore)),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, Fail, Warn)),
         info_(png_create_info_struct(png_)) {}
   PngDecoder(const PngDecoder&) = delete;
   PngDecoder& operator=(const PngDecoder&) = delete;
@@ -24,6 +25,8 @@ class PngDecoder {
     if (info_ == nullptr) return false;
     if (setjmp(png_jmpbuf(png_)) != 0) return false;
     png_set_read_fn(png_, this, Supply);
+    // Some programs write wrong CRCs. The checksum of the compressed pixels still finds damage.
+    png_set_crc_action(png_, PNG_CRC_QUIET_USE, PNG_CRC_QUIET_USE);
     png_read_info(png_, info_);
     return true;
   }
@@ -32,18 +35,19 @@ class PngDecoder {
     if (setjmp(png_jmpbuf(png_)) != 0) return false;
     const bool color = !is_grey();
     png_set_expand(png_);
-    png_set_strip_16(png_);
+    png_set_swap(png_);
     if (color) {
       png_set_gray_to_rgb(png_);
-      png_set_add_alpha(png_, 255, PNG_FILLER_AFTER);
+      png_set_add_alpha(png_, 0xffff, PNG_FILLER_AFTER);
     }
     png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
-    if (png_get_rowbytes(png_, info_) != width() * (color ? 4 : 1)) {
+    if (png_get_rowbytes(png_, info_) != width() * (color ? 4 : 1) * bits() / 8) {
       png_error(png_, "unexpected pixel format");
     }
     png_read_image(png_, rows);
-    png_read_end(png_, info_);
+    // The pixels are whole, so a missing or damaged end of the file does no harm.
+    if (setjmp(png_jmpbuf(png_)) == 0) png_read_end(png_, info_);
     return true;
   }
 
@@ -58,7 +62,6 @@ class PngDecoder {
   }
 
   bool has_one_channel() const { return png_get_channels(png_, info_) == 1; }
-  int sample_bytes() const { return png_get_bit_depth(png_, info_) > 8 ? 2 : 1; }
 
   int Orientation() const {
     png_uint_32 size = 0;
@@ -70,6 +73,7 @@ class PngDecoder {
     return png_get_color_type(png_, info_) == PNG_COLOR_TYPE_GRAY &&
            png_get_valid(png_, info_, PNG_INFO_tRNS) == 0;
   }
+  int bits() const { return png_get_bit_depth(png_, info_) == 16 ? 16 : 8; }
   size_t width() const { return png_get_image_width(png_, info_); }
   size_t height() const { return png_get_image_height(png_, info_); }
   absl::Status error() const { return Invalid("the PNG image cannot be decoded: ", message_); }
@@ -81,7 +85,9 @@ class PngDecoder {
     png_longjmp(png, 1);
   }
 
-  static void Ignore(png_structp, const char*) {}
+  static void Warn(png_structp png, const char* message) {
+    if (std::strstr(message, "ADLER32") || std::strstr(message, "data check")) Fail(png, message);
+  }
 
   static void Supply(png_structp png, png_bytep out, size_t length) {
     auto& self = *static_cast<PngDecoder*>(png_get_io_ptr(png));
@@ -104,9 +110,16 @@ absl::StatusOr<Image> DecodePng(std::span<const uint8_t> file, const Limits& lim
   const auto width = static_cast<int32_t>(decoder.width());
   const auto height = static_cast<int32_t>(decoder.height());
   TFLQ_RETURN_IF_ERROR(CheckImageSize(width, height, limits));
-  Image image(width, height, decoder.is_grey() ? 1 : 4);
+  Image image(width, height, decoder.is_grey() ? 1 : 4, decoder.bits());
   std::vector<uint8_t*> rows = image.RowPointers();
   if (!decoder.ReadRows(rows.data())) return decoder.error();
+  // A row's 16-bit values fill its first half, so they are widened from the end backwards.
+  const size_t count = image.deep() ? image.row_bytes() / sizeof(float) : 0;
+  for (size_t y = 0; y < rows.size(); ++y) {
+    for (size_t i = count; i-- > 0;) {
+      image.values()[y * count + i] = LoadAt<uint16_t>({rows[y], 2 * count}, 2 * i);
+    }
+  }
   return Upright(std::move(image), decoder.Orientation());
 }
 
@@ -117,7 +130,7 @@ absl::StatusOr<Image> DecodePngSamples(std::span<const uint8_t> file, const Limi
   const auto width = static_cast<int32_t>(decoder.width());
   const auto height = static_cast<int32_t>(decoder.height());
   TFLQ_RETURN_IF_ERROR(CheckImageSize(width, height, limits));
-  Image image(width, height, decoder.sample_bytes());
+  Image image(width, height, decoder.bits() / 8);
   if (!decoder.ReadStoredRows(image.RowPointers().data())) return decoder.error();
   return image;
 }

@@ -100,6 +100,29 @@ void Transpose(Transposition move, size_t rows, size_t columns, int32_t depth) {
   move.MovePixels<4>(even_rows, rows, 0, columns);
 }
 
+// Blends the columns or the rows of a deep image, without rounding.
+Image BlendDeep(const Image& image, const Blend& blend, bool columns) {
+  const auto extent = static_cast<int32_t>(blend.runs.size());
+  Image result(columns ? extent : image.width(), columns ? image.height() : extent, image.depth(),
+               image.bits());
+  // The values of a pixel, or of a row, share their weights.
+  const size_t line = static_cast<size_t>(image.depth()) * (columns ? 1 : image.width());
+  float* out = result.values();
+  for (size_t y = 0; y < (columns ? image.height() : 1); ++y) {
+    const float* in = image.values() + y * image.width() * line;
+    const int32_t* weights = blend.weights.data();
+    for (const auto [first, count] : blend.runs) {
+      for (size_t k = 0; k < line; ++k) {
+        double sum = 0;
+        for (size_t i = 0; i < count; ++i) sum += double{in[(first + i) * line + k]} * weights[i];
+        *out++ = static_cast<float>(sum / (1 << kBlendBits));
+      }
+      weights += count;
+    }
+  }
+  return result;
+}
+
 // A band of rows is transposed, so that its columns are blended in whole vectors as rows are.
 Image ResampleWidth(Image image, Window window, int32_t width) {
   constexpr size_t kLineBytes = 32;
@@ -148,6 +171,10 @@ Image Resample(Image image, Window columns, Window rows, int32_t width, int32_t 
   if (ChangesNothing(image.width(), columns, width) &&
       ChangesNothing(image.height(), rows, height)) {
     return image;
+  }
+  if (image.deep()) {
+    return BlendDeep(BlendDeep(image, TriangleBlend(image.width(), columns, width), true),
+                     TriangleBlend(image.height(), rows, height), false);
   }
   weigh_by_alpha &= image.depth() == 4;
   if (weigh_by_alpha) MultiplyByAlpha(image);
@@ -199,15 +226,17 @@ Placement Place(int32_t from_width, int32_t from_height, int32_t width, int32_t 
 }  // namespace
 
 Image Resize(Image image, int32_t width, int32_t height, ResizeMode mode, bool weigh_by_alpha,
-             uint8_t fill) {
+             float fill) {
   const Placement place = Place(image.width(), image.height(), width, height, mode);
   image = Resample(std::move(image), place.columns, place.rows, place.width, place.height,
                    weigh_by_alpha);
   if (place.width == width && place.height == height) return image;
-  Image canvas(width, height, image.depth());
-  std::memset(canvas.row(0), fill, canvas.row_bytes() * height);
+  Image canvas(width, height, image.depth(), image.bits());
+  const size_t count = canvas.pixels() * canvas.depth();
+  if (image.deep()) std::fill_n(canvas.values(), count, fill);
+  if (!image.deep()) std::fill_n(canvas.row(0), count, static_cast<uint8_t>(fill));
   for (size_t y = 0; y < image.height(); ++y) {
-    std::memcpy(canvas.row(place.top + y) + static_cast<size_t>(place.left) * image.depth(),
+    std::memcpy(canvas.row(place.top + y) + static_cast<size_t>(place.left) * image.pixel_bytes(),
                 image.row(y), image.row_bytes());
   }
   return canvas;

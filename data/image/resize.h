@@ -13,7 +13,7 @@ namespace tflq::data_io {
 // Image.resize, ImageOps.fit and ImageOps.pad, which adds `fill`. With `weigh_by_alpha`, the colour
 // of transparent pixels does not count.
 Image Resize(Image image, int32_t width, int32_t height, ResizeMode mode,
-             bool weigh_by_alpha = false, uint8_t fill = 0);
+             bool weigh_by_alpha = false, float fill = 0);
 
 // The part of an image that Resize's result shows, in the image's pixels.
 Rectangle ViewAfterResize(int32_t from_width, int32_t from_height, int32_t width, int32_t height,

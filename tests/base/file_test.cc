@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string Content(const std::string& path) {
-  const Bytes bytes = Must(MapFile(path));
+  const Bytes bytes = Must(ReadFile(path));
   return {bytes.span().begin(), bytes.span().end()};
 }
 
@@ -43,13 +43,20 @@ class FileTest : public ::testing::Test {
   std::string path_;
 };
 
-TEST_F(FileTest, ReadsBackEmptySmallAndMappedFiles) {
+TEST_F(FileTest, ReadsBackEmptySmallAndLargeFiles) {
   for (const size_t size : {0, 5, 200'000}) {
     const std::string content(size, 'a');
     Must(WriteFileAtomically(path_, content));
     EXPECT_EQ(Content(path_), content);
   }
   EXPECT_EQ(FileCount(), 1);
+}
+
+TEST_F(FileTest, WhatWasReadOutlastsATruncation) {
+  Must(WriteFileAtomically(path_, std::string(200'000, 'a')));
+  const Bytes bytes = Must(ReadFile(path_));
+  fs::resize_file(path_, 0);
+  EXPECT_EQ(bytes.span().back(), 'a');
 }
 
 TEST_F(FileTest, KeepsLinksAndPermissions) {
@@ -84,10 +91,10 @@ TEST_F(FileTest, WritesToAndReadsFromAPipe) {
 }
 
 TEST_F(FileTest, ErrorsNameThePathAndAreNeverMisuse) {
-  EXPECT_TRUE(FailsWith(MapFile(path_), path_ + ": No such file"));
+  EXPECT_TRUE(FailsWith(ReadFile(path_), path_ + ": No such file"));
   EXPECT_TRUE(FailsWith(WriteFileAtomically(path_ + "/deeper", "x"), path_ + "/deeper"));
   for (const absl::Status& status :
-       {MapFile(folder_).status(), WriteFileAtomically(folder_, "x")}) {
+       {ReadFile(folder_).status(), WriteFileAtomically(folder_, "x")}) {
     EXPECT_TRUE(FailsWith(status, "Is a directory"));
     EXPECT_FALSE(absl::IsFailedPrecondition(status));
   }

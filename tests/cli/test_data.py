@@ -112,10 +112,10 @@ def png(pixels, color_type):
 
 
 @pytest.mark.parametrize(("channels", "color_type"), [(1, 0), (3, 2)])
-def test_16_bit_png_gives_its_high_bytes(fed, tmp_path, channels, color_type):
+def test_16_bit_png_keeps_its_depth(fed, tmp_path, channels, color_type):
     pixels = np.random.default_rng(0).integers(0, 65536, (14, 20, channels))
     (tmp_path / "a.png").write_bytes(png(pixels, color_type))
-    np.testing.assert_array_equal(fed(tmp_path / "a.png", (1, 14, 20, channels))[0, 0], pixels >> 8)
+    np.testing.assert_array_equal(fed(tmp_path / "a.png", (1, 14, 20, channels))[0, 0], pixels)
 
 
 def bmp(height, bits, compression, extra, data):
@@ -142,7 +142,9 @@ NOISE = np.random.default_rng(0).bytes(1024)
 def test_rare_bmp_equals_pillow(fed, tmp_path, content):
     (tmp_path / "a.bmp").write_bytes(content)
     want = np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))
-    np.testing.assert_array_equal(fed(tmp_path / "a.bmp", (1, 2, 4, 3))[0, 0], want)
+    # Channels of 5 or 6 bits are widened by repeating their bits, where Pillow rounds down.
+    slack = int(content[28] == 16)
+    np.testing.assert_allclose(fed(tmp_path / "a.bmp", (1, 2, 4, 3))[0, 0], want, atol=slack)
 
 
 def test_layouts_orders_and_normalizations(fed, tmp_path):

@@ -2,7 +2,6 @@
 #include <numeric>
 
 #include "base/range.h"
-#include "data/formats/zip_writer.h"
 #include "data/input_spec.h"
 #include "data/npz_writer.h"
 #include "tests/data/support.h"
@@ -13,11 +12,11 @@ namespace {
 class Arrays : public DataTest {
  protected:
   void PutNpz(const std::string& name,
-              const std::vector<std::pair<std::string, std::string>>& arrays,
-              int64_t zip64_from = kInZip64) const {
-    ZipWriter zip(zip64_from);
-    for (const auto& [key, npy] : arrays) Must(zip.Add(key + ".npy", npy, {}, Crc32(AsBytes(npy))));
-    Must(zip.Write(*MemoryBytes({}), Path(name)));
+              const std::vector<std::pair<std::string, std::string>>& arrays) const {
+    std::vector<std::pair<std::string, BytesPtr>> members;
+    for (const auto& [key, npy] : arrays)
+      members.emplace_back(key + ".npy", MemoryBytes({npy.begin(), npy.end()}));
+    Must(WriteZip(Path(name), members));
   }
 };
 
@@ -68,7 +67,7 @@ TEST_F(Arrays, EveryFormGivesTheSameTensors) {
   Put("stack.NPY", Npy({3, 2}, all));
   Put("wide.npy", Npy<int64_t>(DType::kInt64, {3, 1, 2}, {1, 2, 30, 40, 5, 6}));
   PutNpz("plain.npz", {{"x", Npy({3, 2}, all)}});
-  PutNpz("large.npz", {{"y", Npy({3}, {0, 1, 0})}, {"data", Npy({3, 2}, all)}}, 0);
+  PutNpz("pair.npz", {{"y", Npy({3}, {0, 1, 0})}, {"data", Npy({3, 2}, all)}});
   Put("raw.bin", Raw(all));
   Put("rows.csv", "1,2\n30,40\n5,6\n");
   Put("rows.txt", "1 2\n30 40\n5 6");
@@ -77,7 +76,7 @@ TEST_F(Arrays, EveryFormGivesTheSameTensors) {
   PutNpz("tree/b.npz", {{"arr_0", Npy({1, 2}, {5, 6})}});
   Put("list.txt", "tree/a/1.npy 7\r\ntree\\a\\deep er\\2 b.bin 8\r\n" + Path("tree/b.npz") + " 9");
   Put("list.csv", "file,label\ntree/a/1.npy,7\ntree/a/deep er/2 b.bin,8\ntree/b.npz,9\n");
-  for (const char* name : {"stack.NPY", "wide.npy", "plain.npz", "large.npz", "raw.bin", "rows.csv",
+  for (const char* name : {"stack.NPY", "wide.npy", "plain.npz", "pair.npz", "raw.bin", "rows.csv",
                            "rows.txt", "tree", "list.txt", "list.csv"}) {
     EXPECT_EQ(Must(Values(name)), Rows({{1, 2}, {30, 40}, {5, 6}})) << name;
   }
@@ -100,14 +99,20 @@ TEST_F(Arrays, SeveralInputs) {
   Put("split/b.npy", Npy({3}, {3, 6, 9}));
   EXPECT_TRUE(FailsWith(Open("split"), "but 3 for input 'b'"));
   EXPECT_TRUE(FailsWith(Open("3.npy"), "a subfolder for each"));
-  PutNpz("wrong.npz", {{"p", Npy({2}, {3, 6})}, {"q", Npy({2, 2}, {1, 2, 4, 5})}});
+  PutNpz("unnamed.npz", {{"arr_0", Npy({2}, {3, 6})}, {"arr_1", Npy({2, 2}, {1, 2, 4, 5})}});
+  EXPECT_EQ(Must(Values("unnamed.npz")), Rows({{1, 2, 3}, {4, 5, 6}}));
+  PutNpz("wrong.npz", {{"p", Npy({2}, {3, 6})}, {"q", Npy({2}, {1, 2})}});
   EXPECT_TRUE(FailsWith(Open("wrong.npz"), "it holds 'p', 'q'"));
 }
 
 TEST_F(Arrays, TwoArraysThatFitAreRefused) {
   AddInput("x", {1, 2});
   PutNpz("two.npz", {{"train", Npy({2}, {1, 2})}, {"test", Npy({2}, {3, 4})}});
-  EXPECT_TRUE(FailsWith(Open("two.npz"), "under the key 'x'"));
+  EXPECT_TRUE(FailsWith(Open("two.npz"), "'train', 'test' fit; choose with " TFLQ_OPTION(array)));
+  options_.arrays = {"test"};
+  EXPECT_EQ(Must(Values("two.npz")), Rows({{3, 4}}));
+  options_.arrays = {"x=val"};
+  EXPECT_TRUE(FailsWith(Open("two.npz"), "no array 'val', only 'train', 'test'"));
 }
 
 TEST_F(Arrays, BadValuesAreNamed) {

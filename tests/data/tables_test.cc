@@ -122,7 +122,8 @@ TEST_F(Labels, FaultsAreNamed) {
   EXPECT_TRUE(FailsWith(Read("id,label\n0,\n1,1\n2,0\n"), "line 2, column 2: the cell is empty"));
   EXPECT_TRUE(FailsWith(Read("id\n0\n1\n2\n"), "line 2 has no label"));
   EXPECT_TRUE(FailsWith(Read("label\nn/a\n1\n2\n"), "line 2, column 1: 'n/a'"));
-  EXPECT_TRUE(FailsWith(Read("5,1\n7,1\n9,1\n"), "head the column"));
+  EXPECT_TRUE(
+      FailsWith(Read("5,1\n7,1\n9,1\n"), "the columns '1', '2' with " TFLQ_OPTION(label_column)));
   EXPECT_TRUE(FailsWith(Read("0\n1\n2\n", "l.txt", -1), "with the offset -1"));
 }
 

@@ -16,7 +16,7 @@ TEST(Findings, AreHarmlessNow) {
     const std::string name = entry.path().filename().string();
     const auto* target = std::ranges::find(kTargets, name.substr(0, name.find('-')), &Target::name);
     ASSERT_NE(target, std::end(kTargets)) << name;
-    const Bytes input = testing::Must(MapFile(entry.path().string()));
+    const Bytes input = testing::Must(ReadFile(entry.path().string()));
     EXPECT_EXIT((target->run(input.span()), std::_Exit(0)), ::testing::ExitedWithCode(0), "")
         << name;
   }

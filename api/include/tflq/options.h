@@ -143,6 +143,19 @@ struct Options {
 
   // The pixel value, 0 to 255, of the margins that Resize::kLetterbox adds.
   int letterbox_fill = 0;
+  // Choices that settle what a data file leaves open. `columns` has titles, numbers from 1 and
+  // ranges such as 2-4, with commas between them. An array is "KEY" or "INPUT=KEY".
+  std::string columns;
+  std::vector<std::string> arrays;
+  std::vector<std::string> evaluation_arrays;
+  std::string label_column;
+  std::string label_array;
+  // Clips are resampled to this rate in Hz. 0 leaves them as they are.
+  int sample_rate = 0;
+  // The files that the caller is going to write. Data that would take one for a sample is refused.
+  std::vector<std::string> output_paths;
+  // How messages call the recipe.
+  std::string recipe_name;
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

@@ -1,0 +1,16 @@
+#ifndef TFLQ_DATA_MANY_FILES_H_
+#define TFLQ_DATA_MANY_FILES_H_
+
+#include "base/job.h"
+#include "data/folder.h"
+
+namespace tflq::data_io {
+
+// The samples of all the files. `files` gets the name of each sample's file. No file stays open,
+// apart from the last few stacks that were read.
+absl::StatusOr<Opened> OpenListing(Listing listing, Request request, const Job& job,
+                                   std::vector<std::string>& files);
+
+}  // namespace tflq::data_io
+
+#endif  // TFLQ_DATA_MANY_FILES_H_

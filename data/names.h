@@ -1,0 +1,49 @@
+#ifndef TFLQ_DATA_NAMES_H_
+#define TFLQ_DATA_NAMES_H_
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What the names of files, folders, columns and arrays say about their content.
+
+namespace tflq::data_io {
+
+enum class FileKind { kOther, kImage, kSound, kNpy, kNpz, kSafetensors, kRaw, kTable, kText, kZip };
+// By the extension, in any case.
+FileKind KindOfFile(std::string_view name);
+// Whether a folder or a list can hold such a file as a sample.
+bool IsSampleFile(std::string_view name);
+
+// A format that people have and that tflq does not read.
+struct ForeignFormat {
+  std::string_view extensions;
+  // "a tar archive; unpack it"
+  std::string_view advice;
+  // An image or a clip, which was probably meant as a sample wherever it lies.
+  bool is_media = false;
+};
+const ForeignFormat* FindForeignFormat(std::string_view name);
+
+// Without letter case, and with accents composed, since macOS stores them apart from their letters.
+std::string Folded(const std::string& name);
+// The name with its accents composed (NFC) or apart (NFD).
+std::string Normalized(const std::string& name, bool composed);
+// The folded runs of letters and digits: "acc", "x", "g" for "Acc_X (g)".
+std::vector<std::string> Words(const std::string& name);
+// Whether the word is in a list that has a space before and after each of its words.
+bool IsAmong(std::string_view word, std::string_view list);
+
+// Whether a key, a column or a file's stem is named as labels usually are: "y", "y_test", "Class",
+// "val_labels".
+bool IsLabelName(const std::string& name);
+// Whether a column is headed as those that number or name the rows are.
+bool IsIndexName(const std::string& name);
+
+// "'a', 'b'", cut short where there are many.
+std::string NameList(std::span<const std::string> names);
+
+}  // namespace tflq::data_io
+
+#endif  // TFLQ_DATA_NAMES_H_

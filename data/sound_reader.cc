@@ -1,0 +1,178 @@
+#include <samplerate.h>
+#include <sndfile.h>
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+
+#include "data/elements.h"
+#include "data/reader.h"
+
+namespace tflq::data_io {
+namespace {
+
+// A sound file that libsndfile has open.
+class Clip {
+ public:
+  absl::Status Open(BytesPtr file) {
+    static SF_VIRTUAL_IO io = {[](void* c) -> sf_count_t { return Cursor::Of(c).source->size(); },
+                               [](sf_count_t to, int whence, void* c) -> sf_count_t {
+                                 return Cursor::Of(c).Seek(to, whence);
+                               },
+                               [](void* out, sf_count_t size, void* c) -> sf_count_t {
+                                 return Cursor::Of(c).Read(out, size);
+                               },
+                               nullptr,
+                               [](void* c) -> sf_count_t { return Cursor::Of(c).position; }};
+    // libsndfile keeps the reason for a failed open in a global variable.
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    cursor_ = {std::move(file)};
+    file_.reset(sf_open_virtual(&io, SFM_READ, &info_, &cursor_));
+    TFLQ_ENSURE(file_, "the sound file cannot be decoded: ", sf_strerror(nullptr));
+    TFLQ_ENSURE(info_.frames > 0, "the file holds no sound");
+    return absl::OkStatus();
+  }
+
+  const SF_INFO& info() const { return info_; }
+
+  // Up to `most` frames, interleaved, with full scale at 1. Unless the file has as many channels as
+  // are asked for, each gets their mean. A streamed file's header does not tell the true length.
+  absl::StatusOr<std::vector<float>> Read(int64_t most, int64_t channels) {
+    constexpr int64_t kFramesAtOnce = 4096;
+    std::vector<float> block(kFramesAtOnce * info_.channels);
+    std::vector<float> values;
+    while (const int64_t count =
+               sf_readf_float(file_.get(), block.data(), std::min(most, kFramesAtOnce))) {
+      for (int64_t t = 0; t < count; ++t) {
+        const auto frame = std::span(block).subspan(t * info_.channels, info_.channels);
+        double mean = 0;
+        for (const double value : frame) mean += value / info_.channels;
+        for (int64_t c = 0; c < channels; ++c) {
+          values.push_back(channels == info_.channels ? frame[c] : static_cast<float>(mean));
+        }
+      }
+      most -= count;
+    }
+    TFLQ_ENSURE(sf_error(file_.get()) == 0 && !values.empty(), "the sound is damaged or cut off");
+    return values;
+  }
+
+ private:
+  Cursor cursor_;
+  SF_INFO info_ = {};
+  std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> file_ = {nullptr, sf_close};
+};
+
+// How an input holds a clip.
+struct Waveform {
+  size_t time_axis = 0;
+  int64_t channels = 1;
+  // Each channel's frames lie together.
+  bool planar = false;
+};
+
+absl::StatusOr<Waveform> FindWaveform(const InputSpec& input) {
+  constexpr int32_t kMostChannels = 8;
+  std::vector<size_t> axes;
+  for (size_t axis = 0; axis < input.pattern.size(); ++axis) {
+    if (input.pattern[axis] != 1) axes.push_back(axis);
+  }
+  if (axes.size() > 1 && axes[0] == 0 && input.pattern[0] < 0 && input.pattern[axes[1]] != 2) {
+    axes.erase(axes.begin());  // The batch.
+  }
+  const auto holds_channels = [&](size_t axis) {
+    return input.pattern[axis] > 1 && input.pattern[axis] <= kMostChannels;
+  };
+  TFLQ_ENSURE(
+      axes.size() == 1 || (axes.size() == 2 && holds_channels(axes[0]) != holds_channels(axes[1])),
+      input.Text(), ", does not take a waveform; compute its features and save them as .npy");
+  if (axes.size() == 1) return Waveform{axes[0]};
+  const bool planar = holds_channels(axes[0]);
+  return Waveform{axes[planar ? 1 : 0], input.shape[axes[planar ? 0 : 1]], planar};
+}
+
+bool TakesIntegers(const InputSpec& input) { return BoundsOf(input.fed_type).hi > 0; }
+
+// `ratio` is the new rate divided by the old one.
+absl::StatusOr<std::vector<float>> Resampled(const std::vector<float>& in, int channels,
+                                             double ratio) {
+  SRC_DATA work = {
+      .data_in = in.data(), .input_frames = std::ssize(in) / channels, .src_ratio = ratio};
+  work.output_frames = std::max(1L, std::lround(static_cast<double>(work.input_frames) * ratio));
+  std::vector<float> out(work.output_frames * channels);
+  work.data_out = out.data();
+  const int error = src_simple(&work, SRC_SINC_MEDIUM_QUALITY, channels);
+  TFLQ_ENSURE(error == 0, "the clip cannot be resampled: ", src_strerror(error));
+  return out;
+}
+
+absl::Status FeedClip(const BytesPtr& file, const Waveform& form, double ratio,
+                      const Request& request, Array& out) {
+  // How far the resampling filter looks ahead, in frames of the lower rate, with room to spare.
+  constexpr double kFilterReach = 128;
+  const InputSpec& input = request.inputs[0];
+  const Limits& limits = request.options.limits;
+  const bool any_length = input.pattern[form.time_axis] < 0;
+  Shape shape = input.shape;
+  // One frame more than the limit allows is enough to refuse the clip.
+  const int64_t longest = std::min<int64_t>(limits.tensor_bytes / 4 / form.channels + 1, 1 << 30);
+  const auto wanted = static_cast<double>(any_length ? longest : shape[form.time_axis]);
+  const double needed = ratio == 1 ? wanted : wanted / ratio + kFilterReach / std::min(ratio, 1.0);
+  Clip clip;
+  TFLQ_RETURN_IF_ERROR(clip.Open(file));
+  TFLQ_ASSIGN_OR_RETURN(auto sound, clip.Read(static_cast<int64_t>(needed), form.channels));
+  if (ratio != 1) {
+    TFLQ_ASSIGN_OR_RETURN(sound, Resampled(sound, static_cast<int>(form.channels), ratio));
+  }
+  const int64_t held = std::ssize(sound) / form.channels;
+  if (any_length) shape[form.time_axis] = static_cast<int32_t>(held);
+  TFLQ_RETURN_IF_ERROR(CheckSampleSize(DType::kFloat32, shape, limits));
+  const int64_t frames = shape[form.time_axis];
+  Array real;
+  real.Reset(DType::kFloat32, shape);
+  for (int64_t t = 0; t < std::min(held, frames) && !real.bytes.empty(); ++t) {
+    for (int64_t c = 0; c < form.channels; ++c) {
+      const float value = sound[t * form.channels + c];
+      real.As<float>()[form.planar ? c * frames + t : t * form.channels + c] =
+          TakesIntegers(input) ? std::clamp(std::round(value * 32768), -32768.0F, 32767.0F) : value;
+    }
+  }
+  return FeedValues(real.type, real.bytes, shape, input, out);
+}
+
+}  // namespace
+
+absl::StatusOr<Opened> OpenSoundSample(const std::string& path, const RequestPtr& request) {
+  const InputSpec& input = request->inputs[0];
+  TFLQ_ASSIGN_OR_RETURN(const Waveform form, FindWaveform(input));
+  TFLQ_ASSIGN_OR_RETURN(const BytesPtr file, request->open(path));
+  Clip clip;
+  TFLQ_RETURN_IF_ERROR(clip.Open(file));
+  const SF_INFO& info = clip.info();
+  TFLQ_ENSURE(form.channels == 1 || info.channels == 1 || info.channels == form.channels, "it has ",
+              info.channels, " channels, and ", input.Text(), ", takes ", form.channels);
+  const int rate =
+      request->options.sample_rate > 0 ? request->options.sample_rate : info.samplerate;
+  const double ratio = static_cast<double>(rate) / info.samplerate;
+  TFLQ_ENSURE(src_is_valid_ratio(ratio), info.samplerate, " Hz cannot be resampled to ", rate);
+
+  Notes notes = NotesOnStoredValues(Cat("clips at ", rate, " Hz"), request->options);
+  if (ratio != 1) notes.inferred = {Cat("resampled from ", info.samplerate, " Hz")};
+  notes.sample_rates = {Cat(rate, " Hz")};
+  notes.options_used = {TFLQ_OPTION(sample_rate)};
+  notes.normalizations = {TakesIntegers(input) ? "16-bit PCM values" : "full scale is -1..1"};
+  notes.normalized = input.NormalizesArrays() && input.scale.origin == PixelScale::Origin::kOptions;
+  if (input.NormalizesArrays()) notes.normalizations[0] += Cat(", then ", input.scale.text);
+  const double frames = std::round(static_cast<double>(info.frames) * ratio);
+  if (const int32_t length = input.pattern[form.time_axis]; length >= 0 && frames != length) {
+    notes.warnings.push_back(
+        Cat(frames < length ? "shorter clips are padded with silence" : "longer clips are cut",
+            " to the ", length, " frames of input '", input.name, "'"));
+  }
+  return Opened{
+      OneSample(path, [=](Array& out) { return FeedClip(file, form, ratio, *request, out); }),
+      std::move(notes)};
+}
+
+}  // namespace tflq::data_io
