@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/choose_metric.h"
 #include "converter/targets/target.h"
 
 namespace tflq::api {
@@ -46,6 +47,30 @@ absl::Status CheckModeOptions(const Options& options) {
 
 }  // namespace
 
+absl::Status CheckMetricOptions(const Options& options) {
+  const auto is = [&](Metric metric) { return options.metric == metric; };
+  TFLQ_RETURN_IF_ERROR(Forbid(options.custom_metric != nullptr,
+                              {{"metric-program", !options.metric_program.empty()}},
+                              "conflicts with the caller's metric"));
+  TFLQ_RETURN_IF_ERROR(Forbid(HasOwnMetric(options),
+                              {{"metric", options.metric.has_value()},
+                               {"metric-output", !options.metric_output.empty()},
+                               {"labels", !options.labels.empty() || !options.labels_path.empty()},
+                               {"label-offset", options.label_offset != 0}},
+                              "has no effect beside a metric of your own"));
+  TFLQ_RETURN_IF_ERROR(Forbid(options.metric_program.empty(),
+                              {{"metric-arg", !options.metric_arguments.empty()}},
+                              "needs --metric-program"));
+  TFLQ_RETURN_IF_ERROR(
+      Forbid(!is(Metric::kMeanAp), {{"decode", options.decode.has_value()}}, "needs --metric map"));
+  TFLQ_RETURN_IF_ERROR(Forbid(!is(Metric::kMeanIou) && !is(Metric::kPerplexity),
+                              {{"ignore-class", options.ignore_class.has_value()}},
+                              "needs --metric miou or perplexity"));
+  const bool in_points = !HasOwnMetric(options) && !is(Metric::kPerplexity) && !is(Metric::kCosine);
+  return Forbid(in_points, {{"max-drop", std::abs(options.max_drop.value_or(0)) > 100}},
+                "must be from -100 to 100 points");
+}
+
 absl::Status CheckDataOptions(const Options& options, std::span<const Data> first,
                               std::span<const Data> second) {
   if (options.max_samples < 0) return Misuse("--max-samples cannot be negative");
@@ -68,6 +93,9 @@ absl::Status CheckDataOptions(const Options& options, std::span<const Data> firs
   TFLQ_RETURN_IF_ERROR(Forbid(options.evaluation.empty(),
                               {{"eval-array", !options.evaluation_arrays.empty()}},
                               "needs --eval"));
+  // Boxes and masks are mapped through the resizing, also where the caller has done it.
+  const bool maps_labels = !options.labels_path.empty() && (options.metric == Metric::kMeanAp ||
+                                                            options.metric == Metric::kMeanIou);
   const auto is_path = [](const Data& data) { return !data.path.empty(); };
   TFLQ_RETURN_IF_ERROR(
       Forbid(std::ranges::none_of(first, is_path) && std::ranges::none_of(second, is_path),
@@ -75,7 +103,7 @@ absl::Status CheckDataOptions(const Options& options, std::span<const Data> firs
               {"std", !options.stddev.empty()},
               {"preset", !options.preset.empty()},
               {"normalize-arrays", options.normalize_arrays},
-              {"resize", options.resize != Resize::kStretch},
+              {"resize", options.resize != Resize::kStretch && !maps_labels},
               {"color-order", options.color_order != ColorOrder::kRgb},
               {"layout", options.layout != Layout::kAuto},
               {"raw-type", !options.raw_type.empty()},
@@ -87,6 +115,8 @@ absl::Status CheckDataOptions(const Options& options, std::span<const Data> firs
       Forbid(first.empty() && second.empty(),
              {{"labels", !options.labels.empty() || !options.labels_path.empty()},
               {"label-offset", options.label_offset != 0},
+              {"metric", options.metric.has_value()},
+              {"metric-output", !options.metric_output.empty()},
               {"max-samples", options.max_samples != 0},
               {"skip-bad-samples", options.skip_bad_samples},
               {"dump-inputs", !options.dump_inputs.empty()},
@@ -115,7 +145,7 @@ absl::Status CheckConversionOptions(const Options& options) {
     }
   }
   if (options.auto_precision && !options.min_sqnr && !options.max_drop) {
-    return Misuse("--auto-precision needs a goal: --min-sqnr, or --max-drop with labels");
+    return Misuse("--auto-precision needs a goal: --min-sqnr, or --max-drop");
   }
   if (!options.c_name.empty()) {
     if (CIdentifier(options.c_name) != options.c_name)

@@ -10,6 +10,7 @@ namespace tflq::api {
 // `first` and `second` are all the data that the command reads.
 absl::Status CheckDataOptions(const Options& options, std::span<const Data> first,
                               std::span<const Data> second = {});
+absl::Status CheckMetricOptions(const Options& options);
 absl::Status CheckConversionOptions(const Options& options);
 
 }  // namespace tflq::api

@@ -16,38 +16,6 @@ namespace {
 
 constexpr size_t kSkippedSamplesNamed = 5;
 
-DataOptions DataOptionsOf(const Options& options, const Limits& limits, bool primary) {
-  DataOptions data;
-  data.mean = options.mean;
-  data.stddev = options.stddev;
-  data.preset = options.preset;
-  data.normalize_arrays = options.normalize_arrays;
-  data.resize = options.resize == Resize::kCrop        ? ResizeMode::kCrop
-                : options.resize == Resize::kLetterbox ? ResizeMode::kLetterbox
-                                                       : ResizeMode::kStretch;
-  data.letterbox_fill = options.letterbox_fill;
-  data.color_order =
-      options.color_order == ColorOrder::kBgr ? tflq::ColorOrder::kBgr : tflq::ColorOrder::kRgb;
-  data.layout = options.layout == Layout::kNhwc   ? ImageLayout::kNhwc
-                : options.layout == Layout::kNchw ? ImageLayout::kNchw
-                                                  : ImageLayout::kAuto;
-  data.raw_type = options.raw_type;
-  data.columns = options.columns;
-  data.arrays = options.arrays;
-  data.sample_rate = options.sample_rate;
-  data.output_paths = options.output_paths;
-  if (!options.dump_inputs.empty()) data.output_paths.push_back(options.dump_inputs);
-  data.skip_bad_samples = options.skip_bad_samples;
-  data.limits = limits;
-  if (primary) {
-    data.max_samples = options.max_samples;
-    data.seed = options.seed;
-    data.shard_index = options.shard - 1;
-    data.shard_count = options.shard_count;
-  }
-  return data;
-}
-
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 // Paths and signature keys may both contain '=', so the model's keys decide where to split.
@@ -135,6 +103,38 @@ absl::StatusOr<std::vector<int64_t>> GivenLabels(std::span<const DataDescription
 }
 
 }  // namespace
+
+DataOptions DataOptionsOf(const Options& options, const Limits& limits, bool primary) {
+  DataOptions data;
+  data.mean = options.mean;
+  data.stddev = options.stddev;
+  data.preset = options.preset;
+  data.normalize_arrays = options.normalize_arrays;
+  data.resize = options.resize == Resize::kCrop        ? ResizeMode::kCrop
+                : options.resize == Resize::kLetterbox ? ResizeMode::kLetterbox
+                                                       : ResizeMode::kStretch;
+  data.letterbox_fill = options.letterbox_fill;
+  data.color_order =
+      options.color_order == ColorOrder::kBgr ? tflq::ColorOrder::kBgr : tflq::ColorOrder::kRgb;
+  data.layout = options.layout == Layout::kNhwc   ? ImageLayout::kNhwc
+                : options.layout == Layout::kNchw ? ImageLayout::kNchw
+                                                  : ImageLayout::kAuto;
+  data.raw_type = options.raw_type;
+  data.columns = options.columns;
+  data.arrays = options.arrays;
+  data.sample_rate = options.sample_rate;
+  data.output_paths = options.output_paths;
+  if (!options.dump_inputs.empty()) data.output_paths.push_back(options.dump_inputs);
+  data.skip_bad_samples = options.skip_bad_samples;
+  data.limits = limits;
+  if (primary) {
+    data.max_samples = options.max_samples;
+    data.seed = options.seed;
+    data.shard_index = options.shard - 1;
+    data.shard_count = options.shard_count;
+  }
+  return data;
+}
 
 absl::StatusOr<Feeds> OpenFeeds(const FeedRequest& request, const Model& model,
                                 const Options& options, const RunSettings& settings) {

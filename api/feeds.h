@@ -19,6 +19,9 @@ struct Feeds {
   bool empty() const { return feeds.empty(); }
 };
 
+// `primary` is as in FeedRequest.
+DataOptions DataOptionsOf(const Options& options, const Limits& limits, bool primary);
+
 struct FeedRequest {
   std::span<const Data> data;
   // "calibration"

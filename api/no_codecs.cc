@@ -1,5 +1,6 @@
 // Takes the place of data/ in a build with TFLQ_WITH_CODECS off.
 
+#include "data/annotations/annotations.h"
 #include "data/labels.h"
 #include "data/npz_writer.h"
 #include "data/open.h"
@@ -26,6 +27,12 @@ absl::StatusOr<std::vector<int32_t>> ReadLabels(const std::string& path, const D
                                                 const LabelOptions&) {
   return NoCodecs(path);
 }
+
+absl::StatusOr<Labels> ReadAnnotations(LabelKind, const AnnotationRequest& request) {
+  return NoCodecs(request.path);
+}
+
+LabelKind GuessLabelKind(const std::string&) { return LabelKind::kNone; }
 
 absl::StatusOr<std::unique_ptr<NpzWriter>> NpzWriter::Create(const std::string& path,
                                                              std::vector<std::string>, int64_t) {

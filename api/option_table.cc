@@ -36,6 +36,14 @@ constexpr Word kIoTypes[] = {{"float", Type::kFloat32},
                              {"uint8", Type::kUint8},
                              {"int16", Type::kInt16}};
 
+constexpr Word kMetrics[] = {{"top1", Metric::kTop1},
+                             {"miou", Metric::kMeanIou},
+                             {"map", Metric::kMeanAp},
+                             {"perplexity", Metric::kPerplexity},
+                             {"cosine", Metric::kCosine}};
+constexpr Word kDecodings[] = {
+    {"yolov5", Decode::kYoloV5}, {"yolov8", Decode::kYoloV8}, {"ssd", Decode::kSsd}};
+
 constexpr unsigned kJudging = kQuantize | kVerify;
 constexpr unsigned kReadsData = kJudging | kRun | kCalibrate;
 constexpr unsigned kAllCommands = kReadsData | kInspect;
@@ -49,14 +57,16 @@ constexpr OptionRow kData[] = {
      "A folder or a file; repeatable"},
     {"eval", "[SIGNATURE=]PATH", kRepeated, kQuantize, Field<&Options::evaluation>(kInputPath),
      "Data to verify on (default: the calibration data)"},
-    {"data", "[SIGNATURE=]PATH", kRequiredRepeated, kVerify | kRun, Field<&Options::evaluation>(kInputPath),
+    {"data", "[SIGNATURE=]PATH", kRepeated, kVerify, Field<&Options::evaluation>(kInputPath),
+     "A folder or a file; repeatable. Only --metric-program needs none"},
+    {"data", "[SIGNATURE=]PATH", kRequiredRepeated, kRun, Field<&Options::evaluation>(kInputPath),
      "A folder or a file; repeatable"},
     {"signature", "NAME", kOnce, kRun, CommandLineOnly(kText),
      "The signature to run, where there are several"},
     {"stats", "FILE", kRepeated, kQuantize, Field<&Options::statistics>(kInputPath),
      "Statistics from calibrate; repeatable"},
     {"labels", "PATH", kOnce, kJudging, Field<&Options::labels_path>(kInputPath),
-     "Classes: CSV, text, JSON, arrays or class folders"},
+     "Classes, boxes, masks or tokens, as --metric needs"},
     {"label-offset", "N", kOnce, kJudging, Field<&Options::label_offset>(),
      "Added to every label"},
     {"label-column", "COLUMN", kOnce, kJudging, Field<&Options::label_column>(),
@@ -146,11 +156,26 @@ constexpr OptionRow kAccuracy[] = {
      "Widen operators until --min-sqnr or --max-drop holds"},
 };
 
+constexpr OptionRow kMeasuring[] = {
+    {"metric", "METRIC", kOnce, kJudging, OneOf<&Options::metric, kMetrics>(),
+     "top1 (default), miou, map, perplexity or cosine"},
+    {"metric-output", "NAME", kOnce, kJudging, Field<&Options::metric_output>(),
+     "The output to measure (default: the first that fits)"},
+    {"decode", "HOW", kOnce, kJudging, OneOf<&Options::decode, kDecodings>(),
+     "yolov5, yolov8 or ssd (default: by the shapes)"},
+    {"ignore-class", "N", kOnce, kJudging, Field<&Options::ignore_class>(),
+     "Pixels or tokens with this label do not count"},
+    {"metric-program", "PROGRAM", kOnce, kJudging, Field<&Options::metric_program>(),
+     "Your own metric: gets a model's path, prints a score"},
+    {"metric-arg", "ARGUMENT", kRepeated, kJudging, Field<&Options::metric_arguments>(),
+     "Goes to that program before the path; repeatable"},
+};
+
 constexpr OptionRow kGates[] = {
     {"min-sqnr", "DB", kOnce, kJudging, Field<&Options::min_sqnr>(),
      "Least signal-to-noise ratio of any output"},
     {"max-drop", "POINTS", kOnce, kJudging, Field<&Options::max_drop>(),
-     "Largest loss of top-1 accuracy; needs labels"},
+     "Largest loss in the metric"},
     {"min-agreement", "PERCENT", kOnce, kJudging, Field<&Options::min_agreement>(),
      "Least top-1 agreement with the float model"},
     {"max-size", "SIZE", kOnce, kJudging, ByteSizeField<&Options::max_size>(),
@@ -211,8 +236,8 @@ constexpr OptionRow kResources[] = {
 constexpr OptionGroup kGroups[] = {
     {"Data", kData},         {"Preprocessing", kPreprocessing},
     {"What to make", kForm}, {"Accuracy", kAccuracy},
-    {"Gates", kGates},       {"Output", kOutput},
-    {"Running", kResources},
+    {"Metric", kMeasuring},  {"Gates", kGates},
+    {"Output", kOutput},     {"Running", kResources},
 };
 
 }  // namespace rows

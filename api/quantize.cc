@@ -5,6 +5,7 @@
 #endif
 
 #include "api/check_options.h"
+#include "api/choose_metric.h"
 #include "api/debugging.h"
 #include "api/firmware.h"
 #include "api/reporting.h"
@@ -26,8 +27,8 @@ constexpr size_t kReturnEveryBytes = 16 << 20;
 struct AllData {
   Feeds calibration;
   Feeds evaluation;
-  // For the first feed of judged().
-  std::vector<int64_t> labels;
+  // For the first feed of judged(). It may be null.
+  MetricPtr metric;
 
   Feeds& judged() { return evaluation.empty() ? calibration : evaluation; }
   const Feeds& judged() const { return evaluation.empty() ? calibration : evaluation; }
@@ -49,7 +50,7 @@ void Cache(std::vector<Feed*> feeds, const Options& options, Job& job) {
   job.memory_budget -= share;
 }
 
-absl::StatusOr<AllData> OpenAllData(const Model& model, const Options& options,
+absl::StatusOr<AllData> OpenAllData(const Model& model, const Blob& file, const Options& options,
                                     RunSettings& settings) {
   AllData inputs;
   TFLQ_ASSIGN_OR_RETURN(inputs.calibration,
@@ -58,11 +59,11 @@ absl::StatusOr<AllData> OpenAllData(const Model& model, const Options& options,
                         OpenFeeds({options.evaluation, "evaluation", inputs.calibration.empty()},
                                   model, options, settings));
   TFLQ_RETURN_IF_ERROR(ReviewFeeds({&inputs.calibration, &inputs.evaluation}, options));
-  TFLQ_ASSIGN_OR_RETURN(inputs.labels,
-                        LabelsOf(inputs.judged(), model, options, settings.runtime.limits,
-                                 /*guess=*/!inputs.evaluation.empty()));
+  TFLQ_ASSIGN_OR_RETURN(inputs.metric, ChooseMetric({model, file, inputs.judged(),
+                                                     /*guess_labels=*/!inputs.evaluation.empty()},
+                                                    options, settings));
   TFLQ_RETURN_IF_ERROR(
-      CheckGates(GatesOf(options), !inputs.judged().empty(), !inputs.labels.empty()));
+      CheckGates(GatesOf(options), !inputs.judged().empty(), inputs.metric != nullptr));
 
   std::vector<Feed*> repeated;
   for (Feed& feed : inputs.calibration.feeds) repeated.push_back(&feed);
@@ -101,8 +102,8 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
   result.weight_rounding = options.weight_rounding;
   result.rescue = options.rescue;
   if (options.auto_precision) {
-    result.auto_precision = {options.min_sqnr, options.max_drop, inputs.evaluation.feeds,
-                             inputs.labels};
+    result.auto_precision = {options.min_sqnr, options.max_drop, inputs.judged().feeds,
+                             inputs.metric};
   }
   result.run = settings;
   AddDebugging(result);
@@ -138,7 +139,8 @@ absl::StatusOr<Bytes> Serialize(Model model) {
 std::vector<Feed> FeedsToVerify(const Model& model, const AllData& inputs, const Options& options,
                                 const RunSettings& settings) {
   const std::vector<Feed>& feeds = inputs.judged().feeds;
-  if (!inputs.evaluation.empty() || !inputs.labels.empty() || HasAccuracyGate(options)) {
+  const bool measured = inputs.metric && !HasOwnMetric(options);
+  if (!inputs.evaluation.empty() || measured || HasAccuracyGate(options)) {
     return feeds;
   }
   const int64_t count = options.effort == Effort::kFast ? kFastSpotCheckSamples : kSpotCheckSamples;
@@ -159,11 +161,12 @@ absl::StatusOr<Conversion> ConvertFile(const Blob& file, const Model& model, con
 
 absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   TFLQ_RETURN_IF_ERROR(CheckConversionOptions(options));
+  TFLQ_RETURN_IF_ERROR(CheckMetricOptions(options));
   TFLQ_RETURN_IF_ERROR(CheckDataOptions(options, options.calibration, options.evaluation));
   TFLQ_ASSIGN_OR_RETURN(RunSettings settings, SettingsOf(options));
   TFLQ_ASSIGN_OR_RETURN(const Model model, ReadBlob(file, settings.runtime.limits));
   TFLQ_RETURN_IF_ERROR(Annotate(CheckOps(model, settings.runtime), NameOf(file)));
-  TFLQ_ASSIGN_OR_RETURN(const AllData inputs, OpenAllData(model, options, settings));
+  TFLQ_ASSIGN_OR_RETURN(const AllData inputs, OpenAllData(model, file, options, settings));
 
   TFLQ_ASSIGN_OR_RETURN(Conversion conversion, ConvertFile(file, model, inputs, options, settings));
   TFLQ_ASSIGN_OR_RETURN(Bytes bytes, Serialize(std::move(conversion.quantized)));
@@ -178,8 +181,8 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   AddData(inputs.calibration, findings);
   AddData(inputs.evaluation, findings);
   const std::vector<Feed> feeds = FeedsToVerify(model, inputs, options, settings);
-  TFLQ_RETURN_IF_ERROR(Judge({model, written, &conversion.prepared, feeds, inputs.labels}, options,
-                             settings, findings));
+  TFLQ_RETURN_IF_ERROR(Judge({model, written, output, &conversion.prepared, feeds, inputs.metric},
+                             options, settings, findings));
   const TargetReport target = DescribeTarget(ToInternal(options.target), written, settings.runtime);
   AddTargetNotes(target, findings);
 

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "api/choose_metric.h"
 #include "verification/escape.h"
 
 namespace tflq::api {
 namespace {
 
-// On all the usual samples, a hint beside a warning would double the time of a fast conversion.
+// Layers that are only listed to explain a warning are measured on this many samples at fast
+// effort. The usual number would double the time of the conversion.
 constexpr int64_t kFastHintSamples = 2;
 
 bool AsksForLayers(const Options& options) {
@@ -38,6 +40,29 @@ absl::Status AddLayers(const Trial& trial, const Options& options, const RunSett
   return absl::OkStatus();
 }
 
+absl::Status AddComparison(const Trial& trial, const Options& options, const RunSettings& settings,
+                           tflq::Report& findings) {
+  std::optional<Gallery> gallery;
+  if (options.documents.contains(Document::kHtml)) {
+    gallery.emplace(MetricForGallery(trial.metric, trial.reference, trial.feeds[0]),
+                    options.color_order == ColorOrder::kBgr);
+  }
+  TFLQ_ASSIGN_OR_RETURN(findings.comparison,
+                        Compare(trial.reference, trial.candidate, trial.feeds,
+                                {settings, trial.metric, gallery ? &*gallery : nullptr}));
+  if (gallery) findings.changed_samples = gallery->samples();
+  return absl::OkStatus();
+}
+
+absl::Status AddOwnMetric(const Trial& trial, tflq::Report& findings) {
+  TFLQ_ASSIGN_OR_RETURN(const Observations seen,
+                        trial.metric->ObserveFile(ToBytes(trial.candidate_file)));
+  if (!findings.comparison) findings.comparison.emplace();
+  TFLQ_ASSIGN_OR_RETURN(findings.comparison->metric,
+                        trial.metric->Summarize(seen, Intervals::kCompute));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 Gates GatesOf(const Options& options) {
@@ -51,11 +76,10 @@ Gates GatesOf(const Options& options) {
 absl::Status Judge(const Trial& trial, const Options& options, const RunSettings& settings,
                    tflq::Report& findings) {
   findings.census = TakeCensus(trial.candidate);
-  if (trial.feeds.empty()) return ApplyGates(GatesOf(options), findings);
-  TFLQ_ASSIGN_OR_RETURN(findings.comparison, Compare(trial.reference, trial.candidate, trial.feeds,
-                                                     {.run = settings, .labels = trial.labels}));
+  if (!trial.feeds.empty()) TFLQ_RETURN_IF_ERROR(AddComparison(trial, options, settings, findings));
+  if (HasOwnMetric(options)) TFLQ_RETURN_IF_ERROR(AddOwnMetric(trial, findings));
   TFLQ_RETURN_IF_ERROR(ApplyGates(GatesOf(options), findings));
-  return AddLayers(trial, options, settings, findings);
+  return trial.feeds.empty() ? absl::OkStatus() : AddLayers(trial, options, settings, findings);
 }
 
 void AddData(const Feeds& feeds, tflq::Report& findings) {

@@ -13,11 +13,13 @@ Gates GatesOf(const Options& options);
 struct Trial {
   const Model& reference;
   const Model& candidate;
+  const Blob& candidate_file;
   // The float model whose inner tensors match the candidate's, where that is known.
   const Model* prepared = nullptr;
   // May be empty.
   std::span<const Feed> feeds;
-  std::span<const int64_t> labels;
+  // May be null.
+  MetricPtr metric;
   // Analyze the layers even if all is well, and no option asks for it.
   bool always_layers = false;
 };

@@ -1,3 +1,5 @@
+#include "api/check_options.h"
+#include "api/choose_metric.h"
 #include "api/reporting.h"
 #include "runtime/registry.h"
 #include "verification/inspection.h"
@@ -11,17 +13,27 @@ absl::StatusOr<Report> CompareFiles(const Blob& first, const Blob& second, const
       return Misuse("recipes, C arrays and golden vectors come from quantizing, not verifying");
     }
   }
+  TFLQ_RETURN_IF_ERROR(CheckMetricOptions(options));
+  if (options.evaluation.empty() && !HasOwnMetric(options)) {
+    return Misuse("there is no evaluation data: --data is required");
+  }
   TFLQ_ASSIGN_OR_RETURN(const RunSettings settings, SettingsOf(options));
   const Limits& limits = settings.runtime.limits;
   TFLQ_ASSIGN_OR_RETURN(const Model reference, ReadBlob(first, limits));
   TFLQ_ASSIGN_OR_RETURN(const Model candidate, ReadBlob(second, limits));
   TFLQ_RETURN_IF_ERROR(Annotate(CheckOps(reference, settings.runtime), NameOf(first)));
   TFLQ_RETURN_IF_ERROR(Annotate(CheckOps(candidate, settings.runtime), NameOf(second)));
+  Feeds data;
+  if (options.evaluation.empty()) {
+    TFLQ_RETURN_IF_ERROR(CheckDataOptions(options, {}));
+  } else {
+    TFLQ_ASSIGN_OR_RETURN(
+        data, OpenOnlyFeeds({options.evaluation, "evaluation"}, reference, options, settings));
+  }
   TFLQ_ASSIGN_OR_RETURN(
-      Feeds data, OpenOnlyFeeds({options.evaluation, "evaluation"}, reference, options, settings));
-  TFLQ_ASSIGN_OR_RETURN(const std::vector<int64_t> labels,
-                        LabelsOf(data, reference, options, limits, /*guess=*/true));
-  TFLQ_RETURN_IF_ERROR(CheckGates(GatesOf(options), /*has_data=*/true, !labels.empty()));
+      const MetricPtr metric,
+      ChooseMetric({reference, first, data, /*guess_labels=*/true}, options, settings));
+  TFLQ_RETURN_IF_ERROR(CheckGates(GatesOf(options), !data.empty(), metric != nullptr));
 
   tflq::Report findings;
   findings.reference = {NameOf(first), std::ssize(first.bytes)};
@@ -29,8 +41,9 @@ absl::StatusOr<Report> CompareFiles(const Blob& first, const Blob& second, const
   AddData(data, findings);
   const Trial trial = {.reference = reference,
                        .candidate = candidate,
+                       .candidate_file = second,
                        .feeds = data.feeds,
-                       .labels = labels,
+                       .metric = metric,
                        .always_layers = true};
   TFLQ_RETURN_IF_ERROR(Judge(trial, options, settings, findings));
   return Publish(findings, options);

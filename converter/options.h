@@ -10,6 +10,8 @@
 
 namespace tflq {
 
+class Metric;
+
 enum class Mode { kInt8, kInt16x8, kDynamic, kWeightOnly, kFloat16 };
 enum class Effort { kFast, kNormal, kBest };
 enum class Target { kLiteRt, kMicro, kEthosU };
@@ -25,12 +27,12 @@ struct Pin {
 // What --auto-precision has to reach.
 struct PrecisionGoal {
   std::optional<double> min_sqnr_db;
-  // Points of top-1 accuracy; needs `labels`.
+  // In the units of `metric`, which it needs.
   std::optional<double> max_drop;
   // The data that the goal is judged on. Empty: the calibration data.
   std::vector<Feed> data;
-  // The class of each sample of the first feed, as an index into the first output.
-  std::vector<int64_t> labels;
+  // For the first feed. It is the same object that the gate calls.
+  std::shared_ptr<const Metric> metric;
 };
 
 struct ConverterOptions {

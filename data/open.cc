@@ -112,6 +112,7 @@ absl::StatusOr<Opened> OpenPath(const std::string& path, const RequestPtr& reque
     }
   }
   description.classes = listings[0].classes;
+  description.open_file = listings[0].open;
   description.ignored_example = listings[0].ignored_example;
   description.splits = listings[0].splits;
   return Named(SideBySide(std::move(columns), *request), path);

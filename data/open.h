@@ -3,6 +3,7 @@
 
 #include "base/job.h"
 #include "calibration/sample_source.h"
+#include "data/byte_source.h"
 #include "data/options.h"
 #include "graph/query.h"
 
@@ -45,6 +46,9 @@ struct DataDescription {
   std::vector<std::string> columns;
   // The mentions of those of DataOptions::columns, arrays and sample_rate that this data took.
   std::vector<std::string> options_used;
+  // Opens a sample's file by the sample's name. It is set where the samples lie in an archive or a
+  // folder.
+  data_io::FileOpener open_file;
 };
 
 struct DataSet {

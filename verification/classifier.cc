@@ -25,11 +25,18 @@ int32_t ScoresBefore(const Subgraph& graph, const UseIndex& uses, const Node& no
   return adds_bias ? node.input(0) : kNoTensor;
 }
 
-const Node* ScoreMaker(const Subgraph& graph, int32_t tensor) {
+bool RearrangesScores(OpCode code) {
+  return code == OpCode::kTranspose || code == OpCode::kResizeBilinear ||
+         code == OpCode::kResizeNearestNeighbor || code == OpCode::kStridedSlice ||
+         code == OpCode::kSlice || code == OpCode::kDepthToSpace;
+}
+
+const Node* ScoreMaker(const Subgraph& graph, int32_t tensor, bool past_rearranging = false) {
   const UseIndex uses(graph);
   for (size_t step = 0; step < graph.nodes.size() && uses.producer[tensor] >= 0; ++step) {
     const Node& node = graph.nodes[uses.producer[tensor]];
-    tensor = ScoresBefore(graph, uses, node);
+    const bool passed = past_rearranging && RearrangesScores(node.code);
+    tensor = passed ? node.input(0) : ScoresBefore(graph, uses, node);
     if (tensor == kNoTensor) return &node;
   }
   return nullptr;
@@ -42,6 +49,18 @@ bool IsLinearLayer(const Node& node) {
 }
 
 }  // namespace
+
+ScoreKind KindOfScores(const Subgraph& graph, int32_t output) {
+  const Node* maker = ScoreMaker(graph, output, /*past_rearranging=*/true);
+  if (maker == nullptr) return ScoreKind::kUnknown;
+  const OpCode code = maker->code;
+  if (code == OpCode::kSoftmax || code == OpCode::kLogistic) return ScoreKind::kProbabilities;
+  if (code == OpCode::kArgMax) return ScoreKind::kClassNumbers;
+  const bool other_convolution =
+      (code == OpCode::kTransposeConv || code == OpCode::kDepthwiseConv2D) &&
+      FusedActivation(*maker) == Activation::kNone;
+  return IsLinearLayer(*maker) || other_convolution ? ScoreKind::kLogits : ScoreKind::kUnknown;
+}
 
 int64_t ScoresPerRow(const Tensor& tensor) {
   const Shape& shape = tensor.shape;

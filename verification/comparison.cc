@@ -20,7 +20,6 @@ struct OutputPlan {
   bool discrete = false;
   // For a classifier, the length of a row; else 0.
   int64_t scores = 0;
-  bool labelled = false;
   OutputParts parts;
 };
 
@@ -36,8 +35,6 @@ struct Tally {
   std::vector<Range> ranges;
   std::vector<Share> clipped;
   std::vector<OutputTally> outputs;
-  PairedScore top1;
-  PairedScore top5;
 
   void Merge(const Tally& other) {
     for (size_t i = 0; i < ranges.size(); ++i) {
@@ -51,8 +48,6 @@ struct Tally {
       outputs[i].shape_mismatches += more.shape_mismatches;
       for (size_t p = 0; p < more.parts.size(); ++p) outputs[i].parts[p].Merge(more.parts[p]);
     }
-    top1.Merge(other.top1);
-    top5.Merge(other.top5);
   }
 };
 
@@ -70,8 +65,6 @@ bool IsDiscrete(const Tensor& tensor) {
 bool IsComparable(const Tensor& tensor) {
   return HoldsReals(tensor) || IsDiscrete(tensor) || tensor.type == DType::kComplex64;
 }
-
-int64_t ClassCount(const OutputPlan& plan) { return std::max<int64_t>(plan.scores, 2); }
 
 std::vector<OutputPlan> PlanOutputs(const Model& model, const Entry& entry,
                                     const RuntimeOptions& options,
@@ -94,34 +87,6 @@ std::vector<OutputPlan> PlanOutputs(const Model& model, const Entry& entry,
   return plans;
 }
 
-// Labels are the user's word that the model classifies, so any row of scores will do for them.
-absl::Status PlanLabels(const Subgraph& graph, const Entry& entry, const SampleSource& samples,
-                        std::span<const int64_t> labels, std::vector<OutputPlan>& plans) {
-  TFLQ_ENSURE(labels.size() == samples.size(), "there are ", Counted(labels.size(), "label"),
-              " for ", Counted(samples.size(), "sample"));
-  const auto row = [&](const OutputPlan& plan) {
-    return ScoresPerRow(graph.tensors[entry.outputs[plan.index].tensor]);
-  };
-  auto plan = std::ranges::find_if(plans, [](const OutputPlan& p) { return p.scores > 0; });
-  if (plan == plans.end()) {
-    plan = std::ranges::find_if(plans, [&](const OutputPlan& p) { return row(p) > 1; });
-  }
-  if (plan == plans.end()) {
-    return Misuse("labels need a model with an output that holds one score for each class; ",
-                  "leave them out, and gate this model with " TFLQ_OPTION(
-                      min_sqnr) " or " TFLQ_OPTION(min_agreement));
-  }
-  plan->scores = row(*plan);
-  plan->labelled = true;
-  for (size_t i = 0; i < labels.size(); ++i) {
-    TFLQ_ENSURE(labels[i] >= 0 && labels[i] < ClassCount(*plan), samples.Name(i), " has the label ",
-                labels[i], ", but output ", Quoted(entry.outputs[plan->index].name),
-                " has the classes 0 to ", ClassCount(*plan) - 1,
-                "; check " TFLQ_OPTION(label_offset));
-  }
-  return absl::OkStatus();
-}
-
 void TallyInputs(const Sample& sample, const Subgraph& candidate, const EntryPair& entries,
                  Tally& tally) {
   std::vector<float> converted;
@@ -132,8 +97,7 @@ void TallyInputs(const Sample& sample, const Subgraph& candidate, const EntryPai
     if (array.type == DType::kFloat32) {
       values = array.As<float>();
     } else if (IsDiscrete(input)) {
-      ToReal({&input, array.type, array.shape, const_cast<uint8_t*>(array.bytes.data())},
-             converted);
+      converted = RealValues(array);
       values = converted;
     }
     const Range range = tally.ranges.emplace_back(FindExtent(values).finite);
@@ -148,16 +112,12 @@ Share EqualElements(const TensorView& want, const TensorView& got, const Values&
   Share share{0, std::max(want.size(), got.size())};
   const int64_t width = ByteSize(want.type, 1);
   for (int64_t i = 0; i < std::min(want.size(), got.size()); ++i) {
-    // Floats do not tell large integers apart.
+    // Bytes are compared where possible, since a float cannot hold every large integer.
     share.hits += want.type == got.type ? std::memcmp(want.As<char>() + i * width,
                                                       got.As<char>() + i * width, width) == 0
                                         : values.want[i] == values.got[i];
   }
   return share;
-}
-
-int64_t Prediction(std::span<const float> row) {
-  return row.size() == 1 ? row[0] > 0.5f : TopClass(row);
 }
 
 OutputTally TallyOutput(const OutputPlan& plan, const TensorView& want, const TensorView& got,
@@ -173,8 +133,8 @@ OutputTally TallyOutput(const OutputPlan& plan, const TensorView& want, const Te
 
   if (plan.discrete) tally.agreement = EqualElements(want, got, values);
   for (size_t at = 0; plan.scores > 0 && at + plan.scores <= size; at += plan.scores) {
-    tally.agreement.Add(Prediction(std::span(values.want).subspan(at, plan.scores)) ==
-                        Prediction(std::span(values.got).subspan(at, plan.scores)));
+    tally.agreement.Add(PredictedClass(std::span(values.want).subspan(at, plan.scores)) ==
+                        PredictedClass(std::span(values.got).subspan(at, plan.scores)));
   }
 
   tally.parts.resize(plan.parts.names.size());
@@ -192,15 +152,54 @@ OutputTally TallyOutput(const OutputPlan& plan, const TensorView& want, const Te
   return tally;
 }
 
-absl::Status TallyLabel(const OutputPlan& plan, const Values& values, int64_t label, Tally& tally) {
-  TFLQ_ENSURE(values.want.size() == plan.scores, "there is one label for each sample, but the ",
-              "model gives ", values.want.size(), " scores where one row has ", plan.scores);
-  tally.top1.Add(Prediction(values.want) == label, Prediction(values.got) == label);
-  if (plan.scores > 5) {
-    tally.top5.Add(RankOf(values.want, label) < 5, RankOf(values.got, label) < 5);
+// Shows one sample's outputs to the metric and to the gallery.
+class SampleObserver {
+ public:
+  SampleObserver(const CompareOptions& options, const SampleSource& samples)
+      : options_(options), samples_(samples), outputs_(std::max(1, options.run.job.threads)) {
+    if (!options.metric || options.metric->input() == MetricInput::kModelFile) return;
+    seen_.reference.resize(samples.size());
+    seen_.candidate.resize(samples.size());
   }
-  return absl::OkStatus();
-}
+
+  absl::Status Observe(const SampleStep& step, const EntryPair& entries, const Tally& tally) {
+    if (seen_.reference.empty() && options_.gallery == nullptr) return absl::OkStatus();
+    auto& [want, got] = outputs_[step.worker];
+    want.resize(entries.output_of.size());
+    got.resize(want.size());
+    for (size_t i = 0; i < want.size(); ++i) {
+      want[i].Assign(step.Output(kReference, i));
+      got[i].Assign(step.Output(kCandidate, entries.output_of[i]));
+      // Another tool may have dropped or added axes of extent 1.
+      if (got[i].values.size() == want[i].values.size()) got[i].shape = want[i].shape;
+    }
+    const MetricSample sample = {step.index, step.sample, got, want};
+    if (!seen_.reference.empty()) {
+      TFLQ_ASSIGN_OR_RETURN(seen_.reference[step.index],
+                            options_.metric->Observe({step.index, step.sample, want, want}));
+      TFLQ_ASSIGN_OR_RETURN(seen_.candidate[step.index], options_.metric->Observe(sample));
+    }
+    if (options_.gallery == nullptr) return absl::OkStatus();
+    double lowest_db = kSqnrLimit;
+    for (const OutputTally& output : tally.outputs) {
+      lowest_db = std::min(lowest_db, output.error.SqnrDb());
+    }
+    options_.gallery->Offer(sample, samples_.Name(step.index), lowest_db);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::optional<MetricResult>> Summarize() const {
+    if (seen_.reference.empty()) return std::nullopt;
+    return options_.metric->Summarize(seen_, Intervals::kCompute);
+  }
+
+ private:
+  const CompareOptions& options_;
+  const SampleSource& samples_;
+  // For each worker, those of the reference and of the candidate.
+  std::vector<std::array<std::vector<RealOutput>, 2>> outputs_;
+  Observations seen_;
+};
 
 // Feeds for the same entry add up to one set of figures.
 void AppendFigures(const Entry& entry, std::span<const OutputPlan> plans, const Tally& tally,
@@ -218,10 +217,6 @@ void AppendFigures(const Entry& entry, std::span<const OutputPlan> plans, const 
     output.shape_mismatches = sums.shape_mismatches;
     for (size_t p = 0; p < sums.parts.size(); ++p) {
       if (sums.parts[p].count > 0) output.parts.push_back({plan.parts.names[p], sums.parts[p]});
-    }
-    if (plan.labelled) {
-      comparison.accuracy = {output.name, ClassCount(plan), tally.top1};
-      if (tally.top5.total() > 0) comparison.accuracy->top5 = tally.top5;
     }
     comparison.outputs.push_back(std::move(output));
   }
@@ -251,11 +246,16 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& candidat
     plans[f] =
         PlanOutputs(reference, pair.entries[f].reference, options.run.runtime, comparison.warnings);
   }
-  if (!options.labels.empty()) {
+  // A metric of classes is the user's word that the output classifies, whatever its graph shows.
+  const std::optional<size_t> classes =
+      options.metric ? options.metric->class_output() : std::nullopt;
+  for (OutputPlan& plan : plans[0]) {
     const Entry& entry = pair.entries[0].reference;
-    TFLQ_RETURN_IF_ERROR(PlanLabels(reference.subgraphs[entry.subgraph], entry, *feeds[0].samples,
-                                    options.labels, plans[0]));
+    if (plan.index != classes) continue;
+    plan.scores =
+        ScoresPerRow(reference.subgraphs[entry.subgraph].tensors[entry.outputs[plan.index].tensor]);
   }
+  SampleObserver observer(options, *feeds[0].samples);
 
   std::vector<InOrder<Tally>> tallies(feeds.size());
   std::vector<Values> scratch(std::max(1, options.run.job.threads));
@@ -269,14 +269,13 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& candidat
       tally.outputs.push_back(TallyOutput(plan, step.Output(kReference, plan.index),
                                           step.Output(kCandidate, entries.output_of[plan.index]),
                                           values));
-      if (plan.labelled && step.feed == 0) {
-        TFLQ_RETURN_IF_ERROR(TallyLabel(plan, values, options.labels[step.index], tally));
-      }
     }
+    if (step.feed == 0) TFLQ_RETURN_IF_ERROR(observer.Observe(step, entries, tally));
     tallies[step.feed].Add(step.index, std::move(tally));
     return absl::OkStatus();
   };
   TFLQ_RETURN_IF_ERROR(ForEachSample(pair.programs, feeds, options.run, "verifying", tally_sample));
+  TFLQ_ASSIGN_OR_RETURN(comparison.metric, observer.Summarize());
 
   for (size_t f = 0; f < feeds.size(); ++f) {
     if (first[f] != f) continue;

@@ -9,7 +9,7 @@
 
 #include "base/range.h"
 #include "calibration/sample_loop.h"
-#include "verification/metrics.h"
+#include "verification/gallery.h"
 
 namespace tflq {
 
@@ -41,28 +41,21 @@ struct OutputComparison {
   std::vector<PartComparison> parts;
 };
 
-struct Accuracy {
-  // The output that the labels were held against.
-  std::string output;
-  int64_t classes = 0;
-  PairedScore top1;
-  // Absent with five classes or fewer.
-  std::optional<PairedScore> top5;
-};
-
 struct Comparison {
   int64_t samples = 0;
   std::vector<FedInput> inputs;
   std::vector<OutputComparison> outputs;
-  std::optional<Accuracy> accuracy;
+  std::optional<MetricResult> metric;
   // Whole sentences.
   std::vector<std::string> warnings;
 };
 
 struct CompareOptions {
   RunSettings run;
-  // The class of each sample of the first feed, with any offset already added; or empty.
-  std::span<const int64_t> labels;
+  // Both are for the first feed, and may be null. A metric that takes the model's file is not
+  // measured here.
+  MetricPtr metric = {};
+  Gallery* gallery = nullptr;
 };
 
 // Runs both models on every sample. The feeds follow the reference's entries. The result does not

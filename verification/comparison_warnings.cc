@@ -5,8 +5,10 @@
 namespace tflq {
 namespace {
 
-// Under this, the noise has a third of the signal's amplitude.
+// These thresholds only choose when to warn. They are round numbers, and were not tuned. At 10 dB
+// the noise has a third of the signal's amplitude.
 constexpr double kRuinedDb = 10;
+// In percent.
 constexpr double kRuinedAgreement = 50;
 constexpr double kHeavyClipping = 5;
 constexpr size_t kMostPartsNamed = 3;
@@ -53,13 +55,6 @@ void WarnOfOutput(const OutputComparison& output, std::vector<std::string>& warn
   WarnOfParts(output, warnings);
 }
 
-// A drop means nothing where the reference itself is guessing.
-bool IsGuessing(const Accuracy& accuracy) {
-  const Interval interval = ConfidenceInterval(accuracy.top1.reference());
-  const double chance = 100.0 / accuracy.classes;
-  return interval.hi < 2 * chance + 10 && interval.hi < chance + 20;
-}
-
 }  // namespace
 
 std::vector<std::string> ComparisonWarnings(const Comparison& comparison) {
@@ -73,12 +68,9 @@ std::vector<std::string> ComparisonWarnings(const Comparison& comparison) {
                            TFLQ_OPTION(std) ") is the one it was calibrated with."));
   }
   for (const OutputComparison& output : comparison.outputs) WarnOfOutput(output, warnings);
-  if (comparison.accuracy && IsGuessing(*comparison.accuracy)) {
-    warnings.push_back(Cat("the reference itself gets only ",
-                           Percentage(comparison.accuracy->top1.reference().Percent()),
-                           " of the labels right among ", comparison.accuracy->classes,
-                           " classes, so the drop says little; check the order of the labels, ",
-                           TFLQ_OPTION(label_offset) " and the preprocessing."));
+  if (comparison.metric) {
+    const std::vector<std::string>& more = comparison.metric->warnings;
+    warnings.insert(warnings.end(), more.begin(), more.end());
   }
   return warnings;
 }

@@ -8,6 +8,7 @@
 namespace tflq {
 namespace {
 
+// A rule of thumb: with fewer, one unusual sample decides the figure.
 constexpr int64_t kFewestSamplesForSqnr = 10;
 // A drop of exactly 0.3 points must pass a limit of 0.3, which has no exact binary form.
 constexpr double kSlack = 1e-9;
@@ -19,7 +20,7 @@ GateResult Judge(std::string name, double value, Bound bound, double limit,
                  std::string_view finding, const std::string& limit_text,
                  const std::string& distance_text) {
   const bool at_least = bound == Bound::kAtLeast;
-  const bool passed = at_least ? value >= limit - kSlack : value <= limit + kSlack;
+  const bool passed = (at_least ? GateExcess(limit, value) : GateExcess(value, limit)) == 0;
   const std::string relation = passed ? (at_least ? "which meets" : "within")
                                       : Cat(distance_text, at_least ? " under" : " over");
   return {std::move(name), passed, limit, value,
@@ -32,13 +33,12 @@ std::string Distance(double a, double b) {
   return distance < 0.1 ? Brief(distance) : Fixed(distance, 1);
 }
 
-void WarnIfUnresolved(const GateResult& result, Interval interval, int64_t samples,
-                      GateVerdict& verdict) {
+void WarnIfUnresolved(const GateResult& result, Interval interval, std::string_view interval_text,
+                      int64_t samples, GateVerdict& verdict) {
   if (result.limit <= interval.lo || result.limit >= interval.hi) return;
   verdict.warnings.push_back(Cat(result.Option(), " was judged on too few samples (", samples,
                                  ") to resolve it: its limit of ", Brief(result.limit),
-                                 " lies inside the 95% confidence interval, ",
-                                 Fixed(interval.lo, 1), " to ", Fixed(interval.hi, 1),
+                                 " lies inside the 95% confidence interval, ", interval_text,
                                  ". More data would settle it."));
 }
 
@@ -59,13 +59,17 @@ absl::Status JudgeSqnr(double limit, const Comparison& comparison, GateVerdict& 
   return absl::OkStatus();
 }
 
-void JudgeDrop(double limit, const PairedScore& top1, GateVerdict& verdict) {
+void JudgeDrop(double limit, const MetricResult& metric, GateVerdict& verdict) {
+  const PairedFigure& figure = metric.main();
   const std::string finding =
-      Cat("top-1 accuracy goes from ", Percentage(top1.reference().Percent()), " to ",
-          Percentage(top1.candidate().Percent()), ", a drop of ", Fixed(top1.Drop(), 2), " points");
-  verdict.results.push_back(Judge("max-drop", top1.Drop(), Bound::kAtMost, limit, finding,
-                                  Brief(limit), Distance(top1.Drop(), limit)));
-  WarnIfUnresolved(verdict.results.back(), top1.DropInterval(), top1.total(), verdict);
+      Cat(figure.label, " goes from ", figure.ValueText(figure.reference), " to ",
+          figure.ValueText(figure.candidate), ", ", figure.DropText());
+  verdict.results.push_back(Judge("max-drop", figure.drop, Bound::kAtMost, limit, finding,
+                                  Brief(limit), Distance(figure.drop, limit)));
+  if (figure.interval) {
+    WarnIfUnresolved(verdict.results.back(), *figure.interval, figure.IntervalText(),
+                     metric.samples, verdict);
+  }
 }
 
 absl::Status JudgeAgreement(double limit, const Comparison& comparison, GateVerdict& verdict) {
@@ -86,12 +90,19 @@ absl::Status JudgeAgreement(double limit, const Comparison& comparison, GateVerd
   verdict.results.push_back(Judge("min-agreement", value, Bound::kAtLeast, percent,
                                   Cat(DescribeOutput(*worst), " agrees on ", Percentage(value)),
                                   Brief(percent) + "%", Distance(value, percent) + " points"));
-  WarnIfUnresolved(verdict.results.back(), ConfidenceInterval(*worst->agreement),
-                   comparison.samples, verdict);
+  const Interval interval = ConfidenceInterval(*worst->agreement);
+  WarnIfUnresolved(verdict.results.back(), interval,
+                   Cat(Fixed(interval.lo, 1), " to ", Fixed(interval.hi, 1)), comparison.samples,
+                   verdict);
   return absl::OkStatus();
 }
 
 }  // namespace
+
+double GateExcess(double value, double limit) {
+  if (std::isnan(value - limit)) return kInfinity;
+  return value <= limit + kSlack ? 0 : value - limit;
+}
 
 std::string GateResult::Option() const {
   std::string id = name;
@@ -101,15 +112,15 @@ std::string GateResult::Option() const {
 
 bool GateVerdict::passed() const { return std::ranges::all_of(results, &GateResult::passed); }
 
-absl::Status CheckGates(const Gates& gates, bool has_data, bool has_labels) {
+absl::Status CheckGates(const Gates& gates, bool has_data, bool has_metric) {
   const auto outside = [](const auto& limit, double lo, double hi) {
     return limit && !(*limit >= lo && *limit <= hi);
   };
   if (outside(gates.min_sqnr_db, -kSqnrLimit, kSqnrLimit)) {
     return Misuse(TFLQ_OPTION(min_sqnr) " must be from ", -kSqnrLimit, " to ", kSqnrLimit, " dB");
   }
-  if (outside(gates.max_drop, -100, 100))
-    return Misuse(TFLQ_OPTION(max_drop) " must be from -100 to 100 points");
+  if (gates.max_drop && !std::isfinite(*gates.max_drop))
+    return Misuse(TFLQ_OPTION(max_drop) " must be a finite number");
   if (outside(gates.min_agreement, 0, 100))
     return Misuse(TFLQ_OPTION(min_agreement) " must be from 0 to 100");
   if (gates.max_size_bytes.value_or(0) < 0)
@@ -117,33 +128,34 @@ absl::Status CheckGates(const Gates& gates, bool has_data, bool has_labels) {
   if (gates.max_float_ops.value_or(0) < 0)
     return Misuse(TFLQ_OPTION(max_float_ops) " must not be negative");
 
-  const char* needs_data = gates.min_sqnr_db     ? TFLQ_OPTION(min_sqnr)
-                           : gates.max_drop      ? TFLQ_OPTION(max_drop)
-                           : gates.min_agreement ? TFLQ_OPTION(min_agreement)
-                                                 : nullptr;
+  const char* needs_data = gates.min_sqnr_db               ? TFLQ_OPTION(min_sqnr)
+                           : gates.max_drop && !has_metric ? TFLQ_OPTION(max_drop)
+                           : gates.min_agreement           ? TFLQ_OPTION(min_agreement)
+                                                           : nullptr;
   if (needs_data != nullptr && !has_data) {
     return Misuse(needs_data, " cannot be judged without data; give " TFLQ_OPTION(
                                   eval) " (" TFLQ_OPTION(data) " for verify)");
   }
-  if (gates.max_drop && !has_labels) {
-    return Misuse(TFLQ_OPTION(max_drop) " cannot be judged without labels; give " TFLQ_OPTION(
-                      labels) ", or use ",
-                  TFLQ_OPTION(min_agreement) ", which needs none");
+  if (gates.max_drop && !has_metric) {
+    return Misuse(TFLQ_OPTION(max_drop), " cannot be judged without labels; give ",
+                  TFLQ_OPTION(labels), ", choose a ", TFLQ_OPTION(metric), ", or use ",
+                  TFLQ_OPTION(min_agreement), ", which needs none");
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<GateVerdict> JudgeGates(const Gates& gates, const GateFacts& facts) {
   const Comparison* comparison = facts.comparison;
-  TFLQ_RETURN_IF_ERROR(
-      CheckGates(gates, comparison != nullptr, comparison != nullptr && comparison->accuracy));
+  TFLQ_RETURN_IF_ERROR(CheckGates(gates, comparison != nullptr && comparison->samples > 0,
+                                  comparison != nullptr && comparison->metric));
   GateVerdict verdict;
   if (gates.min_sqnr_db) TFLQ_RETURN_IF_ERROR(JudgeSqnr(*gates.min_sqnr_db, *comparison, verdict));
-  if (gates.max_drop) JudgeDrop(*gates.max_drop, comparison->accuracy->top1, verdict);
+  if (gates.max_drop) JudgeDrop(*gates.max_drop, *comparison->metric, verdict);
   if (gates.min_agreement) {
     TFLQ_RETURN_IF_ERROR(JudgeAgreement(*gates.min_agreement, *comparison, verdict));
   }
-  if (facts.on_calibration_data && !verdict.results.empty()) {
+  const bool own_data = gates.max_drop && comparison->metric->own_data;
+  if (facts.on_calibration_data && verdict.results.size() > (own_data ? 1 : 0)) {
     verdict.warnings.emplace_back(
         "the gates were judged on the calibration data, which flatters the model; give other "
         "samples with " TFLQ_OPTION(eval) ".");

@@ -13,7 +13,7 @@ namespace tflq {
 struct Gates {
   // For each real-valued output, and each part of a joined one.
   std::optional<double> min_sqnr_db;
-  // Points of top-1 accuracy.
+  // In the units of the metric: points, for one that is a percentage.
   std::optional<double> max_drop;
   // In percent; a value up to 1 is a share, so 0.99 and 99 mean the same.
   std::optional<double> min_agreement;
@@ -49,9 +49,13 @@ struct GateVerdict {
   bool passed() const;
 };
 
+// By how much a value lies over a limit: 0 if it does not, and infinity for a NaN. Gates and the
+// search for a precision both decide by this.
+double GateExcess(double value, double limit);
+
 // The usage errors that show before any work is done: a limit that makes no sense, or a gate that
-// lacks its data or labels.
-absl::Status CheckGates(const Gates& gates, bool has_data, bool has_labels);
+// lacks its data or its metric.
+absl::Status CheckGates(const Gates& gates, bool has_data, bool has_metric);
 
 // A gate that cannot be judged is a usage error, never a pass.
 absl::StatusOr<GateVerdict> JudgeGates(const Gates& gates, const GateFacts& facts);

@@ -101,8 +101,8 @@ double PairedScore::Drop() const {
 }
 
 Interval PairedScore::DropInterval() const {
-  // One made-up sample of each discordant kind keeps the interval honest where the models never
-  // disagreed: the plain one would have no width.
+  // Wald's interval after adding one sample of each discordant kind (Bonett and Price, 2012).
+  // Without those two, the interval would have no width where the models never disagreed.
   const double n = total() + 2.0;
   const double lost = (only_reference + 1) / n;
   const double won = (only_candidate + 1) / n;
@@ -114,6 +114,10 @@ Interval PairedScore::DropInterval() const {
 int64_t TopClass(std::span<const float> scores) {
   const auto lower = [](float a, float b) { return Orderable(a) < Orderable(b); };
   return std::max_element(scores.begin(), scores.end(), lower) - scores.begin();
+}
+
+int64_t PredictedClass(std::span<const float> scores) {
+  return scores.size() == 1 ? scores[0] > 0.5f : TopClass(scores);
 }
 
 int64_t RankOf(std::span<const float> scores, int64_t label) {

@@ -76,6 +76,8 @@ struct PairedScore {
 
 // Of equal scores the first wins, here and in RankOf. A NaN ranks last.
 int64_t TopClass(std::span<const float> scores);
+// The same, but a single score is the probability of class 1.
+int64_t PredictedClass(std::span<const float> scores);
 // The number of classes that come before `label`.
 int64_t RankOf(std::span<const float> scores, int64_t label);
 

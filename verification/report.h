@@ -32,10 +32,12 @@ struct Report {
   std::optional<ConversionRecord> conversion;
   // One line each: what was read, what was passed over, where the normalization came from.
   std::vector<std::string> data;
-  // Absent where there was no data.
+  // Absent where there was no data, and no metric that brings its own.
   std::optional<Comparison> comparison;
   bool on_calibration_data = false;
   std::optional<LayerAnalysis> layers;
+  // Only gathered for the HTML page.
+  std::vector<ChangedSample> changed_samples;
   GateVerdict gates;
   // Whole sentences, such as those about the target. Those of the members above are not repeated.
   std::vector<std::string> notes;

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "verification/escape.h"
@@ -47,22 +49,47 @@ Json OutputJson(const OutputComparison& output) {
           {"parts", ArrayOf(output.parts, PartJson)}};
 }
 
-Json ScoreJson(const PairedScore& score) {
-  return {{"reference_percent", Measured(score.reference().Percent())},
-          {"candidate_percent", Measured(score.candidate().Percent())},
-          {"drop", Measured(score.Drop())},
-          {"drop_low", Measured(score.DropInterval().lo)},
-          {"drop_high", Measured(score.DropInterval().hi)}};
+Json FigureJson(const PairedFigure& figure) {
+  return {{"name", figure.name},
+          {"reference", Measured(figure.reference)},
+          {"candidate", Measured(figure.candidate)},
+          {"drop", Measured(figure.drop)},
+          {"drop_low", figure.interval ? Measured(figure.interval->lo) : Json()},
+          {"drop_high", figure.interval ? Measured(figure.interval->hi) : Json()}};
+}
+
+Json MetricJson(const MetricResult& metric) {
+  Json json = FigureJson(metric.main());
+  json["labelled"] = metric.labelled;
+  json["truth"] = metric.truth;
+  for (const PairedFigure& figure : std::span(metric.figures).subspan(1)) {
+    json[figure.name] = FigureJson(figure);
+  }
+  for (const JointFigure& figure : metric.joint) json[figure.name] = Measured(figure.value);
+  return json;
+}
+
+// The fields `top1` and `top5`, which are older than `metric` and spell two of its keys otherwise.
+Json AccuracyJson(const std::optional<MetricResult>& metric, std::string_view name) {
+  if (!metric || !metric->labelled) return {};
+  const auto figure = std::ranges::find(metric->figures, name, &PairedFigure::name);
+  if (figure == metric->figures.end()) return {};
+  Json json = FigureJson(*figure);
+  return {{"reference_percent", json["reference"]},
+          {"candidate_percent", json["candidate"]},
+          {"drop", json["drop"]},
+          {"drop_low", json["drop_low"]},
+          {"drop_high", json["drop_high"]}};
 }
 
 Json ComparisonJson(const Comparison& comparison, bool on_calibration_data) {
-  const std::optional<Accuracy>& accuracy = comparison.accuracy;
   return {{"samples", comparison.samples},
           {"on_calibration_data", on_calibration_data},
           {"inputs", ArrayOf(comparison.inputs, InputJson)},
           {"outputs", ArrayOf(comparison.outputs, OutputJson)},
-          {"top1", accuracy ? ScoreJson(accuracy->top1) : Json()},
-          {"top5", accuracy && accuracy->top5 ? ScoreJson(*accuracy->top5) : Json()}};
+          {"top1", AccuracyJson(comparison.metric, "top1")},
+          {"top5", AccuracyJson(comparison.metric, "top5")},
+          {"metric", comparison.metric ? MetricJson(*comparison.metric) : Json()}};
 }
 
 Json GateJson(const GateResult& gate) {
@@ -136,6 +163,43 @@ Json HistogramJson(const Layer& layer) {
           {"counts", layer.histogram}};
 }
 
+Json FigureCardJson(const PairedFigure& figure) {
+  return {{"label", figure.label},
+          {"reference", figure.ValueText(figure.reference)},
+          {"candidate", figure.ValueText(figure.candidate)},
+          {"detail", figure.interval ? Cat(figure.DropText(), " (95%: ", figure.IntervalText(), ")")
+                                     : figure.DropText()}};
+}
+
+std::string Base64(const std::vector<uint8_t>& bytes) {
+  return absl::Base64Escape({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+
+Json PredictionJson(const Prediction& shown) {
+  const auto box_json = [](const Prediction::Box& box) -> Json {
+    const Rectangle& area = box.area;
+    return {
+        {"area", {Measured(area.x), Measured(area.y), Measured(area.width), Measured(area.height)}},
+        {"label", box.label},
+        {"caption", box.caption}};
+  };
+  // The page only colours the classes, so their lowest byte is enough.
+  return {{"boxes", ArrayOf(shown.boxes, box_json)},
+          {"mask", Base64({shown.mask.begin(), shown.mask.end()})},
+          {"mask_width", shown.mask_width},
+          {"lines", shown.lines}};
+}
+
+Json ChangedSampleJson(const ChangedSample& sample) {
+  return {{"name", sample.name},
+          {"sqnr_db", Measured(sample.sqnr_db)},
+          {"width", sample.image.width},
+          {"height", sample.image.height},
+          {"pixels", Base64(sample.image.pixels)},
+          {"reference", PredictionJson(sample.reference)},
+          {"candidate", PredictionJson(sample.candidate)}};
+}
+
 }  // namespace
 
 Json FloatJson(float value) {
@@ -171,6 +235,13 @@ std::string PageData(const Report& report) {
   data["operators"] = ArrayOf(ExceptionalOperators(report), OperatorJson);
   for (size_t i = 0; i < report.gates.results.size(); ++i) {
     data["gates"][i]["option"] = report.gates.results[i].Option();
+  }
+  data["changed"] = ArrayOf(report.changed_samples, ChangedSampleJson);
+  if (report.comparison && report.comparison->metric) {
+    const MetricResult& metric = *report.comparison->metric;
+    data["metric_cards"] = ArrayOf(metric.figures, FigureCardJson);
+    data["metric_lines"] = ArrayOf(metric.joint, [](const JointFigure& f) { return f.text; });
+    data["metric_lines"].push_back(Cat("metric: ", metric.subject, ", against ", metric.truth));
   }
   if (report.layers) {
     data["histograms"] = ArrayOf(report.layers->layers, HistogramJson);

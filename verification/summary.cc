@@ -107,12 +107,16 @@ void AddOutput(const OutputComparison& output, TextBlock& block) {
   }
 }
 
-std::string ScoreText(const PairedScore& score) {
-  const Interval interval = score.DropInterval();
-  return Cat(Percentage(score.reference().Percent()), " -> ",
-             Percentage(score.candidate().Percent()), ", a drop of ", Fixed(score.Drop(), 2),
-             " points (95% confidence: ", Fixed(interval.lo, 2), " to ", Fixed(interval.hi, 2),
-             ")");
+void AddMetric(const MetricResult& metric, TextBlock& block) {
+  for (const PairedFigure& figure : metric.figures) {
+    block.Row(figure.label,
+              Cat(figure.ValueText(figure.reference), " -> ", figure.ValueText(figure.candidate),
+                  ", ", figure.DropText(),
+                  figure.interval ? Cat(" (95% confidence: ", figure.IntervalText(), ")") : ""));
+  }
+  for (const JointFigure& figure : metric.joint)
+    block.Row(metric.figures.back().label, figure.text);
+  block.Row("metric", Cat(metric.subject, ", against ", metric.truth));
 }
 
 void AddComparison(const Report& report, TextBlock& block) {
@@ -121,12 +125,12 @@ void AddComparison(const Report& report, TextBlock& block) {
   for (const FedInput& input : comparison.inputs) {
     block.Row("fed", Cat(EndName(input.signature, input.name), ": ", RangeText(input.range)));
   }
-  block.Row("verified", Cat("on ", Counted(comparison.samples, "sample"),
-                            report.on_calibration_data ? " of the calibration data" : ""));
+  if (comparison.samples > 0) {
+    block.Row("verified", Cat("on ", Counted(comparison.samples, "sample"),
+                              report.on_calibration_data ? " of the calibration data" : ""));
+  }
   for (const OutputComparison& output : comparison.outputs) AddOutput(output, block);
-  if (!comparison.accuracy) return;
-  block.Row("top-1", ScoreText(comparison.accuracy->top1));
-  if (comparison.accuracy->top5) block.Row("top-5", ScoreText(*comparison.accuracy->top5));
+  if (comparison.metric) AddMetric(*comparison.metric, block);
 }
 
 void AddLayers(const LayerAnalysis& analysis, TextBlock& block) {

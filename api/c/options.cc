@@ -82,6 +82,25 @@ CustomKernel KernelOf(const tflq_custom_op& op) {
   };
 }
 
+CustomMetric MetricOf(tflq_metric metric, void* user) {
+  return [=](std::span<const uint8_t> model) -> Result<std::vector<double>> {
+    tflq_sink sink;
+    const tflq_code code = metric(user, model.data(), model.size(), &sink);
+    if (Status status = Outcome(code, sink); !status.ok()) return status;
+    std::vector<double> scores;
+    for (const Tensor& tensor : sink.tensors) {
+      if (tensor.type == Type::kFloat64) {
+        std::ranges::copy(tensor.As<double>(), std::back_inserter(scores));
+      } else if (tensor.type == Type::kFloat32) {
+        std::ranges::copy(tensor.As<float>(), std::back_inserter(scores));
+      } else {
+        return Usage("scores must be TFLQ_FLOAT64 or TFLQ_FLOAT32");
+      }
+    }
+    return scores;
+  };
+}
+
 Status SetBytes(Options& options, const std::string& name, const uint8_t* data, size_t size) {
   if (data == nullptr || size == 0) return Usage("'" + name + "' is empty");
   if (name == "recipe") {
@@ -168,6 +187,13 @@ tflq_code tflq_options_set_progress(tflq_options* options, tflq_progress progres
     options->options.progress = [=](std::string_view stage, int64_t done, int64_t total) {
       return !progress || progress(user, std::string(stage).c_str(), done, total) == TFLQ_OK;
     };
+    return Status{};
+  });
+}
+
+tflq_code tflq_options_set_metric(tflq_options* options, tflq_metric metric, void* user) {
+  return Update(options, [&] {
+    options->options.custom_metric = metric ? MetricOf(metric, user) : nullptr;
     return Status{};
   });
 }

@@ -3,38 +3,82 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/strings/str_format.h"
 #include "converter/search/widening.h"
+#include "verification/gates.h"
 #include "verification/wording.h"
 
 namespace tflq {
+namespace {
+
+// These bound the time of a search. They are budgets, and were not tuned for accuracy.
+constexpr int64_t kMostProbes = 24;
+constexpr int64_t kFewestProbes = 4;
+constexpr int kMostMeasurements = 256;
+constexpr int kMostSavingTrials = 16;
+// An operator's noise is averaged over every output value of every probe, so a few probes are
+// enough for a model with large outputs, such as a detector.
+constexpr int64_t kEnoughOutputValues = 1 << 23;
+// With only a limit on the drop, operators are ranked as if the noise had to fall by one bit.
+constexpr double kAssumedGainDb = 6;
+// A stretch of operators with less than this share of the allowed noise is not looked into.
+constexpr double kNegligibleShare = 1.0 / 32;
+
+// 0 where the goal is met.
+double Shortfall(const PrecisionGoal& goal, const Score& score) {
+  double missing = 0;
+  if (goal.min_sqnr_db) missing += GateExcess(*goal.min_sqnr_db, score.WorstDb());
+  if (goal.max_drop) {
+    missing += score.metric ? GateExcess(score.metric->drop, *goal.max_drop) : kInfinity;
+  }
+  return missing;
+}
+
+// "21.3 dB and a drop of 0.40 points in mAP"
+std::string GoalFigures(const PrecisionGoal& goal, const Score& score) {
+  if (!score.metric) return Decibels(score.WorstDb());
+  return Cat(goal.min_sqnr_db ? Decibels(score.WorstDb()) + " and " : "", score.metric->DropText(),
+             " in ", score.metric->label);
+}
+
+int64_t ProbeCount(const Model& model) {
+  int64_t values = 1;
+  for (const Entry& entry : Entries(model)) {
+    for (const NamedTensor& output : entry.outputs) {
+      values += model.subgraphs[entry.subgraph].tensors[output.tensor].size();
+    }
+  }
+  return std::clamp(kEnoughOutputValues / values, kFewestProbes, kMostProbes);
+}
+
+}  // namespace
 
 absl::Status WidenToGoal(const Workbench& bench, const SampleSets& samples,
                          const PrecisionGoal& goal, Choices& choices, Draft& draft,
                          ConversionRecord& record) {
-  TFLQ_ASSIGN_OR_RETURN(const Scorer scorer,
+  TFLQ_ASSIGN_OR_RETURN(Scorer scorer,
                         Scorer::ForGate(bench.model, goal.data.empty() ? samples.all() : goal.data,
-                                        bench.run, goal.labels));
-  const auto shortfall = [&](const Score& score) {
-    return std::max(goal.min_sqnr_db.value_or(-kInfinity) - score.WorstDb(), 0.0) +
-           std::max(score.drop - goal.max_drop.value_or(kInfinity), 0.0);
-  };
+                                        bench.run, goal.max_drop ? goal.metric : nullptr));
+  const auto shortfall = [&](const Score& score) { return Shortfall(goal, score); };
   const Score before = scorer.Measure(draft.model, "").value_or(Score::OfFailure());
+  TFLQ_RETURN_IF_ERROR(before.metric_failure);
   if (shortfall(before) == 0) return absl::OkStatus();
+  if (!goal.min_sqnr_db) scorer.MeasureOnlyMetric();
 
   const WideningSearch search(bench, scorer, choices, draft.plan, TFLQ_OPTION(auto_precision));
   const double allowed_noise =
-      std::pow(10.0, -goal.min_sqnr_db.value_or(before.WorstDb() + 6) / 10);
+      std::pow(10.0, -goal.min_sqnr_db.value_or(before.WorstDb() + kAssumedGainDb) / 10);
   const SampleSets probes(bench.model, samples.empty() ? goal.data : samples.all(), bench.run);
   TFLQ_ASSIGN_OR_RETURN(
       std::vector<Sensitivity> ranking,
-      RankBySensitivity(bench, search.planned(), probes.Some(24),
-                        {.negligible = allowed_noise / 32, .most_measurements = 256}));
+      RankBySensitivity(bench, search.planned(), probes.Some(ProbeCount(bench.model)),
+                        {.negligible = allowed_noise * kNegligibleShare,
+                         .most_measurements = kMostMeasurements}));
   std::ranges::stable_sort(ranking, std::greater(), [&](const Sensitivity& item) {
     return item.noise / search.FloatCost(item.node);
   });
 
-  // Widening everything would meet any goal and quantize nothing, so one operator stays.
+  // The number of widened operators doubles until the goal is met, and is then bisected to within
+  // a sixteenth. Widening everything would meet any goal and quantize nothing, so one stays.
   const size_t most = ranking.empty() ? 0 : ranking.size() - 1;
   size_t too_few = 0;
   size_t enough = 0;
@@ -48,19 +92,17 @@ absl::Status WidenToGoal(const Workbench& bench, const SampleSets& samples,
   }
   const double reached = shortfall(best.score);
   TFLQ_RETURN_IF_ERROR(search.Economize(
-      ranking, 16,
+      ranking, kMostSavingTrials,
       [&](const WideningTrial& next, const WideningTrial&) {
         return shortfall(next.score) <= reached;
       },
       best));
 
-  const std::string result =
-      Cat(Decibels(best.score.WorstDb()),
-          goal.max_drop ? absl::StrFormat(" and a drop of %.2f points", best.score.drop) : "");
+  const std::string result = GoalFigures(goal, best.score);
   if (reached == 0) {
     record.notes.push_back(Cat(TFLQ_OPTION(auto_precision) " widened ",
                                search.Summary(best.draft.plan), ", from ",
-                               Decibels(before.WorstDb()), " to ", result,
+                               GoalFigures(goal, before), " to ", result,
                                ". " TFLQ_OPTION(save_recipe) " keeps this choice."));
   } else {
     record.warnings.push_back(

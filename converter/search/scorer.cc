@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "converter/normalize/normalize.h"
+#include "schema/model_file.h"
+
 namespace tflq {
 
 double Score::MeanDb() const {
@@ -27,136 +30,166 @@ absl::StatusOr<Scorer> Scorer::Create(const Model& reference, std::vector<Feed> 
                                       const RunSettings& settings) {
   Scorer scorer(reference, std::move(feeds), settings);
   scorer.selections_ = FindSelections(reference, settings.runtime);
-  TFLQ_RETURN_IF_ERROR(scorer.RecordOutputs());
+  TFLQ_RETURN_IF_ERROR(scorer.RecordReference());
   return scorer;
 }
 
 absl::StatusOr<Scorer> Scorer::ForGate(const Model& reference, std::vector<Feed> feeds,
-                                       const RunSettings& settings, std::vector<int64_t> labels) {
+                                       const RunSettings& settings, MetricPtr metric) {
   Scorer scorer(reference, std::move(feeds), settings);
-  scorer.labels_ = std::move(labels);
-  TFLQ_RETURN_IF_ERROR(scorer.RecordOutputs());
+  scorer.metric_ = std::move(metric);
+  TFLQ_RETURN_IF_ERROR(scorer.RecordReference());
   return scorer;
 }
 
-absl::Status Scorer::RecordOutputs() {
+bool Scorer::ObservesSamples() const {
+  return metric_ && metric_->input() != MetricInput::kModelFile;
+}
+
+absl::Status Scorer::RecordReference() {
   const Model model = WithSelectionInputs(reference_, reference_, selections_);
   double bytes = 0;
   for (const Feed& feed : feeds_) {
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
     FeedOutputs& outputs = wanted_.emplace_back();
     for (const NamedTensor& output : entry.outputs) {
-      const bool judged =
-          model.subgraphs[entry.subgraph].tensors[output.tensor].type == DType::kFloat32 &&
-          !selections_.downstream.contains({entry.subgraph, output.tensor});
+      const Tensor& tensor = model.subgraphs[entry.subgraph].tensors[output.tensor];
+      const bool judged = tensor.type == DType::kFloat32 &&
+                          !selections_.downstream.contains({entry.subgraph, output.tensor});
       outputs.names.push_back(output.name);
       outputs.judged.push_back(judged);
       outputs.parts.push_back(
           judged ? FindParts(model, entry.subgraph, output.tensor, settings_.runtime)
                  : OutputParts());
-    }
-    for (const NamedTensor& output : entry.outputs) {
-      bytes += 4.0 *
-               static_cast<double>(model.subgraphs[entry.subgraph].tensors[output.tensor].size()) *
-               static_cast<double>(feed.samples->size());
+      bytes += 4.0 * static_cast<double>(tensor.size()) * static_cast<double>(feed.samples->size());
     }
   }
   TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(model, settings_.runtime));
-  if (bytes > static_cast<double>(settings_.job.memory_budget) / 4) {
-    rerun_ = program;
-    return absl::OkStatus();
+  if (bytes > static_cast<double>(settings_.job.memory_budget) / 4) rerun_ = program;
+  if (rerun_ && !ObservesSamples()) return absl::OkStatus();
+  for (size_t f = 0; f < feeds_.size() && !rerun_; ++f) {
+    wanted_[f].values.resize(feeds_[f].samples->size());
   }
-  for (size_t f = 0; f < feeds_.size(); ++f) {
-    wanted_[f].values.assign(feeds_[f].samples->size(),
-                             std::vector<std::vector<float>>(wanted_[f].names.size()));
-  }
+  if (ObservesSamples()) observed_.resize(feeds_[0].samples->size());
   return ForEachSample({&program, 1}, feeds_, settings_, "", [&](const SampleStep& step) {
     TFLQ_RETURN_IF_ERROR(step.Run(0));
-    std::vector<std::vector<float>>& values = wanted_[step.feed].values[step.index];
-    for (size_t i = 0; i < values.size(); ++i) ToReal(step.Output(0, i), values[i]);
+    std::vector<RealOutput> outputs;
+    ReadOutputs(step, 0, outputs);
+    if (ObservesSamples() && step.feed == 0) {
+      TFLQ_ASSIGN_OR_RETURN(observed_[step.index],
+                            metric_->Observe({step.index, step.sample, outputs, outputs}));
+    }
+    if (!rerun_) wanted_[step.feed].values[step.index] = std::move(outputs);
     return absl::OkStatus();
   });
 }
 
-std::vector<ScoredPiece> Scorer::EmptyPieces(size_t feed) const {
+void Scorer::ReadOutputs(const SampleStep& step, size_t program,
+                         std::vector<RealOutput>& outputs) const {
+  outputs.resize(wanted_[step.feed].names.size());
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i].Assign(step.Output(program, i));
+}
+
+std::vector<ErrorSums> Scorer::FeedOutputs::Errors(std::span<const RealOutput> reference,
+                                                   std::span<RealOutput> candidate) const {
+  std::vector<ErrorSums> errors;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const std::vector<float>& want = reference[i].values;
+    std::vector<float>& got = candidate[i].values;
+    // Outputs whose size depends on the data may differ in it; what is missing counts as zero.
+    got.resize(want.size());
+    const size_t whole = errors.size();
+    errors.resize(whole + 1 + parts[i].names.size());
+    if (judged[i]) errors[whole].Add(want, got);
+    const std::vector<int32_t>& part_of = parts[i].part_of;
+    for (size_t at = 0; part_of.size() == want.size() && at < want.size(); ++at) {
+      if (part_of[at] >= 0) errors[whole + 1 + part_of[at]].Add(want[at], got[at]);
+    }
+  }
+  return errors;
+}
+
+std::vector<ScoredPiece> Scorer::FeedOutputs::EmptyPieces() const {
   std::vector<ScoredPiece> pieces;
-  const FeedOutputs& outputs = wanted_[feed];
-  for (size_t i = 0; i < outputs.names.size(); ++i) {
-    pieces.push_back({OutputLabel(outputs.names[i])});
-    for (const std::string& part : outputs.parts[i].names) {
-      pieces.push_back({Cat("part '", part, "' of ", OutputLabel(outputs.names[i])), true});
+  for (size_t i = 0; i < names.size(); ++i) {
+    pieces.push_back({OutputLabel(names[i])});
+    for (const std::string& part : parts[i].names) {
+      pieces.push_back({Cat("part '", part, "' of ", OutputLabel(names[i])), true});
     }
   }
   return pieces;
 }
 
 absl::StatusOr<Score> Scorer::Measure(const Model& candidate, std::string_view stage) const {
-  struct SampleScore {
-    std::vector<ErrorSums> errors;
-    int lost = 0;
-  };
-  std::vector<std::vector<SampleScore>> scores;
-  for (const Feed& feed : feeds_) scores.emplace_back(feed.samples->size());
+  Observations seen = {observed_, std::vector<Observation>(observed_.size())};
+  Score score;
+  if (measures_error_ || ObservesSamples()) {
+    TFLQ_ASSIGN_OR_RETURN(score, RunSamples(candidate, stage, seen.candidate));
+  }
+  if (!metric_) return score;
+  if (!ObservesSamples()) {
+    Model finished = candidate;
+    FinishModel(finished, settings_.runtime);
+    TFLQ_ASSIGN_OR_RETURN(const std::vector<Bytes> pieces, WriteModel(finished));
+    absl::StatusOr<Observations> scores = metric_->ObserveFile(Join(pieces));
+    if (!scores.ok()) return Score{.metric_failure = scores.status()};
+    seen = *std::move(scores);
+  }
+  const absl::StatusOr<MetricResult> result = metric_->Summarize(seen, Intervals::kSkip);
+  if (!result.ok()) return Score{.metric_failure = result.status()};
+  score.metric = result->main();
+  return score;
+}
+
+absl::StatusOr<Score> Scorer::RunSamples(const Model& candidate, std::string_view stage,
+                                         std::vector<Observation>& observed) const {
+  // For each feed, for each sample, for each piece.
+  std::vector<std::vector<std::vector<ErrorSums>>> errors;
+  for (const Feed& feed : feeds_) errors.emplace_back(feed.samples->size());
   struct Buffers {
-    std::vector<float> want;
-    std::vector<float> got;
+    std::vector<RealOutput> want;
+    std::vector<RealOutput> got;
   };
   std::vector<Buffers> buffers(std::max(settings_.job.threads, 1));
   TFLQ_ASSIGN_OR_RETURN(
       const auto program,
       Program::Create(WithSelectionInputs(candidate, reference_, selections_), settings_.runtime));
   std::vector programs = {program};
-  if (rerun_ != nullptr) programs.push_back(rerun_);
+  if (rerun_ && (measures_error_ || metric_->input() == MetricInput::kBothOutputs)) {
+    programs.push_back(rerun_);
+  }
   TFLQ_RETURN_IF_ERROR(
       ForEachSample(programs, feeds_, settings_, stage, [&](const SampleStep& step) {
         for (size_t p = 0; p < programs.size(); ++p) TFLQ_RETURN_IF_ERROR(step.Run(p));
         const FeedOutputs& outputs = wanted_[step.feed];
-        SampleScore& score = scores[step.feed][step.index];
-        std::vector<float>& got = buffers[step.worker].got;
-        for (size_t i = 0; i < outputs.names.size(); ++i) {
-          if (rerun_ != nullptr) ToReal(step.Output(1, i), buffers[step.worker].want);
-          const std::vector<float>& want =
-              rerun_ != nullptr ? buffers[step.worker].want : outputs.values[step.index][i];
-          const OutputParts& parts = outputs.parts[i];
-          ToReal(step.Output(0, i), got);
-          // Outputs whose size depends on the data may differ in it; what is missing counts as
-          // zero.
-          got.resize(want.size());
-          const size_t whole = score.errors.size();
-          score.errors.resize(whole + 1 + parts.names.size());
-          if (outputs.judged[i]) score.errors[whole].Add(want, got);
-          for (size_t at = 0; parts.part_of.size() == want.size() && at < want.size(); ++at) {
-            if (parts.part_of[at] >= 0)
-              score.errors[whole + 1 + parts.part_of[at]].Add(want[at], got[at]);
-          }
-          if (i == 0 && step.feed == 0 && step.index < labels_.size() && !want.empty()) {
-            score.lost = int{TopClass(want) == labels_[step.index]} -
-                         int{TopClass(got) == labels_[step.index]};
-          }
+        Buffers& buffer = buffers[step.worker];
+        ReadOutputs(step, 0, buffer.got);
+        if (programs.size() > 1) ReadOutputs(step, 1, buffer.want);
+        const std::vector<RealOutput>& want = rerun_ ? buffer.want : outputs.values[step.index];
+        if (ObservesSamples() && step.feed == 0) {
+          TFLQ_ASSIGN_OR_RETURN(observed[step.index],
+                                metric_->Observe({step.index, step.sample, buffer.got, want}));
         }
+        if (measures_error_) errors[step.feed][step.index] = outputs.Errors(want, buffer.got);
         return absl::OkStatus();
       }));
 
   // Summed in the samples' order, so that threads cannot change the result.
   Score total;
-  int64_t lost = 0;
   double terms = 0;
   for (size_t f = 0; f < feeds_.size(); ++f) {
-    std::vector<ScoredPiece> pieces = EmptyPieces(f);
-    for (const SampleScore& score : scores[f]) {
-      for (size_t p = 0; p < pieces.size(); ++p) {
-        pieces[p].error.Merge(score.errors[p]);
-        if (pieces[p].is_part || score.errors[p].signal == 0) continue;
-        total.typical_db += (score.errors[p].SqnrDb() - total.typical_db) / ++terms;
+    std::vector<ScoredPiece> pieces = wanted_[f].EmptyPieces();
+    for (const std::vector<ErrorSums>& sample : errors[f]) {
+      for (size_t p = 0; p < sample.size(); ++p) {
+        pieces[p].error.Merge(sample[p]);
+        if (pieces[p].is_part || sample[p].signal == 0) continue;
+        total.typical_db += (sample[p].SqnrDb() - total.typical_db) / ++terms;
       }
-      lost += score.lost;
     }
     std::ranges::copy_if(pieces, std::back_inserter(total.pieces), [](const ScoredPiece& piece) {
       return piece.error.signal > 0 || piece.error.broken > 0;
     });
   }
-  if (!labels_.empty())
-    total.drop = 100.0 * static_cast<double>(lost) / static_cast<double>(labels_.size());
   return total;
 }
 

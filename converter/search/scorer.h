@@ -6,7 +6,7 @@
 
 #include "calibration/sample_loop.h"
 #include "converter/search/selections.h"
-#include "verification/metrics.h"
+#include "verification/metric/metric.h"
 #include "verification/parts.h"
 
 namespace tflq {
@@ -23,13 +23,16 @@ struct ScoredPiece {
 struct Score {
   // Only those that hold real values and are not all zero.
   std::vector<ScoredPiece> pieces;
-  // Top-1 accuracy lost, in points; 0 without labels.
-  double drop = 0;
   // The mean of each sample's SQNR, which a few hard samples cannot dominate.
   double typical_db = 0;
+  // Where the scorer has a metric, and the model could be run.
+  std::optional<PairedFigure> metric = {};
+  // Why the metric gave no score. Searches pass over a model that cannot be run, but
+  // this has to end them.
+  absl::Status metric_failure = {};
 
   // Of a model that a kernel refuses to run.
-  static Score OfFailure() { return {{{"the model", false, {.broken = 1}}}, 100, -kSqnrLimit}; }
+  static Score OfFailure() { return {{{"the model", false, {.broken = 1}}}, -kSqnrLimit}; }
 
   // Over whole outputs.
   double MeanDb() const;
@@ -40,14 +43,17 @@ struct Score {
 // Holds a float model's outputs on a few samples, to score many candidates against.
 class Scorer {
  public:
-  // Judges what shows the harm of quantization best; see converter/search/selections.h.
+  // Judges the outputs, or where those come from a selection, its inputs; see selections.h.
   static absl::StatusOr<Scorer> Create(const Model& reference, std::vector<Feed> feeds,
                                        const RunSettings& settings);
-  // Judges the outputs themselves, as gates do. `labels` belong to the first feed and output.
+  // Judges the outputs themselves, as gates do. `metric` is for the first feed, and may be null.
   static absl::StatusOr<Scorer> ForGate(const Model& reference, std::vector<Feed> feeds,
-                                        const RunSettings& settings, std::vector<int64_t> labels);
+                                        const RunSettings& settings, MetricPtr metric);
 
   absl::StatusOr<Score> Measure(const Model& candidate, std::string_view stage) const;
+
+  // From now on scores have no pieces, which may save running the float model. It needs a metric.
+  void MeasureOnlyMetric() { measures_error_ = false; }
 
  private:
   struct FeedOutputs {
@@ -55,7 +61,12 @@ class Scorer {
     std::vector<bool> judged;
     std::vector<OutputParts> parts;
     // For each sample, for each output.
-    std::vector<std::vector<std::vector<float>>> values;
+    std::vector<std::vector<RealOutput>> values;
+
+    // Both have an entry for each output, followed by one for each of its parts.
+    std::vector<ScoredPiece> EmptyPieces() const;
+    std::vector<ErrorSums> Errors(std::span<const RealOutput> reference,
+                                  std::span<RealOutput> candidate) const;
   };
 
   Scorer(Model reference, std::vector<Feed> feeds, RunSettings settings)
@@ -63,14 +74,20 @@ class Scorer {
         feeds_(std::move(feeds)),
         settings_(std::move(settings)) {}
 
-  absl::Status RecordOutputs();
-  std::vector<ScoredPiece> EmptyPieces(size_t feed) const;
+  bool ObservesSamples() const;
+  absl::Status RecordReference();
+  void ReadOutputs(const SampleStep& step, size_t program, std::vector<RealOutput>& outputs) const;
+  absl::StatusOr<Score> RunSamples(const Model& candidate, std::string_view stage,
+                                   std::vector<Observation>& observed) const;
 
   Model reference_;
   Selections selections_;
   std::vector<Feed> feeds_;
   RunSettings settings_;
-  std::vector<int64_t> labels_;
+  MetricPtr metric_;
+  // What the metric saw of the reference.
+  std::vector<Observation> observed_;
+  bool measures_error_ = true;
   std::vector<FeedOutputs> wanted_;
   // Set where the outputs would not fit the memory budget, and are computed anew each time.
   std::shared_ptr<const Program> rerun_;

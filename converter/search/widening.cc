@@ -70,6 +70,7 @@ absl::StatusOr<WideningTrial> WideningSearch::Try(Widening widening) const {
   absl::StatusOr<Score> score = scorer_.Measure(trial.draft.model, "widening operators");
   if (absl::IsCancelled(score.status())) return score.status();
   trial.score = score.ok() ? *std::move(score) : Score::OfFailure();
+  TFLQ_RETURN_IF_ERROR(trial.score.metric_failure);
   for (int32_t s = 0; s < planned_.size(); ++s) {
     for (int32_t n = 0; n < planned_[s].size(); ++n) {
       const Choice& now = trial.draft.plan[s].nodes[n].choice;

@@ -41,6 +41,21 @@ class CApi : public ::testing::Test {
   tflq_report* report_ = nullptr;
 };
 
+TEST_F(CApi, GatesOnTheCallersMetric) {
+  const tflq_metric by_call = [](void* calls, const void*, size_t, tflq_sink* sink) {
+    const float score = 10 - 3 * (*static_cast<int*>(calls))++;
+    const tflq_tensor tensor = {sizeof(tflq_tensor), nullptr, TFLQ_FLOAT32, 0, nullptr, &score, 4};
+    return score > 5 ? tflq_sink_add(sink, &tensor) : tflq_sink_fail(sink, "worn out");
+  };
+  int calls = 0;
+  tflq_options_set_metric(options_, by_call, &calls);
+  tflq_options_set(options_, "max-drop", "2");
+  ASSERT_EQ(Quantize(&model_), TFLQ_OK);
+  EXPECT_TRUE(Contains(Part("failed-gates"), "--max-drop: score goes from 10 to 7, a drop of 3"));
+  EXPECT_EQ(Quantize(&model_), TFLQ_BAD_INPUT);
+  EXPECT_TRUE(Contains(Part("error"), "on the reference: worn out"));
+}
+
 TEST_F(CApi, GivesTheModelAndTheDocumentsThatWereAskedFor) {
   tflq_options_set(options_, "document", "junit");
   tflq_options_set(options_, "max-size", "10");

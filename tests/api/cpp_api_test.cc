@@ -53,6 +53,19 @@ std::vector<uint8_t> BytesOf(const Options& options) {
          << "code " << static_cast<int>(result.status().code) << ": " << result.status().message;
 }
 
+TEST(CppApi, AMetricThatFailsEndsTheSearch) {
+  Options options = WithData();
+  options.auto_precision = true;
+  options.max_drop = 0.5;
+  int calls = 0;
+  options.custom_metric = [&](std::span<const uint8_t>) -> Result<std::vector<double>> {
+    if (++calls == 3) return Status{Code::kUnsupported, "no board attached"};
+    return std::vector<double>{1.0 / calls / calls};
+  };
+  EXPECT_TRUE(Fails(Quantize(SmallModel(), options), Code::kUnsupported, "no board attached"));
+  EXPECT_EQ(calls, 3);
+}
+
 TEST(CppApi, QuantizesBytesAndVerifiesThem) {
   Options options = WithData();
   options.min_sqnr = 25;

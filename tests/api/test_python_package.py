@@ -12,6 +12,7 @@ import pytest
 
 from builder import Builder, Spec, parse
 from example import EVAL, LABELS, MODEL, tool
+from judging import relay
 from oracle import run_real
 
 IMAGES = np.load(EVAL)["image"][:50].astype(np.float32)
@@ -61,7 +62,7 @@ def test_options_are_the_flags(tflq):
     flags = {name.replace("-", "_") for name in re.findall(r"--([a-z][a-z0-9-]+)", helps)}
     outputs = {"json", "report", "junit", "layer_csv", "model_explorer", "save_recipe", "output"}
     others = {"help", "version", "quiet", "calib", "c_array", "golden"}
-    extras = {"documents", "output_name", "custom_ops", "progress"}
+    extras = {"documents", "output_name", "custom_ops", "custom_metric", "progress"}
     assert set(tflq.Options.__annotations__) == flags - outputs - others | extras
 
 
@@ -139,3 +140,24 @@ def test_a_custom_kernel_may_be_python(tflq):
     assert scales == [pytest.approx(2 / 255)]
     with pytest.raises(KeyError):
         tflq.quantize(model, data, custom_ops={"Scale": lambda inputs, options: {}["oops"]})
+
+
+def test_the_callers_own_metric(tflq):
+    def sizes(model):
+        return len(model) * np.arange(3)
+
+    report = tflq.quantize(MODEL, IMAGES, effort="fast", custom_metric=sizes)
+    metric = report.details["comparison"]["metric"]
+    assert (metric["reference"], metric["candidate"]) == (MODEL.stat().st_size, len(report.output))
+    assert metric["drop_low"] < metric["drop_high"]
+    with pytest.raises(tflq.GateError, match="--max-drop"):
+        tflq.verify(MODEL, report.output, custom_metric=len, max_drop=1000)
+    with pytest.raises(ZeroDivisionError):
+        tflq.verify(MODEL, MODEL, custom_metric=lambda model: 1 / 0)
+
+
+def test_masks_as_an_array(tflq):
+    model, scores = relay((1, 4, 6, 3)), np.random.default_rng(0).normal(size=(5, 4, 6, 3))
+    report = tflq.verify(model, model, scores, metric="miou", labels=scores.argmax(-1))
+    assert report.details["comparison"]["metric"]["reference"] == 100
+    assert "the labels from the caller" in report.summary

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from builder import Builder, Spec
+from judging import relay, saved
 from oracle import tool
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -166,3 +167,48 @@ def test_page_says_when_nothing_was_verified(tmp_path):
         tmp_path / "r.html", "return [texts('#headline')[0], all('#layers-section')[0].hidden];"
     )
     assert headline.startswith("Not verified") and hidden
+
+
+def changed_samples(folder, reference, candidate, *flags):
+    """For each sample shown: its name, and for both models the texts, boxes and pictures."""
+    paths = [folder / "a.tflite", folder / "b.tflite"]
+    for path, model in zip(paths, [reference, candidate], strict=True):
+        path.write_bytes(model)
+    tool("verify", *paths, "--report", folder / "r.html", *flags)
+    assert "{option:" not in (folder / "r.html").read_text()
+    script = """
+    const corner = (canvas) => [...canvas.getContext('2d').getImageData(0, 0, 1, 1).data];
+    return all('#changed figure').map((figure) => ({
+      name: figure.querySelector('b').textContent,
+      panels: [...figure.querySelectorAll('.answers > div')].map((panel) => ({
+        text: panel.textContent,
+        boxes: [...panel.querySelectorAll('.box')].map((box) => box.style.left),
+        corners: [...panel.querySelectorAll('canvas')].map(corner)}))}));"""
+    return browse(folder / "r.html", script)
+
+
+def test_the_page_shows_the_samples_that_changed_most(tmp_path):
+    image = ("image", (1, 32, 32, 3), "float32")
+    red = np.zeros((9, 32, 32, 3), "f") + np.float32([1, 0, 0])
+
+    def shown(table, change, *flags):
+        models = [relay((1, *table.shape[1:]), np.float32(c), image) for c in (0, change)]
+        data = saved(tmp_path / "d", image=red, table=np.float32(table))
+        samples = changed_samples(tmp_path, *models, "--data", data, *flags)
+        assert len(samples) == 6 and samples[0]["name"].endswith("d.npz[7]")
+        return samples[0]["panels"]
+
+    scores = np.tile([9.0, 1], (9, 1))
+    scores[7] = [51, 50]
+    before, after = shown(scores, [0, 2], "--metric", "top1")
+    assert before["corners"] == [[255, 0, 0, 255]]
+    assert "class 0: 51class 1: 50" in before["text"] and "class 1: 52class 0" in after["text"]
+
+    before, after = shown(np.tile(scores[:, None, None], (1, 4, 4, 1)), [0, 2], "--metric", "miou")
+    assert before["corners"][1][3] == 0 < after["corners"][1][3]
+
+    # A detector is recognized without --metric.
+    boxes = np.tile([4.0, 4, 30, 30, 0.9, 1], (9, 1, 1))
+    boxes[7] = [8, 8, 12, 12, 0.9, 1]
+    before, after = shown(boxes, [2, 0, 2, 0, 0, 0])
+    assert (before["boxes"], after["boxes"]) == (["25%"], ["31.25%"])

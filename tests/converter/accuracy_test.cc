@@ -274,9 +274,9 @@ TEST(BestEffort, CopesWithAFloatInputThatHoldsIndices) {
 }
 
 // Between healthy layers, a logarithm of values that span many orders of magnitude.
-Model Ruinous() {
+Model Ruinous(int32_t rows = 4) {
   ModelBuilder b;
-  const Shape shape = {4, 32};
+  const Shape shape = {rows, 32};
   int32_t x = b.Dense(b.Dense(b.Input("x", shape), 32, Activation::kRelu), 32);
   x = b.Op(OpCode::kLog, {b.Op(OpCode::kExp, {x}, shape)}, shape);
   b.Output(b.Dense(b.Dense(x, 32, Activation::kRelu), 8), "y");
@@ -339,17 +339,19 @@ TEST(AutoPrecision, SaysHowNearItCameToAGoalOutOfReach) {
 }
 
 TEST(AutoPrecision, MeetsALimitOnTheDropInAccuracy) {
-  const Model model = Ruinous();
+  const Model model = Ruinous(/*rows=*/1);
   const std::vector<Sample> samples = RandomSamples(model, 100);
-  PrecisionGoal goal = {.max_drop = 10};
+  Labels labels = {LabelKind::kClasses};
   for (const Sample& sample : samples)
-    goal.labels.push_back(TopClass(Must(RunModel(model, sample))[0].As<float>()));
-  const Scorer scorer = Must(Scorer::ForGate(model, FeedOf(samples), {}, goal.labels));
-  EXPECT_GT(Must(scorer.Measure(Converted(model, samples, {.rescue = false}).quantized, "")).drop,
-            10);
-  EXPECT_LE(
-      Must(scorer.Measure(Converted(model, samples, {.auto_precision = goal}).quantized, "")).drop,
-      10);
+    labels.classes.push_back(TopClass(Must(RunModel(model, sample))[0].As<float>()));
+  const MetricPtr top1 =
+      Must(kTop1Metric.make({model, Entries(model)[0], FeedOf(samples)[0].samples, labels}));
+  const Scorer scorer = Must(Scorer::ForGate(model, FeedOf(samples), {}, top1));
+  const auto drop = [&](const ConverterOptions& options) {
+    return Must(scorer.Measure(Converted(model, samples, options).quantized, "")).metric->drop;
+  };
+  EXPECT_GT(drop({.rescue = false}), 10);
+  EXPECT_LE(drop({.auto_precision = PrecisionGoal{.max_drop = 10, .metric = top1}}), 10);
 }
 
 TEST(Threads, DoNotChangeTheResultAtAnyEffort) {

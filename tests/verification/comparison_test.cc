@@ -99,18 +99,21 @@ TEST(Compare, ScoresBothModelsAgainstLabels) {
   const Model blind_to_first = Scaling({0, 1, 1, 1, 1, 1});
   const auto feeds =
       Rows({{9, 1, 2, 3, 4, 5}, {1, 9, 2, 3, 4, 5}, {9, 8, 2, 3, 4, 5}, {9, 1, 2, 3, 4, 5}});
-  const std::vector<int64_t> labels = {0, 1, 1, 0};
-  const Comparison comparison = Must(Compare(reference, blind_to_first, feeds, {{}, labels}));
-  EXPECT_EQ(comparison.accuracy->top1.reference().Percent(), 75);
-  EXPECT_EQ(comparison.accuracy->top1.candidate().Percent(), 50);
-  EXPECT_EQ(comparison.accuracy->top5->Drop(), 50);
+  const auto top1 = [&](std::vector<int64_t> labels) {
+    return kTop1Metric.make({reference,
+                             Entries(reference)[0],
+                             feeds[0].samples,
+                             {LabelKind::kClasses, "a test", std::move(labels)}});
+  };
+  const Comparison comparison =
+      Must(Compare(reference, blind_to_first, feeds, {{}, Must(top1({0, 1, 1, 0}))}));
+  EXPECT_EQ(comparison.metric->main().reference, 75);
+  EXPECT_EQ(comparison.metric->main().candidate, 50);
+  EXPECT_EQ(comparison.metric->figures.at(1).drop, 50);
   EXPECT_EQ(comparison.outputs[0].agreement->Percent(), 25);
 
-  const std::vector<int64_t> shifted = {0, 1, 6, 0};
-  EXPECT_TRUE(
-      FailsWith(Compare(reference, reference, feeds, {{}, shifted}), TFLQ_OPTION(label_offset)));
-  EXPECT_TRUE(FailsWith(Compare(reference, reference, feeds, {{}, std::span(labels).first(3)}),
-                        "3 labels for 4 samples"));
+  EXPECT_TRUE(FailsWith(top1({0, 1, 6, 0}), TFLQ_OPTION(label_offset)));
+  EXPECT_TRUE(FailsWith(top1({0, 1, 1}), "3 labels for 4 samples"));
 }
 
 Model ArgMaxOf(const std::vector<float>& factors) {

@@ -88,7 +88,10 @@ Comparison Classifier(int64_t thousands) {
   Comparison comparison{.samples = n};
   comparison.outputs.push_back(
       {"", "scores", false, Sums({3, 4}, {3, 4.5}), Share{n * 97 / 100, n}});
-  comparison.accuracy = {"scores", 10, {n - 17 * thousands, 10 * thousands, 7 * thousands, 0}};
+  const PairedScore top1 = {n - 17 * thousands, 10 * thousands, 7 * thousands, 0};
+  comparison.metric = {
+      .figures = {{.label = "top-1", .drop = top1.Drop(), .interval = top1.DropInterval()}},
+      .samples = n};
   return comparison;
 }
 

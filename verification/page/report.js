@@ -66,6 +66,7 @@ function verdict() {
   }
   if (!report.comparison) return ['doubtful', `Not verified: there was no data${suffix}`];
   // Without a gate nothing was judged, so nothing is shown in green.
+  if (report.comparison.samples === 0) return [warnings > 0 ? tone : '', `Scored${suffix}; no gate set`];
   const samples = counted(report.comparison.samples, 'sample');
   return [warnings > 0 ? tone : '', `Compared on ${samples}${suffix}; no gate set`];
 }
@@ -97,7 +98,7 @@ function showFigures() {
   add('Operators', most ?? 'none', others.join(', ') || 'and no others');
   if (!report.comparison) return;
 
-  const {outputs, samples, on_calibration_data: onCalibrationData, top1, top5} = report.comparison;
+  const {outputs, samples, on_calibration_data: onCalibrationData} = report.comparison;
   const decibels = outputs.flatMap((output) => [output, ...output.parts])
                        .map((item) => item.sqnr_db)
                        .filter((value) => value !== null);
@@ -106,18 +107,15 @@ function showFigures() {
         `${fixed(decibels.reduce((a, b) => Math.min(a, b)), 1)} dB`,
         `on ${counted(samples, onCalibrationData ? 'calibration sample' : 'sample')}`);
   }
-  for (const [label, score] of [['Top-1', top1], ['Top-5', top5]]) {
-    if (!score) continue;
-    add(`${label} accuracy`,
-        `${percent(score.reference_percent)} \u2192 ${percent(score.candidate_percent)}`,
-        `drop of ${fixed(score.drop_low, 1)} to ${fixed(score.drop_high, 1)} (95%)`);
+  for (const {label, reference, candidate, detail} of report.metric_cards ?? []) {
+    add(label, `${reference} \u2192 ${candidate}`, detail);
   }
 }
 
 const endName = (end) => (end.signature ? `${end.signature}: ${end.name}` : end.name);
 
 function showOutputs() {
-  find('#outputs-section').hidden = !report.comparison;
+  find('#outputs-section').hidden = !report.comparison?.outputs.length;
   for (const output of report.comparison?.outputs ?? []) {
     find('#outputs tbody').append(html(
         'tr', {}, html('td', {}, endName(output)), decibelCell(output.sqnr_db),
@@ -143,6 +141,7 @@ function showDetails() {
   const methods = report.conversion?.methods ?? [];
   const lines = [
     ...report.data,
+    ...(report.metric_lines ?? []),
     ...(report.comparison?.inputs ?? [])
         .map((input) => `fed to ${endName(input)}: ${rangeText(input.range)}`),
     ...(methods.length > 0 ? [`methods: ${methods.join(', ')}`] : []),
@@ -159,6 +158,67 @@ function showDetails() {
   }
   find('#details-section').hidden = lines.length === 0;
   for (const line of lines) find('#details').append(html('li', {}, line));
+}
+
+// The samples that changed most
+
+const fromBase64 = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
+
+// Steps of the golden angle keep the hues of neighbouring classes apart.
+function classColor(label) {
+  const hue = label * 2.39996;
+  return [0, 2, 4].map((third) => Math.round(150 + 105 * Math.cos(hue + third * Math.PI / 3)));
+}
+
+// `colorOf` gives a pixel's red, green, blue and alpha.
+function bitmap(kind, width, height, colorOf) {
+  const image = new ImageData(width, height);
+  for (let pixel = 0; pixel < width * height; ++pixel) image.data.set(colorOf(pixel), 4 * pixel);
+  const canvas = html('canvas', {class: kind, width, height});
+  canvas.getContext('2d').putImageData(image, 0, 0);
+  return canvas;
+}
+
+function boxOutline({area, label, caption}) {
+  const [x, y] = area.map((value) => Math.max(value, 0));
+  const box = html('div', {class: 'box'}, html('span', {}, caption));
+  const sides = {left: x, top: y, width: area[0] + area[2] - x, height: area[1] + area[3] - y};
+  for (const [side, value] of Object.entries(sides)) box.style[side] = `${100 * value}%`;
+  box.style.color = `rgb(${classColor(label)})`;
+  return box;
+}
+
+function answerPanel(sample, title, {boxes, mask, mask_width: maskWidth, lines}) {
+  const picture = html('div', {class: 'picture'});
+  if (sample.pixels) {
+    const pixels = fromBase64(sample.pixels);
+    picture.append(bitmap('photo', sample.width, sample.height,
+                          (i) => [...pixels.subarray(3 * i, 3 * i + 3), 255]));
+  }
+  if (mask) {
+    // Class 0 is usually the background, and is left clear.
+    const classes = fromBase64(mask);
+    picture.append(bitmap('mask', maskWidth, classes.length / maskWidth,
+                          (i) => [...classColor(classes[i]), classes[i] === 0 ? 0 : 150]));
+  }
+  picture.append(...boxes.map(boxOutline));
+  return html('div', {}, html('b', {}, title), picture, ...lines.map((line) => html('div', {}, line)));
+}
+
+function showChangedSamples() {
+  find('#changed-section').hidden = report.changed.length === 0;
+  for (const sample of report.changed) {
+    const figure = html('figure', {}, html(
+        'figcaption', {}, html('b', {title: sample.name}, sample.name),
+        html('span', {class: 'muted'}, `SQNR ${fixed(sample.sqnr_db, 1)} dB`)));
+    const {mask, lines} = sample.reference;
+    if (sample.pixels || mask || lines.length > 0) {
+      figure.append(html('div', {class: 'answers'}, answerPanel(sample, 'Float', sample.reference),
+                         answerPanel(sample, 'Quantized', sample.candidate)));
+    }
+    figure.classList.toggle('detailed', sample.reference.boxes.length > 0 || sample.width > 100);
+    find('#changed').append(figure);
+  }
 }
 
 // Histograms
@@ -342,6 +402,7 @@ function showLayers() {
 showVerdict();
 showFigures();
 showOutputs();
+showChangedSamples();
 showOperators();
 showDetails();
 showLayers();

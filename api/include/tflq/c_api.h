@@ -97,6 +97,11 @@ typedef struct tflq_custom_op {
 /* Called on the calling thread. Any result but TFLQ_OK cancels the work. */
 typedef tflq_code (*tflq_progress)(void* user, const char* stage, int64_t done, int64_t total);
 
+/* The caller's own metric. It scores a model's file, which is valid during the call, and adds a
+ * TFLQ_FLOAT64 or TFLQ_FLOAT32 tensor: one score, where higher is better, or one for each of its
+ * samples. It is called on the calling thread, for the float model first. */
+typedef tflq_code (*tflq_metric)(void* user, const void* model, size_t size, tflq_sink* scores);
+
 TFLQ_C_EXPORT const char* tflq_version(void);
 
 /* Null when out of memory. */
@@ -118,6 +123,8 @@ TFLQ_C_EXPORT tflq_code tflq_options_add_dataset(tflq_options* options, const ch
 TFLQ_C_EXPORT tflq_code tflq_options_add_custom_op(tflq_options* options, const tflq_custom_op* op);
 TFLQ_C_EXPORT tflq_code tflq_options_set_progress(tflq_options* options, tflq_progress progress,
                                                   void* user);
+TFLQ_C_EXPORT tflq_code tflq_options_set_metric(tflq_options* options, tflq_metric metric,
+                                                void* user);
 
 TFLQ_C_EXPORT tflq_code tflq_sink_add(tflq_sink* sink, const tflq_tensor* tensor);
 /* Gives the reason why the callback fails. Returns TFLQ_BAD_INPUT. */

@@ -22,6 +22,8 @@ enum class Resize { kStretch, kCrop, kLetterbox };
 enum class ColorOrder { kRgb, kBgr };
 enum class Layout { kAuto, kNhwc, kNchw };
 enum class Kernels { kTuned, kReference };
+enum class Metric { kTop1, kMeanIou, kMeanAp, kPerplexity, kCosine };
+enum class Decode { kYoloV5, kYoloV8, kSsd };
 
 // What a report can hold beside its summary and its JSON.
 enum class Document {
@@ -56,13 +58,20 @@ struct Pin {
 using CustomKernel = std::function<Status(
     std::span<const Tensor> inputs, std::span<const uint8_t> options, std::span<Tensor> outputs)>;
 
+// The caller's own metric. It gets a model's file, which is valid during the call, and gives one
+// score, where higher is better. Or it gives one for each of its samples, always in the same order:
+// then their mean is the metric, and the drop has a confidence interval. It is called on the
+// calling thread, for the float model first.
+using CustomMetric = std::function<Result<std::vector<double>>(std::span<const uint8_t> model)>;
+
 struct Options {
   // Data. Quantize and Calibrate read `calibration`; Quantize, Verify and Run read `evaluation`.
   std::vector<Data> calibration;
   std::vector<Data> evaluation;
   // Results of Calibrate, which are merged.
   std::vector<Blob> statistics;
-  // The classes of the first signature's evaluation samples: a path, or one number for each.
+  // The labels of the first signature's evaluation samples: a path, or else one class for each, or
+  // their masks or next tokens one after another.
   std::string labels_path;
   std::vector<int32_t> labels;
   int32_t label_offset = 0;
@@ -114,7 +123,7 @@ struct Options {
 
   // Gates. One that fails is no error: see Report::passed.
   std::optional<double> min_sqnr;       // dB
-  std::optional<double> max_drop;       // points of top-1 accuracy
+  std::optional<double> max_drop;       // in the units of the metric
   std::optional<double> min_agreement;  // percent
   std::optional<int64_t> max_size;      // bytes
   std::optional<int64_t> max_float_ops;
@@ -156,6 +165,16 @@ struct Options {
   std::vector<std::string> output_paths;
   // How messages call the recipe.
   std::string recipe_name;
+
+  // What `labels`, `max_drop` and `auto_precision` mean. Without one, top-1 where there are labels.
+  std::optional<Metric> metric;
+  std::string metric_output;
+  std::optional<Decode> decode;
+  std::optional<int32_t> ignore_class;
+  // Either takes the place of `metric`. The program gets its arguments, and then a model's path.
+  CustomMetric custom_metric;
+  std::string metric_program;
+  std::vector<std::string> metric_arguments;
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

@@ -53,8 +53,13 @@ def quantize(
     return execute("tflq_quantize", [model], {"calib": representative_dataset, **options})
 
 
-def verify(reference: Model, candidate: Model, data: Data, **options: Unpack[Options]) -> Report:
-    """Compares two models on data, whoever made them. A failed gate raises GateError."""
+def verify(
+    reference: Model, candidate: Model, data: Data | None = None, **options: Unpack[Options]
+) -> Report:
+    """Compares two models on data, whoever made them. A failed gate raises GateError.
+
+    Only a metric of the caller's own needs no data.
+    """
     return execute("tflq_verify", [reference, candidate], {"data": data, **options})
 
 

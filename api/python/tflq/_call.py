@@ -92,6 +92,13 @@ class _Call:
             self._handle, self._callback(_native.Progress, report), None
         )
 
+    def _set_metric(self, metric: Callable[[bytes], object]) -> None:
+        def score(model: int, size: int, sink: int) -> None:
+            scores = _native.storable(metric(_native.bytes_at(model, size)))
+            _native.add_tensor(sink, "", scores.astype(np.float64))
+
+        library.tflq_options_set_metric(self._handle, self._callback(_native.Metric, score), None)
+
     def _add_kernel(self, name: str, kernel: Kernel) -> None:
         def compute(pointer: Any, sink: int) -> None:
             call = pointer.contents
@@ -138,6 +145,8 @@ class _Call:
             self._add_data(b"calib" if name == "calib" else b"eval", value)
         elif name == "progress":
             self._set_progress(value)
+        elif name == "custom_metric":
+            self._set_metric(value)
         elif name == "custom_ops":
             for op, kernel in value.items():
                 self._add_kernel(op, kernel)

@@ -10,11 +10,6 @@ Document: TypeAlias = Literal["report", "junit", "layer-csv", "model-explorer", 
 
 class Flags(TypedDict, total=False):
     label_offset: int
-    label_column: str
-    label_array: str
-    columns: str
-    array: str | Sequence[str]
-    eval_array: str | Sequence[str]
     reset_state: bool
     max_samples: int
     seed: int
@@ -26,7 +21,6 @@ class Flags(TypedDict, total=False):
     color_order: Literal["rgb", "bgr"]
     layout: Literal["auto", "nhwc", "nchw"]
     raw_type: str
-    sample_rate: int
     mode: Literal["int8", "int16x8", "dynamic", "weight-only", "float16"]
     target: Literal["litert", "micro", "ethos-u"]
     integer_only: bool
@@ -42,6 +36,12 @@ class Flags(TypedDict, total=False):
     no_weight_rounding: bool
     no_rescue: bool
     auto_precision: bool
+    metric: Literal["top1", "miou", "map", "perplexity", "cosine"]
+    metric_output: str
+    decode: Literal["yolov5", "yolov8", "ssd"]
+    ignore_class: int
+    metric_program: str
+    metric_arg: str | Sequence[str]
     min_sqnr: float
     max_drop: float
     min_agreement: float

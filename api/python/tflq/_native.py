@@ -61,6 +61,7 @@ class Call(Struct):
 Read = CFUNCTYPE(c_int32, c_void_p, c_int64, c_void_p)
 Compute = CFUNCTYPE(c_int32, c_void_p, POINTER(Call), c_void_p)
 Progress = CFUNCTYPE(c_int32, c_void_p, c_char_p, c_int64, c_int64)
+Metric = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_size_t, c_void_p)
 
 
 class Dataset(Struct):
@@ -81,6 +82,7 @@ _FUNCTIONS: dict[str, list[Any]] = {
     "tflq_options_add_dataset": [c_int32, c_void_p, c_char_p, POINTER(Dataset)],
     "tflq_options_add_custom_op": [c_int32, c_void_p, POINTER(CustomOp)],
     "tflq_options_set_progress": [c_int32, c_void_p, Progress, c_void_p],
+    "tflq_options_set_metric": [c_int32, c_void_p, Metric, c_void_p],
     "tflq_sink_add": [c_int32, c_void_p, POINTER(Tensor)],
     "tflq_quantize": [c_int32, *_COMMAND],
     "tflq_verify": [c_int32, POINTER(Model), *_COMMAND],

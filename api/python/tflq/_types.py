@@ -44,6 +44,8 @@ class Options(Flags, total=False):
     documents: Sequence[Document]
     limit: Mapping[str, int | str]
     custom_ops: Mapping[str, Kernel]
+    # From a model's file to its score, where higher is better, or to a score for each sample.
+    custom_metric: Callable[[bytes], ArrayLike]
     # Gets the stage, the work done and its total, on a thread of its own. Raise to cancel.
     progress: Callable[[str, int, int], object]
 
