@@ -151,7 +151,7 @@ constexpr OptionRow kAccuracy[] = {
     {"no-weight-rounding", "", kSwitch, kQuantize, TurnsOff<&Options::weight_rounding>(),
      "Round each weight to the nearest value"},
     {"no-rescue", "", kSwitch, kQuantize, TurnsOff<&Options::rescue>(),
-     "Do not widen operators that ruin an output"},
+     "Do not widen ruinous operators or a box decoding"},
     {"auto-precision", "", kSwitch, kQuantize, Field<&Options::auto_precision>(),
      "Widen operators until --min-sqnr or --max-drop holds"},
 };

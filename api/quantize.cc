@@ -101,6 +101,7 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
   result.bias_correction = options.bias_correction;
   result.weight_rounding = options.weight_rounding;
   result.rescue = options.rescue;
+  result.max_float_ops = options.max_float_ops;
   if (options.auto_precision) {
     result.auto_precision = {options.min_sqnr, options.max_drop, inputs.judged().feeds,
                              inputs.metric};

@@ -3,6 +3,7 @@
 #include "calibration/calibrate.h"
 #include "calibration/statistics_file.h"
 #include "converter/normalize/normalize.h"
+#include "converter/pipeline/box_decoding.h"
 #include "converter/pipeline/driver.h"
 #include "converter/pipeline/methods.h"
 #include "converter/pipeline/steps.h"
@@ -15,6 +16,7 @@ constexpr Step kRequest[] = {{"read the request", ReadRequest}};
 
 constexpr Step kCalibration[] = {
     {"calibrate", GatherStatistics},
+    {"box decoding", WidenBoxDecoding},
     {"plain draft", BuildPlainDraft},
 };
 

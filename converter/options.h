@@ -64,6 +64,8 @@ struct ConverterOptions {
   bool weight_rounding = true;
   bool rescue = true;
   std::optional<PrecisionGoal> auto_precision;
+  // The gate of that name. A detector's decoding is only put in float within it.
+  std::optional<int64_t> max_float_ops;
 
   RunSettings run;
 

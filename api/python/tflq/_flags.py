@@ -10,6 +10,11 @@ Document: TypeAlias = Literal["report", "junit", "layer-csv", "model-explorer", 
 
 class Flags(TypedDict, total=False):
     label_offset: int
+    label_column: str
+    label_array: str
+    columns: str
+    array: str | Sequence[str]
+    eval_array: str | Sequence[str]
     reset_state: bool
     max_samples: int
     seed: int
@@ -21,6 +26,7 @@ class Flags(TypedDict, total=False):
     color_order: Literal["rgb", "bgr"]
     layout: Literal["auto", "nhwc", "nchw"]
     raw_type: str
+    sample_rate: int
     mode: Literal["int8", "int16x8", "dynamic", "weight-only", "float16"]
     target: Literal["litert", "micro", "ethos-u"]
     integer_only: bool
