@@ -48,7 +48,7 @@ std::shared_ptr<const OpDef> DefineCustomOp(std::string name, CustomKernel kerne
   def->max_inputs = kAnyCount;
   def->max_outputs = kAnyCount;
   def->data_inputs = kAllInputs;
-  // Whoever brings a kernel here has one for the target too.
+  // A caller who supplies a kernel here is assumed to have one for the target as well.
   def->micro = kFloat;
   auto shared = std::make_shared<const CustomKernel>(std::move(kernel));
   def->prepare = [shared](PrepareContext&) -> absl::StatusOr<Kernel> {

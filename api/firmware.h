@@ -5,7 +5,7 @@
 #include "converter/targets/target.h"
 #include "verification/report.h"
 
-// What whoever builds firmware needs beside the model.
+// The notes and C sources that a firmware build needs beside the model.
 
 namespace tflq::api {
 

@@ -16,10 +16,12 @@
 namespace tflq::api {
 namespace {
 
-// How many calibration samples verify a model when nothing depends on the exact figure.
+// How many calibration samples verify a model when no gate or metric needs them all. These are time
+// budgets, and were not tuned for accuracy.
 constexpr int64_t kSpotCheckSamples = 64;
 constexpr int64_t kFastSpotCheckSamples = 16;
-// How many the accuracy methods come back to.
+// How many samples the accuracy methods read more than once; it is the converter's number of
+// fitting samples.
 constexpr int64_t kRevisitedSamples = 256;
 
 constexpr size_t kReturnEveryBytes = 16 << 20;
@@ -38,7 +40,8 @@ bool HasAccuracyGate(const Options& options) {
   return options.min_sqnr || options.min_agreement || options.max_drop;
 }
 
-// The converter passes over the data many times. Decoding it once is worth a quarter of the memory.
+// The converter passes over the data many times. So a quarter of the memory budget goes to a cache
+// of decoded samples.
 void Cache(std::vector<Feed*> feeds, const Options& options, Job& job) {
   if (feeds.empty()) return;
   const int64_t share = job.memory_budget / 4;

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int kMebibyte = 1 << 20;
 constexpr int kKeptBytes = 256 * kMebibyte;
-// A run that needs less would grow by a large share with each huge page.
+// The first bytes stay in small pages, since a 2 MiB page would add much to a small run's memory.
 constexpr int kBytesInSmallPages = 8 * kMebibyte;
 constexpr int kDefaultTopPad = 128 << 10;
 

@@ -13,7 +13,7 @@ bool OnlySteers(const Node& node) {
          node.code == OpCode::kCallOnce || node.code == OpCode::kVarHandle;
 }
 
-// An int8 LSTM has an int16 cell by its nature.
+// An int8 LSTM always keeps its cell state in int16, so that does not make it an int16 operator.
 bool IsLstm(const Node& node) {
   return node.code != OpCode::kCustom && OpCodeName(node.code).find("LSTM") != std::string::npos;
 }

@@ -77,7 +77,8 @@ bool IsClassifier(const Subgraph& graph, int32_t output) {
   const Node* maker = scores > 0 ? ScoreMaker(graph, output) : nullptr;
   if (maker == nullptr) return false;
   if (maker->code == OpCode::kSoftmax || maker->code == OpCode::kLogSoftmax) return scores > 1;
-  // Beside other outputs, sigmoids and logits are more often flags and coordinates.
+  // In a model with several outputs, a sigmoid or a linear layer more often gives flags or
+  // coordinates than classes.
   if (graph.outputs.size() > 1) return false;
   if (maker->code == OpCode::kLogistic) return true;
   const auto reconstructed = [&](int32_t input) {

@@ -139,7 +139,8 @@ OutputTally TallyOutput(const OutputPlan& plan, const TensorView& want, const Te
 
   tally.parts.resize(plan.parts.names.size());
   const std::vector<int32_t>& part_of = plan.parts.part_of;
-  // A larger batch repeats the pattern; any other change of shape leaves the parts unknown.
+  // The parts were found at the declared shape. They repeat in a larger batch, but after any other
+  // change of shape they are unknown.
   const Shape& declared = want.tensor->shape;
   const bool known = !part_of.empty() && size % part_of.size() == 0 && want.rank() > 0 &&
                      declared.size() == want.shape.size() &&
@@ -246,7 +247,8 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& candidat
     plans[f] =
         PlanOutputs(reference, pair.entries[f].reference, options.run.runtime, comparison.warnings);
   }
-  // A metric of classes is the user's word that the output classifies, whatever its graph shows.
+  // If the user measures top-1 on an output, it counts as a classifier's even where the graph does
+  // not show that.
   const std::optional<size_t> classes =
       options.metric ? options.metric->class_output() : std::nullopt;
   for (OutputPlan& plan : plans[0]) {

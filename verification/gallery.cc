@@ -9,7 +9,7 @@
 namespace tflq {
 namespace {
 
-// Together these keep the pictures of a page under about a megabyte.
+// Together these keep the pictures of a page to about a megabyte.
 constexpr size_t kGallerySamples = 6;
 constexpr int32_t kThumbnailSide = 224;
 // A shorter axis is more likely a few features than the side of a picture.

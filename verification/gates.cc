@@ -27,7 +27,7 @@ GateResult Judge(std::string name, double value, Bound bound, double limit,
           Cat(finding, ", ", relation, " the limit of ", limit_text)};
 }
 
-// One decimal, or as many digits as it takes for a narrow miss not to read as none.
+// One decimal, or more digits where a narrow miss would otherwise be printed as "0.0".
 std::string Distance(double a, double b) {
   const double distance = std::abs(a - b);
   return distance < 0.1 ? Brief(distance) : Fixed(distance, 1);

@@ -20,7 +20,7 @@ std::string RenderJUnit(const Report& report) {
                              : Cat("<failure message=\"", message, "\">", message, "</failure>"),
                  "</testcase>\n");
   }
-  // Some CI servers take a file without cases for a broken one.
+  // Some CI servers report a file without test cases as broken, so it gets a skipped one.
   if (gates.empty()) {
     cases = Cat(open_case("gates"), "<skipped message=\"no gate was set\"/></testcase>\n");
   }

@@ -34,7 +34,8 @@ struct Layer {
   // As this operator alone computes it from the reference's values. Absent for operators with
   // state or subgraphs.
   std::optional<ErrorSums> isolated;
-  // Such as RESHAPE: alone it shows the rounding of its input, which is not its doing.
+  // The operator only moves values, as RESHAPE does. Its isolated error is then only the rounding
+  // of its input.
   bool only_copies = false;
   // The candidate holds each channel scaled or shifted, and is measured after allowing for that.
   bool rescaled = false;

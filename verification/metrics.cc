@@ -101,8 +101,9 @@ double PairedScore::Drop() const {
 }
 
 Interval PairedScore::DropInterval() const {
-  // Wald's interval after adding one sample of each discordant kind (Bonett and Price, 2012).
-  // Without those two, the interval would have no width where the models never disagreed.
+  // Wald's interval after adding one sample of each discordant kind (Bonett and Price's
+  // adjustment). Without those two, the interval would have no width where the models never
+  // disagreed.
   const double n = total() + 2.0;
   const double lost = (only_reference + 1) / n;
   const double won = (only_candidate + 1) / n;

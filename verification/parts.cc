@@ -10,11 +10,13 @@
 namespace tflq {
 namespace {
 
-// Joins lie close to the output; further back, the search would only cost time.
+// Bounds on the time and memory of the search, set well above what a detector's head needs. Tensors
+// are joined close to the output.
 constexpr int kMostDepth = 24;
 constexpr int64_t kMostElements = 1 << 24;
 constexpr size_t kMostParts = 64;
-// Constant factors this far apart make unlike things of one tensor.
+// If a tensor's channels are multiplied by constants that differ by this ratio, they count as
+// separate parts: a shared scale would leave the smaller ones only 3 of 8 bits.
 constexpr float kUnlikeFactors = 32;
 
 // Gives each element the number of the tensor it came from, or 0, by running the copying operators
@@ -74,7 +76,8 @@ class Tracer {
       return graph_.tensors[node.inputs[i]].shape != graph_.tensors[tensor].shape;
     });
     if (data.size() == 2 && def->flow == Flow::kSum) return TraceDisjointSum(node, depth);
-    // Of two tensors of full size, either may drown the other's parts.
+    // Parts are only followed through one operand of the output's size. Another computed operand
+    // may scale it, but one that is added could hide its parts.
     if (data.size() != 1 || (computed > 1 && def->flow != Flow::kProduct)) return std::nullopt;
     std::optional<Array> labels = IfJoined(Labels(node.inputs[data[0]], depth + 1));
     if (labels || computed > 1 || def->flow != Flow::kProduct) return labels;
@@ -90,7 +93,8 @@ class Tracer {
     float largest = 0;
     for (const float value : values) largest = std::max(largest, std::abs(value));
     const auto is_small = [&](float value) { return std::abs(value) * kUnlikeFactors < largest; };
-    // Learned gains spread evenly, and hold no second kind of value.
+    // Learned gains are spread evenly, without a wide gap between small and large ones, so they
+    // make no parts.
     const auto is_between = [&](float value) { return is_small(value) && std::abs(value) != 1; };
     if (std::ranges::none_of(values, is_small) || std::ranges::any_of(values, is_between))
       return std::nullopt;

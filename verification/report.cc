@@ -11,7 +11,8 @@ void AppendNew(const std::vector<std::string>& more, std::vector<std::string>& a
   }
 }
 
-// Rounding ruins a layer here and there, but never most of them, each by itself.
+// Quantization can ruin a few layers. If most are ruined even in isolation, the two models probably
+// have different weights. At 3 dB the noise has half the signal's power.
 bool LayersAreUnrelated(const LayerAnalysis& analysis) {
   constexpr double kUnrelatedDb = 3;
   constexpr int64_t kFewestLayers = 3;

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kWorstOnPage = 8;
 
-// Single precision is more than any of these measurements has.
+// None of these measurements is more precise than a float, so further digits are left out.
 Json Measured(double value) {
   return std::abs(value) < 1e38 ? FloatJson(static_cast<float>(value)) : Json(value);
 }
@@ -256,7 +256,8 @@ std::string PageData(const Report& report) {
 }
 
 std::string RenderExplorerJson(const LayerAnalysis& analysis) {
-  // Past this a layer is as good as exact, and higher figures would use up the colours.
+  // Above this a layer is practically exact. Higher values would stretch the colour scale, and hide
+  // the differences among the others.
   constexpr double kBestShownDb = 60;
   Json results = Json::object();
   for (const Layer& layer : analysis.layers) {

@@ -22,7 +22,7 @@ inline tflq_code CodeOf(const Status& status) { return static_cast<tflq_code>(st
 inline Status Usage(std::string message) { return {Code::kUsage, std::move(message)}; }
 inline std::string TextOf(const char* text) { return text == nullptr ? "" : text; }
 
-// The C++ interface throws nothing, so only this layer's own copies can.
+// The C++ interface throws nothing, so an exception here means that this layer ran out of memory.
 template <typename Call>
 Status Guarded(const Call& call) {
   try {

@@ -10,7 +10,7 @@ struct tflq_sink {
 namespace tflq::api::c {
 namespace {
 
-// What a callback came to, from its result and what it told its sink.
+// The status of a callback, from its return code and the message that it left in its sink.
 Status Outcome(tflq_code code, const tflq_sink& sink) {
   if (code == TFLQ_OK) return sink.failure;
   return {code > TFLQ_OK && code <= TFLQ_INTERNAL ? static_cast<Code>(code) : Code::kBadInput,

@@ -73,14 +73,12 @@ struct CocoFile {
 
 // Throws where a field is missing or has another type; `place` then tells where.
 absl::StatusOr<CocoFile> ParseCoco(const std::string& text, std::string& place) {
-  // Outlines are most of a file, and are not needed.
-  const Json root = Json::parse(text, [](int, Json::parse_event_t event, const Json& value) {
-    return event != Json::parse_event_t::key || value != "segmentation";
-  });
+  const Json root = Json::parse(text);
   CocoFile coco;
   std::map<Json, size_t> image_of_id;
   for (const Json& image : root.at("images")) {
     place = Cat(" in entry ", coco.images.size(), " of its images");
+    TFLQ_ENSURE(image.at("id").is_primitive(), "the id", place, " is no number or text");
     TFLQ_ENSURE(image_of_id.emplace(image.at("id"), coco.images.size()).second,
                 "two images have the id ", image.at("id").dump());
     coco.names.push_back(image.value("file_name", ""));
@@ -103,9 +101,9 @@ absl::StatusOr<CocoFile> ParseCoco(const std::string& text, std::string& place) 
     const std::vector<double> box = annotation.at("bbox");
     TFLQ_ENSURE(box.size() == 4 && box[2] >= 0 && box[3] >= 0, "the bbox", place,
                 " is not [x, y, width, height]");
-    const Json crowd = annotation.value("iscrowd", Json(0));
-    coco.images[image->second].boxes.push_back(
-        {{box[0], box[1], box[2], box[3]}, category, crowd == 1 || crowd == true});
+    const auto flag = annotation.find("iscrowd");
+    const bool crowd = flag != annotation.end() && (*flag == 1 || *flag == true);
+    coco.images[image->second].boxes.push_back({{box[0], box[1], box[2], box[3]}, category, crowd});
   }
   return coco;
 }

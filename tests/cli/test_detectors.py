@@ -1,6 +1,8 @@
 """mAP against pycocotools, its two forms of labels, and the ways to decode a detector."""
 
 import json
+import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from builder import Spec
+from example import ROOT, TOOL, run
 from judging import relay, saved, verify
 from net import Net
 from oracle import run_real
@@ -243,6 +246,7 @@ def test_bad_coco_labels_are_named(one_image):
         ('"image_id": 0', '"image_id": 4', "not among its images"),
         (good, good[:-9], "not a COCO file"),
         (good, "[]", "not a COCO file"),
+        ('"id": 0', '"id": ' + "[" * 10**5 + "]" * 10**5, "is no number or text"),
     ]:
         Path("coco.json").write_text(good.replace(old, new))
         assert words in one_image(*flags, status=3)
@@ -268,3 +272,20 @@ def test_the_letterbox_has_the_fill_that_is_asked_for(one_image):
     np.testing.assert_allclose(np.load("fed.npz")["image"].squeeze() * 255, want, atol=1e-3)
     assert "needs --resize letterbox" in one_image("--letterbox-fill", 114, status=2)
     assert "needs --metric map" in one_image("--decode", "ssd", status=2)
+
+
+def test_the_ci_recipe_for_a_detector_runs():
+    net = Net()
+    hidden = net.pool("AVERAGE_POOL_2D", net.feed(*IMAGE[:2]), 32, 32)
+    offsets = net.reshape(net.dense(net.flat(hidden), 8, gain=0.001), 1, 1, 8)
+    table = net.floats(v5_table((0.5, 0.5), (0.4, 0.2))[None])
+    Path("detector.tflite").write_bytes(net.out(y=net.zip("ADD", table, offsets)).build())
+    for folder in ["images/train", "images/val", "labels/val"]:
+        Path(folder).mkdir(parents=True)
+    for i in range(4):
+        for split in ["train", "val"]:
+            Image.new("RGB", (80, 40), (60 * i, 0, 90)).save(f"images/{split}/{i}.jpg")
+        Path(f"labels/val/{i}.txt").write_text("2 0.5 0.5 0.4 0.4")
+    (recipe,) = re.findall(r"```bash\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)
+    run("bash", "-euc", recipe, env=os.environ | {"PATH": f"{TOOL.parent}:{os.environ['PATH']}"})
+    assert json.loads(Path("out/report.json").read_text())["comparison"]["metric"]["candidate"] > 90

@@ -86,7 +86,8 @@ def test_miou_ignores_a_class_and_takes_the_reference_without_labels(random):
     models = [relay((1, 8, 8, 3), c) for c in (0.0, change)]
     flags = ["--data", saved("d", table=scores), *MIOU]
     assert_figures(verify(*models, *flags), 100, mean_iou(before, after))
-    np.save("m.npy", masks := np.where(random.random(before.shape) < 0.3, 7, before))
+    masks = np.where(random.random(before.shape) < 0.3, 7, before)
+    np.save("m.npy", np.where((masks == 7) & (before == 0), 255, masks))
     flags += ["--labels", "m.npy"]
     assert_figures(verify(*models, *flags, "--ignore-class", 7), 100, mean_iou(masks, after, 7))
     assert "holds the class 7" in verify(*models, *flags, status=3)

@@ -6,9 +6,12 @@
 namespace tflq {
 namespace {
 
-// With fewer points a line fits by luck.
+// These thresholds only decide what a report shows. They are round numbers, and were not tuned.
+//
+// With fewer points than this, a line can fit by chance.
 constexpr double kFewestPoints = 8;
-// The first map must cut the squared error to a quarter, and later ones by a sixth.
+// A model's first map must cut the squared error to a quarter. After that the model is known to be
+// equalized, and a map need only cut it by a sixth.
 constexpr double kFirstGain = 4;
 constexpr double kLaterGain = 1.2;
 // A channel gets a shift if that halves its squared error.
@@ -77,7 +80,8 @@ std::optional<ChannelMap> ChannelFit::Solve(bool known_equalized) const {
       signal += sums.yy;
       unmapped += sums.Residual(1, 0);
       only_shifted += sums.Residual(1, (sums.y - sums.x) / sums.n);
-      // A line fits the points that it was drawn through better than it would fit others.
+      // A line fits its own points better than it would fit new ones. This factor corrects for the
+      // two parameters that were fitted (Akaike's final prediction error).
       mapped += sums.Residual(scale, shift) * (sums.n + 2) / (sums.n - 2);
     }
     map.scale.push_back(static_cast<float>(scale));

@@ -127,7 +127,8 @@ absl::Status FitChannelMaps(std::span<const Layer> layers, std::span<const Trace
   for (const Layer& layer : layers) {
     const TensorKey counterpart = models.Counterpart(KeyOf(layer));
     const Shape& shape = TensorOf(models.pair.reference(), counterpart).shape;
-    // A conversion keeps its input's channels, and users see those of the outputs.
+    // QUANTIZE and DEQUANTIZE pass on their input's map. A model's outputs are never mapped, since
+    // the user sees them as they are.
     const bool fixed =
         IsConversion(models.pair.candidate().subgraphs[layer.subgraph].nodes[layer.node]) ||
         models.matches[layer.subgraph].views[layer.tensor].reaches_output;
@@ -195,7 +196,7 @@ void TallyReadings(const Correspondence& models, const Layer& layer, Readings& v
   tally.observed = Hull(tally.observed, FindExtent(values.want).finite);
   if (quantized) AddToHistogram(values.want, layer.histogram_range, tally);
   const ReadersView& view = models.matches[layer.subgraph].views[layer.tensor];
-  // The reference goes last, since the others are trimmed by its rows.
+  // The reference is clamped last, because clamping the others needs its original row maxima.
   for (std::vector<float>* side : {&values.accumulated, &values.isolated, &values.want}) {
     view.Trim(values.want, *side);
   }

@@ -115,7 +115,8 @@ bool Probe::FillInput(const Traces& traces, TensorKey tensor, size_t turn, int d
   if (has_counterpart && Store(input_, slot.view)) return true;
   const GraphMatch& match = models_.matches[tensor.first];
   if (match.is_activation[tensor.second]) {
-    // The candidate's own value would bring along the error of all layers before it.
+    // The candidate's own value cannot be used here, since it includes the error of all earlier
+    // layers.
     const int32_t producer = match.producer[tensor.second];
     return producer >= 0 && depth < kMostDepth &&
            RunAlone(traces, tensor.first, producer, turn, depth + 1);
@@ -137,7 +138,8 @@ bool Probe::RunAlone(const Traces& traces, int32_t subgraph, int32_t index, size
     if (tensor.is_constant() || FillInput(traces, {subgraph, input}, turn, depth)) continue;
     if (tensor.size() > 0) return false;
   }
-  // The runner has no host, so it refuses operators with state or subgraphs.
+  // Outside a session there are no variables and no subgraphs, so operators that need them fail
+  // here.
   PreparedNode own;
   return runner_
       .Run({program_.model(), graph, node, program_.options()}, slots_[subgraph],

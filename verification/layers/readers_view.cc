@@ -11,7 +11,7 @@ namespace {
 
 ReadersView SoftmaxView(const Tensor& logits, float beta) {
   if (logits.shape.empty() || !(beta > 0)) return {kAllReals};
-  // Half a step of the probabilities, which have 256 or 32768.
+  // Half a step of the probabilities, which have 256 steps in int8 and 32768 in int16.
   const float half_steps = logits.type == DType::kInt16 ? 65536 : 512;
   return {kAllReals, logits.shape.back(), std::log(half_steps) / beta};
 }
@@ -30,7 +30,7 @@ ReadersView ViewOfOperand(const Subgraph& graph, const Node& node, const OpDef* 
   return {operand == 0 ? def->responsive : kAllReals};
 }
 
-// Rows count only for a lone reader.
+// A softmax's tolerance for low values applies only if no other operator reads the tensor.
 ReadersView Join(const ReadersView& a, const ReadersView& b) {
   if (a.window.empty()) return b;
   return {.window = Hull(a.window, b.window),

@@ -7,8 +7,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
+#include "absl/strings/str_join.h"
 #include "verification/classifier.h"
 #include "verification/metric/bootstrap.h"
 #include "verification/model_pair.h"
@@ -115,11 +115,10 @@ class MeanIou : public Metric {
       threshold_ = kind == ScoreKind::kLogits ? 0 : 0.5f;
       subject_ += Cat(", as foreground above ", *threshold_);
     }
-    if (!options_.ignored_class && labelled() && classes_ > 2 &&
-        (classes_ <= kWhite || channels_ == 1)) {
-      options_.ignored_class = kWhite;
-    }
-    if (options_.ignored_class) truth_ += Cat(", ignoring class ", *options_.ignored_class);
+    if (options_.ignored_class) ignored_.push_back(*options_.ignored_class);
+    const bool white_is_void = labelled() && classes_ > 2 && (classes_ <= kWhite || channels_ == 1);
+    if (white_is_void && options_.ignored_class != kWhite) ignored_.push_back(kWhite);
+    if (!ignored_.empty()) truth_ += Cat(", ignoring class ", absl::StrJoin(ignored_, " and "));
   }
 
   MetricInput input() const override {
@@ -223,7 +222,7 @@ class MeanIou : public Metric {
 
   // Turns labels into the model's classes, and those that do not count into -1.
   absl::Status ToClasses(std::vector<int32_t>& labels) const {
-    if (options_.ignored_class) std::ranges::replace(labels, *options_.ignored_class, -1);
+    for (const int32_t label : ignored_) std::ranges::replace(labels, label, -1);
     if (!labelled()) return absl::OkStatus();
     const auto has = [&](int32_t lo, int32_t hi) {
       return std::ranges::any_of(labels, [=](int32_t value) { return value >= lo && value <= hi; });
@@ -250,6 +249,7 @@ class MeanIou : public Metric {
   MetricOptions options_;
   std::string subject_;
   std::string truth_;
+  std::vector<int32_t> ignored_;
   bool planar_ = false;
   int32_t channels_ = 1;
   int32_t classes_ = kMostClasses;
