@@ -56,6 +56,81 @@ def test_mediapipe_transposed_convolution(padding, window, size):
     assert_close(model, backend="xnnpack")
 
 
+def spectrogram(b, wave, window, stride, squared):
+    options = {"window_size": window, "stride": stride, "magnitude_squared": squared}
+    return b.op(
+        "AudioSpectrogram", [wave], Spec(()), custom_options=bytes(flexbuffers.Dumps(options))
+    )
+
+
+@pytest.mark.parametrize(
+    ("window", "stride", "squared"),
+    [(320, 160, True), (64, 100, False), (2, 1, True), (999, 7, False)],
+)
+def test_audio_spectrogram(window, stride, squared):
+    b = Builder()
+    model = b.output(spectrogram(b, Spec((1000, 2)), window, stride, squared)).build()
+    assert_close(model, rtol=1e-4, atol=1e-4)
+
+
+def mfcc(lowest=20.0, highest=4000.0, bands=40, coefficients=13):
+    options = {"lower_frequency_limit": lowest, "upper_frequency_limit": highest}
+    options |= {"filterbank_channel_count": bands, "dct_coefficient_count": coefficients}
+    b = Builder()
+    inputs = [spectrogram(b, Spec((1000, 2)), 320, 160, True), Spec((1,), "int32")]
+    return b.output(
+        b.op("Mfcc", inputs, Spec(()), custom_options=bytes(flexbuffers.Dumps(options)))
+    ).build()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"lowest": 0.0, "bands": 120}, {"lowest": 300.9, "highest": 3400.9, "bands": 13}],
+)
+def test_mfcc_at_several_rates_and_in_silence(changes):
+    waves = floats(4, 1000, 2) * np.float32([1, 0.01, 100, 0])[:, None, None]
+    rates = [[16000], [8000], [44100], [16000]]
+    assert_close(mfcc(**changes), [waves, rates], rtol=1e-4, atol=1e-4)
+
+
+def test_mfcc_refuses_what_its_rate_cannot_hold():
+    assert_refused(mfcc(), "above half of the sample rate 4000", [None, [[4000]]])
+    assert_refused(mfcc(), "not positive", [None, [[0]]])
+
+
+def pool_options(padding, window, strides):
+    return struct.pack("<6i", padding + 1, *strides[::-1], *window[::-1], 0) + bytes(16)
+
+
+@pytest.mark.parametrize("window", [(2, 2), (3, 2), (4, 3)])
+def test_unpooling_puts_maxima_back_as_xnnpack_does_even_with_ties(window):
+    b = Builder()
+    wide, narrow = Spec((1, 12, 6, 5)), Spec((1, 12 // window[0], 6 // window[1], 5))
+    options = pool_options(VALID, window, window)
+    pooled = b.op("MaxPoolingWithArgmax2D", [wide], [narrow, narrow], custom_options=options)
+    model = b.output(b.op("MaxUnpooling2D", pooled, wide, custom_options=options)).build()
+    assert_exact(model, [np.rint(floats(3, *wide.shape))], backend="xnnpack")
+
+
+def test_pooling_with_argmax_over_padded_windows_that_overlap():
+    narrow, options = Spec((2, 3, 4, 3)), pool_options(SAME, (3, 3), (2, 2))
+    model = one_op(
+        "MaxPoolingWithArgmax2D", [Spec((2, 5, 8, 3))], [narrow, narrow], custom_options=options
+    )
+    x = floats(2, 5, 8, 3)
+    padded = np.pad(x, [(0, 0), (1, 1), (0, 1), (0, 0)], constant_values=-np.inf)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))[:, ::2, ::2]
+    maxima, places = run_ours(model, [x[None]]).values()
+    np.testing.assert_array_equal(maxima[0], windows.max((-2, -1)))
+    np.testing.assert_array_equal(places[0], windows.reshape(2, 3, 4, 3, 9).argmax(-1))
+
+
+def test_unpooling_refuses_a_place_outside_its_window():
+    narrow, options = Spec((1, 1, 1, 1)), pool_options(VALID, (2, 2), (2, 2))
+    model = one_op("MaxUnpooling2D", [narrow, narrow], Spec((1, 2, 2, 1)), custom_options=options)
+    assert_refused(model, "outside its window", [None, np.full((1, 1, 1, 1, 1), 4)])
+
+
 def detection(boxes=40, columns=4, **changes):
     options = {"max_detections": 6, "max_classes_per_detection": 1, "num_classes": 3}
     options |= {"nms_score_threshold": 0.3, "nms_iou_threshold": 0.2, "detections_per_class": 3}

@@ -13,6 +13,8 @@ void AddSpecialOps(OpList& ops) {
   special::AddLocalResponse(ops);
   special::AddNonMaxSuppressionOps(ops);
   special::AddSpectrumOps(ops);
+  special::AddAudioFeatureOps(ops);
+  special::AddArgmaxPoolingOps(ops);
   special::AddSegmentOps(ops);
   special::AddLookupOps(ops);
   special::AddLshProjection(ops);

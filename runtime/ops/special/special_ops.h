@@ -14,6 +14,8 @@ void AddTransposeConvBias(OpList& ops);
 void AddLocalResponse(OpList& ops);
 void AddNonMaxSuppressionOps(OpList& ops);
 void AddSpectrumOps(OpList& ops);
+void AddAudioFeatureOps(OpList& ops);
+void AddArgmaxPoolingOps(OpList& ops);
 void AddSegmentOps(OpList& ops);
 void AddLookupOps(OpList& ops);
 void AddLshProjection(OpList& ops);
