@@ -7,8 +7,10 @@
 
 #include "api/caller_data.h"
 #include "api/check_options.h"
+#include "calibration/sample_checks.h"
 #include "data/labels.h"
 #include "data/npz_writer.h"
+#include "schema/input_metadata.h"
 #include "verification/escape.h"
 
 namespace tflq::api {
@@ -83,6 +85,27 @@ std::string Disagreement(const std::vector<const DataDescription*>& parts,
   for (const auto& [value, path] : first_path)
     text += Cat(text.empty() ? "" : "; ", value, " in ", path);
   return first_path.size() > 1 ? text : "";
+}
+
+// Damaged metadata says nothing here; it is an error only where images need it.
+ExpectedInput ExpectationOf(const Model& model, const Entry& entry, const NamedTensor& input) {
+  ExpectedInput expected = {input.name};
+  const Subgraph& graph = model.subgraphs[entry.subgraph];
+  const auto stated = ReadInputNormalization(model);
+  const size_t place = std::ranges::find(graph.inputs, input.tensor) - graph.inputs.begin();
+  const tflq::Tensor& tensor = graph.tensors[input.tensor];
+  const bool takes_pixels = tensor.shape.size() == 4 && !tensor.quant.quantized();
+  if (!takes_pixels || entry.subgraph != 0 || !stated.ok() || place >= stated->size())
+    return expected;
+  Range range;
+  for (const float mean : (*stated)[place].mean) {
+    for (const float stddev : (*stated)[place].std) {
+      const auto [lo, hi] = std::minmax({(0 - mean) / stddev, (255 - mean) / stddev});
+      range = Hull(range, {lo, hi});
+    }
+  }
+  if (!range.empty()) expected.pixel_range = range;
+  return expected;
 }
 
 absl::StatusOr<std::vector<int64_t>> GivenLabels(std::span<const DataDescription> parts,
@@ -224,6 +247,31 @@ absl::Status ReviewFeeds(std::initializer_list<Feeds*> all, const Options& optio
     if (const std::string text = Disagreement(parts, &DataDescription::columns); !text.empty()) {
       warnings.push_back(Cat("the tables feed different columns: ", text,
                              "; give the model's columns in order with " TFLQ_OPTION(columns)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckCalibrationData(Feeds& calibration, const Feeds& evaluation, const Model& model,
+                                  const Options& options, const Job& job) {
+  // The other modes only verify on the data.
+  if (options.mode && options.mode != Mode::kInt8 && options.mode != Mode::kInt16x8)
+    return absl::OkStatus();
+  for (const Feed& feed : calibration.feeds) {
+    TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
+    SampleChecks checks = {
+        .mean = options.mean,
+        .stddev = options.stddev,
+        .counts_samples = options.shard_count == 1 && options.statistics.empty()};
+    for (const NamedTensor& input : entry.inputs)
+      checks.inputs.push_back(ExpectationOf(model, entry, input));
+    const auto other = std::ranges::find(evaluation.feeds, feed.signature, &Feed::signature);
+    if (other != evaluation.feeds.end()) checks.evaluation = other->samples;
+    TFLQ_ASSIGN_OR_RETURN(const std::vector<std::string> warnings,
+                          CheckSamples(*feed.samples, checks, job));
+    for (const std::string& warning : warnings) {
+      calibration.warnings.push_back(
+          Cat(model.signatures.size() > 1 ? Cat("Signature '", entry.key, "': ") : "", warning));
     }
   }
   return absl::OkStatus();

@@ -74,6 +74,8 @@ absl::StatusOr<AllData> OpenAllData(const Model& model, const Blob& file, const 
     for (Feed& feed : inputs.evaluation.feeds) repeated.push_back(&feed);
   }
   Cache(std::move(repeated), options, settings.job);
+  TFLQ_RETURN_IF_ERROR(
+      CheckCalibrationData(inputs.calibration, inputs.evaluation, model, options, settings.job));
   return inputs;
 }
 
@@ -204,8 +206,9 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
 absl::StatusOr<Report> CalibrateFile(const Blob& file, const Options& options) {
   TFLQ_ASSIGN_OR_RETURN(const RunSettings settings, SettingsOf(options));
   TFLQ_ASSIGN_OR_RETURN(const Model model, ReadBlob(file, settings.runtime.limits));
-  TFLQ_ASSIGN_OR_RETURN(const Feeds data, OpenOnlyFeeds({options.calibration, "calibration"}, model,
-                                                        options, settings));
+  TFLQ_ASSIGN_OR_RETURN(
+      Feeds data, OpenOnlyFeeds({options.calibration, "calibration"}, model, options, settings));
+  TFLQ_RETURN_IF_ERROR(CheckCalibrationData(data, {}, model, options, settings.job));
   const absl::StatusOr<std::string> content = GatherStatisticsFile(model, data.feeds, settings);
   if (!content.ok()) return Annotate(content.status(), NameOf(file));
   Report report = ReportOnData(data);

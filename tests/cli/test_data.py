@@ -11,6 +11,7 @@ import zlib
 import flatbuffers
 import numpy as np
 import pytest
+import tifffile
 from ai_edge_litert import schema_py_generated as schema
 from PIL import Image, ImageOps
 
@@ -19,29 +20,6 @@ from oracle import TOOL, tool
 
 SIZE = (20, 14)
 IMAGE_INPUT = (1, 14, 20, 3)
-
-
-@pytest.fixture
-def run(tmp_path):
-    """Runs a model whose output is its input."""
-
-    def call(data, spec, *flags, status=0):
-        b = Builder()
-        x = b.input(spec if isinstance(spec, Spec) else Spec(spec), "x")
-        (tmp_path / "m.tflite").write_bytes(b.output(x).build())
-        files = [tmp_path / "m.tflite", "--data", data, "-o", tmp_path / "out.npz"]
-        return tool("run", *files, *flags, status=status)
-
-    return call
-
-
-@pytest.fixture
-def fed(run, tmp_path):
-    def call(data, spec, *flags):
-        run(data, spec, *flags)
-        return np.load(tmp_path / "out.npz")["x"]
-
-    return call
 
 
 def picture(width=53, height=37, channels=3, seed=0):
@@ -72,11 +50,23 @@ def test_every_kind_of_image_equals_pillow(fed, tmp_path, mode, channels):
     images = {f"{m}.png": (rgba.convert(m), {}) for m in ("1", "L", "LA", "RGB", "RGBA")}
     images |= {f"{m}.BMP": (rgb.convert(m), {}) for m in ("1", "L", "P", "RGB")}
     images |= {f"{m}.JPG": (rgb.convert(m), {}) for m in ("L", "RGB", "CMYK")}
-    images |= {f"turn{i}.{e}": (rgb, oriented(i)) for i in range(1, 9) for e in ("jpeg", "png")}
+    images |= {f"{m}.tif": (rgba.convert(m), {}) for m in ("1", "L", "RGB", "RGBA", "CMYK")}
+    images |= {f"{m}.pnm": (rgb.convert(m), {}) for m in ("1", "L", "RGB")}
+    images |= {f"{m}.gif": (rgb.convert(m), {}) for m in ("L", "P")}
+    images |= {f"{m}.webp": (rgba.convert(m), {}) for m in ("RGB", "RGBA")}
+    turned = ("jpeg", "png", "webp", "tiff")
+    images |= {f"turn{i}.{e}": (rgb, oriented(i)) for i in range(1, 9) for e in turned}
     images |= {
         "palette.png": (rgb.convert("P"), {"transparency": 3}),
         "four_bits.png": (rgb.quantize(16), {"bits": 4}),
         "progressive.jpg": (rgb, {"progressive": True, "subsampling": 0}),
+        "palette.tiff": (rgb.convert("P"), {"compression": "tiff_lzw"}),
+        "jpeg.tiff": (rgb, {"compression": "jpeg"}),
+        "lossless.webp": (rgb, {"lossless": True}),
+        "moving.webp": (rgb, {"save_all": True, "append_images": [picture(seed=1)]}),
+        "moving.gif": (rgb, {"save_all": True, "append_images": [picture(seed=1)]}),
+        "really_webp.jpg": (rgb, {"format": "WEBP"}),
+        "without_extension": (rgb, {"format": "TIFF"}),
         "really_png.jpg": (rgb, {"format": "PNG"}),
     }
     paths = save_all(tmp_path / "d", images)
@@ -116,6 +106,78 @@ def test_16_bit_png_keeps_its_depth(fed, tmp_path, channels, color_type):
     pixels = np.random.default_rng(0).integers(0, 65536, (14, 20, channels))
     (tmp_path / "a.png").write_bytes(png(pixels, color_type))
     np.testing.assert_array_equal(fed(tmp_path / "a.png", (1, 14, 20, channels))[0, 0], pixels)
+
+
+def test_16_bit_scales_and_their_warnings(run, fed, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 65536, (37, 53), np.uint16)
+    path, grey = tmp_path / "a.png", (1, 14, 20, 1)
+    Image.fromarray(pixels).save(path)
+    want = np.asarray(Image.fromarray(np.float32(pixels)).resize(SIZE, Image.BILINEAR))
+    for flags in [("--preset", "unit"), ("--std", 65535)]:
+        np.testing.assert_allclose(fed(path, grey, *flags)[0, 0, ..., 0], want / 65535, atol=1e-5)
+        assert "warning" not in run(path, grey, *flags).stdout
+    np.testing.assert_allclose(fed(path, Spec(grey, "uint8"))[0, 0, ..., 0], want / 257, atol=0.51)
+    assert "multiply both by 257" in run(path, grey, "--std", 255).stdout
+    Image.fromarray(pixels >> 4).save(path)
+    assert "almost black" in run(path, grey, "--preset", "unit").stdout
+
+
+@pytest.mark.parametrize("dtype", ["u1", "<u2", ">u2", "f4"])
+@pytest.mark.parametrize(
+    "layout", [{"rowsperstrip": 5}, {"tile": (16, 16)}, {"compression": "zlib", "bigtiff": True}]
+)
+def test_tiff_samples_are_read_as_stored(fed, tmp_path, dtype, layout):
+    pixels = (np.random.default_rng(0).random((3, 14, 20)) * 60000).astype(int).astype(dtype)
+    want = pixels.transpose(1, 2, 0)
+    (tmp_path / "d").mkdir()
+    tifffile.imwrite(tmp_path / "d/a.tif", want, photometric="rgb", **layout)
+    tifffile.imwrite(
+        tmp_path / "d/b.tif", pixels, photometric="rgb", planarconfig="separate", **layout
+    )
+    np.testing.assert_array_equal(fed(tmp_path / "d", IMAGE_INPUT)[:, 0], [want, want])
+
+
+@pytest.mark.parametrize(
+    ("content", "want"),
+    [
+        (b"P1\n# made by hand\n2 2\n01\n1 0", [255, 0, 0, 255]),
+        (b"P2 2 2 15 0 5\n10 15\n", [0, 85, 170, 255]),
+        (b"P3 2 2 255 1 1 1 2 2 2 3 3 3 4 4 4", [1, 2, 3, 4]),
+        (b"P5 2 2 4095\n\0\1\1\0\x0f\xff\0\0", [1, 256, 4095, 0]),
+    ],
+)
+def test_pnm_as_text_and_with_other_maxima(fed, tmp_path, content, want):
+    (tmp_path / "a.pgm").write_bytes(content)
+    assert fed(tmp_path / "a.pgm", (1, 2, 2, 1)).ravel().tolist() == want
+
+
+@pytest.mark.parametrize(
+    ("suffix", "spoil"),
+    [
+        ("png", lambda file: file[:-12]),
+        ("png", lambda file: file[:-16] + bytes(4) + file[-12:]),
+        ("jpg", lambda file: file[:-2]),
+        ("jpg", lambda file: file + b"trailing bytes"),
+        ("gif", lambda file: file[:-1]),
+        ("bmp", lambda file: file[:2] + bytes(4) + file[6:]),
+    ],
+    ids=["no-end", "wrong-crc", "no-end-marker", "trailer", "no-trailer", "no-size"],
+)
+def test_small_flaws_leave_the_pixels_whole(fed, tmp_path, suffix, spoil):
+    path = tmp_path / f"a.{suffix}"
+    picture(*SIZE).save(path)
+    want = np.asarray(upright(path, "RGB"))
+    path.write_bytes(spoil(path.read_bytes()))
+    np.testing.assert_array_equal(fed(path, IMAGE_INPUT)[0, 0], want)
+
+
+def test_a_changed_pixel_in_a_png_is_noticed(run, tmp_path):
+    path = tmp_path / "a.png"
+    picture(*SIZE).save(path, compress_level=0)
+    content = bytearray(path.read_bytes())
+    content[100] ^= 1
+    path.write_bytes(content)
+    assert "cannot be decoded" in run(path, IMAGE_INPUT, status=3).stderr
 
 
 def bmp(height, bits, compression, extra, data):
@@ -195,13 +257,14 @@ def test_uint8_arrays_can_be_treated_as_images(fed, tmp_path):
     np.testing.assert_array_equal(got, want)
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "gif", "webp", "tiff", "ppm"])
 def test_a_cut_off_image_is_named_or_skipped(run, fed, tmp_path, suffix):
     _, bad = save_all(tmp_path / "d", {f"{n}.{suffix}": (picture(), {}) for n in "ab"})
     bad.write_bytes(bad.read_bytes()[:-200])
     assert str(bad) in run(tmp_path / "d", IMAGE_INPUT, status=3).stderr
     assert len(fed(tmp_path / "d", IMAGE_INPUT, "--skip-bad-samples")) == 1
-    assert "limit" in run(tmp_path / "d", IMAGE_INPUT, "--limit=image-pixels=999", status=3).stderr
+    done = run(tmp_path / "d", IMAGE_INPUT, "--limit=image-pixels=999", status=3)
+    assert "--limit image-pixels" in done.stderr
 
 
 def test_arrays_of_every_type_and_order(fed, tmp_path):
@@ -227,7 +290,8 @@ def test_zip64_archives_and_limits(run, fed, tmp_path, monkeypatch):
         np.savez_compressed(tmp_path / "a.npz", y=[1, 2], x=values)
     assert b"PK\6\6" in (tmp_path / "a.npz").read_bytes()
     np.testing.assert_array_equal(fed(tmp_path / "a.npz", (300,)), values)
-    assert "limit" in run(tmp_path / "a.npz", (300,), "--limit=archive-bytes=999", status=3).stderr
+    done = run(tmp_path / "a.npz", (300,), "--limit=archive-bytes=999", status=3)
+    assert "--limit archive-bytes" in done.stderr
     np.save(tmp_path / "o.npy", np.array([[1], [2, 3]], object))
     assert "pickled" in run(tmp_path / "o.npy", (300,), status=3).stderr
 
