@@ -80,7 +80,8 @@ const ForeignFormat* FindForeignFormat(std::string_view name) {
 }
 
 std::string Folded(const std::string& name) {
-  return absl::AsciiStrToLower(MapUnicode(name, UTF8PROC_COMPOSE | UTF8PROC_CASEFOLD));
+  return absl::AsciiStrToLower(
+      MapUnicode(name, UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD));
 }
 
 std::string Normalized(const std::string& name, bool composed) {

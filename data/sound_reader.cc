@@ -11,6 +11,24 @@
 namespace tflq::data_io {
 namespace {
 
+// A program that streams a WAV file cannot know its length. Where it states 0, libsndfile finds no
+// sound, so it is shown the other usual placeholder instead: the largest size.
+BytesPtr WithOpenLength(BytesPtr file) {
+  constexpr std::string_view kEmptyData("data\0\0\0\0", 8);
+  const auto start = file->Peek(256);
+  const size_t at = start.ok() && AsText(*start).starts_with("RIFF")
+                        ? AsText(*start).find(kEmptyData)
+                        : std::string::npos;
+  if (at == std::string::npos) return file;
+  return std::make_shared<ByteSource>(file->size(), [=](int64_t offset, std::span<uint8_t> out) {
+    const absl::Status status = file->ReadAt(offset, out);
+    for (size_t i = std::max<size_t>(at + 4, offset); i < std::min(at + 8, offset + out.size());
+         ++i)
+      out[i - offset] = 0xff;
+    return status;
+  });
+}
+
 // A sound file that libsndfile has open.
 class Clip {
  public:
@@ -27,7 +45,7 @@ class Clip {
     // libsndfile keeps the reason for a failed open in a global variable.
     static std::mutex mutex;
     const std::lock_guard lock(mutex);
-    cursor_ = {std::move(file)};
+    cursor_ = {WithOpenLength(std::move(file))};
     file_.reset(sf_open_virtual(&io, SFM_READ, &info_, &cursor_));
     TFLQ_ENSURE(file_, "the sound file cannot be decoded: ", sf_strerror(nullptr));
     TFLQ_ENSURE(info_.frames > 0, "the file holds no sound");

@@ -5,7 +5,7 @@
 status=$?
 paths=()
 for argument; do
-  if [[ $argument == /*/* && -e $argument ]]; then paths+=("$argument"); fi
+  if [[ ($argument == /*/* || $argument != [/.-]*) && -e $argument ]]; then paths+=("$argument"); fi
 done
 ((${#paths[@]} > 0)) || exit $status
 while read -r sum file; do

@@ -48,6 +48,8 @@ void ReadSamples(Input input, std::string_view extension, const std::vector<Mode
                          .resize = static_cast<ResizeMode>(input.size() % 3),
                          .max_samples = 4,
                          .limits = kLimits};
+  if (input.size() % 5 == 0) options.columns = "x,2-3";
+  if (input.size() % 7 == 0) options.sample_rate = 8000;
   for (const Model& model : models) {
     const absl::StatusOr<DataSet> data = OpenData(file.path(), model, Entries(model)[0], options);
     Sample sample;
@@ -75,6 +77,12 @@ void ReadLabelsFrom(Input input, std::string_view extension) {
   data.files = {"cat/a.npy", "cat/b c.npy", "dog/d.npy"};
   data.classes = {"cat", "dog"};
   ReadLabels(file.path(), data, {.offset = -1, .limits = kLimits}).IgnoreError();
+  std::string reading;
+  const LabelOptions options = {.limits = kLimits,
+                                .column = input.size() % 2 == 0 ? "2" : "",
+                                .classes = 3,
+                                .reading = &reading};
+  ReadLabels(file.path(), data, options).IgnoreError();
 }
 
 }  // namespace
@@ -89,10 +97,19 @@ void ReadNpz(Input input) {
   ReadLabelsFrom(input, ".npz");
 }
 
+void ReadSafetensors(Input input) {
+  ReadSamples(input, ".safetensors", ArrayModels());
+  ReadLabelsFrom(input, ".safetensors");
+}
+
+void ReadZip(Input input) {
+  ReadSamples(input, ".zip", {WithInputs({{1, 4, 5, 3}}), WithInputs({{1, 3}, {1}})});
+}
+
 void ReadCsv(Input input) {
-  ReadSamples(
-      input, ".csv",
-      {WithInputs({{1, 3}}), WithInputs({{1, -1, 2}}, DType::kInt64), WithInputs({{2}, {}})});
+  ReadSamples(input, ".csv",
+              {WithInputs({{1, 3}}), WithInputs({{1, -1, 2}}, DType::kInt64), WithInputs({{2}, {}}),
+               WithInputs({{1, 2, 3}}), WithInputs({{1, 3, -1}}), WithInputs({{1, -1}})});
 }
 
 void ReadWav(Input input) {
@@ -106,5 +123,7 @@ void ReadImage(Input input) {
 }
 
 void ReadLabelFile(Input input) { ReadLabelsFrom(input, ".csv"); }
+
+void ReadLabelJson(Input input) { ReadLabelsFrom(input, ".json"); }
 
 }  // namespace tflq::fuzz

@@ -33,10 +33,13 @@ std::vector<uint8_t> StatisticsSeed();
 
 void ReadNpy(Input input);
 void ReadNpz(Input input);
+void ReadSafetensors(Input input);
+void ReadZip(Input input);
 void ReadCsv(Input input);
 void ReadWav(Input input);
 void ReadImage(Input input);
 void ReadLabelFile(Input input);
+void ReadLabelJson(Input input);
 
 struct Target {
   std::string_view name;
@@ -52,10 +55,13 @@ inline constexpr Target kTargets[] = {{"model", ReadAndWriteModel},
                                       {"statistics", ReadStatisticsFile},
                                       {"npy", ReadNpy},
                                       {"npz", ReadNpz},
+                                      {"safetensors", ReadSafetensors},
+                                      {"zip", ReadZip},
                                       {"csv", ReadCsv},
                                       {"wav", ReadWav},
                                       {"image", ReadImage},
-                                      {"labels", ReadLabelFile}};
+                                      {"labels", ReadLabelFile},
+                                      {"classes", ReadLabelJson}};
 
 // Changes one operator, option, shape, type, scale or constant of a valid model.
 void MutateModel(Model& model, std::mt19937& random);
