@@ -54,7 +54,10 @@ absl::StatusOr<Labels> ClassLabels(const MetricRequest& request, const Options& 
       LabelsOf(request.feeds, request.model, options, settings.runtime.limits,
                request.guess_labels || options.metric);
   if (!classes.ok()) {
-    const LabelKind found = path.empty() ? LabelKind::kNone : GuessLabelKind(path);
+    // The pictures in the data's own folder are samples, however much they look like masks.
+    const bool is_data = !request.feeds.empty() && !request.feeds.parts[0][0].files.empty() &&
+                         request.feeds.parts[0][0].path == path;
+    const LabelKind found = path.empty() || is_data ? LabelKind::kNone : GuessLabelKind(path);
     if (found == LabelKind::kBoxes || found == LabelKind::kMasks) {
       return WrongLabels(path, found, kTop1Metric);
     }

@@ -80,9 +80,11 @@ bool HasWordAmong(const std::string& name, std::string_view list) {
   return std::ranges::any_of(Words(name), [&](const auto& word) { return IsAmong(word, list); });
 }
 
+constexpr std::string_view kImageWords =
+    " image images img imgs jpegimages leftimg8bit rgb photos frames input inputs ";
 constexpr std::string_view kMaskWords =
-    " mask masks label labels annotation annotations gt groundtruth seg segmentation segmentations"
-    " segmentationclass segmentationobject trimap trimaps matte mattes ";
+    " mask masks label labels ann annotation annotations gt gtfine groundtruth seg segmentation"
+    " segmentations segmentationclass segmentationobject trimap trimaps matte mattes ";
 
 // "a/17" for "a/17.png".
 std::string WithoutExtension(const std::string& name) {
@@ -90,33 +92,37 @@ std::string WithoutExtension(const std::string& name) {
 }
 
 // The folders and files that hold masks or other annotations. A name such as "mask" is not enough,
-// since it can be a class: the folder must lie beside one named like "images", and the file must be
-// named after another file, as "17_mask.png" is after "17.jpg".
+// since it can be a class. It must lie beside images or a folder named like "images", or be named
+// after its neighbour, as "17_mask.png" is after "17.jpg" and "train_masks/" after "train/".
 std::set<std::string> FindAnnotations(const std::vector<std::string>& names) {
-  const auto split = [](const std::string& folder) {
-    const size_t at = folder.rfind('/', folder.size() - 2) + 1;
-    return std::pair(folder.substr(0, at), folder.substr(at));
+  const auto parent = [](const std::string& name) {
+    return name.substr(0, name.rfind('/', name.size() - 2) + 1);
+  };
+  const auto own_name_has = [&](const std::string& name, std::string_view words) {
+    return HasWordAmong(name.substr(parent(name).size()), words);
   };
   std::set<std::string> stems;
   std::set<std::string> parents_of_images;
   for (const std::string& name : names) {
-    if (KindOfFile(name) == FileKind::kImage) stems.insert(WithoutExtension(name));
-    if (!name.ends_with('/')) continue;
-    const auto [parent, own] = split(name);
-    if (HasWordAmong(own, " image images img imgs jpegimages rgb photos frames input inputs ") &&
-        !HasWordAmong(own, kMaskWords)) {
-      parents_of_images.insert(parent);
+    const bool is_image = KindOfFile(name) == FileKind::kImage;
+    if (is_image || name.ends_with('/')) stems.insert(is_image ? WithoutExtension(name) : name);
+    if (is_image || (name.ends_with('/') && own_name_has(name, kImageWords) &&
+                     !own_name_has(name, kMaskWords))) {
+      parents_of_images.insert(parent(name));
     }
   }
   std::set<std::string> found;
   for (const std::string& name : names) {
+    const bool is_folder = name.ends_with('/');
     const size_t suffix = name.find_last_of("_-");
-    if (name.ends_with('/') ? parents_of_images.contains(split(name).first) &&
-                                  HasWordAmong(split(name).second, kMaskWords)
-                            : suffix != name.npos && stems.contains(name.substr(0, suffix)) &&
-                                  HasWordAmong(name.substr(suffix), kMaskWords)) {
+    // "face/" and "face_mask/" are two classes.
+    const bool follows_neighbour =
+        suffix != name.npos && suffix > parent(name).size() && !name.ends_with("mask/") &&
+        stems.contains(name.substr(0, suffix) + (is_folder ? "/" : "")) &&
+        HasWordAmong(name.substr(suffix), kMaskWords);
+    if (follows_neighbour ||
+        (is_folder && parents_of_images.contains(parent(name)) && own_name_has(name, kMaskWords)))
       found.insert(name);
-    }
   }
   return found;
 }
