@@ -1,7 +1,6 @@
 #include "data/formats/table.h"
 
 #include <rapidjson/encodedstream.h>
-#include <rapidjson/stringbuffer.h>
 
 #include <algorithm>
 
@@ -193,13 +192,16 @@ absl::StatusOr<BytesPtr> AsUtf8(BytesPtr file) {
   const size_t size = bytes.size();
   bytes.resize(size + 8, 0);  // The decoder reads one character ahead.
   in = {AsText(bytes).data(), bytes.size()};
-  rapidjson::StringBuffer out;
+  struct Output {
+    void Put(char c) { bytes.push_back(c); }
+    std::vector<uint8_t> bytes;
+  } out;
   for (Decoder text(in); text.Tell() <= size;) {
     TFLQ_ENSURE((rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(
                     text, out)),
                 "not a text file; export it as CSV, in UTF-8 or UTF-16");
   }
-  return MemoryBytes({out.GetString(), out.GetString() + out.GetSize()});
+  return MemoryBytes(std::move(out.bytes));
 }
 
 absl::StatusOr<Table> Table::Open(BytesPtr file) {

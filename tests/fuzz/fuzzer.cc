@@ -51,6 +51,9 @@ size_t MutateAsModel(std::span<uint8_t> room, size_t size, unsigned seed) {
 }  // namespace
 }  // namespace tflq::fuzz
 
+// libsndfile 1.2.0 does not free its Vorbis decoder when it refuses a damaged Ogg file.
+extern "C" const char* __lsan_default_suppressions() { return "leak:libvorbis\n"; }
+
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   tflq::fuzz::Chosen().run({data, size});
   return 0;
