@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
@@ -60,6 +61,13 @@ void AddMentions(Cells cells, size_t row, bool split_at_spaces, Mentions& mentio
     for (size_t i = 0; i < (split_at_spaces ? begin : cells.size()); ++i) add(i, i + 1);
   };
   add_parts();
+  // As in "cat:3" and "cat=3".
+  if (const size_t sign = cells.back().find_last_of(":=");
+      sign != std::string::npos && ClassNumber(cells.back().substr(sign + 1))) {
+    cells.push_back(cells.back().substr(sign + 1));
+    cells[cells.size() - 2].resize(sign);
+    add_parts();
+  }
   // In a list whose names have commas, a space may still follow the number or code.
   const size_t space = cells[0].find_first_of(" :=");
   if (space == std::string::npos || cells[0].find_first_of("0123456789") > space) return;
@@ -192,6 +200,11 @@ absl::StatusOr<std::optional<LabelList>> ReadClassList(const LabelFile& file,
     list.folder_labels.push_back(lone ? mention.numbers.begin()->second
                                       : mention.numbers.at(column));
   }
+  const bool distinct =
+      std::set(list.folder_labels.begin(), list.folder_labels.end()).size() == found.size();
+  TFLQ_ENSURE(distinct || !header.empty() || !options.column.empty(),
+              "several classes have the same number, so these may be counts; if they are class "
+              "numbers, name their column with " TFLQ_OPTION(label_column));
   list.reading = "class folders, with the numbers that the list states";
   return list;
 }

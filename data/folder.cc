@@ -127,10 +127,12 @@ std::set<std::string> FindAnnotations(const std::vector<std::string>& names) {
   return found;
 }
 
-// "labels.npy", but not "label_3_take_1.npy", which is a sample.
+// "labels.npy" and "index.csv", but not "label_3_take_1.npy", which is a sample.
 bool IsLabelFile(const std::string& name, FileKind kind) {
   if (kind == FileKind::kImage || kind == FileKind::kSound) return false;
   const std::string stem = fs::path(name).stem().string();
+  if (!IsSampleFile(name) && IsAmong(Folded(stem), " index metadata manifest readme license "))
+    return true;
   return IsLabelName(stem) && stem.find_first_of("0123456789") == std::string::npos;
 }
 
@@ -201,6 +203,7 @@ absl::StatusOr<Listing> SamplesOf(Listing listing) {
   const std::set<std::string> annotations = FindAnnotations(all);
   std::vector<std::string> folders;
   std::vector<std::string> tables;
+  std::vector<std::string> texts;
   std::vector<std::string> others;
   std::string skipped_folder = "/";
   for (const std::string& name : all) {
@@ -216,13 +219,21 @@ absl::StatusOr<Listing> SamplesOf(Listing listing) {
     const FileKind kind =
         by_content ? KindOfContent(listing.open(listing.prefix + name)) : KindOfFile(name);
     const bool is_sample = by_content ? kind != FileKind::kOther : IsSampleFile(name);
-    const bool wanted =
-        (is_sample || kind == FileKind::kTable) && !is_annotation && !IsLabelFile(name, kind);
-    (!wanted ? others : is_sample ? listing.names : tables).push_back(name);
+    const bool wanted = (is_sample || kind == FileKind::kTable || kind == FileKind::kText) &&
+                        !is_annotation && !IsLabelFile(name, kind);
+    (!wanted                    ? others
+     : is_sample                ? listing.names
+     : kind == FileKind::kTable ? tables
+                                : texts)
+        .push_back(name);
   }
-  // Beside other samples, a table is an index of them or their labels.
-  if (listing.names.empty()) std::swap(listing.names, tables);
-  others.insert(others.end(), tables.begin(), tables.end());
+  // Beside other samples, a table is an index of them or their labels, and so is a text file.
+  const bool has_foreign = std::ranges::any_of(others, FindForeignFormat);
+  for (std::vector<std::string>* lesser : {&tables, &texts}) {
+    if (listing.names.empty() && !(lesser == &texts && has_foreign))
+      std::swap(listing.names, *lesser);
+    others.insert(others.end(), lesser->begin(), lesser->end());
+  }
   listing.ignored += std::ssize(others);
   if (!others.empty()) listing.ignored_example = others[0];
   if (!annotations.empty())

@@ -68,12 +68,13 @@ absl::StatusOr<std::vector<Listing>> ReadListFile(const std::string& path, size_
   };
   for (size_t row = 0; row < table.size() && (row < kMostHeadings || !listings.empty()); ++row) {
     TFLQ_ASSIGN_OR_RETURN(Cells files, RowWithFileNames(table, row, exists));
-    // A table of samples may name the recording that a row is from, which is no list of tables.
-    const bool few_cells = files.size() <= inputs + 2;
-    std::erase_if(files, [&](const std::string& cell) {
-      return !NamesData(cell) || (listings.empty() && KindOfFile(cell) == FileKind::kTable &&
-                                  !(few_cells && exists(cell)));
-    });
+    const bool has_many_cells = files.size() > inputs + 2;
+    std::erase_if(files, std::not_fn(NamesData));
+    // A table of samples may name the recording that each row was taken from.
+    if (listings.empty() && !files.empty() &&
+        (KindOfFile(files[0]) == FileKind::kTable ? has_many_cells || !exists(files[0])
+                                                  : has_many_cells && !exists(files[0])))
+      break;
     if (listings.empty() && files.empty()) continue;
     if (listings.empty()) listings.resize(files.size() == 1 ? 1 : inputs, {.prefix = beside});
     TFLQ_ENSURE(files.size() == listings.size(), "line ", table.line(row), " names ", files.size(),

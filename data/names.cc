@@ -79,6 +79,16 @@ const ForeignFormat* FindForeignFormat(std::string_view name) {
   return nullptr;
 }
 
+const ForeignFormat* FindForeignContent(std::string_view start) {
+  constexpr size_t kTarSignature = 257;
+  return FindForeignFormat(start.starts_with("\x89HDF")                          ? ".h5"
+                           : start.starts_with("PAR1")                           ? ".parquet"
+                           : start.find("ustar", kTarSignature) == kTarSignature ? ".tar"
+                           : start.starts_with("PK\3\4") && start.find("/data.pkl") != start.npos
+                               ? ".pt"
+                               : "");
+}
+
 std::string Folded(const std::string& name) {
   return absl::AsciiStrToLower(
       MapUnicode(name, UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD));

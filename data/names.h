@@ -25,6 +25,8 @@ struct ForeignFormat {
   bool is_media = false;
 };
 const ForeignFormat* FindForeignFormat(std::string_view name);
+// The same by a file's first 512 bytes, for a name that says nothing.
+const ForeignFormat* FindForeignContent(std::string_view start);
 
 // Without letter case, and with accents composed, since macOS stores them apart from their letters.
 std::string Folded(const std::string& name);

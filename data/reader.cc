@@ -59,9 +59,13 @@ absl::StatusOr<Opened> OpenByKind(const std::string& path, const RequestPtr& req
   if (kind == FileKind::kNpz || kind == FileKind::kSafetensors)
     return OpenNamedArrays(path, request);
   if (kind == FileKind::kTable || kind == FileKind::kText) return OpenCsvSamples(path, request);
-  if (const ForeignFormat* format = FindForeignFormat(path)) {
-    return Unsupported("tflq does not read ", format->advice);
+  const ForeignFormat* foreign = FindForeignFormat(path);
+  if (foreign == nullptr && (kind == FileKind::kRaw || kind == FileKind::kOther)) {
+    TFLQ_ASSIGN_OR_RETURN(const BytesPtr file, request->open(path));
+    TFLQ_ASSIGN_OR_RETURN(const auto start, file->Peek(512));
+    foreign = FindForeignContent(AsText(start));
   }
+  if (foreign != nullptr) return Unsupported("tflq does not read ", foreign->advice);
   if (!IsSampleFile(path) && (kind = KindOfContent(request->open(path))) == FileKind::kOther) {
     return Unsupported("unknown kind of data file; tflq reads images, sound, .npy, .npz, ",
                        ".safetensors, .bin and .csv files, and folders, zips and lists of them");

@@ -29,6 +29,13 @@ bool IsTimeName(const std::string& title) {
          });
 }
 
+// "label", "true class" and "class_id", but not a measurement such as "target_temperature".
+bool IsLabelTitle(const std::string& title) {
+  const Cells words = Words(title);
+  return IsLabelName(title) &&
+         (IsLabelName(words.back()) || IsAmong(words.back(), " id idx index name no number "));
+}
+
 // Whether the cells from `first` on count up from 0 or 1, as the names that pandas gives columns.
 bool CountsUp(const Cells& cells, size_t first) {
   if (cells.size() < first + 3) return false;
@@ -92,9 +99,10 @@ class LayoutFinder {
     });
     for (; layout_.first_row < table_.size(); ++layout_.first_row) {
       TFLQ_ASSIGN_OR_RETURN(first_, table_.Row(layout_.first_row));
+      const bool numbers_columns = (!LooksNumeric(first_.front()) && CountsUp(first_, 1)) ||
+                                   (!LooksNumeric(first_.back()) && CountsUp(first_, 0));
       bool heading = IsHeading(first_, FilledCells(last_)) ||
-                     (!LooksNumeric(first_.front()) && CountsUp(first_, 1)) ||
-                     (!LooksNumeric(first_.back()) && CountsUp(first_, 0));
+                     (numbers_columns && layout_.header.size() < first_.size());
       if (!heading && layout_.first_row == 0 && table_.size() > 1 && first_[0] == "0" &&
           CountsUp(first_, 0)) {
         heading = has_fractions;
@@ -124,7 +132,7 @@ class LayoutFinder {
       };
       return has('z') || (has('x') && needed > 1) ? Role::kMeasurement : Role::kLoneY;
     }
-    if (title.empty() || IsIndexName(title) || IsLabelName(title)) return Role::kBookkeeping;
+    if (title.empty() || IsIndexName(title) || IsLabelTitle(title)) return Role::kBookkeeping;
     const bool falls = table_.Number(At(first_, column)) > table_.Number(At(last_, column));
     // A "T" that falls is a temperature.
     return IsTimeName(title) && !(falls && title == "t") ? Role::kTime : Role::kMeasurement;

@@ -48,6 +48,7 @@ def save_image(name, index=0):
         ("x_acc,y_acc,z_acc,seconds_elapsed", "1,2,3,9"),
         ("a,b,c,y", "1,2,3,0"),
         (",date,a,b,c", "0,2024-01-05,1,2,3"),
+        ("filename,a,b,c", "absent.wav,1,2,3"),
         ("", "1,2,3,walking"),
     ],
 )
@@ -65,6 +66,8 @@ def test_other_columns_have_to_be_chosen(run, fed):
     for choice, want in [("x,y,z", [1, 2, 3]), ("Z, subject, 2", [3, 9, 1]), ("2-4", [1, 2, 3])]:
         assert fed(table, (1, 3), "--columns", choice).ravel().tolist() == want
     assert "'w' does not name" in run(table, (1, 3), "--columns", "x,y,w", status=2).stderr
+    measured = write("b.csv", "room,target_heat,damp,draught\n1,2,3,4\n")
+    assert "--columns" in run(measured, (1, 3), status=3).stderr
     np.save("a.npy", np.ones(3))
     assert "no effect" in run("a.npy", (1, 3), "--columns", "1-3", status=2).stderr
 
@@ -100,6 +103,13 @@ def test_one_table_for_each_window(fed, shape):
     want = windows.transpose(0, 2, 1) if shape[1] == 3 else windows
     for data in "d", write("list.txt", "d/0.csv\nd/1.csv\n"):
         np.testing.assert_array_equal(fed(data, shape).ravel(), want.ravel())
+
+
+def test_windows_as_text_files_or_beside_an_index(fed):
+    for folder, suffix, other in ("d", "txt", "README.txt"), ("e", "csv", "index.csv"):
+        write(f"{folder}/walk/0.{suffix}", "1 2\n3 4\n")
+        write(f"{folder}/{other}", "no samples here")
+        assert fed(folder, (1, 2, 2)).ravel().tolist() == [1, 2, 3, 4]
 
 
 def test_a_recording_is_cut_into_windows(run, fed):
@@ -151,6 +161,7 @@ CLASS_LISTS = {
     "map.csv": lines("{n},{i}"),
     "headed.csv": "name,index\n" + lines("{n},{i}"),
     "counts.csv": "class_id;name;images\n" + lines("{i};{n};60"),
+    "colons.txt": lines("{n}:{i}"),
     "number first.txt": lines("{i} {n}"),
     "number last.txt": lines("{n} {i}"),
     "python.txt": "{" + lines("{i}: '{n}, a garment',").rstrip(",\n") + "}",
@@ -187,6 +198,7 @@ def test_class_lists_with_several_readings_are_refused(classes, right):
     assert "'id', 'train_id'; name it with --label-column" in refusal(classes, two)
     assert accuracy(classes, two, "--label-column", "train_id") == right
     assert "'images'" in refusal(classes, write("b.csv", "name,images\n" + lines("{n},{i}")))
+    assert "may be counts" in refusal(classes, write("e.csv", lines("{n},6")))
     longer = write("c.txt", "Hat\n" + lines("{n}", list) + "Scarf\n")
     assert "12 rows, and the model has 10 classes" in refusal(classes, longer)
     assert "class folder 'Bag'" in refusal(

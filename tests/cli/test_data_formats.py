@@ -1,6 +1,7 @@
 """Sound, archives, safetensors, and the formats that are only named."""
 
 import json
+import os
 import shutil
 import struct
 import zipfile
@@ -117,3 +118,14 @@ def test_known_formats_are_named_with_the_way_out(run, name, words):
     (Path("d") / name).write_bytes(b"\0content")
     for data in "d", f"d/{name}":
         assert words in run(data, (1, 2), status=3).stderr
+
+
+def test_known_formats_are_also_told_by_their_content(run):
+    Path("a.data").write_bytes(b"\x89HDF\r\n\x1a\n")
+    assert "HDF5" in run("a.data", (1, 2), status=3).stderr
+    with zipfile.ZipFile("a.bin", "w") as archive:
+        archive.writestr("archive/data.pkl", "")
+    assert "PyTorch" in run("a.bin", (1, 2), status=3).stderr
+    os.mkdir("d")
+    os.rename(shutil.make_archive("a", "tar", "d"), "b.bin")
+    assert "tar archive" in run("b.bin", (1, 2), status=3).stderr
