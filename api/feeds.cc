@@ -7,6 +7,7 @@
 
 #include "api/caller_data.h"
 #include "api/check_options.h"
+#include "api/fed_back_state.h"
 #include "calibration/sample_checks.h"
 #include "data/labels.h"
 #include "data/npz_writer.h"
@@ -172,10 +173,12 @@ absl::StatusOr<Feeds> OpenFeeds(const FeedRequest& request, const Model& model,
     }
     const Data data = SplitSignature(given, model);
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, data.signature));
+    const auto open = [&](const Entry& fed) {
+      return data.dataset ? OpenCallerData(data.dataset, model, fed, reading, settings.job)
+                          : OpenData(data.path, model, fed, reading, settings.job);
+    };
     TFLQ_ASSIGN_OR_RETURN(DataSet set,
-                          data.dataset
-                              ? OpenCallerData(data.dataset, model, entry, reading, settings.job)
-                              : OpenData(data.path, model, entry, reading, settings.job));
+                          OpenWithZeroState(model, entry, settings.runtime.fed_back, open));
     AddLines(set.description,
              model.signatures.size() > 1 ? Cat(request.purpose, " of '", entry.key, "'")
                                          : std::string(request.purpose),
@@ -253,7 +256,7 @@ absl::Status ReviewFeeds(std::initializer_list<Feeds*> all, const Options& optio
 }
 
 absl::Status CheckCalibrationData(Feeds& calibration, const Feeds& evaluation, const Model& model,
-                                  const Options& options, const Job& job) {
+                                  const Options& options, const RunSettings& settings) {
   // The other modes only verify on the data.
   if (options.mode && options.mode != Mode::kInt8 && options.mode != Mode::kInt16x8)
     return absl::OkStatus();
@@ -263,12 +266,14 @@ absl::Status CheckCalibrationData(Feeds& calibration, const Feeds& evaluation, c
         .mean = options.mean,
         .stddev = options.stddev,
         .counts_samples = options.shard_count == 1 && options.statistics.empty()};
-    for (const NamedTensor& input : entry.inputs)
-      checks.inputs.push_back(ExpectationOf(model, entry, input));
+    for (const NamedTensor& input : entry.inputs) {
+      checks.inputs.emplace_back(ExpectationOf(model, entry, input)).is_fed_back =
+          std::ranges::count(settings.runtime.fed_back, input.name, &FedBackState::input) > 0;
+    }
     const auto other = std::ranges::find(evaluation.feeds, feed.signature, &Feed::signature);
     if (other != evaluation.feeds.end()) checks.evaluation = other->samples;
     TFLQ_ASSIGN_OR_RETURN(const std::vector<std::string> warnings,
-                          CheckSamples(*feed.samples, checks, job));
+                          CheckSamples(*feed.samples, checks, settings.job));
     for (const std::string& warning : warnings) {
       calibration.warnings.push_back(
           Cat(model.signatures.size() > 1 ? Cat("Signature '", entry.key, "': ") : "", warning));

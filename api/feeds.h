@@ -46,7 +46,7 @@ absl::Status ReviewFeeds(std::initializer_list<Feeds*> all, const Options& optio
 
 // Adds a warning for each sign that the calibration data cannot be right.
 absl::Status CheckCalibrationData(Feeds& calibration, const Feeds& evaluation, const Model& model,
-                                  const Options& options, const Job& job);
+                                  const Options& options, const RunSettings& settings);
 
 // The class of each sample of the first feed, or none. With `guess`, class folders are taken for
 // labels unasked, provided that there is one for each class of the model. Adds a line on how they

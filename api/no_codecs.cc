@@ -2,6 +2,7 @@
 
 #include "data/annotations/annotations.h"
 #include "data/labels.h"
+#include "data/model_bundle.h"
 #include "data/npz_writer.h"
 #include "data/open.h"
 
@@ -41,6 +42,16 @@ absl::StatusOr<std::unique_ptr<NpzWriter>> NpzWriter::Create(const std::string& 
 
 absl::Status DumpSamples(const SampleSource&, const Entry&, const std::string& path, const Job&) {
   return NoCodecs(path);
+}
+
+absl::StatusOr<BundledModel> ReadBundledModel(const Bytes&, const std::string&, const Limits&) {
+  return Unsupported("this build of tflq cannot read zip archives; unpack the bundle, or build ",
+                     "with -DTFLQ_WITH_CODECS=ON");
+}
+
+absl::StatusOr<Bytes> ReplaceBundledModel(const Bytes& bundle, const BundledModel& model,
+                                          const Limits& limits) {
+  return ReadBundledModel(bundle, model.path, limits).status();
 }
 
 }  // namespace tflq

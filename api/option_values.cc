@@ -57,6 +57,13 @@ absl::Status Parse(const std::string& text, Pin& pin) {
   return Parse(text.substr(comma + 1), pin.zero_point);
 }
 
+absl::Status Parse(const std::string& text, State& state) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos) return Misuse("'", text, "' is not OUTPUT=INPUT");
+  state = {text.substr(0, equals), text.substr(equals + 1)};
+  return absl::OkStatus();
+}
+
 absl::Status Parse(const std::string& path, Blob& blob) {
   TFLQ_ASSIGN_OR_RETURN(Bytes bytes, ReadFile(path));
   blob = ToBlob(std::move(bytes), path);

@@ -25,6 +25,8 @@ absl::Status Parse(const std::string& path, Data& data);
 absl::Status Parse(const std::string& path, Blob& blob);
 // NAME=SCALE,ZERO_POINT, where the name may hold either separator.
 absl::Status Parse(const std::string& text, Pin& pin);
+// OUTPUT=INPUT
+absl::Status Parse(const std::string& text, State& state);
 // With commas between them. They replace the earlier values.
 absl::Status Parse(const std::string& text, std::vector<float>& values);
 

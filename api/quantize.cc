@@ -4,13 +4,14 @@
 #include <malloc.h>
 #endif
 
+#include "api/bundles.h"
 #include "api/check_options.h"
 #include "api/choose_metric.h"
 #include "api/debugging.h"
 #include "api/firmware.h"
+#include "api/opened_model.h"
 #include "api/reporting.h"
 #include "converter/converter.h"
-#include "runtime/registry.h"
 #include "schema/model_file.h"
 
 namespace tflq::api {
@@ -75,7 +76,7 @@ absl::StatusOr<AllData> OpenAllData(const Model& model, const Blob& file, const 
   }
   Cache(std::move(repeated), options, settings.job);
   TFLQ_RETURN_IF_ERROR(
-      CheckCalibrationData(inputs.calibration, inputs.evaluation, model, options, settings.job));
+      CheckCalibrationData(inputs.calibration, inputs.evaluation, model, options, settings));
   return inputs;
 }
 
@@ -87,6 +88,7 @@ static_assert(static_cast<int>(Ranges::kKl) == static_cast<int>(RangeMethod::kKl
 ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& settings,
                                     const AllData& inputs) {
   ConverterOptions result;
+  result.signatures = options.signatures;
   result.mode = static_cast<tflq::Mode>(options.mode.value_or(Mode::kInt8));
   result.effort = static_cast<tflq::Effort>(options.effort);
   result.target = ToInternal(options.target);
@@ -165,16 +167,25 @@ absl::StatusOr<Conversion> ConvertFile(const Blob& file, const Model& model, con
   return conversion;
 }
 
+void WarnOfGrowth(tflq::Report& findings) {
+  if (findings.candidate.bytes <= findings.reference.bytes) return;
+  findings.warnings.push_back(
+      Cat("The result is larger than the input: ", findings.candidate.bytes, " bytes against ",
+          findings.reference.bytes, ". Its scales and added operators outweigh what its weights ",
+          "save, as when those are few or were stored narrow. For size alone, keep the input."));
+}
+
 absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   TFLQ_RETURN_IF_ERROR(CheckConversionOptions(options));
   TFLQ_RETURN_IF_ERROR(CheckMetricOptions(options));
   TFLQ_RETURN_IF_ERROR(CheckDataOptions(options, options.calibration, options.evaluation));
   TFLQ_ASSIGN_OR_RETURN(RunSettings settings, SettingsOf(options));
-  TFLQ_ASSIGN_OR_RETURN(const Model model, ReadBlob(file, settings.runtime.limits));
-  TFLQ_RETURN_IF_ERROR(Annotate(CheckOps(model, settings.runtime), NameOf(file)));
+  TFLQ_ASSIGN_OR_RETURN(const OpenedModel opened, OpenModel(file, options, settings));
+  const Model& model = opened.runnable;
   TFLQ_ASSIGN_OR_RETURN(const AllData inputs, OpenAllData(model, file, options, settings));
 
-  TFLQ_ASSIGN_OR_RETURN(Conversion conversion, ConvertFile(file, model, inputs, options, settings));
+  TFLQ_ASSIGN_OR_RETURN(Conversion conversion,
+                        ConvertFile(file, opened.whole, inputs, options, settings));
   TFLQ_ASSIGN_OR_RETURN(Bytes bytes, Serialize(std::move(conversion.quantized)));
   Blob output = ToBlob(std::move(bytes), options.output_name);
   TFLQ_ASSIGN_OR_RETURN(const Model written, ReadBlob(output, settings.runtime.limits));
@@ -184,6 +195,7 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   findings.candidate = {output.name, std::ssize(output.bytes)};
   findings.conversion = std::move(conversion.record);
   findings.on_calibration_data = inputs.evaluation.empty() && !inputs.calibration.empty();
+  WarnOfGrowth(findings);
   AddData(inputs.calibration, findings);
   AddData(inputs.evaluation, findings);
   const std::vector<Feed> feeds = FeedsToVerify(model, inputs, options, settings);
@@ -203,13 +215,16 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   return report;
 }
 
-absl::StatusOr<Report> CalibrateFile(const Blob& file, const Options& options) {
-  TFLQ_ASSIGN_OR_RETURN(const RunSettings settings, SettingsOf(options));
-  TFLQ_ASSIGN_OR_RETURN(const Model model, ReadBlob(file, settings.runtime.limits));
+absl::StatusOr<Report> CalibrateFile(const Blob& given, const Options& options) {
+  TFLQ_ASSIGN_OR_RETURN(const Blob file, ModelInFile(given, options));
+  TFLQ_ASSIGN_OR_RETURN(RunSettings settings, SettingsOf(options));
+  TFLQ_ASSIGN_OR_RETURN(const OpenedModel opened, OpenModel(file, options, settings));
+  const Model& model = opened.runnable;
   TFLQ_ASSIGN_OR_RETURN(
       Feeds data, OpenOnlyFeeds({options.calibration, "calibration"}, model, options, settings));
-  TFLQ_RETURN_IF_ERROR(CheckCalibrationData(data, {}, model, options, settings.job));
-  const absl::StatusOr<std::string> content = GatherStatisticsFile(model, data.feeds, settings);
+  TFLQ_RETURN_IF_ERROR(CheckCalibrationData(data, {}, model, options, settings));
+  const absl::StatusOr<std::string> content =
+      GatherStatisticsFile(opened.whole, data.feeds, options.signatures, settings);
   if (!content.ok()) return Annotate(content.status(), NameOf(file));
   Report report = ReportOnData(data);
   report.output = ToBlob(Bytes::Of(std::vector<char>(content->begin(), content->end())), "");
@@ -221,7 +236,7 @@ absl::StatusOr<Report> CalibrateFile(const Blob& file, const Options& options) {
 inline namespace v1 {
 
 Result<Report> Quantize(const Blob& model, const Options& options) {
-  return PublicResult<Report>([&] { return QuantizeFile(model, options); });
+  return PublicResult<Report>([&] { return ConvertModelInFile(model, options, QuantizeFile); });
 }
 
 Result<Report> Calibrate(const Blob& model, const Options& options) {

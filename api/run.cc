@@ -1,4 +1,6 @@
+#include "api/bundles.h"
 #include "api/feeds.h"
+#include "api/opened_model.h"
 #include "data/npz_writer.h"
 
 namespace tflq::api {
@@ -14,11 +16,12 @@ absl::Status WriteOutputs(const SampleStep& step, NpzWriter& writer) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Report> RunToFile(const Blob& file, Options options, const std::string& path) {
+absl::StatusOr<Report> RunToFile(const Blob& given, Options options, const std::string& path) {
   options.output_paths.push_back(path);
-  TFLQ_ASSIGN_OR_RETURN(const RunSettings settings, SettingsOf(options));
-  TFLQ_ASSIGN_OR_RETURN(Model model, ReadBlob(file, settings.runtime.limits));
-  const auto program = Program::Create(std::move(model), settings.runtime);
+  TFLQ_ASSIGN_OR_RETURN(const Blob file, ModelInFile(given, options));
+  TFLQ_ASSIGN_OR_RETURN(RunSettings settings, SettingsOf(options));
+  TFLQ_ASSIGN_OR_RETURN(OpenedModel opened, OpenModel(file, options, settings));
+  const auto program = Program::Create(std::move(opened.runnable), settings.runtime);
   if (!program.ok()) return Annotate(program.status(), NameOf(file));
   TFLQ_ASSIGN_OR_RETURN(const Feeds data, OpenOnlyFeeds({options.evaluation, "input"},
                                                         (*program)->model(), options, settings));

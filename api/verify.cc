@@ -1,7 +1,8 @@
+#include "api/bundles.h"
 #include "api/check_options.h"
 #include "api/choose_metric.h"
+#include "api/opened_model.h"
 #include "api/reporting.h"
-#include "runtime/registry.h"
 #include "verification/inspection.h"
 
 namespace tflq::api {
@@ -17,12 +18,10 @@ absl::StatusOr<Report> CompareFiles(const Blob& first, const Blob& second, const
   if (options.evaluation.empty() && !HasOwnMetric(options)) {
     return Misuse("there is no evaluation data: --data is required");
   }
-  TFLQ_ASSIGN_OR_RETURN(const RunSettings settings, SettingsOf(options));
-  const Limits& limits = settings.runtime.limits;
-  TFLQ_ASSIGN_OR_RETURN(const Model reference, ReadBlob(first, limits));
-  TFLQ_ASSIGN_OR_RETURN(const Model candidate, ReadBlob(second, limits));
-  TFLQ_RETURN_IF_ERROR(Annotate(CheckOps(reference, settings.runtime), NameOf(first)));
-  TFLQ_RETURN_IF_ERROR(Annotate(CheckOps(candidate, settings.runtime), NameOf(second)));
+  TFLQ_ASSIGN_OR_RETURN(RunSettings settings, SettingsOf(options));
+  TFLQ_ASSIGN_OR_RETURN(const OpenedModel opened, OpenModel(first, options, settings));
+  const Model& reference = opened.runnable;
+  TFLQ_ASSIGN_OR_RETURN(const Model candidate, OpenCandidate(second, options, settings));
   Feeds data;
   if (options.evaluation.empty()) {
     TFLQ_RETURN_IF_ERROR(CheckDataOptions(options, {}));
@@ -49,7 +48,8 @@ absl::StatusOr<Report> CompareFiles(const Blob& first, const Blob& second, const
   return Publish(findings, options);
 }
 
-absl::StatusOr<Report> InspectFile(const Blob& file, const Options& options) {
+absl::StatusOr<Report> InspectFile(const Blob& given, const Options& options) {
+  TFLQ_ASSIGN_OR_RETURN(const Blob file, ModelInFile(given, options));
   TFLQ_ASSIGN_OR_RETURN(const RunSettings settings, SettingsOf(options));
   TFLQ_ASSIGN_OR_RETURN(const Model model, ReadBlob(file, settings.runtime.limits));
   const ModelFileFacts facts = {NameOf(file), std::ssize(file.bytes)};
@@ -64,7 +64,10 @@ absl::StatusOr<Report> InspectFile(const Blob& file, const Options& options) {
 inline namespace v1 {
 
 Result<Report> Verify(const Blob& reference, const Blob& candidate, const Options& options) {
-  return PublicResult<Report>([&] { return CompareFiles(reference, candidate, options); });
+  return PublicResult<Report>([&]() -> absl::StatusOr<Report> {
+    TFLQ_ASSIGN_OR_RETURN(const auto models, ModelsInFiles(reference, candidate, options));
+    return CompareFiles(models.first, models.second, options);
+  });
 }
 
 Result<Report> Inspect(const Blob& model, const Options& options) {

@@ -186,7 +186,7 @@ absl::StatusOr<std::vector<std::string>> CheckSome(const SampleSource& calibrati
   for (size_t i = 0; i < survey.inputs.size() && !all_alike; ++i) {
     const InputSurvey& input = survey.inputs[i];
     // An integer input gets no range, and is often a setting such as a sample rate.
-    if (!input.is_real || input.range.empty()) continue;
+    if (!input.is_real || input.range.empty() || checks.inputs[i].is_fed_back) continue;
     if ((input.hashes.size() == 1 || input.span() == 0) && survey.samples > 1) {
       warnings.push_back(Cat("Input '", checks.inputs[i].name, "' never varies: it holds ",
                              Constancy(input),

@@ -19,6 +19,8 @@ struct ExpectedInput {
   std::string name;
   // The values that the model's metadata gives to pixels of 0 to 255.
   std::optional<Range> pixel_range;
+  // Its values come from an output, and not from the samples.
+  bool is_fed_back = false;
 };
 
 struct SampleChecks {

@@ -2,8 +2,10 @@
 
 #include "calibration/calibrate.h"
 #include "calibration/statistics_file.h"
+#include "converter/loops/loops.h"
 #include "converter/normalize/normalize.h"
 #include "converter/pipeline/box_decoding.h"
+#include "converter/pipeline/caller_interface.h"
 #include "converter/pipeline/driver.h"
 #include "converter/pipeline/methods.h"
 #include "converter/pipeline/steps.h"
@@ -12,7 +14,13 @@
 namespace tflq {
 namespace {
 
-constexpr Step kRequest[] = {{"read the request", ReadRequest}};
+constexpr Step kRequest[] = {
+    {"read the request", ReadRequest},
+    {"pin pixel inputs", PinPixelInputs},
+    {"warn of lost metadata", WarnOfLostMetadata},
+    {"warn of trained weights", WarnOfTrainedWeights},
+    {"suggest state", SuggestState},
+};
 
 constexpr Step kCalibration[] = {
     {"calibrate", GatherStatistics},
@@ -42,15 +50,17 @@ constexpr Step kEnding[] = {
 };
 
 // With every lowering, so that it has the tensors that any options need.
-absl::StatusOr<Model> FullyLowered(const Model& model, const RunSettings& settings) {
-  const ConverterOptions options = {.integer_only = true, .run = settings};
+absl::StatusOr<Model> FullyLowered(const Model& model, const std::vector<std::string>& signatures,
+                                   const RunSettings& settings) {
+  const ConverterOptions options = {
+      .signatures = signatures, .integer_only = true, .run = settings};
   PipelineState state(model, {}, options);
   TFLQ_RETURN_IF_ERROR(Driver(state).Rewrite(NormalizationPasses()));
   return std::move(state.bench.model);
 }
 
 absl::Status ReadStatisticsFiles(std::span<const StatisticsFile> files, PipelineState& state) {
-  const auto lowered = [&] { return FullyLowered(state.original, state.options.run); };
+  const auto lowered = [&] { return FullyLowered(state.original, {}, state.options.run); };
   for (const StatisticsFile& file : files) {
     const absl::StatusOr<StoredStatistics> part =
         ReadStatistics(file.content.span(), state.original, lowered);
@@ -70,6 +80,7 @@ absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> cal
   Driver driver(state);
   TFLQ_RETURN_IF_ERROR(driver.Rewrite(NormalizationPasses()));
   TFLQ_RETURN_IF_ERROR(driver.Run(kRequest));
+  TFLQ_RETURN_IF_ERROR(driver.Rewrite(UnrollingPasses()));
   TFLQ_RETURN_IF_ERROR(ReadStatisticsFiles(statistics, state));
   TFLQ_RETURN_IF_ERROR(driver.Run(kCalibration));
   if (options.effort >= Effort::kNormal) TFLQ_RETURN_IF_ERROR(driver.Try(kMethods, kMethodsUndone));
@@ -82,8 +93,9 @@ absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> cal
 
 absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
                                                  std::span<const Feed> calibration,
+                                                 const std::vector<std::string>& signatures,
                                                  const RunSettings& settings) {
-  TFLQ_ASSIGN_OR_RETURN(const Model lowered, FullyLowered(model, settings));
+  TFLQ_ASSIGN_OR_RETURN(const Model lowered, FullyLowered(model, signatures, settings));
   TFLQ_ASSIGN_OR_RETURN(
       const Statistics statistics,
       Calibrate(lowered, calibration, {.channels = true, .histograms = true}, settings));

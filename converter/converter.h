@@ -34,6 +34,7 @@ absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> cal
 // The content of a statistics file for this model and data.
 absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
                                                  std::span<const Feed> calibration,
+                                                 const std::vector<std::string>& signatures,
                                                  const RunSettings& settings);
 
 }  // namespace tflq

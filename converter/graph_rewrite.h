@@ -1,6 +1,7 @@
 #ifndef TFLQ_CONVERTER_GRAPH_REWRITE_H_
 #define TFLQ_CONVERTER_GRAPH_REWRITE_H_
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -24,6 +25,11 @@ struct RewriteContext {
   std::vector<std::vector<bool>> fixed_shapes;
   // The precisions that were asked for. Null during normalization.
   const Request* request = nullptr;
+  // The keys of the signatures to keep, or none to keep all; and whether that dropped any.
+  std::span<const std::string> signatures;
+  bool dropped_signatures = false;
+  // Constant folding works out shapes even where no operator asks for one.
+  bool infer_all_shapes = false;
 
   bool HasFixedShape(TensorId id) const {
     const std::vector<bool>& fixed = fixed_shapes[id.subgraph];

@@ -36,6 +36,8 @@ struct PrecisionGoal {
 };
 
 struct ConverterOptions {
+  // The keys of the signatures to keep. Empty keeps all.
+  std::vector<std::string> signatures;
   Mode mode = Mode::kInt8;
   Effort effort = Effort::kNormal;
   Target target = Target::kLiteRt;

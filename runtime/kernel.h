@@ -22,6 +22,12 @@ struct OpDef;
 // Runtimes round differently in a few operators, so bit-exactness is always to one of them.
 enum class Runtime { kLiteRt, kMicro };
 
+// An output that the caller hands back as an input of the next run. Both by their names in Entry.
+struct FedBackState {
+  std::string output;
+  std::string input;
+};
+
 struct RuntimeOptions {
   Runtime rounding = Runtime::kLiteRt;
   // Use the plain Eigen kernels, which are the specification, in place of the tuned ones.
@@ -29,6 +35,8 @@ struct RuntimeOptions {
   Limits limits;
   // Custom operators from the caller; they go before the registry's.
   std::vector<std::shared_ptr<const OpDef>> custom_ops;
+  // A session feeds these back itself. It takes the input from the sample only in its first run.
+  std::vector<FedBackState> fed_back;
 };
 
 // A tensor as it is now: its shape may differ from the one in the file.

@@ -94,10 +94,11 @@ absl::Status CheckOps(const Model& model, const RuntimeOptions& options) {
 }
 
 bool IsStateful(const Model& model, const RuntimeOptions& options) {
-  return std::ranges::any_of(model.subgraphs, [&](const Subgraph& graph) {
-    return std::ranges::any_of(graph.nodes,
-                               [&](const Node& node) { return FindOp(node, options)->stateful; });
-  });
+  return !options.fed_back.empty() ||
+         std::ranges::any_of(model.subgraphs, [&](const Subgraph& graph) {
+           return std::ranges::any_of(
+               graph.nodes, [&](const Node& node) { return FindOp(node, options)->stateful; });
+         });
 }
 
 }  // namespace tflq

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "kernels/fixed_point.h"
+#include "runtime/feedback.h"
 
 namespace tflq {
 namespace {
@@ -89,7 +90,10 @@ absl::Status BindInput(const Array& value, Slot& slot, const Limits& limits) {
 class Session::Impl : public Host {
  public:
   explicit Impl(std::shared_ptr<const Program> program)
-      : program_(std::move(program)), frames_(program_->model().subgraphs.size()), runner_(this) {}
+      : program_(std::move(program)),
+        frames_(program_->model().subgraphs.size()),
+        runner_(this),
+        feedback_(program_->options().fed_back) {}
 
   absl::Status Run(const Entry& entry, std::span<const Array> inputs) {
     TFLQ_ENSURE(inputs.size() == entry.inputs.size(), "the model has ", entry.inputs.size(),
@@ -97,8 +101,9 @@ class Session::Impl : public Host {
     TFLQ_RETURN_IF_ERROR(Open(entry.subgraph));
     Frame& frame = frames_[entry.subgraph];
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const absl::Status status =
-          BindInput(inputs[i], frame.slots[entry.inputs[i].tensor], limits());
+      Slot& slot = frame.slots[entry.inputs[i].tensor];
+      const Array* state = feedback_.ValueFor(entry.inputs[i].name, *slot.view.tensor);
+      const absl::Status status = BindInput(state != nullptr ? *state : inputs[i], slot, limits());
       if (!status.ok()) return Annotate(status, Cat("input '", entry.inputs[i].name, "'"));
     }
     for (const int32_t input : program_->model().subgraphs[entry.subgraph].inputs) {
@@ -107,7 +112,10 @@ class Session::Impl : public Host {
     }
     iterations_ = 0;
     depth_ = 0;
-    return Execute(entry.subgraph);
+    TFLQ_RETURN_IF_ERROR(Execute(entry.subgraph));
+    for (const NamedTensor& output : entry.outputs)
+      feedback_.Keep(output.name, frame.slots[output.tensor].view);
+    return absl::OkStatus();
   }
 
   absl::StatusOr<std::span<const TensorView* const>> Call(
@@ -168,6 +176,7 @@ class Session::Impl : public Host {
   }
 
   void ResetState() {
+    feedback_.Reset();
     for (Array& state : states_) state = {};
     for (const Frame& frame : frames_) {
       for (const int32_t tensor : frame.unwritten) Clear(frame.slots[tensor].view);
@@ -250,6 +259,7 @@ class Session::Impl : public Host {
   std::shared_ptr<const Program> program_;
   std::vector<Frame> frames_;
   NodeRunner runner_;
+  Feedback feedback_;
   Observer* observer_ = nullptr;
   std::map<std::string, int32_t> handles_;
   std::deque<Array> states_;

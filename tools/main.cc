@@ -31,9 +31,6 @@ api::Result<api::Options> OptionsOf(const CommandLine& line) {
   const std::string* output = line.Find("output");
   if (output && !IsStandardOutput(*output)) options.output_name = *output;
   options.output_paths = OutputPaths(line);
-  if (const std::string* signature = line.Find("signature")) {
-    for (api::Data& data : options.evaluation) data.signature = *signature;
-  }
   return options;
 }
 

@@ -98,8 +98,10 @@ std::string DefaultOutput(const CommandLine& line) {
   std::string suffix = mode ? *mode : line.Find("recipe") ? "quantized" : "int8";
   std::ranges::replace(suffix, '-', '_');
   fs::path path = line.models[0];
-  if (path.extension() == ".tflite" || path.extension() == ".lite") path.replace_extension();
-  return path.string() + "_" + suffix + ".tflite";
+  const bool is_bundle = path.extension() == ".task";
+  if (is_bundle || path.extension() == ".tflite" || path.extension() == ".lite")
+    path.replace_extension();
+  return path.string() + "_" + suffix + (is_bundle ? ".task" : ".tflite");
 }
 
 void ResolveStandardOutput(CommandLine& line) {

@@ -75,6 +75,21 @@ OperatorRecord RecordOf(const Subgraph& graph, const UseIndex& uses, const Node&
   return record;
 }
 
+std::vector<IntegerEnd> FindIntegerEnds(const Model& model) {
+  std::vector<IntegerEnd> ends;
+  for (const Entry& entry : Entries(model)) {
+    for (const bool is_output : {false, true}) {
+      for (const NamedTensor& end : is_output ? entry.outputs : entry.inputs) {
+        const Tensor& tensor = model.subgraphs[entry.subgraph].tensors[end.tensor];
+        if (tensor.quant.scale.size() != 1 || BoundsOf(tensor.type).hi == 0) continue;
+        ends.push_back({model.signatures.size() > 1 ? entry.key : "", end.name, is_output,
+                        tensor.type, tensor.quant.affine()});
+      }
+    }
+  }
+  return ends;
+}
+
 }  // namespace
 
 bool IsConversion(const Node& node) {
@@ -103,6 +118,7 @@ Census TakeCensus(const Model& model) {
       }
     }
   }
+  census.integer_ends = FindIntegerEnds(model);
   return census;
 }
 

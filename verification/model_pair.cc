@@ -115,6 +115,10 @@ absl::StatusOr<EntryPair> PairEntry(const Model& reference, const Model& candida
   for (size_t i = 0; i < pair.input_of.size(); ++i) {
     pair.candidate.inputs[pair.input_of[i]].name = pair.reference.inputs[i].name;
   }
+  // Fed-back state goes by the reference's names too.
+  for (size_t i = 0; i < pair.output_of.size(); ++i) {
+    pair.candidate.outputs[pair.output_of[i]].name = pair.reference.outputs[i].name;
+  }
   return pair;
 }
 

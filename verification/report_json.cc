@@ -125,6 +125,15 @@ Json LayerJson(const Layer& layer) {
           {"rescaled", layer.rescaled}};
 }
 
+Json IntegerEndJson(const IntegerEnd& end) {
+  return {{"signature", end.signature},
+          {"name", end.name},
+          {"side", end.is_output ? "output" : "input"},
+          {"type", TypeName(end.type)},
+          {"scale", FloatJson(end.params.scale)},
+          {"zero_point", end.params.zero_point}};
+}
+
 Json ConversionJson(const ConversionRecord& record) {
   return {{"calibration_samples", record.calibration_samples}, {"methods", record.methods}};
 }
@@ -138,6 +147,7 @@ Json ReportJson(const Report& report) {
       {"reference", FileJson(report.reference)},
       {"candidate", FileJson(report.candidate)},
       {"operator_counts", CensusJson(report.census)},
+      {"integer_ends", ArrayOf(report.census.integer_ends, IntegerEndJson)},
       {"conversion", report.conversion ? ConversionJson(*report.conversion) : Json()},
       {"data", report.data},
       {"comparison",

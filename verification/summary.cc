@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "verification/report.h"
 #include "verification/text_block.h"
@@ -45,6 +46,16 @@ std::string GroupText(const std::vector<const OperatorRecord*>& group) {
   std::vector<std::string> words;
   for (const auto& [kind, count] : counts) words.push_back(Cat(count, " ", kind));
   return Cat(absl::StrJoin(words, ", "), ", from ", Quoted(group[0]->name), " on");
+}
+
+// Nine digits give back the very float32.
+void AddIntegerEnds(const Census& census, TextBlock& block) {
+  for (const IntegerEnd& end : census.integer_ends) {
+    block.Row("ends", Cat(end.is_output ? "output " : "input ", Quoted(end.name),
+                          end.signature.empty() ? "" : Cat(" of ", Quoted(end.signature)), ": ",
+                          TypeName(end.type), ", scale ", absl::StrFormat("%.9g", end.params.scale),
+                          ", zero point ", end.params.zero_point));
+  }
 }
 
 void AddOperators(const Report& report, TextBlock& block) {
@@ -155,6 +166,7 @@ std::string RenderSummary(const Report& report) {
       Cat(report.reference.path, report.conversion ? " -> " : " against ", report.candidate.path));
   block.Row("size", SizeText(report));
   AddOperators(report, block);
+  AddIntegerEnds(report.census, block);
   if (report.conversion && !report.conversion->methods.empty()) {
     block.Row("methods", absl::StrJoin(report.conversion->methods, ", "));
   }

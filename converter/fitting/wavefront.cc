@@ -36,10 +36,10 @@ bool IsFolded(const Subgraph& graph, const Node& node) {
 }  // namespace
 
 bool IsPlainGraph(const Subgraph& graph, const RuntimeOptions& runtime) {
-  return std::ranges::none_of(graph.nodes, [&](const Node& node) {
-    const OpDef& def = *FindOp(node, runtime);
-    return def.stateful || def.flow == Flow::kCall;
-  });
+  return runtime.fed_back.empty() && std::ranges::none_of(graph.nodes, [&](const Node& node) {
+           const OpDef& def = *FindOp(node, runtime);
+           return def.stateful || def.flow == Flow::kCall;
+         });
 }
 
 Wavefront::Wavefront(Model model, Entry entry, RunSettings settings)

@@ -249,7 +249,8 @@ RewriteCount FoldConstants(Model& model, RewriteContext& context) {
   for (size_t s = 0; s < model.subgraphs.size(); ++s) {
     Subgraph& graph = model.subgraphs[s];
     const bool dropped = context.static_shapes && DropShapeSignatures(graph);
-    const bool infer_shapes = !called[s] && (dropped || NeedsShapes(graph, context.runtime));
+    const bool infer_shapes =
+        !called[s] && (dropped || context.infer_all_shapes || NeedsShapes(graph, context.runtime));
     Folder folder(model, graph, context.runtime, bytes_left);
     folded += folder.Run(infer_shapes);
     context.fixed_shapes.push_back(folder.TakeFixedShapes());

@@ -1,19 +1,12 @@
 #include "converter/normalize/normalize.h"
 
+#include "converter/loops/loops.h"
 #include "converter/normalize/passes.h"
 #include "graph/edit.h"
 #include "graph/validate.h"
-#include "runtime/registry.h"
 
 namespace tflq {
 namespace {
-
-RewriteCount Admit(Model& model, RewriteContext& context) {
-  TFLQ_RETURN_IF_ERROR(CheckOps(model, context.runtime));
-  TFLQ_RETURN_IF_ERROR(RefuseUnreadableConstants(model));
-  MarkOrigins(model);
-  return RemoveUnreachableSubgraphs(model);
-}
 
 RewriteCount Tidy(Model& model, RewriteContext& context) {
   RemoveUnusedTensors(model);
@@ -24,8 +17,14 @@ RewriteCount Tidy(Model& model, RewriteContext& context) {
 }
 
 constexpr GraphRewrite kNormalization[] = {
+    {"keep signatures", KeepSignatures, "signatures that were left out"},
+    {"lower tensor lists", LowerTensorLists, "TensorList operators replaced by builtin ones"},
     {"admit", Admit},
+    {"freeze variables", FreezeVariables,
+     "variables that became constants, since no signature that was kept writes them"},
     {"inline composites", InlineComposites, "composite operators replaced by their decompositions"},
+    {"lift integer parts", LiftIntegerParts,
+     "operators that were integer already, and keep their weights and scales", true},
     {"widen constants", WidenConstants, "narrow, sparse or quantized constants widened to float32",
      true},
     {"lift trained ranges", LiftTrainedRanges, "ranges taken from quantization-aware training"},

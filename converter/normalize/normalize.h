@@ -8,11 +8,14 @@
 namespace tflq {
 
 // The passes that turn a valid model into plain float32. Ranges from training leave the graph and
-// become Tensor::trained. A model that already computes in integers is refused.
+// become Tensor::trained. A model that is wholly integer is refused.
 //
 // Flags, and recipes and statistics of format version 1, name the operators and tensors of the
 // normalized model. So a new rewrite of models that were accepted before must come after these.
 std::span<const GraphRewrite> NormalizationPasses();
+
+// The names of the variables that hold a layer's weights and that the model itself overwrites.
+std::vector<std::string> FindTrainedWeights(const Model& model, const RuntimeOptions& runtime);
 
 // After quantization: sets operator versions, drops stale metadata and unused tensors.
 void FinishModel(Model& model, const RuntimeOptions& options);

@@ -5,18 +5,30 @@
 
 namespace tflq {
 
-// The passes of normalization, in their order. Each takes a model that passed Validate and
-// CheckOps.
+// The passes of normalization, in their order. Each takes a model that passed Validate and,
+// from Admit on, CheckOps.
 using RewriteCount = absl::StatusOr<int64_t>;
 
 absl::Status RefuseUnreadableConstants(const Model& model);
+// The indices of the nodes that compute with quantized values.
+std::vector<int32_t> FindIntegerNodes(const Subgraph& graph, const RuntimeOptions& options);
 absl::Status RefuseIntegerModel(const Model& model, const RuntimeOptions& options);
 // Once constants are widened, a float layer's weights and bias are float. Kernels check this too,
 // but not every conversion runs them.
 absl::Status RefuseMistypedLayers(const Model& model, const RuntimeOptions& options);
 
+// Marks the origins, then drops the signatures that were not asked for, and their subgraphs.
+RewriteCount KeepSignatures(Model& model, RewriteContext& context);
+RewriteCount Admit(Model& model, RewriteContext& context);
+
+// Makes constants of the variables that only dropped signatures wrote.
+RewriteCount FreezeVariables(Model& model, RewriteContext& context);
+
 // Each composite becomes a region that holds its decomposition.
 RewriteCount InlineComposites(Model& model, RewriteContext& context);
+
+// Where only a part of the model is integer, spells that part in float between conversions.
+RewriteCount LiftIntegerParts(Model& model, RewriteContext& context);
 
 // Makes float32 of constants that are stored narrow, sparse or quantized.
 RewriteCount WidenConstants(Model& model, RewriteContext& context);

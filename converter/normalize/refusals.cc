@@ -69,30 +69,38 @@ absl::Status RefuseMistypedLayers(const Model& model, const RuntimeOptions& opti
   return absl::OkStatus();
 }
 
+std::vector<int32_t> FindIntegerNodes(const Subgraph& graph, const RuntimeOptions& options) {
+  // Constants, and what is copied out of them, such as the rows of an embedding table.
+  std::vector<bool> stored;
+  stored.reserve(graph.tensors.size());
+  for (const Tensor& tensor : graph.tensors) stored.push_back(tensor.is_constant());
+  const auto computed_integer = [&](int32_t t) {
+    return t != kNoTensor && !stored[t] && IsQuantized(graph.tensors[t]);
+  };
+  std::vector<int32_t> found;
+  for (int32_t n = 0; n < graph.nodes.size(); ++n) {
+    const Node& node = graph.nodes[n];
+    const OpDef& def = *FindOp(node, options);
+    const bool copies = def.flow == Flow::kCopy || node.code == OpCode::kDensify;
+    if (copies &&
+        std::ranges::all_of(DataInputs(node, def), [&](int32_t t) { return stored[t]; })) {
+      for (const int32_t output : node.outputs) stored[output] = true;
+    }
+    if (!OnlyConverts(node, def) && (std::ranges::any_of(node.inputs, computed_integer) ||
+                                     std::ranges::any_of(node.outputs, computed_integer))) {
+      found.push_back(n);
+    }
+  }
+  return found;
+}
+
 absl::Status RefuseIntegerModel(const Model& model, const RuntimeOptions& options) {
   for (const Subgraph& graph : model.subgraphs) {
-    // Constants, and what is copied out of them, such as the rows of an embedding table.
-    std::vector<bool> stored;
-    stored.reserve(graph.tensors.size());
-    for (const Tensor& tensor : graph.tensors) stored.push_back(tensor.is_constant());
-    const auto computed_integer = [&](int32_t t) {
-      return t != kNoTensor && !stored[t] && IsQuantized(graph.tensors[t]);
-    };
-    for (const Node& node : graph.nodes) {
-      const OpDef& def = *FindOp(node, options);
-      const bool copies = def.flow == Flow::kCopy || node.code == OpCode::kDensify;
-      if (copies &&
-          std::ranges::all_of(DataInputs(node, def), [&](int32_t t) { return stored[t]; })) {
-        for (const int32_t output : node.outputs) stored[output] = true;
-      }
-      if (OnlyConverts(node, def) || (std::ranges::none_of(node.inputs, computed_integer) &&
-                                      std::ranges::none_of(node.outputs, computed_integer))) {
-        continue;
-      }
-      return Unsupported("the model is already quantized: ", Describe(graph, node),
-                         " computes in integers. Start from the float model, or judge this one ",
-                         "against it with the verify command");
-    }
+    const std::vector<int32_t> found = FindIntegerNodes(graph, options);
+    if (found.empty()) continue;
+    return Unsupported("the model is already quantized: ", Describe(graph, graph.nodes[found[0]]),
+                       " computes in integers. Start from the float model, or judge this one ",
+                       "against it with the verify command");
   }
   return absl::OkStatus();
 }

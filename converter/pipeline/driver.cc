@@ -15,7 +15,8 @@ Driver::Driver(PipelineState& state)
     : state_(state),
       context_{.runtime = state.options.run.runtime,
                .integer_only = state.options.integer_only || state.target.lowers_all,
-               .static_shapes = state.target.static_shapes} {}
+               .static_shapes = state.target.static_shapes,
+               .signatures = state.options.signatures} {}
 
 absl::Status Driver::Run(std::span<const Step> steps) {
   for (const Step& step : steps) {

@@ -4,6 +4,7 @@
 
 #include "converter/search/scorer.h"
 #include "graph/validate.h"
+#include "runtime/registry.h"
 #include "verification/wording.h"
 
 namespace tflq {
@@ -27,6 +28,8 @@ bool HasTrainedGrids(const Model& model) {
 
 absl::Status CheckSameOutputs(const Model& before, const Model& after, std::span<const Feed> feeds,
                               const RunSettings& settings, bool roughly) {
+  // The first passes remove operators that have no kernel.
+  if (!CheckOps(before, settings.runtime).ok()) return absl::OkStatus();
   const absl::StatusOr<Scorer> scorer =
       Scorer::Create(before, SomeSamples(feeds, kCheckedSamples, /*leading=*/true), settings);
   if (!scorer.ok()) return absl::OkStatus();

@@ -41,6 +41,8 @@ class Grouper {
       for (int32_t n = 0; n < model_.subgraphs[s].nodes.size(); ++n) AddNode({s, n});
     }
     TFLQ_RETURN_IF_ERROR(AddEntries());
+    for (const FedBackState& state : options_.runtime.fed_back)
+      TFLQ_RETURN_IF_ERROR(JoinState(state));
     // Pins go first, and merges last, when it is known who else depends on each source.
     std::ranges::stable_sort(links_, {}, [&](const ScaleLink& link) {
       return groups()[link.reader].pin ? 0 : groups()[link.reader].merges ? 2 : 1;
@@ -247,6 +249,47 @@ class Grouper {
     const std::vector<int32_t>& ends = is_output ? graph.outputs : graph.inputs;
     for (int32_t position = 0; position < ends.size(); ++position) {
       if (ends[position] == end.tensor) EndGroup({subgraph, is_output, position}, group);
+    }
+    return absl::OkStatus();
+  }
+
+  // The group of an integer end. For a float end, that of the integers next to it, if there are
+  // any.
+  int32_t GroupAtEnd(int32_t subgraph, int32_t tensor, bool is_output, DType type) {
+    const Subgraph& graph = model_.subgraphs[subgraph];
+    const std::vector<int32_t>& tensors = is_output ? graph.outputs : graph.inputs;
+    const Ports& ends = edges_.graphs[subgraph].ends;
+    const int32_t port =
+        (is_output ? ends.outputs
+                   : ends.inputs)[std::ranges::find(tensors, tensor) - tensors.begin()];
+    if (port != kFloatEdge) return groups()[port].type == type ? port : kFloatEdge;
+    return tensors_[subgraph][tensor][type == DType::kInt16 ? 1 : 0].written;
+  }
+
+  // With one scale, a caller can copy integer state as it is, and float state is not rounded again.
+  absl::Status JoinState(const FedBackState& state) {
+    for (const DType type : {DType::kInt8, DType::kInt16}) {
+      std::vector<int32_t> members;
+      for (const Entry& entry : Entries(model_)) {
+        for (const bool is_output : {false, true}) {
+          for (const NamedTensor& end : is_output ? entry.outputs : entry.inputs) {
+            if (end.name == (is_output ? state.output : state.input))
+              members.push_back(GroupAtEnd(entry.subgraph, end.tensor, is_output, type));
+          }
+        }
+      }
+      std::erase(members, kFloatEdge);
+      for (const int32_t member : members) {
+        const std::optional<Affine> pin = groups()[members[0]].pin;
+        if (!pin || pin == groups()[member].pin.value_or(*pin)) {
+          groups().Join(members[0], member);
+          groups()[member].merges = true;
+        } else if (options_.input_type != DType::kFloat32) {
+          return Misuse(
+              "the state '", state.output, "' returns as '", state.input,
+              "', but their scales are fixed and differ; give both the same " TFLQ_OPTION(pin));
+        }
+      }
     }
     return absl::OkStatus();
   }

@@ -180,6 +180,11 @@ absl::StatusOr<Request> ReadSavedRecipe(const NamedModel& model, const Json& rec
     return Misuse("it has format version ", version, ", and this tflq reads versions 1 to ",
                   kVersion);
   }
+  if (version == 1 && model.normalized.signatures.size() < model.original.signatures.size()) {
+    return Misuse(
+        "version 1 numbers the subgraphs of the whole model, so it does not go with " TFLQ_OPTION(
+            signature) ". Renew it first: convert the whole model with " TFLQ_OPTION(save_recipe));
+  }
   fields.Require({"version", "default"});
   const std::optional<DType> input_type = ReadEndType(fields, "input_type");
   const std::optional<DType> output_type = ReadEndType(fields, "output_type");

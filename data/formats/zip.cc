@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <deque>
 #include <mutex>
+#include <system_error>
 
 #include "base/file.h"
 
@@ -86,6 +87,41 @@ absl::StatusOr<BytesPtr> InflateInMemory(const ByteSource& packed, int64_t size)
   return MemoryBytes(std::move(out));
 }
 
+absl::Status WriteMembers(std::FILE* stream,
+                          const std::vector<std::pair<std::string, BytesPtr>>& members,
+                          int alignment, const std::function<absl::Status(int)>& write_error) {
+  constexpr uint16_t kFirstOfJanuary1980 = 0x21;
+  // A member's header without its name, and an extra field without its content.
+  constexpr int64_t kHeaderBytes = 30;
+  constexpr int64_t kFieldBytes = 4;
+  // The field that Android's zipalign pads with: the alignment in 16 bits, then zeros.
+  constexpr uint16_t kAlignmentField = 0xD935;
+  ZipSource target = {{MemoryBytes({})}, stream};
+  std::deque<ZipSource> sources;
+  ZipPtr zip = target.OpenArchive(ZIP_CREATE | ZIP_TRUNCATE);
+  if (!zip) return write_error(ENOMEM);
+  int64_t offset = 0;
+  for (const auto& [name, content] : members) {
+    sources.push_back({{content}});
+    zip_source_t* source = zip_source_function(zip.get(), ZipSource::Serve, &sources.back());
+    const int64_t index = zip_file_add(zip.get(), name.c_str(), source, ZIP_FL_ENC_GUESS);
+    if (index < 0) zip_source_free(source);
+    TFLQ_ENSURE(index >= 0, "'", name, "' cannot go into an archive: ", zip_strerror(zip.get()));
+    zip_set_file_compression(zip.get(), index, ZIP_CM_STORE, 0);
+    zip_file_set_dostime(zip.get(), index, 0, kFirstOfJanuary1980, 0);
+    if (alignment == 1) continue;
+    offset += kHeaderBytes + std::ssize(name) + kFieldBytes;
+    std::vector<uint8_t> padding = {static_cast<uint8_t>(alignment), 0};
+    while ((offset + std::ssize(padding)) % alignment != 0) padding.push_back(0);
+    zip_file_extra_field_set(zip.get(), index, kAlignmentField, ZIP_EXTRA_FIELD_NEW, padding.data(),
+                             padding.size(), ZIP_FL_LOCAL);
+    offset += std::ssize(padding) + content->size();
+  }
+  if (zip_close(zip.get()) != 0) return write_error(errno);
+  static_cast<void>(zip.release());
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 struct ZipMember::Archive {
@@ -159,25 +195,11 @@ absl::StatusOr<std::vector<ZipMember>> ListZip(BytesPtr file) {
 
 absl::Status WriteZip(const std::string& path,
                       const std::vector<std::pair<std::string, BytesPtr>>& members) {
-  constexpr uint16_t kFirstOfJanuary1980 = 0x21;
   TFLQ_ASSIGN_OR_RETURN(const auto file, PendingFile::Create(path));
   // libzip goes back to fill in each member's header, which a pipe does not allow.
   TFLQ_ASSIGN_OR_RETURN(const FilePtr draft, file->is_direct() ? CreateNamelessFile() : FilePtr());
-  ZipSource target = {{MemoryBytes({})}, draft ? draft.get() : file->stream()};
-  std::deque<ZipSource> sources;
-  ZipPtr zip = target.OpenArchive(ZIP_CREATE | ZIP_TRUNCATE);
-  if (!zip) return file->Error(ENOMEM);
-  for (const auto& [name, content] : members) {
-    sources.push_back({{content}});
-    zip_source_t* source = zip_source_function(zip.get(), ZipSource::Serve, &sources.back());
-    const int64_t index = zip_file_add(zip.get(), name.c_str(), source, ZIP_FL_ENC_GUESS);
-    if (index < 0) zip_source_free(source);
-    TFLQ_ENSURE(index >= 0, path, ": '", name, "': ", zip_strerror(zip.get()));
-    zip_set_file_compression(zip.get(), index, ZIP_CM_STORE, 0);
-    zip_file_set_dostime(zip.get(), index, 0, kFirstOfJanuary1980, 0);
-  }
-  if (zip_close(zip.get()) != 0) return file->Error(errno);
-  static_cast<void>(zip.release());
+  TFLQ_RETURN_IF_ERROR(WriteMembers(draft ? draft.get() : file->stream(), members, 1,
+                                    [&](int error) { return file->Error(error); }));
   if (draft) {
     if (fseeko(draft.get(), 0, SEEK_SET) != 0) return file->Error(errno);
     std::vector<uint8_t> chunk(kChunkBytes);
@@ -186,6 +208,22 @@ absl::Status WriteZip(const std::string& path,
     }
   }
   return file->Publish();
+}
+
+absl::StatusOr<BytesPtr> PackAlignedZip(
+    const std::vector<std::pair<std::string, BytesPtr>>& members, int alignment) {
+  const auto write_error = [](int error) {
+    return Invalid("a temporary file cannot be written: ", std::generic_category().message(error));
+  };
+  TFLQ_ASSIGN_OR_RETURN(const FilePtr draft, CreateNamelessFile());
+  TFLQ_RETURN_IF_ERROR(WriteMembers(draft.get(), members, alignment, write_error));
+  if (fseeko(draft.get(), 0, SEEK_END) != 0) return write_error(errno);
+  std::vector<uint8_t> archive(ftello(draft.get()));
+  if (fseeko(draft.get(), 0, SEEK_SET) != 0 ||
+      std::fread(archive.data(), 1, archive.size(), draft.get()) != archive.size()) {
+    return write_error(errno);
+  }
+  return MemoryBytes(std::move(archive));
 }
 
 }  // namespace tflq::data_io

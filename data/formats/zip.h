@@ -28,6 +28,10 @@ absl::StatusOr<std::vector<ZipMember>> ListZip(BytesPtr file);
 absl::Status WriteZip(const std::string& path,
                       const std::vector<std::pair<std::string, BytesPtr>>& members);
 
+// The same archive in memory, with each member's content at a multiple of `alignment`, up to 128.
+absl::StatusOr<BytesPtr> PackAlignedZip(
+    const std::vector<std::pair<std::string, BytesPtr>>& members, int alignment);
+
 }  // namespace tflq::data_io
 
 #endif  // TFLQ_DATA_FORMATS_ZIP_H_

@@ -73,6 +73,17 @@ def test_structured_options(tflq):
     assert "-100" in tflq.inspect(report.output).summary
 
 
+def test_fed_back_state(tflq):
+    b = Builder()
+    total = b.op(
+        "ADD", [b.input(Spec((1, 4)), "x"), b.input(Spec((1, 4)), "sum")], Spec((1, 4), name="y")
+    )
+    frames = np.random.default_rng(0).random((40, 1, 4), np.float32)
+    report = tflq.quantize(b.output(total).build(), frames, state={"y": "sum"}, io_type="int8")
+    scales = [t.quantization.scale[0] for t in parse(report.output).subgraphs[0].tensors]
+    assert max(scales) * 255 == pytest.approx(frames.sum(0).max(), rel=0.3)
+
+
 def test_failures_are_exceptions(tflq):
     with pytest.raises(tflq.UsageError, match="efort"):
         tflq.quantize(MODEL, IMAGES, efort="fast")

@@ -8,14 +8,13 @@ import wave
 import zipfile
 import zlib
 
-import flatbuffers
 import numpy as np
 import pytest
 import tifffile
 from ai_edge_litert import schema_py_generated as schema
 from PIL import Image, ImageOps
 
-from builder import Builder, Spec
+from builder import Builder, Spec, metadata
 from oracle import TOOL, tool
 
 SIZE = (20, 14)
@@ -352,29 +351,6 @@ def test_dumped_inputs_are_what_was_fed(fed, tmp_path):
     got = fed(tmp_path / "d", IMAGE_INPUT, "--preset", "unit", "--dump-inputs", dump)
     np.testing.assert_array_equal(np.load(dump)["x"], got)
     np.testing.assert_array_equal(fed(dump, IMAGE_INPUT), got)
-
-
-def metadata(mean, std):
-    """A TFLITE_METADATA buffer with a normalization for the first input."""
-    b = flatbuffers.Builder()
-
-    def table(offsets, kind=None):
-        b.StartObject(5)
-        for field, offset in offsets.items():
-            b.PrependUOffsetTRelativeSlot(field, offset, 0)
-        if kind:
-            b.PrependUint8Slot(0, kind, 0)
-        return b.EndObject()
-
-    def one(offset):
-        b.StartVector(4, 1, 4)
-        b.PrependUOffsetTRelative(offset)
-        return b.EndVector()
-
-    values = table({i: b.CreateNumpyVector(np.float32(v)) for i, v in enumerate([mean, std])})
-    tensor = table({4: one(table({1: values}, kind=1))})
-    b.Finish(table({3: one(table({2: one(tensor)}))}), b"M001")
-    return bytes(b.Output())
 
 
 def test_metadata_normalizes_unless_flags_do(tmp_path):

@@ -235,3 +235,26 @@ def op_names(content: bytes) -> list[str]:
         for c in model.operatorCodes or []
     ]
     return [codes[op.opcodeIndex] for graph in model.subgraphs for op in graph.operators or []]
+
+
+def metadata(mean: Any, std: Any) -> bytes:
+    """A TFLITE_METADATA buffer with a normalization for the first input."""
+    b = flatbuffers.Builder()
+
+    def table(offsets: dict[int, Any], kind: int | None = None) -> Any:
+        b.StartObject(5)
+        for field, offset in offsets.items():
+            b.PrependUOffsetTRelativeSlot(field, offset, 0)
+        if kind:
+            b.PrependUint8Slot(0, kind, 0)
+        return b.EndObject()
+
+    def one(offset: Any) -> Any:
+        b.StartVector(4, 1, 4)
+        b.PrependUOffsetTRelative(offset)
+        return b.EndVector()
+
+    values = table({i: b.CreateNumpyVector(np.float32(v)) for i, v in enumerate([mean, std])})
+    tensor = table({4: one(table({1: values}, kind=1))})
+    b.Finish(table({3: one(table({2: one(tensor)}))}), b"M001")
+    return bytes(b.Output())

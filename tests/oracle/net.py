@@ -352,7 +352,9 @@ def assert_all_int8(net: Net, least_db: float, *flags: Any, **more: Any) -> Conv
     """What a healthy model must give: no wide operator, no warning, and accurate outputs."""
     result = convert(net, *flags, **more)
     assert result.wide_ops == [], result.text
-    assert "warning" not in result.text, result.text
+    # The scales of a tiny model can outweigh its weights.
+    grew = len(result.model) > len(result.original)
+    assert result.text.count("warning") == grew, result.text
     measured = result.sqnr()
     assert measured > least_db, measured
     return result

@@ -52,6 +52,12 @@ struct Pin {
   int32_t zero_point = 0;
 };
 
+// An output that the caller hands back as an input of the next call, such as an LSTM's state.
+struct State {
+  std::string output;
+  std::string input;
+};
+
 // The float kernel of a custom operator. The outputs come with the types and shapes that the model
 // declares; the kernel fills them, and may change their shapes. It is called from several threads
 // at once, and keeps no state between calls.
@@ -175,6 +181,12 @@ struct Options {
   CustomMetric custom_metric;
   std::string metric_program;
   std::vector<std::string> metric_arguments;
+
+  // The keys of the signatures to keep. Empty keeps all.
+  std::vector<std::string> signatures;
+  std::vector<State> states;
+  // The model to take from a MediaPipe .task bundle. Quantize then gives the whole bundle.
+  std::string member;
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

@@ -41,8 +41,8 @@ def _texts(name: str, value: Any) -> list[object]:
         return [",".join(map(str, np.ravel(value)))]
     if name == "pin":
         return [f"{key}={scale},{zero}" for key, (scale, zero) in value.items()]
-    if name == "limit":
-        return [f"{key}={bound}" for key, bound in value.items()]
+    if name in ("limit", "state"):
+        return [f"{left}={right}" for left, right in value.items()]
     if name == "per_tensor" and isinstance(value, bool):
         return ["*"] if value else []
     return list(value) if isinstance(value, list | tuple) else [value]

@@ -9,6 +9,8 @@ Document: TypeAlias = Literal["report", "junit", "layer-csv", "model-explorer", 
 
 
 class Flags(TypedDict, total=False):
+    signature: str | Sequence[str]
+    member: str
     label_offset: int
     label_column: str
     label_array: str

@@ -39,6 +39,8 @@ class Options(Flags, total=False):
     recipe: PathLike | Sequence[Mapping[str, Any]]
     # From a name to a scale and a zero point.
     pin: Mapping[str, tuple[float, int]]
+    # From an output to the input that it returns as.
+    state: Mapping[str, str]
     per_tensor: bool | str | Sequence[str]
     # Named after the flags that write them; they arrive in Report.documents.
     documents: Sequence[Document]

@@ -1,0 +1,28 @@
+#include "api/opened_model.h"
+
+#include "api/fed_back_state.h"
+#include "converter/normalize/admit.h"
+
+namespace tflq::api {
+
+absl::StatusOr<OpenedModel> OpenModel(const Blob& file, const Options& options,
+                                      RunSettings& settings) {
+  TFLQ_ASSIGN_OR_RETURN(Model whole, ReadBlob(file, settings.runtime.limits));
+  absl::StatusOr<Model> runnable = RunnableModel(whole, options.signatures, settings.runtime);
+  TFLQ_RETURN_IF_ERROR(Annotate(runnable.status(), NameOf(file)));
+  TFLQ_ASSIGN_OR_RETURN(settings.runtime.fed_back, ResolveStates(*runnable, options));
+  return OpenedModel{std::move(whole), *std::move(runnable)};
+}
+
+absl::StatusOr<Model> OpenCandidate(const Blob& file, const Options& options,
+                                    const RunSettings& settings) {
+  TFLQ_ASSIGN_OR_RETURN(Model whole, ReadBlob(file, settings.runtime.limits));
+  // A lone signature is matched whatever its key.
+  std::span<const std::string> kept = options.signatures;
+  if (whole.signatures.size() <= 1) kept = {};
+  absl::StatusOr<Model> runnable = RunnableModel(std::move(whole), kept, settings.runtime);
+  TFLQ_RETURN_IF_ERROR(Annotate(runnable.status(), NameOf(file)));
+  return runnable;
+}
+
+}  // namespace tflq::api

@@ -1,0 +1,25 @@
+#ifndef TFLQ_API_OPENED_MODEL_H_
+#define TFLQ_API_OPENED_MODEL_H_
+
+#include "api/bridge.h"
+
+namespace tflq::api {
+
+struct OpenedModel {
+  // The user's whole file, which origins, statistics and recipes refer to.
+  Model whole;
+  // What data is fed to and results are held against; see RunnableModel.
+  Model runnable;
+};
+
+// Also checks the options' fed-back state against the model, and adds it to `settings`.
+absl::StatusOr<OpenedModel> OpenModel(const Blob& file, const Options& options,
+                                      RunSettings& settings);
+
+// The second model of a comparison, which may have been made with fewer signatures.
+absl::StatusOr<Model> OpenCandidate(const Blob& file, const Options& options,
+                                    const RunSettings& settings);
+
+}  // namespace tflq::api
+
+#endif  // TFLQ_API_OPENED_MODEL_H_

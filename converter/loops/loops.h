@@ -1,0 +1,27 @@
+#ifndef TFLQ_CONVERTER_LOOPS_LOOPS_H_
+#define TFLQ_CONVERTER_LOOPS_LOOPS_H_
+
+#include <span>
+
+#include "converter/graph_rewrite.h"
+
+// Rewrites of the loops that recurrent layers are exported as.
+
+namespace tflq {
+
+// Turns TensorFlow's tensor lists into plain tensors, and their operators into builtin ones. The
+// model has its origins, but need not have passed CheckOps.
+absl::StatusOr<int64_t> LowerTensorLists(Model& model, RewriteContext& context);
+
+// For targets with static shapes: writes out each turn of the loops whose length is fixed. These
+// passes come after the request is read.
+std::span<const GraphRewrite> UnrollingPasses();
+
+// An unrolled loop fills its result row by row, with a copy of all rows at each turn. This puts one
+// PACK in the place of the last copy, which leaves the others dead. It also makes a slice of each
+// GATHER that reads a fixed row, since an Ethos-U has no GATHER, and Micro none in int16.
+void SimplifyRowCopies(Subgraph& graph);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_LOOPS_LOOPS_H_

@@ -1,0 +1,19 @@
+#ifndef TFLQ_CONVERTER_NORMALIZE_ADMIT_H_
+#define TFLQ_CONVERTER_NORMALIZE_ADMIT_H_
+
+#include <span>
+#include <string>
+
+#include "converter/graph_rewrite.h"
+
+namespace tflq {
+
+// The model as the stock runtime could run it: with only the named signatures, or all where none is
+// named, and with builtin operators for tensor lists. It computes exactly what the file does, and
+// is the reference that results are verified against. Fails if an operator has no kernel.
+absl::StatusOr<Model> RunnableModel(Model model, std::span<const std::string> signatures,
+                                    const RuntimeOptions& runtime);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_NORMALIZE_ADMIT_H_
