@@ -102,7 +102,8 @@ absl::StatusOr<CocoFile> ParseCoco(const std::string& text, std::string& place) 
     TFLQ_ENSURE(box.size() == 4 && box[2] >= 0 && box[3] >= 0, "the bbox", place,
                 " is not [x, y, width, height]");
     const auto flag = annotation.find("iscrowd");
-    const bool crowd = flag != annotation.end() && (*flag == 1 || *flag == true);
+    const bool crowd =
+        flag != annotation.end() && (flag->is_boolean() ? flag->get<bool>() : *flag == 1);
     coco.images[image->second].boxes.push_back({{box[0], box[1], box[2], box[3]}, category, crowd});
   }
   return coco;
