@@ -160,7 +160,7 @@ absl::StatusOr<Opened> OpenArraySamples(StoredArray array, const std::string& pa
     treatment = Treatment::kAsImage;
   }
   if (!cut.ok()) return cut.status();
-  // Without elements, the size of the file puts no bound on the count.
+  // Empty samples take no bytes, so a tiny file could claim billions of them.
   constexpr int64_t kMostEmptySamples = 1 << 16;
   TFLQ_ENSURE(NumElements(cut->shape) > 0 || cut->samples <= kMostEmptySamples, "it holds ",
               cut->samples, " samples without values");

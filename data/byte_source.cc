@@ -112,7 +112,7 @@ absl::Status ForEachChunk(const ByteSource& source,
 absl::Status Spool::Append(std::span<const uint8_t> bytes) {
   size_ += std::ssize(bytes);
   if (size_ <= kResidentBytes) {
-    // Untouched pages cost nothing, and growing in steps would copy and touch twice as many.
+    // Reserved memory costs nothing until it is written, while growing step by step would copy it.
     if (size_ > kChunkBytes) memory_.reserve(kResidentBytes);
     memory_.insert(memory_.end(), bytes.begin(), bytes.end());
     return absl::OkStatus();

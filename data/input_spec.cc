@@ -36,7 +36,7 @@ std::optional<ImageForm> FindImageForm(const InputSpec& input, ImageLayout layou
     form.height_axis = form.planar ? rank - 2 : rank - 3;
     if (!IsChannelCount(form.channels)) return std::nullopt;
   }
-  // Converters write 1 for an extent that they do not know.
+  // Converters store 1 for a free extent, so a free extent of 1 is not a size to resize to.
   const auto extent = [&](size_t axis) {
     return input.pattern[axis] < 0 && shape[axis] == 1 ? 0 : shape[axis];
   };
@@ -76,7 +76,7 @@ std::optional<Cut> CutByAxes(Extents array, Extents pattern, bool stack_first) {
   return CutAtLastAxes(array, pattern, 1, rank - 1);
 }
 
-// For arrays that hold the right values in a shape of their own.
+// For an array that has the right number of values in another shape, such as a flattened one.
 std::optional<Cut> CutByCount(const Shape& stored, const Shape& shape) {
   const Shape array = Squeezed(stored);
   const Shape wanted = Squeezed(shape);
@@ -146,7 +146,7 @@ absl::StatusOr<std::vector<InputSpec>> DescribeInputs(const Model& model, const 
     TFLQ_ASSIGN_OR_RETURN(input.scale, ChoosePixelScale(model, entry, inputs.size(), options));
     inputs.push_back(std::move(input));
   }
-  // Beside a picture, other inputs (masks, state, lengths) are not pixels.
+  // If one input takes an image, the others (masks, state, lengths) are not normalized as pixels.
   const auto is_picture = [](const InputSpec& input) {
     return input.image && input.shape.size() >= 4;
   };

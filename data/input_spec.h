@@ -56,7 +56,7 @@ struct Cut {
 };
 
 // Finds the samples in an array: a stack of them or just one, with or without axes of extent 1, or
-// flattened. `stack_first` settles the doubtful cases in favour of a stack.
+// flattened. Where the shape could be either, `stack_first` takes it for a stack.
 absl::StatusOr<Cut> CutIntoSamples(const Shape& array, const InputSpec& input, bool stack_first);
 bool IsOneSample(const Shape& array, const InputSpec& input);
 

@@ -164,7 +164,7 @@ class LabelRows {
     return labels;
   }
 
-  // Keeps the columns with some quality, if there are any.
+  // Narrows the columns to those for which `wanted` holds, unless it holds for none.
   template <typename Predicate>
   void Prefer(const Predicate& wanted) {
     if (std::ranges::any_of(columns_, wanted)) std::erase_if(columns_, std::not_fn(wanted));
@@ -226,7 +226,7 @@ class LabelRows {
   const std::set<std::string>& stems_;
   size_t first_ = 0;
   Cells header_;
-  // Those that may still turn out to hold the labels.
+  // The columns that are still candidates for the labels.
   std::vector<size_t> columns_;
   // By the folded names of the class folders.
   std::map<std::string, double> classes_;

@@ -79,7 +79,7 @@ absl::StatusOr<Opened> OpenListing(Listing listing, Request request, const Job& 
         (!request.options.skip_bad_samples || absl::IsFailedPrecondition(file.status()))) {
       return file.status();
     }
-    // A bad file stands for one sample, which fails again when it is read.
+    // A file that cannot be opened counts as one sample, so that it is skipped and named later.
     const int64_t count = file.ok() ? file->samples->size() : 1;
     if (file.ok() &&
         (probe || KindOfFile(listing.names[i]) != FileKind::kImage || notes.kinds.empty()))

@@ -39,7 +39,8 @@ absl::StatusOr<BytesPtr> NpyOfRecords(const Shape& shape, std::span<const Record
   return std::make_shared<ByteSource>(header.size() + each * records.size(), read);
 }
 
-// Sizes are known only at the end, and come first in the file, so the values wait in a spool.
+// An array's header states its shape, which is known only once all samples are in. Until then the
+// values are kept in a spool.
 class SpooledWriter : public NpzWriter {
  public:
   SpooledWriter(std::string path, std::vector<std::string> names, int64_t samples)

@@ -216,7 +216,7 @@ class LayoutFinder {
     return absl::OkStatus();
   }
 
-  // A model does not name its features, so the user has to see their order.
+  // A model does not name its features, so the summary shows the columns for the user to check.
   void Describe() {
     Notes& notes = layout_.notes;
     const Cells titles = ColumnNames(layout_.columns, layout_.header);

@@ -31,7 +31,7 @@ void SkipAny(std::string_view& text, std::string_view characters) {
   text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
 }
 
-// The header from the value of a key of its Python dictionary on.
+// The header is a Python dictionary. Returns its text from the value of `key` to the end.
 absl::StatusOr<std::string_view> ValueOf(std::string_view header, std::string_view key) {
   const size_t at = header.find(key);
   TFLQ_ENSURE(at != std::string_view::npos, kBadHeader, ": it has no '", key, "'");

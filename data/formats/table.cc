@@ -103,7 +103,7 @@ Cells Split(std::string_view rest, char delimiter) {
   while (true) {
     while (rest.starts_with(' ')) rest.remove_prefix(1);
     if (rest.empty()) break;
-    // Spreadsheets keep ="007" as text.
+    // Spreadsheets write ="007" to keep a number's leading zeros.
     if (rest.starts_with("=\"")) rest.remove_prefix(1);
     std::string cell = Unquote(rest);
     const size_t end = std::min(rest.find(delimiter), rest.size());
@@ -144,7 +144,7 @@ std::optional<double> ParseNumber(std::string_view cell, bool decimal_comma) {
   return absl::SimpleAtod(plain, &value) ? std::optional(value) : std::nullopt;
 }
 
-// "1,234" may be a thousand and more, and "0,123" or "1,23" may not.
+// Whether the mark could separate thousands, as in "1,234" but not in "0,123" or "1,23".
 bool MayGroupThousands(std::string_view cell, char mark) {
   if (cell.starts_with('-')) cell.remove_prefix(1);
   const size_t at = cell.find(mark);

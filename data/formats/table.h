@@ -30,9 +30,9 @@ class Table {
   // Unquoted and trimmed, without the empty ones at the end.
   absl::StatusOr<Cells> Row(size_t row) const;
 
-  // Nothing for text, and for a number whose decimal mark is not the table's.
+  // The cell's value. Empty for text, and for a number whose decimal mark is not the table's.
   std::optional<double> Number(std::string_view cell) const;
-  // Why Number gave nothing.
+  // The error message for a cell that Number does not accept.
   std::string Complaint(std::string_view cell) const;
 
   struct Span {

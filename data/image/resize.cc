@@ -178,8 +178,8 @@ Image Resample(Image image, Window columns, Window rows, int32_t width, int32_t 
   }
   weigh_by_alpha &= image.depth() == 4;
   if (weigh_by_alpha) MultiplyByAlpha(image);
-  // Pillow 13's order, which keeps the image in between small. Each pass rounds, so the other order
-  // may differ by one level.
+  // Pillow 13 picks the order that keeps the intermediate image small. Each pass rounds, so another
+  // order could differ from Pillow's result by one level.
   const bool height_first = image.height() - height > std::max(0, 2 * (image.width() - width));
   image = height_first
               ? ResampleWidth(ResampleHeight(std::move(image), rows, height), columns, width)
