@@ -19,8 +19,12 @@ struct InputSurvey {
   Shape shape;
   // Of the finite values. Only real inputs have one.
   Range range;
+  // As in an attention mask.
+  bool has_infinity = false;
   std::set<size_t> hashes;
 
+  // Zeros of both signs have different hashes.
+  bool is_one_value() const { return is_real && span() == 0 && !has_infinity; }
   double span() const { return double{range.hi} - range.lo; }
   bool is_picture() const {
     return shape.size() == 4 && (shape[1] == 3 || shape[3] == 3) &&
@@ -43,6 +47,7 @@ InputSurvey SurveyArray(const Array& array) {
   survey.hashes = {std::hash<std::string_view>()(bytes)};
   for (const float value : survey.is_real ? array.As<float>() : std::span<const float>()) {
     if (std::isfinite(value)) survey.range = Hull(survey.range, {value, value});
+    survey.has_infinity |= std::isinf(value);
   }
   return survey;
 }
@@ -67,6 +72,7 @@ absl::StatusOr<Survey> TakeSurvey(const SampleSource& source, int64_t count, con
     std::vector<size_t> hashes;
     for (size_t i = 0; i < inputs.size(); ++i) {
       hashes.push_back(*inputs[i].hashes.begin());
+      survey.inputs[i].has_infinity |= inputs[i].has_infinity;
       survey.inputs[i].hashes.insert(hashes.back());
       survey.inputs[i].range = Hull(survey.inputs[i].range, inputs[i].range);
     }
@@ -78,7 +84,7 @@ absl::StatusOr<Survey> TakeSurvey(const SampleSource& source, int64_t count, con
 std::string SpanText(Range range) { return absl::StrFormat("%.3g to %.3g", range.lo, range.hi); }
 
 std::string Constancy(const InputSurvey& input) {
-  if (!input.is_real || input.span() != 0) return "the same values";
+  if (!input.is_one_value()) return "the same values";
   return input.range.lo == 0 ? "only zeros"
                              : absl::StrFormat("only the constant %g", input.range.lo);
 }
@@ -93,7 +99,7 @@ std::string CheckVariety(const Survey& survey, int64_t total, bool counts_sample
   // Samples of a few values, such as a category, repeat by chance.
   constexpr int64_t kValuesThatNeverRepeat = 16;
   const int64_t different = std::ssize(survey.different_samples);
-  if (different == 1 && (survey.samples > 1 || survey.inputs[0].span() == 0)) {
+  if (different == 1 && (survey.samples > 1 || survey.inputs[0].is_one_value())) {
     return Cat("Every calibration sample holds ", Constancy(survey.inputs[0]),
                ", so the ranges will not fit real data. Calibrate on real, different samples.");
   }
@@ -187,7 +193,7 @@ absl::StatusOr<std::vector<std::string>> CheckSome(const SampleSource& calibrati
     const InputSurvey& input = survey.inputs[i];
     // An integer input gets no range, and is often a setting such as a sample rate.
     if (!input.is_real || input.range.empty() || checks.inputs[i].is_fed_back) continue;
-    if ((input.hashes.size() == 1 || input.span() == 0) && survey.samples > 1) {
+    if ((input.hashes.size() == 1 || input.is_one_value()) && survey.samples > 1) {
       warnings.push_back(Cat("Input '", checks.inputs[i].name, "' never varies: it holds ",
                              Constancy(input),
                              " in every calibration sample. If it varies in use, as a state or a "
