@@ -70,11 +70,17 @@ absl::StatusOr<std::vector<Listing>> ReadListFile(const std::string& path, size_
     TFLQ_ASSIGN_OR_RETURN(Cells files, RowWithFileNames(table, row, exists));
     const bool has_many_cells = files.size() > inputs + 2;
     std::erase_if(files, std::not_fn(NamesData));
-    // A table of samples may name the recording that each row was taken from.
-    if (listings.empty() && !files.empty() &&
-        (KindOfFile(files[0]) == FileKind::kTable ? has_many_cells || !exists(files[0])
-                                                  : has_many_cells && !exists(files[0])))
-      break;
+    const auto is_table = [](const std::string& name) {
+      return KindOfFile(name) == FileKind::kTable;
+    };
+    // Beside a sample, a table holds its annotations.
+    if (files.size() > inputs && !std::ranges::all_of(files, is_table))
+      std::erase_if(files, is_table);
+    if (listings.empty() && !files.empty()) {
+      // A table of samples may name the recording that each row was taken from, and is no list.
+      const bool absent = !exists(files[0]);
+      if (is_table(files[0]) ? has_many_cells || absent : has_many_cells && absent) break;
+    }
     if (listings.empty() && files.empty()) continue;
     if (listings.empty()) listings.resize(files.size() == 1 ? 1 : inputs, {.prefix = beside});
     TFLQ_ENSURE(files.size() == listings.size(), "line ", table.line(row), " names ", files.size(),

@@ -248,6 +248,7 @@ def test_listed_names_with_commas_and_accents(fed):
         save_image(unicodedata.normalize("NFD", name), i)
     got = fed(write("list.txt", "\n".join(names)), GREY, "--preset", "unit")
     np.testing.assert_allclose(got.ravel(), IMAGES[:3].ravel(), atol=1e-3)
+    assert len(fed(write("list.csv", "été.png,landmarks.csv\n"), GREY)) == 1
 
 
 @pytest.mark.parametrize(
