@@ -3,6 +3,7 @@
 #include "api/choose_metric.h"
 #include "api/opened_model.h"
 #include "api/reporting.h"
+#include "converter/loops/loops.h"
 #include "verification/inspection.h"
 
 namespace tflq::api {
@@ -53,9 +54,13 @@ absl::StatusOr<Report> InspectFile(const Blob& given, const Options& options) {
   TFLQ_ASSIGN_OR_RETURN(const RunSettings settings, SettingsOf(options));
   TFLQ_ASSIGN_OR_RETURN(const Model model, ReadBlob(file, settings.runtime.limits));
   const ModelFileFacts facts = {NameOf(file), std::ssize(file.bytes)};
+  Model lowered = model;
+  RewriteContext context = {.runtime = settings.runtime};
+  // Lists that cannot be lowered stay, and are named among the operators without a kernel.
+  if (!LowerTensorLists(lowered, context).ok()) lowered = model;
   Report report;
-  report.summary = RenderInspection(model, facts, settings.runtime);
-  report.json = RenderInspectionJson(model, facts, settings.runtime);
+  report.summary = RenderInspection(model, facts, settings.runtime, &lowered);
+  report.json = RenderInspectionJson(model, facts, settings.runtime, &lowered);
   return report;
 }
 

@@ -25,7 +25,7 @@ struct Inventory {
   std::map<std::string, int64_t> constants;
 };
 
-Inventory TakeInventory(const Model& model, const RuntimeOptions& options) {
+Inventory TakeInventory(const Model& model, const RuntimeOptions& options, const Model* lowered) {
   Inventory inventory{TakeCensus(model)};
   for (const OperatorRecord& op : inventory.census.operators) {
     inventory.by_type[op.type].operators.push_back(op);
@@ -33,7 +33,6 @@ Inventory TakeInventory(const Model& model, const RuntimeOptions& options) {
   for (const Subgraph& graph : model.subgraphs) {
     for (const Node& node : graph.nodes) {
       if (IsConversion(node)) ++inventory.by_type[OpName(node)].conversions;
-      if (FindOp(node, options) == nullptr) inventory.unsupported.insert(OpName(node));
     }
     for (const Tensor& tensor : graph.tensors) {
       // A sparse tensor's shape is not bounded by its bytes.
@@ -41,6 +40,11 @@ Inventory TakeInventory(const Model& model, const RuntimeOptions& options) {
       if (!tensor.is_constant()) continue;
       int64_t& count = inventory.constants[std::string(TypeName(tensor.type))];
       count = std::min(count + tensor.size(), kMostCounted);
+    }
+  }
+  for (const Subgraph& graph : (lowered != nullptr ? *lowered : model).subgraphs) {
+    for (const Node& node : graph.nodes) {
+      if (FindOp(node, options) == nullptr) inventory.unsupported.insert(OpName(node));
     }
   }
   return inventory;
@@ -80,8 +84,8 @@ Json EndsJson(const Subgraph& graph, const std::vector<NamedTensor>& ends) {
 }  // namespace
 
 std::string RenderInspection(const Model& model, const ModelFileFacts& file,
-                             const RuntimeOptions& options) {
-  const Inventory inventory = TakeInventory(model, options);
+                             const RuntimeOptions& options, const Model* lowered) {
+  const Inventory inventory = TakeInventory(model, options, lowered);
   TextBlock block;
   block.Line(file.path);
   block.Row("size", Cat(ByteCount(file.bytes), ", ", Counted(model.subgraphs.size(), "subgraph")));
@@ -109,14 +113,17 @@ std::string RenderInspection(const Model& model, const ModelFileFacts& file,
   }
   if (!inventory.unsupported.empty()) {
     block.Line("warning: tflq has no kernel for " + absl::StrJoin(inventory.unsupported, ", ") +
-               ", so it cannot run or calibrate this model.");
+               ", so it cannot run or calibrate this model" +
+               (model.signatures.size() > 1
+                    ? ", unless " TFLQ_OPTION(signature) " leaves out those that use them."
+                    : "."));
   }
   return block.text();
 }
 
 std::string RenderInspectionJson(const Model& model, const ModelFileFacts& file,
-                                 const RuntimeOptions& options) {
-  const Inventory inventory = TakeInventory(model, options);
+                                 const RuntimeOptions& options, const Model* lowered) {
+  const Inventory inventory = TakeInventory(model, options, lowered);
   Json entries = Json::array();
   for (const Entry& entry : Entries(model)) {
     const Subgraph& graph = model.subgraphs[entry.subgraph];

@@ -11,10 +11,12 @@
 
 namespace tflq {
 
+// `lowered` is the model once the operators that tflq rewrites to run it are gone, or null.
 std::string RenderInspection(const Model& model, const ModelFileFacts& file,
-                             const RuntimeOptions& options = {});
+                             const RuntimeOptions& options = {}, const Model* lowered = nullptr);
 std::string RenderInspectionJson(const Model& model, const ModelFileFacts& file,
-                                 const RuntimeOptions& options = {});
+                                 const RuntimeOptions& options = {},
+                                 const Model* lowered = nullptr);
 
 }  // namespace tflq
 

@@ -10,7 +10,7 @@
 namespace tflq {
 
 // Turns TensorFlow's tensor lists into plain tensors, and their operators into builtin ones. The
-// model has its origins, but need not have passed CheckOps.
+// model need not have passed CheckOps.
 absl::StatusOr<int64_t> LowerTensorLists(Model& model, RewriteContext& context);
 
 // For targets with static shapes: writes out each turn of the loops whose length is fixed. These

@@ -41,8 +41,12 @@ void PinPixelInput(const std::string& name, const InputNormalization& stated,
                                         ". For it, use " TFLQ_OPTION(io_type) " uint8 or float."));
   } else if (const std::optional<Affine> params = PixelParams(stated)) {
     plan.pins.push_back({name, *params});
-    state.record.notes.push_back(Cat("The input ", Quoted(name), " takes raw pixels: its scale ",
-                                     "and zero point come from the metadata's mean and std."));
+    state.record.notes.push_back(
+        Cat("The input ", Quoted(name), " takes raw pixels: its scale ",
+            "and zero point come from the metadata's mean and std.",
+            plan.output_type == DType::kFloat32
+                ? ""
+                : " Some MediaPipe tasks, such as the hand landmarker, need float outputs."));
   } else {
     state.record.warnings.push_back(
         Cat("MediaPipe Tasks feeds raw pixels to a uint8 input, but no single scale and zero ",

@@ -184,10 +184,11 @@ def test_the_runtimes_own_list_operators_with_a_fixed_batch():
     assert_follows(layer("rnn", 1, lists=""), lambda x: in_numpy("rnn", x), [(1, STEPS)])
 
 
-def test_run_verify_and_calibrate_take_tensor_lists(tmp_path):
+def test_the_other_commands_take_tensor_lists(tmp_path):
     model, data, stats, out = (tmp_path / name for name in ("m.tflite", "x.npy", "s", "o.tflite"))
     model.write_bytes(layer("lstm").build())
     np.save(data, x := samples(16, 1))
+    assert "no kernel" not in tool("inspect", model).stdout
     tool("run", model, "--data", data, "-o", tmp_path / "y.npz")
     assert (
         decibels([in_numpy("lstm", batch) for batch in x], np.load(tmp_path / "y.npz")["y"]) > 100

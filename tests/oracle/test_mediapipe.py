@@ -32,7 +32,7 @@ def test_a_uint8_input_takes_raw_pixels(mean, std, zero, tmp_path):
     result = convert(classifier([mean] * 3, [std]), "--io-type", "uint8", "--json", tmp_path / "j")
     inputs, outputs = ends(result.model, None)
     assert affine(inputs["image"]) == (np.float32(1) / np.float32(std), zero)
-    assert "MediaPipe" not in result.text
+    assert "takes raw pixels" in result.text and "warning" not in result.text
 
     pixels = np.random.default_rng(5).integers(0, 160, (16, *PIXELS)).astype("u1")
     want = run_real(result.original, [(pixels.astype("f4") - mean) / std])["scores"]
