@@ -50,6 +50,10 @@ absl::Status AddComparison(const Trial& trial, const Options& options, const Run
   TFLQ_ASSIGN_OR_RETURN(findings.comparison,
                         Compare(trial.reference, trial.candidate, trial.feeds,
                                 {settings, trial.metric, gallery ? &*gallery : nullptr}));
+  // The samples hold only zeros for these.
+  std::erase_if(findings.comparison->inputs, [&](const FedInput& input) {
+    return std::ranges::count(settings.runtime.fed_back, input.name, &FedBackState::input) > 0;
+  });
   if (gallery) findings.changed_samples = gallery->samples();
   return absl::OkStatus();
 }

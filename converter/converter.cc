@@ -8,6 +8,7 @@
 #include "converter/pipeline/caller_interface.h"
 #include "converter/pipeline/driver.h"
 #include "converter/pipeline/methods.h"
+#include "converter/pipeline/state_parts.h"
 #include "converter/pipeline/steps.h"
 #include "converter/recipe/recipe.h"
 
@@ -25,6 +26,7 @@ constexpr Step kRequest[] = {
 constexpr Step kCalibration[] = {
     {"calibrate", GatherStatistics},
     {"box decoding", WidenBoxDecoding},
+    {"state copies", WidenStateCopies},
     {"plain draft", BuildPlainDraft},
 };
 

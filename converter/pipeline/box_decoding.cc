@@ -72,8 +72,20 @@ int64_t CountFloatOperators(const Plan& plan) {
   return count;
 }
 
-// Float, unless that passes the limit on float operators. Then int16, unless that adds float
-// operators beyond the limit too, as it does where a kernel lacks int16.
+std::string CostOfInt8(const Subgraph& graph) {
+  const std::optional<ImageShape> image =
+      graph.inputs.empty() ? std::nullopt : AsImage(graph.tensors[graph.inputs[0]].shape);
+  const std::string steps =
+      image ? Cat(", which are at least ", Fixed(std::max(image->width, image->height) / 255.0, 1),
+                  " pixels apart")
+            : "";
+  return Cat("This detector decodes its boxes in the graph. In 8 bits their coordinates have 256 ",
+             "levels across the image", steps, ". That costs small objects their accuracy, which ",
+             TFLQ_OPTION(metric), " map measures and SQNR does not show. ");
+}
+
+}  // namespace
+
 absl::StatusOr<std::optional<Precision>> AffordablePrecision(PipelineState& state,
                                                              std::span<const NodeId> nodes) {
   Workbench& bench = state.bench;
@@ -91,20 +103,6 @@ absl::StatusOr<std::optional<Precision>> AffordablePrecision(PipelineState& stat
   }
   return std::nullopt;
 }
-
-std::string CostOfInt8(const Subgraph& graph) {
-  const std::optional<ImageShape> image =
-      graph.inputs.empty() ? std::nullopt : AsImage(graph.tensors[graph.inputs[0]].shape);
-  const std::string steps =
-      image ? Cat(", which are at least ", Fixed(std::max(image->width, image->height) / 255.0, 1),
-                  " pixels apart")
-            : "";
-  return Cat("This detector decodes its boxes in the graph. In 8 bits their coordinates have 256 ",
-             "levels across the image", steps, ". That costs small objects their accuracy, which ",
-             TFLQ_OPTION(metric), " map measures and SQNR does not show. ");
-}
-
-}  // namespace
 
 std::vector<bool> FindBoxDecoding(const Subgraph& graph, const RuntimeOptions& runtime) {
   const UseIndex uses(graph);

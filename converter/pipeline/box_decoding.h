@@ -17,6 +17,12 @@ namespace tflq {
 // For each node of a normalized subgraph, whether it is part of such a decoding.
 std::vector<bool> FindBoxDecoding(const Subgraph& graph, const RuntimeOptions& runtime);
 
+// The precision to widen these nodes to.
+// Float, unless that passes the limit on float operators. Then int16, unless that adds float
+// operators beyond the limit too, as it does where a kernel lacks int16.
+absl::StatusOr<std::optional<Precision>> AffordablePrecision(PipelineState& state,
+                                                             std::span<const NodeId> nodes);
+
 // Makes each decoding a region, and asks for it in float, or in int16 where the outputs are int16
 // or float would pass the limit on float operators. Where it has to stay in int8, warns of the
 // cost.

@@ -72,6 +72,7 @@ def test_state_shares_a_scale_and_is_verified_in_a_closed_loop(flags, tmp_path):
     more = "--eval", tmp_path / "eval.npy", "--json", tmp_path / "r.json"
     result = convert(streaming(), *STATE, *flags, *more, calib={None: {"x": signal(200)}})
     assert "varie" not in result.text and "has the shape of an output" not in result.text
+    assert "'memory': 0 to 0" not in result.text
     inputs, outputs = ends(result.model, None)
     assert affine(inputs["memory"]) == affine(outputs["next"])
     fed = result.operands("MUL")[0][0]
@@ -81,6 +82,23 @@ def test_state_shares_a_scale_and_is_verified_in_a_closed_loop(flags, tmp_path):
     measured = decibels(closed_loop(result.original, frames), got)
     reported = json.loads((tmp_path / "r.json").read_text())["comparison"]["outputs"][0]["sqnr_db"]
     assert measured > 22 and reported == pytest.approx(measured, abs=0.01)
+
+
+def test_parts_of_a_state_that_differ_widely_get_their_own_scales():
+    n = Net()
+    memory, x = n.feed("memory", (1, 16)), n.feed("x", (1, 8))
+    cell = n.zip("ADD", n.zip("MUL", n.slice(memory, 1, 0, 8), 0.5), n.dense(x, 8, gain=50))
+    h = n.map("TANH", n.zip("ADD", n.dense(n.slice(memory, 1, 8, 16), 8), n.dense(x, 8, gain=0.3)))
+    n.out(y=n.dense(h, 4), next=n.concat([cell, h]))
+    frames = signal(60, 2)
+    want, calib = closed_loop(n.build(), frames), {None: {"x": signal(200)}}
+
+    widened = convert(n, *STATE, calib=calib)
+    assert sorted(widened.wide_ops) == ["CONCATENATION", "SLICE", "SLICE"]
+    assert decibels(want, closed_loop(widened.model, frames)) > 28
+    plain = convert(n, *STATE, "--no-rescue", calib=calib)
+    assert plain.wide_ops == [] and "The parts of the state 'next' differ" in plain.text
+    assert decibels(want, closed_loop(plain.model, frames)) < 20
 
 
 def test_the_datas_own_state_is_ignored():
