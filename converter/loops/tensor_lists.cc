@@ -51,7 +51,9 @@ const ListOperator* FindListOperator(const Node& node, const RuntimeOptions& run
 // the entry of its attribute map that sets this flag to true.
 bool GrowsItsList(const Node& node) {
   constexpr std::string_view kEntry = "resize_if_index_out_of_bounds\x12\x02\x28\x01";
-  return !std::ranges::search(node.custom_options.span(), kEntry).empty();
+  const std::string_view options(reinterpret_cast<const char*>(node.custom_options.data()),
+                                 node.custom_options.size());
+  return options.find(kEntry) != std::string_view::npos;
 }
 
 absl::Status CheckListOperands(const Subgraph& graph, const Node& node, const ListOperator& op) {
