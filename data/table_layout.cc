@@ -99,6 +99,7 @@ class LayoutFinder {
     });
     for (; layout_.first_row < table_.size(); ++layout_.first_row) {
       TFLQ_ASSIGN_OR_RETURN(first_, table_.Row(layout_.first_row));
+      if (first_.empty()) continue;
       const bool numbers_columns = (!LooksNumeric(first_.front()) && CountsUp(first_, 1)) ||
                                    (!LooksNumeric(first_.back()) && CountsUp(first_, 0));
       bool heading = IsHeading(first_, FilledCells(last_)) ||
