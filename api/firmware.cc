@@ -32,13 +32,16 @@ absl::StatusOr<std::vector<tflq::Sample>> GoldenSamples(const Model& model,
 }  // namespace
 
 void AddTargetNotes(const TargetReport& target, tflq::Report& findings) {
+  findings.notes.insert(findings.notes.end(), target.notes.begin(), target.notes.end());
+  findings.warnings.insert(findings.warnings.end(), target.warnings.begin(), target.warnings.end());
   if (!target.resolver_calls.empty()) {
     findings.notes.push_back(Cat("MicroMutableOpResolver<", target.resolver_calls.size(),
                                  "> needs ", absl::StrJoin(target.resolver_calls, ", "), "."));
   }
   if (target.arena_bytes > 0) {
-    findings.notes.push_back(
-        Cat("The tensor arena needs about ", target.arena_bytes, " bytes with reference kernels."));
+    findings.notes.push_back(Cat("The tensor arena needs about ", target.arena_bytes,
+                                 " bytes with CMSIS-NN, and ", target.reference_arena_bytes,
+                                 " with the reference kernels."));
   }
   for (const CpuFallback& op : target.cpu_fallbacks) {
     findings.warnings.push_back(Cat(op.type, " '", op.name, "' falls back to the CPU (",
@@ -48,15 +51,25 @@ void AddTargetNotes(const TargetReport& target, tflq::Report& findings) {
 
 std::string WithTargetJson(const std::string& json, const TargetReport& target) {
   using Json = nlohmann::ordered_json;
-  Json fallbacks = Json::array();
-  for (const CpuFallback& op : target.cpu_fallbacks) {
-    fallbacks.push_back(
-        {{"subgraph", op.subgraph}, {"type", op.type}, {"name", op.name}, {"reason", op.reason}});
-  }
+  const auto list = [](const std::vector<CpuFallback>& operators) {
+    Json items = Json::array();
+    for (const CpuFallback& op : operators) {
+      items.push_back(
+          {{"subgraph", op.subgraph}, {"type", op.type}, {"name", op.name}, {"reason", op.reason}});
+    }
+    return items;
+  };
+  const auto positive = [](auto value) { return value > 0 ? Json(value) : Json(); };
   Json report = Json::parse(json);
-  report["target"] = {{"resolver_calls", target.resolver_calls},
-                      {"arena_bytes", target.arena_bytes > 0 ? Json(target.arena_bytes) : Json()},
-                      {"cpu_fallbacks", std::move(fallbacks)}};
+  report["target"] = {
+      {"resolver_calls", target.resolver_calls},
+      {"arena_bytes", positive(target.arena_bytes)},
+      {"reference_arena_bytes", positive(target.reference_arena_bytes)},
+      {"cpu_fallbacks", list(target.cpu_fallbacks)},
+      {"oldest_runtime",
+       target.oldest_release ? Json(ReleaseName(target.oldest_release->release)) : Json()},
+      {"not_delegated", list(target.not_delegated)},
+      {"predicted_time_ratio", positive(target.time_ratio)}};
   return report.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
 

@@ -13,6 +13,7 @@
 #include "api/reporting.h"
 #include "converter/converter.h"
 #include "schema/model_file.h"
+#include "verification/wording.h"
 
 namespace tflq::api {
 namespace {
@@ -109,6 +110,9 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
   result.weight_rounding = options.weight_rounding;
   result.rescue = options.rescue;
   result.max_float_ops = options.max_float_ops;
+  result.runtime = options.runtime;
+  result.max_size = options.max_size;
+  result.graph_rewrites = options.graph_rewrites;
   if (options.auto_precision) {
     result.auto_precision = {options.min_sqnr, options.max_drop, inputs.judged().feeds,
                              inputs.metric};
@@ -144,15 +148,33 @@ absl::StatusOr<Bytes> Serialize(Model model) {
   return Bytes::Of(std::move(file));
 }
 
-std::vector<Feed> FeedsToVerify(const Model& model, const AllData& inputs, const Options& options,
+// With labels or a gate, the written file is judged on all the data that there is.
+bool JudgesAllData(const AllData& inputs, const Options& options) {
+  return !inputs.evaluation.empty() || (inputs.metric && !HasOwnMetric(options)) ||
+         HasAccuracyGate(options);
+}
+
+std::vector<Feed> FeedsToVerify(const Model& model, const AllData& inputs,
+                                const std::optional<HeldOutTrial>& held_out, const Options& options,
                                 const RunSettings& settings) {
-  const std::vector<Feed>& feeds = inputs.judged().feeds;
-  const bool measured = inputs.metric && !HasOwnMetric(options);
-  if (!inputs.evaluation.empty() || measured || HasAccuracyGate(options)) {
-    return feeds;
-  }
+  if (JudgesAllData(inputs, options)) return inputs.judged().feeds;
   const int64_t count = options.effort == Effort::kFast ? kFastSpotCheckSamples : kSpotCheckSamples;
-  return SomeSamples(feeds, count, CarriesState(model, settings));
+  return SomeSamples(held_out ? held_out->feeds : inputs.judged().feeds, count,
+                     CarriesState(model, settings));
+}
+
+// Figures on calibration data are optimistic, so those get the held-out one beside them.
+absl::Status NoteHeldOutFigure(const Model& reference, const Model& written,
+                               const HeldOutTrial& held_out, const RunSettings& settings,
+                               tflq::Report& findings) {
+  TFLQ_ASSIGN_OR_RETURN(const Comparison comparison,
+                        Compare(reference, held_out.stand_in ? *held_out.stand_in : written,
+                                held_out.feeds, {.run = settings}));
+  if (const std::optional<WorstOutput> worst = WorstSqnr(comparison)) {
+    findings.notes.push_back(Cat("On ", Counted(comparison.samples, "held-out sample"), ", ",
+                                 worst->what, " has an SQNR of ", Decibels(worst->sqnr_db), "."));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Conversion> ConvertFile(const Blob& file, const Model& model, const AllData& inputs,
@@ -198,14 +220,21 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   WarnOfGrowth(findings);
   AddData(inputs.calibration, findings);
   AddData(inputs.evaluation, findings);
-  const std::vector<Feed> feeds = FeedsToVerify(model, inputs, options, settings);
-  TFLQ_RETURN_IF_ERROR(Judge({model, written, output, &conversion.prepared, feeds, inputs.metric},
-                             options, settings, findings));
-  const TargetReport target = DescribeTarget(ToInternal(options.target), written, settings.runtime);
+  const std::optional<HeldOutTrial>& held_out = conversion.held_out;
+  const std::vector<Feed> feeds = FeedsToVerify(model, inputs, held_out, options, settings);
+  findings.held_out = held_out && !JudgesAllData(inputs, options);
+  Trial trial = {model, written, output, &conversion.prepared, feeds, inputs.metric};
+  if (findings.held_out && held_out->stand_in) trial.stand_in = &*held_out->stand_in;
+  TFLQ_RETURN_IF_ERROR(Judge(trial, options, settings, findings));
+  if (held_out && !findings.held_out && inputs.evaluation.empty() && !options.auto_precision) {
+    TFLQ_RETURN_IF_ERROR(NoteHeldOutFigure(model, written, *held_out, settings, findings));
+  }
+  const TargetReport target =
+      DescribeTarget(ToInternal(options.target), model, written, settings.runtime);
   AddTargetNotes(target, findings);
 
   Report report = Publish(findings, options);
-  if (options.target != Target::kLiteRt) report.json = WithTargetJson(report.json, target);
+  report.json = WithTargetJson(report.json, target);
   if (options.documents.contains(Document::kRecipe)) {
     report.documents[Document::kRecipe] = std::move(conversion.recipe);
   }

@@ -67,6 +67,23 @@ absl::Status AddOwnMetric(const Trial& trial, tflq::Report& findings) {
   return absl::OkStatus();
 }
 
+absl::Status AddStandInComparison(const Trial& trial, const Options& options,
+                                  const RunSettings& settings, tflq::Report& findings) {
+  // The written file still has to run, and a few samples show whether it is broken.
+  constexpr int64_t kCheckedSamples = 3;
+  TFLQ_RETURN_IF_ERROR(
+      AddComparison({trial.reference, *trial.stand_in, trial.candidate_file, nullptr, trial.feeds},
+                    options, settings, findings));
+  TFLQ_ASSIGN_OR_RETURN(
+      Comparison written,
+      Compare(trial.reference, trial.candidate,
+              SomeSamples(trial.feeds, kCheckedSamples, /*leading=*/true), {.run = settings}));
+  const std::optional<WorstOutput> worst = WorstSqnr(written);
+  if (findings.comparison->warnings.empty() && worst && worst->sqnr_db < 0)
+    findings.comparison->warnings = std::move(written.warnings);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 Gates GatesOf(const Options& options) {
@@ -80,7 +97,11 @@ Gates GatesOf(const Options& options) {
 absl::Status Judge(const Trial& trial, const Options& options, const RunSettings& settings,
                    tflq::Report& findings) {
   findings.census = TakeCensus(trial.candidate);
-  if (!trial.feeds.empty()) TFLQ_RETURN_IF_ERROR(AddComparison(trial, options, settings, findings));
+  if (trial.stand_in != nullptr) {
+    TFLQ_RETURN_IF_ERROR(AddStandInComparison(trial, options, settings, findings));
+  } else if (!trial.feeds.empty()) {
+    TFLQ_RETURN_IF_ERROR(AddComparison(trial, options, settings, findings));
+  }
   if (HasOwnMetric(options)) TFLQ_RETURN_IF_ERROR(AddOwnMetric(trial, findings));
   TFLQ_RETURN_IF_ERROR(ApplyGates(GatesOf(options), findings));
   return trial.feeds.empty() ? absl::OkStatus() : AddLayers(trial, options, settings, findings);

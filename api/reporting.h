@@ -22,6 +22,9 @@ struct Trial {
   MetricPtr metric;
   // Analyze the layers even if all is well, and no option asks for it.
   bool always_layers = false;
+  // Where the candidate was fitted to the feeds: the same conversion without them, whose figures
+  // are reported in its place.
+  const Model* stand_in = nullptr;
 };
 
 // Adds the census, the comparison, the gates and the layers to `findings`.

@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from importlib import metadata
@@ -20,6 +20,8 @@ from harness import Failure
 T = TypeVar("T")
 
 RUNTIME_VERSION = f"ai-edge-litert {metadata.version('ai-edge-litert')}"
+_TIMED_TURNS = 10
+_RUNS_IN_A_TURN = 5
 _KERNELS = {"xnnpack": OpResolverType.AUTO, "reference": OpResolverType.BUILTIN_REF}
 
 
@@ -147,6 +149,23 @@ def _time(file: Path, samples: Floats, kernels: str) -> float:
     return time.perf_counter() - start
 
 
+def _least_times(files: Sequence[Path], sample: Floats) -> list[float]:
+    interpreters = [Interpreter(model_path=str(file), num_threads=1) for file in files]
+    for interpreter in interpreters:
+        interpreter.allocate_tensors()
+        (source,) = interpreter.get_input_details()
+        interpreter.set_tensor(source["index"], _to_stored(sample, source))
+    least = [float("inf")] * len(files)
+    # The files take turns, so that a busy moment slows all of them.
+    for _ in range(_TIMED_TURNS):
+        for index, interpreter in enumerate(interpreters):
+            for _ in range(_RUNS_IN_A_TURN):
+                start = time.perf_counter()
+                interpreter.invoke()
+                least[index] = min(least[index], time.perf_counter() - start)
+    return least
+
+
 def _silence() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
@@ -165,6 +184,11 @@ def _in_child(function: Callable[..., T], *arguments: Any) -> T:
 def evaluate(file: Path, case: Case) -> dict[str, Floats]:
     """Real-valued outputs by tensor name, under XNNPACK. Integer ends are converted here."""
     return _in_child(_evaluate, file, case)
+
+
+def latencies(files: Sequence[Path], sample: Floats) -> list[float]:
+    """For each file, the least time of one inference under XNNPACK, on one thread."""
+    return _in_child(_least_times, files, sample)
 
 
 def inference_seconds(file: Path, samples: Floats, kernels: str) -> float:

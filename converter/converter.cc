@@ -11,6 +11,7 @@
 #include "converter/pipeline/state_parts.h"
 #include "converter/pipeline/steps.h"
 #include "converter/recipe/recipe.h"
+#include "converter/reshape/reshape.h"
 
 namespace tflq {
 namespace {
@@ -31,7 +32,6 @@ constexpr Step kCalibration[] = {
 };
 
 constexpr Method kMethods[] = {
-    {"global pools as MEAN", UseMeanForGlobalPools, /*rewrites=*/true},
     {"equalization", UseEqualization, /*rewrites=*/true},
     {"range selection", UseRangeSelection},
     {"scale search", UseScaleSearch},
@@ -44,25 +44,39 @@ constexpr std::string_view kMethodsUndone =
 
 constexpr Step kRescue[] = {{"rescue", RescueIfRuined}};
 
-constexpr Method kSearches[] = {{"range search", UseRangeSearch}};
+constexpr Method kSearches[] = {{"longer fitting", UseLongerFitting},
+                                {"range search", UseRangeSearch}};
 
 constexpr Step kEnding[] = {
     {"auto-precision", MeetPrecisionGoal},
     {"finish", FinishDraft},
 };
 
-// With every lowering, so that it has the tensors that any options need.
-absl::StatusOr<Model> FullyLowered(const Model& model, const std::vector<std::string>& signatures,
-                                   const RunSettings& settings) {
+// The float model with every lowering, and then these groups of rewrites, as for int8.
+absl::StatusOr<Model> Lowered(const Model& model, const std::vector<std::string>& signatures,
+                              const RunSettings& settings,
+                              const std::vector<std::span<const GraphRewrite>>& groups = {}) {
   const ConverterOptions options = {
       .signatures = signatures, .integer_only = true, .run = settings};
   PipelineState state(model, {}, options);
-  TFLQ_RETURN_IF_ERROR(Driver(state).Rewrite(NormalizationPasses()));
+  Driver driver(state);
+  TFLQ_RETURN_IF_ERROR(driver.Rewrite(NormalizationPasses()));
+  TFLQ_RETURN_IF_ERROR(driver.Run(kRequest));
+  for (const auto group : groups) TFLQ_RETURN_IF_ERROR(driver.Rewrite(group));
   return std::move(state.bench.model);
 }
 
+absl::Status ReshapeForTarget(Driver& driver, const PipelineState& state) {
+  if (state.options.graph_rewrites) {
+    TFLQ_RETURN_IF_ERROR(driver.Rewrite(ReshapingPasses()));
+    if (state.target.rewrites != nullptr)
+      TFLQ_RETURN_IF_ERROR(driver.Rewrite(state.target.rewrites()));
+  }
+  return driver.Rewrite(RepairPasses());
+}
+
 absl::Status ReadStatisticsFiles(std::span<const StatisticsFile> files, PipelineState& state) {
-  const auto lowered = [&] { return FullyLowered(state.original, {}, state.options.run); };
+  const auto lowered = [&] { return Lowered(state.original, {}, state.options.run); };
   for (const StatisticsFile& file : files) {
     const absl::StatusOr<StoredStatistics> part =
         ReadStatistics(file.content.span(), state.original, lowered);
@@ -82,27 +96,43 @@ absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> cal
   Driver driver(state);
   TFLQ_RETURN_IF_ERROR(driver.Rewrite(NormalizationPasses()));
   TFLQ_RETURN_IF_ERROR(driver.Run(kRequest));
-  TFLQ_RETURN_IF_ERROR(driver.Rewrite(UnrollingPasses()));
+  if (options.graph_rewrites) TFLQ_RETURN_IF_ERROR(driver.Rewrite(UnrollingPasses()));
   TFLQ_RETURN_IF_ERROR(ReadStatisticsFiles(statistics, state));
+  TFLQ_RETURN_IF_ERROR(ReshapeForTarget(driver, state));
   TFLQ_RETURN_IF_ERROR(driver.Run(kCalibration));
-  if (options.effort >= Effort::kNormal) TFLQ_RETURN_IF_ERROR(driver.Try(kMethods, kMethodsUndone));
+  if (options.effort >= Effort::kNormal)
+    TFLQ_RETURN_IF_ERROR(driver.Try({kMethods, false, kMethodsUndone}));
   TFLQ_RETURN_IF_ERROR(driver.Run(kRescue));
-  if (options.effort >= Effort::kBest) TFLQ_RETURN_IF_ERROR(driver.Try(kSearches, ""));
+  if (options.effort >= Effort::kBest)
+    TFLQ_RETURN_IF_ERROR(driver.Try({kSearches, /*must_gain=*/true}));
+  TFLQ_RETURN_IF_ERROR(driver.RefitOnAllSamples());
   TFLQ_RETURN_IF_ERROR(driver.Run(kEnding));
   return Conversion{std::move(state.draft.model), std::move(state.bench.model),
-                    std::move(state.record), SaveRecipe(model, *state.request)};
+                    std::move(state.record), SaveRecipe(model, *state.request),
+                    std::move(state.held_out)};
 }
 
 absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
                                                  std::span<const Feed> calibration,
                                                  const std::vector<std::string>& signatures,
                                                  const RunSettings& settings) {
-  TFLQ_ASSIGN_OR_RETURN(const Model lowered, FullyLowered(model, signatures, settings));
-  TFLQ_ASSIGN_OR_RETURN(
-      const Statistics statistics,
-      Calibrate(lowered, calibration, {.channels = true, .histograms = true}, settings));
+  // Targets and options lead to different graphs. One is run only if it has tensors of its own.
+  std::vector<std::vector<std::span<const GraphRewrite>>> variants;
+  for (const TargetDescription* target : AllTargets()) {
+    if (target->rewrites != nullptr) variants.push_back({ReshapingPasses(), target->rewrites()});
+  }
+  variants.push_back({ReshapingPasses()});
+  variants.emplace_back();
+
   StoredStatistics stored;
-  stored.Complete(statistics, lowered);
+  for (const auto& groups : variants) {
+    TFLQ_ASSIGN_OR_RETURN(const Model graph, Lowered(model, signatures, settings, groups));
+    if (!stored.entered.empty() && stored.CountMissing(graph) == 0) continue;
+    TFLQ_ASSIGN_OR_RETURN(
+        const Statistics statistics,
+        Calibrate(graph, calibration, {.channels = true, .histograms = true}, settings));
+    stored.Complete(statistics, graph);
+  }
   return WriteStatistics(stored, model);
 }
 

@@ -10,6 +10,13 @@
 
 namespace tflq {
 
+// Samples on which a conversion can be judged without flattering it.
+struct HeldOutTrial {
+  std::vector<Feed> feeds;
+  // Where the result was then fitted to them too: the same conversion without them.
+  std::optional<Model> stand_in;
+};
+
 struct Conversion {
   Model quantized;
   // The float model as it was quantized: normalized and equalized. Its outputs are the original's,
@@ -18,6 +25,8 @@ struct Conversion {
   ConversionRecord record;
   // JSON that reproduces the choice of precisions.
   std::string recipe;
+  // Empty where there were too few samples, or ranges came from statistics files.
+  std::optional<HeldOutTrial> held_out;
 };
 
 // The content of a statistics file, and its name for messages.

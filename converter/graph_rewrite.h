@@ -46,6 +46,8 @@ struct GraphRewrite {
   std::string_view note;
   // It removes a rounding that a kernel did, so the outputs stay the same only roughly.
   bool changes_rounding = false;
+  // It is kept even if statistics files lack the tensors that it makes.
+  bool required = false;
 };
 
 }  // namespace tflq

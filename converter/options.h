@@ -65,9 +65,13 @@ struct ConverterOptions {
   bool bias_correction = true;
   bool weight_rounding = true;
   bool rescue = true;
+  bool graph_rewrites = true;
+  // The oldest release that must run the result; empty for no restriction.
+  std::string runtime;
   std::optional<PrecisionGoal> auto_precision;
-  // The gate of that name. A detector's decoding is only put in float within it.
+  // The gates of these names. The rescue and a detector's decoding stay within them.
   std::optional<int64_t> max_float_ops;
+  std::optional<int64_t> max_size;
 
   RunSettings run;
 

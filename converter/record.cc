@@ -2,6 +2,7 @@
 
 #include "converter/plan/hazards.h"
 #include "converter/roles.h"
+#include "converter/targets/target.h"
 #include "converter/weights.h"
 #include "runtime/registry.h"
 #include "verification/wording.h"
@@ -71,6 +72,44 @@ void WarnOfGapsInData(const CalibratedModel& calibrated, const Plan& plan,
   }
 }
 
+// A detector that never fired on the calibration data has ranges that were made without a
+// detection.
+void WarnOfSilentScores(const CalibratedModel& calibrated, const Plan& plan,
+                        const RuntimeOptions& runtime, std::vector<std::string>& warnings) {
+  for (const Entry& entry : Entries(calibrated.model)) {
+    const Subgraph& graph = calibrated.model.subgraphs[entry.subgraph];
+    const UseIndex uses(graph);
+    for (size_t n = 0; n < graph.nodes.size(); ++n) {
+      const Node& node = graph.nodes[n];
+      if (node.code != OpCode::kLogistic ||
+          !IsInteger(plan[entry.subgraph].nodes[n].choice.precision))
+        continue;
+      const Range seen = calibrated.statistics.tensors[entry.subgraph][node.outputs[0]].finite;
+      if (seen.empty() || seen.hi >= 0.5f || !EndsInDecision(graph, uses, node.outputs[0], runtime))
+        continue;
+      warnings.push_back(Cat("The score ", Quoted(graph.tensors[node.outputs[0]].name),
+                             " never passed 0.5 on the calibration data (at most ", Brief(seen.hi),
+                             "), so the layers before it may clip what a positive sample gives "
+                             "them. Add positive samples."));
+      return;
+    }
+  }
+}
+
+void WarnOfVendorFaults(const Model& model, const Plan& plan, const TargetDescription& target,
+                        std::vector<std::string>& warnings) {
+  for (size_t s = 0; s < plan.size() && target.vendor_fault != nullptr; ++s) {
+    const Subgraph& graph = model.subgraphs[s];
+    for (size_t n = 0; n < graph.nodes.size(); ++n) {
+      const std::string fault = target.vendor_fault(graph, graph.nodes[n], plan[s].nodes[n].choice);
+      if (fault.empty()) continue;
+      warnings.push_back(
+          Cat(Describe(graph, graph.nodes[n]), ": ", fault,
+              ". Use the reference kernel for it, or leave out " TFLQ_OPTION(integer_only) "."));
+    }
+  }
+}
+
 // The hazards that the options gave the planner no way around.
 void WarnOfHazards(const CalibratedModel& calibrated, const Plan& plan,
                    const RuntimeOptions& runtime, std::vector<std::string>& warnings) {
@@ -113,8 +152,8 @@ void NoteDepartures(const Subgraph& graph, const Node& node, const OpDef& def, c
 }  // namespace
 
 void RecordPlan(const Model& original, const CalibratedModel& calibrated, const Plan& plan,
-                const RuntimeOptions& runtime, ConversionRecord& record) {
-  record.calibration_samples = calibrated.statistics.samples;
+                const PlanOptions& options, ConversionRecord& record) {
+  const RuntimeOptions& runtime = options.runtime;
   int64_t rescaled_weights = 0;
   for (int32_t s = 0; s < plan.size(); ++s) {
     const Subgraph& graph = calibrated.model.subgraphs[s];
@@ -133,6 +172,8 @@ void RecordPlan(const Model& original, const CalibratedModel& calibrated, const 
             rescaled_weights));
   }
   WarnOfGapsInData(calibrated, plan, record.warnings);
+  WarnOfSilentScores(calibrated, plan, runtime, record.warnings);
+  WarnOfVendorFaults(calibrated.model, plan, DescriptionOf(options.target), record.warnings);
   WarnOfHazards(calibrated, plan, runtime, record.warnings);
 }
 

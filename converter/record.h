@@ -8,7 +8,7 @@ namespace tflq {
 // Fills in the operators of a record, and adds the warnings that a plan gives cause
 // for.
 void RecordPlan(const Model& original, const CalibratedModel& calibrated, const Plan& plan,
-                const RuntimeOptions& runtime, ConversionRecord& record);
+                const PlanOptions& options, ConversionRecord& record);
 
 Choices ChoicesOf(const Plan& plan);
 

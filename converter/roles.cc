@@ -1,5 +1,7 @@
 #include "converter/roles.h"
 
+#include "runtime/registry.h"
+
 namespace tflq {
 
 Role RoleOf(const Subgraph& graph, const Node& node, const OpDef& def, int operand,
@@ -24,6 +26,21 @@ std::vector<int> DataOperands(const Subgraph& graph, const Node& node, const OpD
     if (RoleOf(graph, node, def, i) == Role::kData) operands.push_back(i);
   }
   return operands;
+}
+
+bool EndsInDecision(const Subgraph& graph, const UseIndex& uses, int32_t tensor,
+                    const RuntimeOptions& runtime) {
+  // Only the first reader is followed, which keeps this linear. Scores rarely branch.
+  while (!uses.is_output[tensor]) {
+    if (uses.consumers[tensor].empty()) return false;
+    const Node& reader = graph.nodes[uses.consumers[tensor][0].node];
+    const OpDef& def = *FindOp(reader, runtime);
+    if (reader.outputs.empty()) return false;
+    tensor = reader.outputs[0];
+    if (def.selects || graph.tensors[tensor].type == DType::kBool) return true;
+    if (def.flow != Flow::kCopy && def.flow != Flow::kExtremum) return false;
+  }
+  return true;
 }
 
 const Tensor* WeightsOf(const Subgraph& graph, const Node& node, const OpDef& def) {

@@ -28,6 +28,10 @@ std::vector<int> DataOperands(const Subgraph& graph, const Node& node, const OpD
 // The constant float weights of a node, or null.
 const Tensor* WeightsOf(const Subgraph& graph, const Node& node, const OpDef& def);
 
+// Whether a tensor, perhaps copied, leaves the subgraph or is compared with something.
+bool EndsInDecision(const Subgraph& graph, const UseIndex& uses, int32_t tensor,
+                    const RuntimeOptions& runtime);
+
 inline bool IsFloat(const Subgraph& graph, int32_t tensor) {
   return tensor != kNoTensor && graph.tensors[tensor].type == DType::kFloat32;
 }

@@ -5,10 +5,13 @@
 namespace tflq {
 namespace {
 
+// One sample in six is held out. Of few samples it is one in four, up to eight, since a figure on
+// fewer is mostly chance. More than 48 would not change a decision.
 constexpr int64_t kOneHeldOutIn = 6;
+constexpr int64_t kOneOfFewHeldOutIn = 4;
+constexpr int64_t kEnoughHeldOut = 8;
 constexpr int64_t kLeastHeldOut = 2;
 constexpr int64_t kMostHeldOut = 48;
-
 constexpr int64_t kLeastSamplesToJudge = 8;
 // At this stretch, all other samples lose three of their eight bits.
 constexpr float kOutlierStretch = 8;
@@ -39,32 +42,56 @@ SampleSets::SampleSets(const Model& model, std::span<const Feed> feeds, const Ru
   }
 }
 
-std::vector<Feed> SampleSets::Some(int64_t count) const {
-  return SomeSamples(feeds_, count, in_order_);
-}
-
 std::vector<int64_t> SampleSets::HeldOutIndices(int64_t size) const {
-  const int64_t count = std::min(size / kOneHeldOutIn, kMostHeldOut);
-  return in_order_ || count < kLeastHeldOut ? std::vector<int64_t>() : EvenSubset(size, count, 1);
+  const int64_t count = std::clamp(
+      size / kOneHeldOutIn, std::min(size / kOneOfFewHeldOutIn, kEnoughHeldOut), kMostHeldOut);
+  if (released_ || count < kLeastHeldOut) return {};
+  if (!in_order_) return EvenSubset(size, count, 1);
+  std::vector<int64_t> last(count);
+  std::iota(last.begin(), last.end(), size - count);
+  return last;
 }
 
-std::vector<Feed> SampleSets::ForFitting(int64_t count) const {
-  if (in_order_) return Some(count);
+bool SampleSets::holds_out() const {
+  return std::ranges::any_of(
+      feeds_, [&](const Feed& feed) { return !HeldOutIndices(feed.samples->size()).empty(); });
+}
+
+std::vector<Feed> SampleSets::Fitted() const {
   std::vector<Feed> feeds = feeds_;
   for (Feed& feed : feeds) {
     const std::vector<int64_t> held = HeldOutIndices(feed.samples->size());
-    std::vector<int64_t> indices = EvenSubset(feed.samples->size(), count);
+    if (held.empty()) continue;
+    std::vector<int64_t> indices = Leading(feed.samples->size(), feed.samples->size());
     std::erase_if(indices, [&](int64_t index) { return std::ranges::binary_search(held, index); });
     feed.samples = SubsetSource(feed.samples, std::move(indices));
   }
   return feeds;
 }
 
-std::vector<Feed> SampleSets::HeldOut() const {
-  std::vector<Feed> feeds = feeds_;
-  for (Feed& feed : feeds) {
+std::vector<std::vector<Feed>> SampleSets::Halves() const {
+  std::vector<std::vector<Feed>> halves(2, Fitted());
+  for (const int half : {0, 1}) {
+    for (Feed& feed : halves[half]) {
+      std::vector<int64_t> indices;
+      for (int64_t i = half; i < feed.samples->size(); i += 2) indices.push_back(i);
+      feed.samples = SubsetSource(feed.samples, std::move(indices));
+    }
+  }
+  return halves;
+}
+
+std::vector<Feed> SampleSets::Some(int64_t count) const {
+  return SomeSamples(Fitted(), count, in_order_);
+}
+
+std::vector<Feed> SampleSets::HeldOut(bool only) const {
+  std::vector<Feed> feeds;
+  for (const Feed& feed : feeds_) {
     std::vector<int64_t> held = HeldOutIndices(feed.samples->size());
-    feed.samples = SubsetSource(
+    if (held.empty() && only) continue;
+    feeds.push_back(feed);
+    feeds.back().samples = SubsetSource(
         feed.samples, held.empty() ? Leading(feed.samples->size(), kMostHeldOut) : std::move(held));
   }
   return feeds;

@@ -10,27 +10,37 @@
 
 namespace tflq {
 
-// The calibration data, shared out among the steps that need less than all of it.
+// The calibration data, in two parts. The fitted samples shape ranges and weights. The held-out
+// ones shape nothing, so decisions and figures that rest on them hold for new data too.
 class SampleSets {
  public:
   SampleSets(const Model& model, std::span<const Feed> feeds, const RunSettings& settings);
 
   const std::vector<Feed>& all() const { return feeds_; }
   bool empty() const { return feeds_.empty(); }
+  bool in_order() const { return in_order_; }
+  // False if there are too few samples to spare any.
+  bool holds_out() const;
 
-  // At most `count` samples of each feed: spread evenly, or the leading ones if state carries over.
+  std::vector<Feed> Fitted() const;
+  // The fitted samples, dealt out in turn into two sets.
+  std::vector<std::vector<Feed>> Halves() const;
+  // At most `count` fitted samples of each feed: spread evenly, or the leading ones if state
+  // carries over.
   std::vector<Feed> Some(int64_t count) const;
-  // These two share no sample, unless there are too few to spare any or state carries over.
-  std::vector<Feed> ForFitting(int64_t count) const;
-  std::vector<Feed> HeldOut() const;
+  // A feed that cannot spare any gives fitted samples here, unless `only` is set.
+  std::vector<Feed> HeldOut(bool only = false) const;
 
   void Remove(const std::string& sample_name);
+  // From now on, all samples are fitted.
+  void Release() { released_ = true; }
 
  private:
   std::vector<int64_t> HeldOutIndices(int64_t size) const;
 
   std::vector<Feed> feeds_;
   bool in_order_ = false;
+  bool released_ = false;
 };
 
 // A sample that alone stretches a range.

@@ -45,6 +45,9 @@ Bytes BiasSteps(std::span<const float> bias, std::span<const float> scales, doub
 
 WeightGrouping GroupingOf(const Tensor& weights, const WeightRule& rule, const Choice& choice) {
   WeightGrouping grouping = {.bits = choice.weight_bits, .run = weights.size()};
+  // Int8 kernels may assume that no weight is -128. Outside XNNPACK, the dynamic-range kernels get
+  // a 4-bit weight of -8 wrong too.
+  if (choice.weight_bits < 8 && choice.precision != Precision::kDynamic) --grouping.least;
   const bool trained_per_tensor = weights.trained && weights.trained->quant.scale.size() == 1 &&
                                   weights.trained->quant.affine().zero_point == 0;
   // The dynamic-range depthwise kernel insists on a scale for each channel.
@@ -142,9 +145,7 @@ std::vector<int8_t> RoundWeights(std::span<const float> weights, const WeightGro
   for (int64_t at = 0; at < weights.size(); at += grouping.run) {
     Quantize(weights.subspan(at, grouping.run), scales[grouping.ScaleOf(at)], 0, &values[at]);
   }
-  // Int8 kernels may assume that no weight is -128; trained int4 weights keep their -8.
-  const auto least = static_cast<int8_t>(grouping.bits == 8 ? -largest : -largest - 1);
-  ClampAll(values, least, largest);
+  ClampAll(values, static_cast<int8_t>(grouping.least), largest);
   return values;
 }
 

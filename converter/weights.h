@@ -28,6 +28,8 @@ struct WeightGrouping {
   // Stretches of `run` weights use the scales in turn, starting over after `scales` of them.
   int64_t run = 1;
   int64_t scales = 1;
+  // The least stored value.
+  int least = -LargestWeight(bits);
 
   int64_t ScaleOf(int64_t element) const { return element / run % scales; }
 };

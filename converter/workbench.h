@@ -8,6 +8,9 @@
 
 namespace tflq {
 
+// Layers are fitted on at most this many samples, times FitOptions::thoroughness.
+inline constexpr int64_t kMostFittingSamples = 256;
+
 // One way to quantize a model.
 struct Draft {
   Plan plan;
@@ -25,6 +28,8 @@ struct Workbench {
   // What layers are fitted on.
   std::vector<Feed> feeds;
   RunSettings run;
+  // Choose the ranges anew for each draft that widens an operator with a window.
+  bool follows_widening = true;
 
   CalibratedModel calibrated() const { return {model, statistics, ranges}; }
   void UpdateRanges() { ranges = ChooseRanges(model, statistics, range_options, run.runtime); }

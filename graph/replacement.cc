@@ -91,8 +91,10 @@ int32_t Replacement::Add(std::string_view step, Node node) {
 
 int32_t Replacement::Add(std::string_view step, Node node, Shape shape) {
   const DType type = editor_.tensor(node.inputs[0]).type;
-  return AddStepNode(step, std::move(node),
-                     {.type = type, .shape = std::move(shape), .has_rank = true});
+  Tensor output = {.type = type, .shape = shape, .has_rank = true};
+  if (std::ranges::count(shape, -1) > 0) output.shape_signature = std::move(shape);
+  std::ranges::replace(output.shape, -1, 1);
+  return AddStepNode(step, std::move(node), std::move(output));
 }
 
 void Replacement::Finish(Node node, std::string_view step) {

@@ -36,7 +36,7 @@ class Replacement {
   // Inserts a node before the root, and returns its new output. That has the type and shape which
   // follow from the inputs, for TRANSPOSE, SHAPE and operators that keep or broadcast shapes.
   int32_t Add(std::string_view step, Node node);
-  // For all other operators. The type is that of the first input.
+  // For all other operators. The type is that of the first input, and -1 is an open extent.
   int32_t Add(std::string_view step, Node node, Shape shape);
 
   // Puts a node in the root's place, to write its outputs. Matched nodes that nothing reads any

@@ -171,11 +171,11 @@ class Writer {
   }
 
   uint32_t CodeIndex(const Node& node) {
-    const auto [place, added] = code_indices_.try_emplace({node.code, node.custom_name},
-                                                          static_cast<uint32_t>(codes_.size()));
+    // With one entry for each version, a few new forms do not push the others past a delegate's
+    // limit.
+    const auto [place, added] = code_indices_.try_emplace(
+        {node.code, node.custom_name, node.version}, static_cast<uint32_t>(codes_.size()));
     if (added) codes_.push_back({node.code, node.custom_name, node.version});
-    Code& code = codes_[place->second];
-    code.version = std::max(code.version, node.version);
     return place->second;
   }
 
@@ -363,7 +363,7 @@ class Writer {
   std::set<uint32_t> metadata_buffers_;
   std::vector<Reference> references_;
   std::vector<Code> codes_;
-  std::map<std::pair<OpCode, std::string>, uint32_t> code_indices_;
+  std::map<std::tuple<OpCode, std::string, int32_t>, uint32_t> code_indices_;
   std::map<std::vector<int64_t>, ListOffset<int64_t>> zero_points_;
   uint64_t flatbuffer_size_ = 0;
 };

@@ -21,6 +21,7 @@ struct OutputPlan {
   // For a classifier, the length of a row; else 0.
   int64_t scores = 0;
   OutputParts parts;
+  bool judges_variation = false;
 };
 
 struct OutputTally {
@@ -28,6 +29,7 @@ struct OutputTally {
   Share agreement;
   int64_t shape_mismatches = 0;
   std::vector<ErrorSums> parts;
+  SpreadSums spread;
 };
 
 // Of one sample, or of many.
@@ -44,6 +46,7 @@ struct Tally {
     for (size_t i = 0; i < outputs.size(); ++i) {
       const OutputTally& more = other.outputs[i];
       outputs[i].error.Merge(more.error);
+      outputs[i].spread.Merge(more.spread);
       outputs[i].agreement.Merge(more.agreement);
       outputs[i].shape_mismatches += more.shape_mismatches;
       for (size_t p = 0; p < more.parts.size(); ++p) outputs[i].parts[p].Merge(more.parts[p]);
@@ -82,6 +85,7 @@ std::vector<OutputPlan> PlanOutputs(const Model& model, const Entry& entry,
     OutputPlan& plan = plans.emplace_back(OutputPlan{i, IsDiscrete(tensor)});
     if (IsClassifier(graph, output)) plan.scores = ScoresPerRow(tensor);
     if (HoldsReals(tensor)) plan.parts = FindParts(model, entry.subgraph, output, options);
+    plan.judges_variation = JudgesVariation(graph, output);
     if (plan.parts.names.size() < 2) plan.parts = {};
   }
   return plans;
@@ -130,6 +134,8 @@ OutputTally TallyOutput(const OutputPlan& plan, const TensorView& want, const Te
   values.want.resize(size);
   values.got.resize(size);
   tally.error.Add(values.want, values.got);
+  tally.spread =
+      SpreadSums::Of(tally.error, std::span(values.want).first(plan.judges_variation ? size : 0));
 
   if (plan.discrete) tally.agreement = EqualElements(want, got, values);
   for (size_t at = 0; plan.scores > 0 && at + plan.scores <= size; at += plan.scores) {
@@ -216,6 +222,7 @@ void AppendFigures(const Entry& entry, std::span<const OutputPlan> plans, const 
     OutputComparison output{signature, entry.outputs[plan.index].name, plan.discrete, sums.error};
     if (plan.discrete || plan.scores > 0) output.agreement = sums.agreement;
     output.shape_mismatches = sums.shape_mismatches;
+    if (!plan.discrete) output.spread = {sums.spread, sums.error};
     for (size_t p = 0; p < sums.parts.size(); ++p) {
       if (sums.parts[p].count > 0) output.parts.push_back({plan.parts.names[p], sums.parts[p]});
     }

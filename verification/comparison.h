@@ -10,6 +10,7 @@
 #include "base/range.h"
 #include "calibration/sample_loop.h"
 #include "verification/gallery.h"
+#include "verification/spread.h"
 
 namespace tflq {
 
@@ -39,6 +40,7 @@ struct OutputComparison {
   int64_t shape_mismatches = 0;
   // Empty unless the output joins several tensors.
   std::vector<PartComparison> parts;
+  Spread spread = {};
 };
 
 struct Comparison {

@@ -8,6 +8,10 @@ namespace {
 // These thresholds only choose when to warn. They are round numbers, and were not tuned. At 10 dB
 // the noise has a third of the signal's amplitude.
 constexpr double kRuinedDb = 10;
+// A constant in place of the output gives 0 dB or less.
+constexpr double kLostVariationDb = 3;
+// A classifier gets this from one changed answer, and is judged by its agreement instead.
+constexpr double kLostSampleDb = 0;
 // In percent.
 constexpr double kRuinedAgreement = 50;
 constexpr double kHeavyClipping = 5;
@@ -47,6 +51,16 @@ void WarnOfOutput(const OutputComparison& output, std::vector<std::string>& warn
   } else if (!output.discrete && output.error.SqnrDb() < kRuinedDb) {
     warnings.push_back(Cat(name, " has an SQNR of only ", Decibels(output.error.SqnrDb()),
                            ", so it is probably unusable; ", kRemedy, "."));
+  } else if (output.spread.variation_db < kLostVariationDb) {
+    warnings.push_back(Cat(name, " varies from sample to sample by hardly more than its error (",
+                           Decibels(output.spread.variation_db),
+                           "), so its SQNR comes from its mean alone; ", kRemedy, "."));
+  } else if (output.spread.worst_sample_db < kLostSampleDb && !output.agreement) {
+    warnings.push_back(
+        Cat(name, " is lost on its worst sample, where the error is larger than a typical output (",
+            Decibels(output.spread.worst_sample_db),
+            "); add such samples to the calibration data, or widen layers with " TFLQ_OPTION(
+                auto_precision) "."));
   } else if (output.agreement && output.agreement->total > 0 &&
              output.agreement->Percent() < kRuinedAgreement) {
     warnings.push_back(Cat(name, " has an agreement of only ",

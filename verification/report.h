@@ -35,6 +35,8 @@ struct Report {
   // Absent where there was no data, and no metric that brings its own.
   std::optional<Comparison> comparison;
   bool on_calibration_data = false;
+  // They were calibration samples, but shaped neither the ranges nor the weights that were judged.
+  bool held_out = false;
   std::optional<LayerAnalysis> layers;
   // Only gathered for the HTML page.
   std::vector<ChangedSample> changed_samples;

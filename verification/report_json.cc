@@ -45,6 +45,10 @@ Json OutputJson(const OutputComparison& output) {
           {"sqnr_db", real ? Measured(output.error.SqnrDb()) : Json()},
           {"cosine", real ? Measured(output.error.Cosine()) : Json()},
           {"max_error", Measured(output.error.max_error)},
+          {"worst_sample_db", real ? Measured(output.spread.worst_sample_db) : Json()},
+          {"variation_db", real && output.spread.variation_db < kSqnrLimit
+                               ? Measured(output.spread.variation_db)
+                               : Json()},
           {"agreement_percent", agrees ? Measured(output.agreement->Percent()) : Json()},
           {"parts", ArrayOf(output.parts, PartJson)}};
 }
@@ -82,9 +86,10 @@ Json AccuracyJson(const std::optional<MetricResult>& metric, std::string_view na
           {"drop_high", json["drop_high"]}};
 }
 
-Json ComparisonJson(const Comparison& comparison, bool on_calibration_data) {
+Json ComparisonJson(const Comparison& comparison, const Report& report) {
   return {{"samples", comparison.samples},
-          {"on_calibration_data", on_calibration_data},
+          {"on_calibration_data", report.on_calibration_data},
+          {"held_out", report.held_out},
           {"inputs", ArrayOf(comparison.inputs, InputJson)},
           {"outputs", ArrayOf(comparison.outputs, OutputJson)},
           {"top1", AccuracyJson(comparison.metric, "top1")},
@@ -141,22 +146,20 @@ Json ConversionJson(const ConversionRecord& record) {
 Json ReportJson(const Report& report) {
   const std::vector<OperatorRecord>& operators =
       report.conversion ? report.conversion->operators : report.census.operators;
-  return {
-      {"version", kReportVersion},
-      {"passed", report.gates.passed()},
-      {"reference", FileJson(report.reference)},
-      {"candidate", FileJson(report.candidate)},
-      {"operator_counts", CensusJson(report.census)},
-      {"integer_ends", ArrayOf(report.census.integer_ends, IntegerEndJson)},
-      {"conversion", report.conversion ? ConversionJson(*report.conversion) : Json()},
-      {"data", report.data},
-      {"comparison",
-       report.comparison ? ComparisonJson(*report.comparison, report.on_calibration_data) : Json()},
-      {"gates", ArrayOf(report.gates.results, GateJson)},
-      {"warnings", AllWarnings(report)},
-      {"notes", AllNotes(report)},
-      {"operators", ArrayOf(operators, OperatorJson)},
-      {"layers", report.layers ? ArrayOf(report.layers->layers, LayerJson) : Json()}};
+  return {{"version", kReportVersion},
+          {"passed", report.gates.passed()},
+          {"reference", FileJson(report.reference)},
+          {"candidate", FileJson(report.candidate)},
+          {"operator_counts", CensusJson(report.census)},
+          {"integer_ends", ArrayOf(report.census.integer_ends, IntegerEndJson)},
+          {"conversion", report.conversion ? ConversionJson(*report.conversion) : Json()},
+          {"data", report.data},
+          {"comparison", report.comparison ? ComparisonJson(*report.comparison, report) : Json()},
+          {"gates", ArrayOf(report.gates.results, GateJson)},
+          {"warnings", AllWarnings(report)},
+          {"notes", AllNotes(report)},
+          {"operators", ArrayOf(operators, OperatorJson)},
+          {"layers", report.layers ? ArrayOf(report.layers->layers, LayerJson) : Json()}};
 }
 
 void SpellOutControls(Json& value) {

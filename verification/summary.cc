@@ -98,7 +98,8 @@ void AddOutput(const OutputComparison& output, TextBlock& block) {
   } else if (!output.discrete) {
     figures = {"SQNR " + Decibels(output.error.SqnrDb()),
                "cosine " + Fixed(output.error.Cosine(), 4),
-               "largest error " + Brief(output.error.max_error)};
+               "largest error " + Brief(output.error.max_error),
+               "worst sample " + Decibels(output.spread.worst_sample_db)};
   }
   if (output.agreement && output.agreement->total > 0) {
     figures.push_back(Cat(output.discrete ? "agreement " : "top-1 agreement ",
@@ -138,7 +139,9 @@ void AddComparison(const Report& report, TextBlock& block) {
   }
   if (comparison.samples > 0) {
     block.Row("verified", Cat("on ", Counted(comparison.samples, "sample"),
-                              report.on_calibration_data ? " of the calibration data" : ""));
+                              report.held_out              ? " held out of the calibration data"
+                              : report.on_calibration_data ? " of the calibration data"
+                                                           : ""));
   }
   for (const OutputComparison& output : comparison.outputs) AddOutput(output, block);
   if (comparison.metric) AddMetric(*comparison.metric, block);

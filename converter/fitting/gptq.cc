@@ -16,7 +16,7 @@ Eigen::ArrayXf RoundBlock(const HessianBlock& block, OutputSpan piece,
   for (int64_t k = 1; k < std::ssize(scales); ++k)
     wanted.middleRows(k * outputs, outputs) = wanted.topRows(outputs);
   const auto largest = static_cast<float>(LargestWeight(grouping.bits));
-  const float least = grouping.bits < 8 ? -largest - 1 : -largest;
+  const auto least = static_cast<float>(grouping.least);
   Eigen::MatrixXf error(wanted.rows(), wanted.cols());
   Eigen::ArrayXf loss = Eigen::ArrayXf::Zero(wanted.rows());
   Eigen::ArrayXf step(wanted.rows());

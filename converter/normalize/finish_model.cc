@@ -34,6 +34,11 @@ int VersionForTypes(const Subgraph& graph, const Node& node, const OpDef& def) {
 
 }  // namespace
 
+// The float node's version already covers what its options demand.
+int VersionOf(const Subgraph& graph, const Node& node, const OpDef& def) {
+  return std::max(node.version, VersionForTypes(graph, node, def));
+}
+
 void FinishModel(Model& model, const RuntimeOptions& options) {
   RemoveUnusedTensors(model);
   bool quantized = false;
@@ -42,9 +47,8 @@ void FinishModel(Model& model, const RuntimeOptions& options) {
     quantized = quantized || std::ranges::any_of(graph.tensors, IsQuantized);
     for (Node& node : graph.nodes) {
       node.debug_metadata_index = -1;
-      // The float node's version already covers what its options demand.
       if (const OpDef* def = FindOp(node, options)) {
-        node.version = std::max(node.version, VersionForTypes(graph, node, *def));
+        node.version = VersionOf(graph, node, *def);
       }
     }
   }

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "converter/graph_rewrite.h"
+#include "runtime/op_def.h"
 
 namespace tflq {
 
@@ -16,6 +17,9 @@ std::span<const GraphRewrite> NormalizationPasses();
 
 // The names of the variables that hold a layer's weights and that the model itself overwrites.
 std::vector<std::string> FindTrainedWeights(const Model& model, const RuntimeOptions& runtime);
+
+// The version that a node needs for its options and the types of its tensors.
+int VersionOf(const Subgraph& graph, const Node& node, const OpDef& def);
 
 // After quantization: sets operator versions, drops stale metadata and unused tensors.
 void FinishModel(Model& model, const RuntimeOptions& options);

@@ -25,6 +25,15 @@ struct Method {
   bool rewrites = false;
 };
 
+// Fitting a draft takes most of a conversion's time, so methods are judged in groups.
+struct MethodGroup {
+  std::span<const Method> methods;
+  // The group is kept only if it gains. Otherwise it is kept unless it clearly loses.
+  bool must_gain = false;
+  // For the summary if the group is undone; may be empty.
+  std::string_view note;
+};
+
 // Runs the passes of one conversion, and does what is common to them: scoring, undoing, checking
 // and showing the graph.
 class Driver {
@@ -37,18 +46,27 @@ class Driver {
   // know nothing.
   absl::Status Rewrite(std::span<const GraphRewrite> rewrites);
 
-  // Applies the methods, builds a draft, and keeps both unless the draft is worse than the current
-  // one on held-out samples. Fitting a draft takes most of a conversion's time, which is why
-  // methods are judged in groups. If they are undone, the note says so, unless it is empty.
-  absl::Status Try(std::span<const Method> methods, std::string_view note);
+  // Applies the methods, builds a draft, and scores it against the current one on held-out samples.
+  absl::Status Try(const MethodGroup& group);
+
+  // Once all is decided, applies the methods that were kept again, now to all samples. That doubles
+  // their time, so it is left out where the held-out samples would add little.
+  absl::Status RefitOnAllSamples();
 
  private:
   absl::Status RewriteOnce(const GraphRewrite& rewrite);
-  absl::StatusOr<bool> LosesOnHeldOutSamples(const Draft& draft) const;
+  // Returns the names of those that applied.
+  absl::StatusOr<std::vector<std::string>> Apply(std::span<const Method> methods,
+                                                 Workbench& bench) const;
+  absl::StatusOr<bool> IsWorthKeeping(const Draft& draft, bool must_gain) const;
+  bool HeldOutSamplesMatter() const;
   absl::Status Show(std::string_view pass, const Model& model) const;
 
   PipelineState& state_;
   RewriteContext context_;
+  // The workbench before the first method, and the groups that have been kept since.
+  std::optional<Workbench> plain_;
+  std::vector<std::span<const Method>> kept_;
 };
 
 }  // namespace tflq

@@ -7,7 +7,6 @@
 #include "converter/search/range_search.h"
 #include "converter/search/scorer.h"
 #include "converter/transforms/equalize.h"
-#include "converter/transforms/free_pools.h"
 
 namespace tflq {
 namespace {
@@ -23,21 +22,15 @@ bool CanFit(const PipelineState& state) {
 
 }  // namespace
 
-Applied UseMeanForGlobalPools(const PipelineState& state, Workbench& bench) {
-  return state.selects_ranges() && state.target.has_fast_mean &&
-         FreeGlobalPools(bench.model, bench.statistics) > 0;
-}
-
 Applied UseEqualization(const PipelineState& state, Workbench& bench) {
-  return state.equalizes() &&
-         Equalize(bench.model, bench.statistics, state.choices, bench.run.runtime) > 0;
+  return state.equalizes() && Equalize(bench.model, bench.statistics, state.halves, state.choices,
+                                       bench.run.runtime) > 0;
 }
 
 Applied UseRangeSelection(const PipelineState& state, Workbench& bench) {
   if (!state.selects_ranges()) return false;
   if (state.equalizes() && !state.samples->empty()) {
-    const std::vector<Feed> some =
-        state.samples->Some(kHistogramSamples * bench.fit_options.thoroughness);
+    const std::vector<Feed> some = state.samples->Some(kHistogramSamples);
     TFLQ_ASSIGN_OR_RETURN(Statistics more,
                           Calibrate(bench.model, some, {.histograms = true}, bench.run));
     more.samples = 0;
@@ -69,6 +62,13 @@ Applied UseBiasCorrection(const PipelineState& state, Workbench& bench) {
   return bench.fit_options.bias_correction = true;
 }
 
+Applied UseLongerFitting(const PipelineState& state, Workbench& bench) {
+  if (!bench.fit_options.weight_rounding || !CanFit(state)) return false;
+  bench.fit_options.thoroughness = 2;
+  bench.feeds = state.samples->Some(kMostFittingSamples * bench.fit_options.thoroughness);
+  return true;
+}
+
 Applied UseRangeSearch(const PipelineState& state, Workbench& bench) {
   if (!state.calibrates || state.options.ranges || state.samples->empty()) return false;
   TFLQ_ASSIGN_OR_RETURN(
@@ -76,8 +76,7 @@ Applied UseRangeSearch(const PipelineState& state, Workbench& bench) {
       Scorer::Create(bench.model, state.samples->Some(kWeighingSamples), bench.run));
   const absl::StatusOr<Score> score = scorer.Measure(state.draft.model, "");
   if (!score.ok()) return false;
-  TFLQ_ASSIGN_OR_RETURN(bench.range_options.overrides,
-                        SearchRanges(state.bench, state.draft, *score));
+  TFLQ_ASSIGN_OR_RETURN(bench.range_options.overrides, SearchRanges(bench, state.draft, *score));
   return true;
 }
 

@@ -10,12 +10,12 @@ namespace tflq {
 
 using Applied = absl::StatusOr<bool>;
 
-Applied UseMeanForGlobalPools(const PipelineState& state, Workbench& bench);
 Applied UseEqualization(const PipelineState& state, Workbench& bench);
 Applied UseRangeSelection(const PipelineState& state, Workbench& bench);
 Applied UseScaleSearch(const PipelineState& state, Workbench& bench);
 Applied UseWeightRounding(const PipelineState& state, Workbench& bench);
 Applied UseBiasCorrection(const PipelineState& state, Workbench& bench);
+Applied UseLongerFitting(const PipelineState& state, Workbench& bench);
 Applied UseRangeSearch(const PipelineState& state, Workbench& bench);
 
 }  // namespace tflq

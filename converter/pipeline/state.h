@@ -5,6 +5,7 @@
 #include <span>
 
 #include "calibration/stored_statistics.h"
+#include "converter/converter.h"
 #include "converter/options.h"
 #include "converter/request.h"
 #include "converter/sample_sets.h"
@@ -43,6 +44,11 @@ struct PipelineState {
   // The best quantized model so far.
   Draft draft;
   ConversionRecord record;
+  // Of the fitted and the held-out samples together. The workbench has those of the fitted ones.
+  std::optional<Statistics> all_statistics;
+  // Of two halves of the fitted samples, for cross-validation; or empty.
+  std::vector<Statistics> halves;
+  std::optional<HeldOutTrial> held_out;
 
   // Whether any activation is to be an integer, so that ranges are needed.
   bool calibrates = false;

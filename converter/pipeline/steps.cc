@@ -54,7 +54,8 @@ absl::StatusOr<PlanOptions> PlanOptionsFor(const ConverterOptions& options,
 
 // Returns whether a sample was left out.
 bool SetOutlierAside(PipelineState& state, bool may) {
-  const std::optional<Outlier> outlier = FindOutlier(state.bench.model, state.bench.statistics);
+  const std::optional<Outlier> outlier = FindOutlier(
+      state.bench.model, state.all_statistics ? *state.all_statistics : state.bench.statistics);
   if (!outlier) return false;
   const bool leave_out = may && outlier->at_input && !state.stored && state.selects_ranges();
   state.record.warnings.push_back(
@@ -67,12 +68,63 @@ bool SetOutlierAside(PipelineState& state, bool may) {
   return leave_out;
 }
 
+absl::Status CalibrateOnSamples(PipelineState& state, Detail detail) {
+  Workbench& bench = state.bench;
+  const SampleSets& samples = *state.samples;
+  bench.statistics = Statistics(bench.model);
+  state.halves.clear();
+  // Only equalization cross-validates, and it needs samples that can be run apart.
+  const bool in_halves = detail.channels && !samples.in_order();
+  for (const std::vector<Feed>& part :
+       in_halves ? samples.Halves() : std::vector(1, samples.Fitted())) {
+    TFLQ_ASSIGN_OR_RETURN(Statistics statistics, Calibrate(bench.model, part, detail, bench.run));
+    bench.statistics.Merge(statistics);
+    if (in_halves) state.halves.push_back(std::move(statistics));
+  }
+  state.all_statistics.reset();
+  if (!samples.holds_out()) return absl::OkStatus();
+  // State carries over into the held-out samples, so they cannot be run by themselves.
+  TFLQ_ASSIGN_OR_RETURN(
+      state.all_statistics,
+      Calibrate(bench.model, samples.in_order() ? samples.all() : samples.HeldOut(/*only=*/true),
+                detail, bench.run));
+  if (!samples.in_order()) state.all_statistics->Merge(bench.statistics);
+  return absl::OkStatus();
+}
+
+absl::Status RestrictToRelease(const PipelineState& state, PlanOptions& plan) {
+  if (state.options.runtime.empty()) return absl::OkStatus();
+  if (!state.target.has_releases)
+    return Misuse(TFLQ_OPTION(runtime) " names a release of LiteRT, and needs " TFLQ_OPTION(
+        target) " litert");
+  const absl::StatusOr<Release> release = ParseRelease(state.options.runtime);
+  if (release.ok()) plan.release = *release;
+  return Annotate(release.status(), TFLQ_OPTION(runtime));
+}
+
+absl::Status StampOldestRelease(std::optional<Release> allowed, Model& model) {
+  const ReleaseNeed need = OldestRelease(model);
+  if (allowed && need.release > *allowed) {
+    return Unsupported(
+        need.cause, " needs ", ReleaseName(need.release),
+        " in every form that it can take. Export the model without it, or use " TFLQ_OPTION(
+            runtime) " ",
+        ReleaseName(need.release));
+  }
+  // The entry is padded with zeros to this size.
+  std::vector<char> version(16);
+  std::ranges::copy(TensorFlowVersion(need.release), version.begin());
+  model.metadata.push_back({"min_runtime_version", Bytes::Of(std::move(version))});
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ReadRequest(PipelineState& state) {
   Workbench& bench = state.bench;
   TFLQ_ASSIGN_OR_RETURN(state.request, ResolveRequest(state.original, bench.model, state.options));
   TFLQ_ASSIGN_OR_RETURN(bench.plan_options, PlanOptionsFor(state.options, *state.request));
+  TFLQ_RETURN_IF_ERROR(RestrictToRelease(state, bench.plan_options));
   state.samples.emplace(bench.model, state.calibration, bench.run);
   state.calibrates = HasIntegerActivations(state.request->For(bench.model));
   return absl::OkStatus();
@@ -90,21 +142,17 @@ absl::Status GatherStatistics(PipelineState& state) {
   const Detail detail = {.channels = state.equalizes(),
                          .histograms = state.selects_ranges() && !state.equalizes()};
   for (int round = 0;; ++round) {
-    if (!state.stored && !state.samples->empty()) {
-      TFLQ_ASSIGN_OR_RETURN(bench.statistics,
-                            Calibrate(bench.model, state.samples->all(), detail, bench.run));
-    }
+    if (!state.stored && !state.samples->empty())
+      TFLQ_RETURN_IF_ERROR(CalibrateOnSamples(state, detail));
     if (!SetOutlierAside(state, /*may=*/round < kMostOutliers)) return absl::OkStatus();
   }
 }
 
 absl::Status BuildPlainDraft(PipelineState& state) {
-  constexpr int64_t kMostFittingSamples = 256;
   Workbench& bench = state.bench;
   state.choices = state.request->For(bench.model);
   if (state.options.effort == Effort::kFast) bench.range_options.method = state.range_method();
-  bench.fit_options.thoroughness = state.options.effort == Effort::kBest ? 2 : 1;
-  bench.feeds = state.samples->ForFitting(kMostFittingSamples * bench.fit_options.thoroughness);
+  bench.feeds = state.samples->Some(kMostFittingSamples);
   bench.UpdateRanges();
   TFLQ_ASSIGN_OR_RETURN(state.draft, bench.Build(state.choices));
   return absl::OkStatus();
@@ -115,7 +163,8 @@ absl::Status RescueIfRuined(PipelineState& state) {
       state.bench.plan_options.integer_only || state.samples->empty()) {
     return absl::OkStatus();
   }
-  return Rescue(state.bench, *state.samples, state.choices, state.draft, state.record);
+  return Rescue(state.bench, *state.samples, {state.options.max_float_ops, state.options.max_size},
+                state.choices, state.draft, state.record);
 }
 
 absl::Status MeetPrecisionGoal(PipelineState& state) {
@@ -129,7 +178,12 @@ absl::Status FinishDraft(PipelineState& state) {
   FinishModel(state.draft.model, bench.run.runtime);
   if (state.target.check != nullptr)
     TFLQ_RETURN_IF_ERROR(state.target.check(state.draft.model, bench.run.runtime));
-  RecordPlan(state.original, bench.calibrated(), state.draft.plan, bench.run.runtime, state.record);
+  if (state.target.has_releases)
+    TFLQ_RETURN_IF_ERROR(StampOldestRelease(bench.plan_options.release, state.draft.model));
+  state.record.calibration_samples =
+      state.all_statistics ? state.all_statistics->samples : bench.statistics.samples;
+  RecordPlan(state.original, bench.calibrated(), state.draft.plan, bench.plan_options,
+             state.record);
   if (state.stored && state.samples->empty() && state.options.effort != Effort::kFast) {
     state.record.notes.emplace_back(
         "Bias correction and weight rounding need samples; add " TFLQ_OPTION(

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "converter/plan/whole_numbers.h"
 #include "converter/roles.h"
 #include "runtime/registry.h"
 
@@ -28,6 +29,8 @@ class HazardFinder {
     variables_ = FindVariables(model_, runtime_);
     for (int32_t s = 0; s < model_.subgraphs.size(); ++s) {
       for (int32_t t = 0; t < model_.subgraphs[s].tensors.size(); ++t) CheckMask({s, t});
+      for (Hazard& hazard : FindWholeNumberHazards(calibrated_, s, runtime_))
+        Add(std::move(hazard));
       for (int32_t n = 0; n < model_.subgraphs[s].nodes.size(); ++n) {
         const NodeId id = {s, n};
         if (def(id).flow == Flow::kSoftmax) CheckRows(id);
@@ -73,10 +76,13 @@ class HazardFinder {
     return id;
   }
 
+  void Add(Hazard hazard) {
+    std::erase_if(hazard.nodes, [&](NodeId id) { return !IsInteger(precision(id)); });
+    if (!hazard.nodes.empty()) hazards_.push_back(std::move(hazard));
+  }
+
   void Add(std::vector<NodeId> nodes, TensorId about, std::string_view problem) {
-    std::erase_if(nodes, [&](NodeId id) { return !IsInteger(precision(id)); });
-    if (!nodes.empty())
-      hazards_.push_back({std::move(nodes), Cat("'", tensor(about).name, "' ", problem)});
+    Add({std::move(nodes), Cat("'", tensor(about).name, "' ", problem)});
   }
 
   // Only where no consumer's window has cut the mask off, as with masked logits that are an output.

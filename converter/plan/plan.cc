@@ -153,6 +153,9 @@ absl::StatusOr<Plan> Assemble(const CalibratedModel& calibrated, const Choices& 
   const Model& model = calibrated.model;
   Plan plan(model.subgraphs.size());
   for (int32_t s = 0; s < plan.size(); ++s) {
+    plan[s].widens_through_float =
+        options.release ? *options.release < Release::kLiteRt2_1_3
+                        : DescriptionOf(options.target).has_releases && !options.integer_only;
     plan[s].inputs = Resolve(edges.graphs[s].ends.inputs, edges.groups);
     plan[s].outputs = Resolve(edges.graphs[s].ends.outputs, edges.groups);
     for (int32_t n = 0; n < choices[s].size(); ++n) {

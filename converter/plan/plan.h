@@ -6,6 +6,7 @@
 #include "converter/choice.h"
 #include "converter/encoding.h"
 #include "converter/ranges/ranges.h"
+#include "converter/targets/release.h"
 #include "runtime/op_def.h"
 
 // Deciding is apart from rewriting: a Plan says everything about the result but its constants.
@@ -25,6 +26,8 @@ struct GraphPlan {
   std::vector<NodePlan> nodes;
   std::vector<Encoding> inputs;
   std::vector<Encoding> outputs;
+  // Int8 becomes int16 by way of float, since few releases have a QUANTIZE between the two.
+  bool widens_through_float = false;
 };
 
 using Plan = std::vector<GraphPlan>;
@@ -40,6 +43,8 @@ struct PlanOptions {
   // Quantize copies even between float operators, to measure their effect.
   bool quantize_idle_copies = false;
   RuntimeOptions runtime;
+  // Use only forms that this release and later ones run correctly.
+  std::optional<Release> release;
 };
 
 // A float model with its statistics, and the ranges that were chosen from them.

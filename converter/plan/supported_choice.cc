@@ -77,6 +77,21 @@ class SupportCheck {
     return !input.empty() && !weights->shape.empty() && input.back() != weights->shape.back();
   }
 
+  std::string Obstacle(const Choice& choice) const {
+    const TargetDescription& target = DescriptionOf(options_.target);
+    std::string obstacle = target.obstacle(graph_, node_, def_, choice);
+    if (obstacle.empty() && options_.release) {
+      const Release oldest = OldestRelease(graph_, node_, def_, choice);
+      if (oldest > *options_.release)
+        return Cat("its ", PrecisionName(choice.precision), " form needs ", ReleaseName(oldest));
+    }
+    if (!obstacle.empty() || target.vendor_fault == nullptr) return obstacle;
+    // If even the plainest integer form has a fault, only float avoids it.
+    const bool avoidable = !options_.integer_only ||
+                           target.vendor_fault(graph_, node_, {.per_channel = false}).empty();
+    return avoidable ? target.vendor_fault(graph_, node_, choice) : "";
+  }
+
   // Steps down, one property at a time, until the target has the form.
   Choice NearestSupported(Choice choice) const {
     const Tensor* weights = WeightsOf(graph_, node_, def_);
@@ -87,7 +102,7 @@ class SupportCheck {
     }
     const TargetDescription& target = DescriptionOf(options_.target);
     while (true) {
-      std::string obstacle = target.obstacle(graph_, node_, def_, choice);
+      std::string obstacle = Obstacle(choice);
       if (obstacle.empty() && choice.block_size > 0 &&
           (weights->shape.size() != 2 || weights->shape[1] % choice.block_size != 0)) {
         obstacle = Cat("its rows do not divide into blocks of ", choice.block_size);
@@ -96,7 +111,14 @@ class SupportCheck {
         choice.per_channel |= choice.precision == Precision::kDynamic && IsGrouped(weights);
         return choice;
       }
-      if (choice.block_size > 0) {
+      Choice per_tensor = choice;
+      per_tensor.per_channel = false;
+      // Where the runtime itself lacks per-channel weights, the user is told of the option instead.
+      if (choice.block_size == 0 && choice.weight_bits == 8 && choice.per_channel &&
+          !IsGrouped(weights) && target.obstacle(graph_, node_, def_, choice).empty() &&
+          Obstacle(per_tensor).empty()) {
+        choice = per_tensor;
+      } else if (choice.block_size > 0) {
         choice.block_size = 0;
       } else if (choice.weight_bits < 8) {
         choice.weight_bits = 8;

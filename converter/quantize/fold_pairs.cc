@@ -15,7 +15,8 @@ Encoding EncodingOf(const Tensor& tensor) {
 }
 
 // Runtimes convert between integer types directly, except between uint8 and int16.
-bool CanRequantize(DType from, DType to) {
+bool CanRequantize(const GraphPlan& plan, DType from, DType to) {
+  if (plan.widens_through_float && from == DType::kInt8 && to == DType::kInt16) return false;
   return TypeBits(from) == TypeBits(to) || (from != DType::kUint8 && to != DType::kUint8);
 }
 
@@ -51,7 +52,7 @@ void AbsorbIntoOperators(const GraphPlan& plan, const RuntimeOptions& runtime,
 
 // DEQUANTIZE -> QUANTIZE becomes one step or none, equal steps are shared, and constants are
 // quantized here and now.
-void MergeConversions(GraphEditor& editor) {
+void MergeConversions(const GraphPlan& plan, GraphEditor& editor) {
   // For each tensor: itself, and its conversions so far.
   std::map<int32_t, std::vector<int32_t>> forms_of;
   std::map<int32_t, int32_t> merged_outputs;
@@ -62,7 +63,7 @@ void MergeConversions(GraphEditor& editor) {
     const Encoding wanted = EncodingOf(editor.tensor(output));
     const int32_t stored = ConvertedFrom(editor, node.inputs[0]);
     if (stored != kNoTensor && editor.tensor(node.inputs[0]).type == DType::kFloat32 &&
-        CanRequantize(editor.tensor(stored).type, wanted.type)) {
+        CanRequantize(plan, editor.tensor(stored).type, wanted.type)) {
       editor.SetInput(id, 0, stored);
     }
 
@@ -101,7 +102,7 @@ void DropUnusedConversions(GraphEditor& editor) {
 
 void FoldPairs(const GraphPlan& plan, const RuntimeOptions& runtime, GraphEditor& editor) {
   AbsorbIntoOperators(plan, runtime, editor);
-  MergeConversions(editor);
+  MergeConversions(plan, editor);
   DropUnusedConversions(editor);
 }
 

@@ -70,7 +70,7 @@ class OperandQuantizer {
       MakeRoomForBias(FloatBias(node, def), DataInput(plan, def), *scales);
 
     const auto [found, added] =
-        stored_weights_.try_emplace({operand, grouping.bits, grouping.run, *scales});
+        stored_weights_.try_emplace({operand, grouping.least, grouping.run, *scales});
     if (added) {
       found->second = Twin(operand, DType::kInt8);
       StoreWeights({RoundWeights(values, grouping, *scales), *scales}, grouping, graph_,
@@ -89,7 +89,11 @@ class OperandQuantizer {
     std::vector<float> zeros;
     std::string name = weights.name + "_bias";
     if (bias.empty()) {
-      if (!def.weights.bias_required || def.weights.axis >= weights.shape.size()) return;
+      // Without one, LiteRT sums an int16 dense layer in 32 bits, which can wrap.
+      const bool wide_sum =
+          plan.choice.precision == Precision::kInt16 && def.weights.layout == WeightLayout::kDense;
+      if ((!def.weights.bias_required && !wide_sum) || def.weights.axis >= weights.shape.size())
+        return;
       zeros.resize(weights.shape[def.weights.axis]);
       bias = zeros;
     } else {

@@ -4,7 +4,10 @@
 
 #include "calibration/range_estimators.h"
 #include "converter/encoding.h"
+#include "converter/layer.h"
+#include "converter/ranges/headroom.h"
 #include "converter/roles.h"
+#include "graph/query.h"
 #include "kernels/statistics.h"
 #include "runtime/registry.h"
 
@@ -17,6 +20,12 @@ constexpr float kMaskRatio = 16;
 constexpr float kMaskFactor = 1000;
 // Room for data beyond the calibration set, at the cost of one bit in sixteen.
 constexpr float kInt16Headroom = 2;
+
+// A sigmoid of this is 0.98.
+constexpr float kDecisiveLogit = 4;
+// After n rows of a softmax, later rows may have maxima lower by this over sqrt(n) times the spread
+// that was seen. With the 24 rows of a small calibration set, that leaves nearly the whole range.
+constexpr float kRowHeadroom = 4;
 
 Range ConstantRange(const Tensor& tensor) {
   const Extent extent = FindExtent(tensor.data.As<float>());
@@ -43,6 +52,8 @@ class RangeChooser {
         options_(options),
         runtime_(runtime),
         wide_(wide),
+        samples_(statistics.samples),
+        uses_(graph_),
         demands_(graph_.tensors.size()) {
     ranges_.tensors.resize(graph_.tensors.size());
     ranges_.estimated.resize(graph_.tensors.size());
@@ -69,6 +80,8 @@ class RangeChooser {
     bool computed_with = false;
     // Its extremes are the answer, as with logits and outputs.
     bool keep_extremes = false;
+    // It is the logit of a probability that the model hands out.
+    bool is_logit = false;
   };
 
   Range Observed(int32_t t) const {
@@ -87,7 +100,12 @@ class RangeChooser {
       range = RangeOf(*trained);
       return;
     }
-    const Range observed = Observed(t);
+    Range observed = Observed(t);
+    if (demand.is_logit && !observed.empty()) {
+      // Calibration data often has only one of two classes, and the other must stay within reach.
+      const float reach = std::min(observed.magnitude(), kDecisiveLogit);
+      observed = Hull(observed, {-reach, reach});
+    }
     if (observed.empty()) {
       if (IsFinite(window) && !demand.computed_with) range = window;
       return;
@@ -103,11 +121,43 @@ class RangeChooser {
     ranges_.estimated[t] = true;
     ranges_.unclipped[t] = range;
     if (const auto found = options_.overrides.find({subgraph_, t});
-        found != options_.overrides.end()) {
+        found != options_.overrides.end() && !demand.is_logit) {
       range = found->second;
-    } else if (!demand.keep_extremes) {
+    } else if (!demand.keep_extremes && !demand.is_logit) {
       range = Estimate(statistics_[t].histogram, range);
     }
+    if (options_.method == RangeMethod::kMse && !options_.overrides.contains({subgraph_, t}))
+      AddHeadroom(t, window, range);
+  }
+
+  // Only an end that has not been clipped on purpose can need more room.
+  void AddHeadroom(int32_t t, Range window, Range& range) const {
+    if (graph_.tensors[t].is_constant()) return;
+    const Range whole = ranges_.unclipped[t];
+    Range roomy =
+        WithHeadroom(whole, statistics_[t],
+                     static_cast<double>(samples_) * static_cast<double>(graph_.tensors[t].size()));
+    roomy = ClampTo(ClampTo(roomy, window), PossibleValues(t));
+    constexpr float kNearlyWhole = 0.9f;
+    if (roomy.lo < whole.lo && range.lo <= kNearlyWhole * whole.lo) range.lo = roomy.lo;
+    if (roomy.hi > whole.hi && range.hi >= kNearlyWhole * whole.hi) range.hi = roomy.hi;
+  }
+
+  // What the operator that computes a tensor can give at all.
+  Range PossibleValues(int32_t t) const {
+    for (int32_t n = uses_.producer[t]; n >= 0; n = uses_.producer[t]) {
+      const Node& node = graph_.nodes[n];
+      const OpDef& def = *FindOp(node, runtime_);
+      if (def.scale_rule == ScaleRule::kFixed) return RangeOf({DType::kInt8, def.fixed_int8});
+      if (def.flow == Flow::kClamp) return def.responsive;
+      const std::vector<int> data = DataOperands(graph_, node, def);
+      if (FusedActivation(node) != Activation::kNone || data.size() != 1 ||
+          (def.flow != Flow::kCopy && def.flow != Flow::kExtremum && def.flow != Flow::kAverage)) {
+        return ActivationBounds(FusedActivation(node));
+      }
+      t = node.inputs[data[0]];
+    }
+    return kAllReals;
   }
 
   Range Estimate(const Histogram& histogram, Range whole) const {
@@ -138,6 +188,7 @@ class RangeChooser {
     const Node& node = graph_.nodes[n];
     const OpDef& def = *FindOp(node, runtime_);
     ranges_.windows[n].assign(node.inputs.size(), kAllReals);
+    wide_node_ = wide_ || options_.widened.contains({subgraph_, n});
     const Range kept = Kept(node);
     for (const int i : DataOperands(graph_, node, def)) {
       const int32_t t = node.inputs[i];
@@ -145,7 +196,8 @@ class RangeChooser {
       ranges_.windows[n][i] = edge.window;
       Demand& demand = demands_[t];
       demand = {Hull(demand.window, edge.window), demand.computed_with || edge.computed_with,
-                demand.keep_extremes || edge.keep_extremes};
+                demand.keep_extremes || edge.keep_extremes,
+                demand.is_logit || FeedsProbability(node, def)};
       if (graph_.tensors[t].is_constant() || graph_.tensors[t].size() == 0) {
         if (ranges_.tensors[t].empty()) ranges_.tensors[t] = Observed(t);
       }
@@ -161,21 +213,93 @@ class RangeChooser {
       return {clamps ? ClampTo(kept, def.responsive) : kept, kept == kAllReals, has_indices};
     }
     const int32_t t = node.inputs[operand];
+    if (const std::optional<float> factor = PlainFactor(node, def, operand);
+        factor && IsFinite(kept) && !wide_) {
+      // With proportional scales the product is exact, so the input needs just what the output
+      // keeps.
+      return {Scaled(ClampTo(kept, ActivationBounds(FusedActivation(node))), 1 / *factor), false,
+              false};
+    }
     const bool decides = !node.outputs.empty() && !IsFloat(graph_, node.outputs[0]);
     Demand demand = {kAllReals, true, decides || def.flow == Flow::kSoftmax || IsPlumbing(def)};
-    const bool saturates = def.flow == Flow::kElementwise || def.flow == Flow::kSoftmax;
-    const Range window =
-        saturates ? SaturationWindow(node, def, t) : ArithmeticWindow(node, def, operand, kept);
+    const Range gated = GateWindow(node, def, operand);
+    const bool saturates =
+        def.flow == Flow::kElementwise || def.flow == Flow::kSoftmax || gated != kAllReals;
+    const Range window = gated != kAllReals ? gated
+                         : saturates        ? SaturationWindow(node, def, t)
+                                            : ArithmeticWindow(node, def, operand, kept);
     if (window.empty() || window == kAllReals) return demand;
     const Range observed = WithZero(Observed(t));
     const bool cuts_mask =
         observed.width() > kMaskRatio * WithZero(ClampTo(observed, window)).width();
-    if (cuts_mask || (saturates && options_.use_saturation && !wide_)) demand.window = window;
+    const bool clamped_sum = def.flow == Flow::kSum && FusedActivation(node) != Activation::kNone;
+    if (cuts_mask || (clamped_sum && options_.use_saturation && !wide_node_) ||
+        (saturates && options_.use_saturation && (!wide_node_ || gated != kAllReals) && !wide_))
+      demand.window = window;
     return demand;
   }
 
+  // Whether the node is a sigmoid at the model's end, or a copy on the way to one.
+  bool FeedsProbability(const Node& node, const OpDef& def) const {
+    if (node.outputs.size() != 1) return false;
+    if (def.flow == Flow::kCopy) return demands_[node.outputs[0]].is_logit;
+    return node.code == OpCode::kLogistic &&
+           EndsInDecision(graph_, uses_, node.outputs[0], runtime_);
+  }
+
+  // The constant that a node multiplies this operand by, unless it is zero or a mask.
+  std::optional<float> PlainFactor(const Node& node, const OpDef& def, int operand) const {
+    if (def.flow != Flow::kProduct || node.inputs.size() != 2 ||
+        graph_.tensors[node.inputs[operand]].is_constant())
+      return std::nullopt;
+    const Tensor& other = graph_.tensors[node.inputs[1 - operand]];
+    if (other.type != DType::kFloat32 || !other.is_constant()) return std::nullopt;
+    const Range values = ConstantRange(other);
+    const bool plain = values.lo == values.hi && values.lo != 0 && values.magnitude() < kMaskFactor;
+    return plain ? std::optional(values.lo) : std::nullopt;
+  }
+
+  // For relu(a x + b), with constants a > 0 and b for each channel: the x below which it is zero.
+  std::optional<float> RampStart(const Node& node, int32_t x) const {
+    const OpDef& def = *FindOp(node, runtime_);
+    if (ActivationBounds(FusedActivation(node)).lo != 0 || node.input(0) != x) return std::nullopt;
+    if (def.flow == Flow::kSum && node.inputs.size() == 2 &&
+        graph_.tensors[node.inputs[1]].is_constant()) {
+      return -Observed(node.inputs[1]).hi;
+    }
+    if (def.weights.layout != WeightLayout::kDepthwise) return std::nullopt;
+    const std::optional<WeightedLayer> layer = LayerOf(graph_, node, def);
+    if (!layer || layer->taps() != 1 || layer->bias == nullptr ||
+        layer->outputs != layer->in_channels)
+      return std::nullopt;
+    float start = kInfinity;
+    for (int64_t c = 0; c < layer->outputs; ++c) {
+      const float slope = layer->weights->data.As<float>()[c];
+      if (!(slope > 0)) return std::nullopt;
+      start = std::min(start, -layer->bias->data.As<float>()[c] / slope);
+    }
+    return start;
+  }
+
+  // A hard swish that is spelled out multiplies x by a ramp of x. Below the ramp's start, neither
+  // the ramp nor the product depends on x.
+  Range GateWindow(const Node& node, const OpDef& def, int operand) const {
+    const int32_t x = node.inputs[operand];
+    const Node* ramp = &node;
+    if (def.flow == Flow::kProduct && node.inputs.size() == 2) {
+      const auto producer = [&](int32_t t) {
+        return uses_.producer[t] < 0 ? nullptr : &graph_.nodes[uses_.producer[t]];
+      };
+      ramp = producer(node.inputs[1 - operand]);
+      if (ramp != nullptr && PlainFactor(*ramp, *FindOp(*ramp, runtime_), 0))
+        ramp = producer(ramp->inputs[0]);
+    }
+    const std::optional<float> start = ramp == nullptr ? std::nullopt : RampStart(*ramp, x);
+    return start && std::isfinite(*start) ? Range{*start, kInfinity} : kAllReals;
+  }
+
   Range SaturationWindow(const Node& node, const OpDef& def, int32_t input) const {
-    const float reach = wide_ ? 2 : 1;
+    const float reach = wide_node_ ? 2 : 1;
     if (def.flow == Flow::kElementwise) return Scaled(def.responsive, reach);
     // Everything below the window together holds less than one step of the output.
     const Shape& shape = graph_.tensors[input].shape;
@@ -185,7 +309,11 @@ class RangeChooser {
     if (!(beta > 0) || floor == kInfinity) return kAllReals;
     // A logarithm shows differences down to -16 that a probability does not.
     const float margin = def.logarithmic ? 16 : reach * std::log(256 * row);
-    return {floor - margin / beta, kInfinity};
+    const auto rows = static_cast<float>(samples_ * NumElements(shape)) /
+                      static_cast<float>(shape.empty() ? 1 : std::max(shape.back(), 1));
+    const float headroom =
+        (statistics_[input].finite.hi - floor) * kRowHeadroom / std::sqrt(std::max(rows, 1.0f));
+    return {floor - headroom - margin / beta, kInfinity};
   }
 
   // Interval arithmetic, backward: past this window, the result is outside what is kept anyway.
@@ -208,10 +336,8 @@ class RangeChooser {
       const bool masks = Observed(node.inputs[operand]).magnitude() >= kMaskFactor;
       return masks && enough > 0 ? Range{-enough, enough} : kAllReals;
     }
-    const bool plain_factor = graph_.tensors[node.inputs[1 - operand]].is_constant() &&
-                              other.lo == other.hi && other.lo != 0 &&
-                              other.magnitude() < kMaskFactor;
-    return plain_factor ? Scaled(kept, 1 / other.lo) : kAllReals;
+    const std::optional<float> factor = PlainFactor(node, def, operand);
+    return factor ? Scaled(kept, 1 / *factor) : kAllReals;
   }
 
   // For trained models that come without data.
@@ -239,6 +365,10 @@ class RangeChooser {
   const RangeOptions& options_;
   const RuntimeOptions& runtime_;
   bool wide_;
+  // Of the node whose inputs are being looked at.
+  bool wide_node_ = false;
+  int64_t samples_ = 0;
+  UseIndex uses_;
   std::vector<Demand> demands_;
   GraphRanges ranges_;
 };

@@ -2,6 +2,7 @@
 #define TFLQ_CONVERTER_RANGES_RANGES_H_
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "calibration/statistics.h"
@@ -44,6 +45,8 @@ struct RangeOptions {
   bool use_saturation = false;
   // Found by search; they take the place of the estimate.
   std::map<TensorId, Range> overrides;
+  // Nodes that are not int8. They tell apart values for which an int8 result would be the same.
+  std::set<NodeId> widened;
 };
 
 Ranges ChooseRanges(const Model& model, const Statistics& statistics, const RangeOptions& options,

@@ -64,7 +64,7 @@ absl::Status WidenToGoal(const Workbench& bench, const SampleSets& samples,
   if (shortfall(before) == 0) return absl::OkStatus();
   if (!goal.min_sqnr_db) scorer.MeasureOnlyMetric();
 
-  const WideningSearch search(bench, scorer, choices, draft.plan, TFLQ_OPTION(auto_precision));
+  const WideningSearch search(bench, scorer, choices, draft, TFLQ_OPTION(auto_precision));
   const double allowed_noise =
       std::pow(10.0, -goal.min_sqnr_db.value_or(before.WorstDb() + kAssumedGainDb) / 10);
   const SampleSets probes(bench.model, samples.empty() ? goal.data : samples.all(), bench.run);
@@ -107,8 +107,8 @@ absl::Status WidenToGoal(const Workbench& bench, const SampleSets& samples,
   } else {
     record.warnings.push_back(
         Cat(TFLQ_OPTION(auto_precision) " cannot meet its goal. It came nearest, at ", result,
-            ", by widening ", search.Summary(best.draft.plan),
-            ". Lower the goal, or try " TFLQ_OPTION(mode) " int16x8 or float16."));
+            ", by widening ", search.Summary(best.draft.plan), ". Lower the goal, or try ",
+            DescriptionOf(bench.plan_options.target).wider_mode, "."));
   }
   choices = search.Applied(best.widening);
   draft = std::move(best.draft);

@@ -1,98 +1,230 @@
 #include "converter/search/rescue.h"
 
 #include <algorithm>
-#include <optional>
+#include <cmath>
 
+#include "converter/normalize/normalize.h"
 #include "converter/search/widening.h"
+#include "schema/model_file.h"
+#include "verification/census.h"
 #include "verification/wording.h"
 
 namespace tflq {
 namespace {
 
-constexpr double kRuinedDb = 12;
-// A first look at few samples decides whether a second is worth its time.
-constexpr double kSuspectDb = 16;
-constexpr double kHealthyDb = 28;
-// What widening one operator has to gain in a rescue, and the rescue as a whole.
-constexpr double kPriceDb = 0.5;
+// Under the first, a model is of no use, and above the second its task's metric hardly moves. Both
+// were set by the published models of benchmarks/accuracy.py and by models from public apps.
+constexpr double kRuinedDb = 14;
+constexpr double kHealthyDb = 30;
+constexpr double kLevelsDb[] = {kRuinedDb, 18, 22, 26, kHealthyDb};
+// A first look at so many samples decides whether the rest are worth their time.
+constexpr int64_t kFirstLook = 12;
+constexpr double kSuspectDb = kRuinedDb + 5;
+// On no more samples than that, a figure is often this much too high.
+constexpr double kUncertaintyDb = 4;
+// What widening one small operator has to gain. Below kRuinedDb a gain counts several times.
+constexpr double kPriceDb = 0.4;
+constexpr double kWeightOfRuin = 8;
 constexpr double kLeastRescueDb = 3;
-constexpr double kRuinousNoise = 0.5;
-constexpr double kHarmlessNoise = 5e-4;
+constexpr double kPredictionErrorDb = 6;
 
-// The scorer on which the draft is ruined, if it is.
-absl::StatusOr<std::optional<Scorer>> FindRuin(const Workbench& bench, const SampleSets& samples,
-                                               const Draft& draft, Score& score) {
-  std::optional<Scorer> scorer;
-  for (const auto& [count, threshold] : {std::pair(12, kSuspectDb), std::pair(48, kRuinedDb)}) {
-    TFLQ_ASSIGN_OR_RETURN(scorer, Scorer::Create(bench.model, samples.Some(count), bench.run));
-    score = scorer->Measure(draft.model, "").value_or(Score::OfFailure());
-    if (score.WorstDb() >= threshold) return std::nullopt;
+// Work is counted and not timed, so that the result is the same on any machine. A measurement takes
+// about four runs on each probe, and this much predicted time bounds all of them together.
+constexpr double kBudgetNanoseconds = 20e9;
+constexpr double kRunsPerProbe = 4;
+constexpr int64_t kProbes = 8;
+constexpr int64_t kQuickFittingSamples = 16;
+constexpr int kFewestMeasurements = 14;
+constexpr int kMostRescueMeasurements = 160;
+constexpr int kMostRescueTrials = 24;
+
+double Merit(double health_db, double cost) {
+  return std::min(health_db, kHealthyDb) +
+         (kWeightOfRuin - 1) * std::clamp(health_db, 0.0, kRuinedDb) - kPriceDb * cost;
+}
+
+bool Fits(const RescueLimits& limits, Model model, const RuntimeOptions& runtime) {
+  if (limits.float_operators && TakeCensus(model).FloatOperators() > *limits.float_operators)
+    return false;
+  if (!limits.bytes) return true;
+  // Room for the metadata that is still to be added.
+  int64_t bytes = 128;
+  FinishModel(model, runtime);
+  for (const Bytes& piece : WriteModel(model).value_or(std::vector<Bytes>()))
+    bytes += std::ssize(piece);
+  return bytes <= *limits.bytes;
+}
+
+class RescueSearch {
+ public:
+  RescueSearch(const WideningSearch& search, std::vector<Sensitivity> ranking,
+               const RescueLimits& limits, const RuntimeOptions& runtime)
+      : search_(search), ranking_(std::move(ranking)), limits_(limits), runtime_(runtime) {
+    std::ranges::stable_sort(ranking_, std::greater(), [&](const Sensitivity& item) {
+      return item.noise / std::max(search.FloatCost(item.node, true), 1.0);
+    });
   }
-  return scorer;
+
+  bool hit_limit() const { return hit_limit_; }
+
+  absl::StatusOr<Widening> Run(int saving_trials) {
+    TFLQ_ASSIGN_OR_RETURN(best_, search_.Try({}));
+    plain_cost_ = best_.cost;
+    for (const double level : kLevelsDb) TFLQ_RETURN_IF_ERROR(TryCount(CountFor(level), level));
+    const size_t predicted = tried_;
+    // Operators that are harmless alone can do harm together, as around a comparison.
+    for (size_t count = std::max<size_t>(CountFor(kHealthyDb), 1);
+         best_.score.HealthDb() < kSuspectDb && count < ranking_.size();) {
+      count = std::min(2 * count, ranking_.size());
+      TFLQ_RETURN_IF_ERROR(TryCount(count, kHealthyDb));
+    }
+    // Sometimes it is the weights that 8 bits cannot hold.
+    if (tried_ > 0 && best_.score.HealthDb() < kRuinedDb) {
+      TFLQ_RETURN_IF_ERROR(
+          Consider(search_.First(ranking_, best_count_ > 0 ? best_count_ : tried_)).status());
+    }
+    // Where the prediction failed, the error comes in rare jumps, which these few samples cannot
+    // rule out for a cheaper widening.
+    if (best_count_ > predicted) return best_.widening;
+    const auto better = [&](const WideningTrial& next, const WideningTrial& now) {
+      return MeritOf(next) > MeritOf(now) && Fits(limits_, next.draft.model, runtime_);
+    };
+    TFLQ_RETURN_IF_ERROR(search_.Economize(ranking_, saving_trials, better, best_));
+    return best_.widening;
+  }
+
+ private:
+  static double MeritOf(const WideningTrial& trial) {
+    return Merit(trial.score.HealthDb(), trial.cost);
+  }
+
+  // How many operators must be widened for the noise of the others to stay under a level.
+  size_t CountFor(double level_db) const {
+    double noise = 0;
+    size_t count = ranking_.size();
+    while (count > 0 && (noise += ranking_[count - 1].noise) < std::pow(10.0, -level_db / 10))
+      --count;
+    return count;
+  }
+
+  // Tries the first `count` operators, unless even the predicted health would not pay for them.
+  absl::Status TryCount(size_t count, double predicted_db) {
+    double cost = plain_cost_;
+    for (size_t i = 0; i < count; ++i) cost += search_.FloatCost(ranking_[i].node, true);
+    if (count <= tried_ || best_.score.HealthDb() >= kHealthyDb ||
+        Merit(predicted_db + kPredictionErrorDb, cost) < MeritOf(best_)) {
+      return absl::OkStatus();
+    }
+    TFLQ_ASSIGN_OR_RETURN(const bool better,
+                          Consider(search_.First(ranking_, tried_ = count, true)));
+    if (better) best_count_ = count;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<bool> Consider(Widening widening) {
+    if (widening == best_.widening) return false;
+    TFLQ_ASSIGN_OR_RETURN(WideningTrial trial, search_.Try(std::move(widening)));
+    if (MeritOf(trial) <= MeritOf(best_)) return false;
+    if (!Fits(limits_, trial.draft.model, runtime_)) {
+      hit_limit_ = true;
+      return false;
+    }
+    best_ = std::move(trial);
+    return true;
+  }
+
+  const WideningSearch& search_;
+  std::vector<Sensitivity> ranking_;
+  const RescueLimits& limits_;
+  const RuntimeOptions& runtime_;
+  WideningTrial best_;
+  double plain_cost_ = 0;
+  size_t best_count_ = 0;
+  size_t tried_ = 0;
+  bool hit_limit_ = false;
+};
+
+// A few held-out samples easily miss a failure that is rare. Fitted samples are then judged beside
+// them, as feeds of their own, so that they can reveal harm but never hide it.
+std::vector<Feed> JudgedSamples(const SampleSets& samples) {
+  constexpr int64_t kMoreSamples = 24;
+  std::vector<Feed> held_out = samples.HeldOut();
+  if (!samples.holds_out() || held_out[0].samples->size() > kFirstLook) return held_out;
+  // Signatures can share state, so they keep the order that they had in calibration.
+  const std::vector<Feed> fitted = samples.Some(kMoreSamples);
+  std::vector<Feed> feeds;
+  for (size_t i = 0; i < held_out.size(); ++i) feeds.insert(feeds.end(), {held_out[i], fitted[i]});
+  return feeds;
+}
+
+std::string HealthText(const ScoredPiece& piece) {
+  const std::string sqnr = Decibels(piece.error.SqnrDb());
+  if (piece.HealthDb() == piece.error.SqnrDb()) return sqnr;
+  return piece.spread.variation_db < piece.spread.worst_sample_db
+             ? Cat(sqnr, ", with ", Decibels(piece.spread.variation_db), " for its variation")
+             : Cat(sqnr, ", with ", Decibels(piece.spread.worst_sample_db), " on its worst sample");
 }
 
 }  // namespace
 
-absl::Status Rescue(const Workbench& bench, const SampleSets& samples, Choices& choices,
-                    Draft& draft, ConversionRecord& record) {
-  Score before;
-  TFLQ_ASSIGN_OR_RETURN(const std::optional<Scorer> scorer,
-                        FindRuin(bench, samples, draft, before));
-  if (!scorer) return absl::OkStatus();
+absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const RescueLimits& limits,
+                    Choices& choices, Draft& draft, ConversionRecord& record) {
+  const std::vector<Feed> judged = JudgedSamples(samples);
+  if (judged[0].samples->size() > kFirstLook) {
+    TFLQ_ASSIGN_OR_RETURN(
+        const Scorer first,
+        Scorer::Create(bench.model, SomeSamples(judged, kFirstLook, samples.in_order()),
+                       bench.run));
+    if (first.Measure(draft.model, "").value_or(Score::OfFailure()).HealthDb() >= kSuspectDb)
+      return absl::OkStatus();
+  }
+  TFLQ_ASSIGN_OR_RETURN(const Scorer scorer, Scorer::Create(bench.model, judged, bench.run));
+  const Score before = scorer.Measure(draft.model, "").value_or(Score::OfFailure());
+  const bool few = judged[0].samples->size() <= kFirstLook;
+  if (before.HealthDb() >= kRuinedDb + (few ? kUncertaintyDb : 0)) return absl::OkStatus();
+  const ScoredPiece& ruined = *before.LeastHealthy();
+
+  const TargetDescription& target = DescriptionOf(bench.plan_options.target);
+  const double measurement =
+      kRunsPerProbe * kProbes * (1 + Nanoseconds(LiteRtCosts(), bench.model, bench.run.runtime));
+  const auto affordable = static_cast<int>(std::clamp<double>(
+      kBudgetNanoseconds / measurement, kFewestMeasurements, kMostRescueMeasurements));
   Workbench quick = bench;
   quick.fit_options.weight_rounding = false;
-  quick.feeds = samples.ForFitting(16);
-  TFLQ_ASSIGN_OR_RETURN(const Scorer quick_scorer,
-                        Scorer::Create(bench.model, samples.Some(16), bench.run));
-  const WideningSearch search(quick, quick_scorer, choices, draft.plan,
-                              Cat("quantized, it ruins ", before.Worst()->name));
+  quick.feeds = samples.Some(kQuickFittingSamples);
+  const WideningSearch search(quick, scorer, choices, draft,
+                              Cat("quantized, it ruins ", ruined.name));
+  TFLQ_ASSIGN_OR_RETURN(
+      std::vector<Sensitivity> ranking,
+      RankBySensitivity(
+          bench, search.planned(), SomeSamples(judged, kProbes, samples.in_order()),
+          {.negligible = std::pow(10.0, -kHealthyDb / 10), .most_measurements = affordable}));
+  RescueSearch rescue(search, std::move(ranking), limits, bench.run.runtime);
+  TFLQ_ASSIGN_OR_RETURN(const Widening widening,
+                        rescue.Run(std::min(affordable / 4, kMostRescueTrials)));
 
-  SensitivityOptions options = {.negligible = 0.01, .most_measurements = 96};
-  for (const ScoredPiece& piece : before.pieces) {
-    if (piece.error.SqnrDb() < kSuspectDb && piece.error.count > 0)
-      options.pieces.push_back(piece.name);
+  Draft rescued;
+  Score after = before;
+  if (!widening.empty()) {
+    TFLQ_ASSIGN_OR_RETURN(rescued, bench.Build(search.Applied(widening)));
+    after = scorer.Measure(rescued.model, "").value_or(Score::OfFailure());
   }
-  TFLQ_ASSIGN_OR_RETURN(const std::vector<Sensitivity> ranking,
-                        RankBySensitivity(bench, search.planned(), samples.Some(8), options));
-
-  const auto merit = [](const WideningTrial& trial) {
-    return std::min(trial.score.WorstDb(), kHealthyDb) - kPriceDb * trial.cost;
-  };
-  TFLQ_ASSIGN_OR_RETURN(WideningTrial best, search.Try({}));
-  const size_t few = std::min(ranking.size(), std::clamp<size_t>(ranking.size() / 10, 6, 24));
-  // A node that ruins the output by itself needs no trial, and a harmless one deserves none.
-  const auto count_above = [&](double noise) {
-    return static_cast<size_t>(std::ranges::count_if(
-        ranking, [&](const Sensitivity& item) { return item.noise > noise; }));
-  };
-  const size_t most = std::min(few, count_above(kHarmlessNoise));
-  for (size_t count = std::clamp<size_t>(count_above(kRuinousNoise), 1, std::max<size_t>(most, 1));
-       count <= most && best.score.WorstDb() < kHealthyDb; count += count < 8 ? 1 : 2) {
-    TFLQ_ASSIGN_OR_RETURN(WideningTrial next, search.Try(search.First(ranking, count)));
-    if (merit(next) > merit(best)) best = std::move(next);
-  }
-  TFLQ_RETURN_IF_ERROR(search.Economize(
-      ranking, 24,
-      [&](const WideningTrial& next, const WideningTrial& now) { return merit(next) > merit(now); },
-      best));
-  const auto give_up = [&] {
-    record.notes.push_back(
-        Cat("No few operators are to blame for the error of ", before.Worst()->name,
-            ", so none was widened. " TFLQ_OPTION(mode) " int16x8 and " TFLQ_OPTION(
-                mode) " dynamic keep more "
-                      "precision throughout."));
+  const std::string start =
+      Cat("Quantizing everything left ", ruined.name, " at ", HealthText(ruined), ". ");
+  const std::string_view limited = rescue.hit_limit()
+      ? " A better result would pass " TFLQ_OPTION(
+                                             max_float_ops) " or " TFLQ_OPTION(max_size) "."
+      : "";
+  if (after.HealthDb() < before.HealthDb() + kLeastRescueDb) {
+    record.notes.push_back(Cat(start, "No widening gained enough for its cost, so none was made.",
+                               limited, " ", target.wider_mode,
+                               " keeps more precision throughout."));
     return absl::OkStatus();
-  };
-  if (best.widening.empty()) return give_up();
-
-  TFLQ_ASSIGN_OR_RETURN(Draft rescued, bench.Build(search.Applied(best.widening)));
-  TFLQ_ASSIGN_OR_RETURN(const Score after, scorer->Measure(rescued.model, ""));
-  if (after.WorstDb() < before.WorstDb() + kLeastRescueDb) return give_up();
-  record.notes.push_back(
-      Cat("Quantizing everything left ", before.Worst()->name, " at ", Decibels(before.WorstDb()),
-          ". Widening ", search.Summary(rescued.plan), " brought it to ", Decibels(after.WorstDb()),
-          " or more; " TFLQ_OPTION(no_rescue) " turns this off."));
-  choices = search.Applied(best.widening);
+  }
+  record.notes.push_back(Cat(start, "Widening ", search.Summary(rescued.plan), " brought it to ",
+                             Decibels(after.WorstDb()),
+                             " or more; " TFLQ_OPTION(no_rescue) " turns this off.", limited));
+  choices = search.Applied(widening);
   draft = std::move(rescued);
   return absl::OkStatus();
 }

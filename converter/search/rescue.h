@@ -1,16 +1,31 @@
 #ifndef TFLQ_CONVERTER_SEARCH_RESCUE_H_
 #define TFLQ_CONVERTER_SEARCH_RESCUE_H_
 
+#include <optional>
+
 #include "converter/sample_sets.h"
 #include "converter/workbench.h"
 #include "verification/conversion_record.h"
 
 namespace tflq {
 
-// If an output or a part of one is ruined, and widening a few operators mends it, widens those.
+struct RescueLimits {
+  std::optional<int64_t> float_operators;
+  std::optional<int64_t> bytes;
+};
+
+// Widens operators if an output, or a part of one, is ruined on the held-out samples.
+//
+//   1. Operators are ranked by the noise that each causes alone, for its cost. One that reads or
+//      writes a tensor that int8 cannot hold gets that tensor's noise, so a whole front end or norm
+//      ranks together.
+//   2. Noises add up, which predicts how many must be widened for each of several levels of health.
+//      Those that promise to be worth their cost are tried, with large weights kept in 8 bits.
+//   3. The best one is made cheaper, as far as that is worth it.
+//
 // It changes `choices`, rebuilds `draft` to match, and says in `record` what it did.
-absl::Status Rescue(const Workbench& bench, const SampleSets& samples, Choices& choices,
-                    Draft& draft, ConversionRecord& record);
+absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const RescueLimits& limits,
+                    Choices& choices, Draft& draft, ConversionRecord& record);
 
 }  // namespace tflq
 

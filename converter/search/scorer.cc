@@ -7,6 +7,38 @@
 
 namespace tflq {
 
+double ScoredPiece::HealthDb() const {
+  // With these allowances, an output counts as ruined about where the summary starts to warn of it.
+  constexpr double kWorstSampleAllowance = 14;
+  constexpr double kVariationAllowance = 8;
+  return std::min({error.SqnrDb(), spread.worst_sample_db + kWorstSampleAllowance,
+                   spread.variation_db + kVariationAllowance});
+}
+
+TypicalGain::TypicalGain(const Score& before, const Score& after) {
+  const size_t count = before.sample_db.size();
+  // A model that could not be run has no figures for its samples.
+  if (count == 0 || after.sample_db.size() != count) {
+    db = after.MeanDb() - before.MeanDb();
+    return;
+  }
+  double sum = 0;
+  double squares = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const double gain = after.sample_db[i] - before.sample_db[i];
+    sum += gain;
+    squares += gain * gain;
+  }
+  const auto n = static_cast<double>(count);
+  db = sum / n;
+  if (count > 1) standard_error = std::sqrt(std::max(squares / n - db * db, 0.0) / (n - 1));
+}
+
+const ScoredPiece* Score::LeastHealthy() const {
+  const auto least = std::ranges::min_element(pieces, {}, &ScoredPiece::HealthDb);
+  return least == pieces.end() ? nullptr : &*least;
+}
+
 double Score::MeanDb() const {
   double sum = 0;
   int count = 0;
@@ -58,6 +90,8 @@ absl::Status Scorer::RecordReference() {
                           !selections_.downstream.contains({entry.subgraph, output.tensor});
       outputs.names.push_back(output.name);
       outputs.judged.push_back(judged);
+      outputs.judges_variation.push_back(
+          JudgesVariation(model.subgraphs[entry.subgraph], output.tensor));
       outputs.parts.push_back(
           judged ? FindParts(model, entry.subgraph, output.tensor, settings_.runtime)
                  : OutputParts());
@@ -145,7 +179,12 @@ absl::StatusOr<Score> Scorer::RunSamples(const Model& candidate, std::string_vie
                                          std::vector<Observation>& observed) const {
   // For each feed, for each sample, for each piece.
   std::vector<std::vector<std::vector<ErrorSums>>> errors;
-  for (const Feed& feed : feeds_) errors.emplace_back(feed.samples->size());
+  // For each feed, for each sample, for each output.
+  std::vector<std::vector<std::vector<SpreadSums>>> spreads;
+  for (const Feed& feed : feeds_) {
+    errors.emplace_back(feed.samples->size());
+    spreads.emplace_back(feed.samples->size());
+  }
   struct Buffers {
     std::vector<RealOutput> want;
     std::vector<RealOutput> got;
@@ -170,21 +209,36 @@ absl::StatusOr<Score> Scorer::RunSamples(const Model& candidate, std::string_vie
           TFLQ_ASSIGN_OR_RETURN(observed[step.index],
                                 metric_->Observe({step.index, step.sample, buffer.got, want}));
         }
-        if (measures_error_) errors[step.feed][step.index] = outputs.Errors(want, buffer.got);
+        if (!measures_error_) return absl::OkStatus();
+        const std::vector<ErrorSums>& own = errors[step.feed][step.index] =
+            outputs.Errors(want, buffer.got);
+        for (size_t i = 0, piece = 0; i < want.size();
+             piece += 1 + outputs.parts[i++].names.size()) {
+          spreads[step.feed][step.index].push_back(SpreadSums::Of(
+              own[piece], std::span(want[i].values)
+                              .first(outputs.judges_variation[i] ? want[i].values.size() : 0)));
+        }
         return absl::OkStatus();
       }));
 
   // Summed in the samples' order, so that threads cannot change the result.
   Score total;
-  double terms = 0;
   for (size_t f = 0; f < feeds_.size(); ++f) {
     std::vector<ScoredPiece> pieces = wanted_[f].EmptyPieces();
     for (const std::vector<ErrorSums>& sample : errors[f]) {
       for (size_t p = 0; p < sample.size(); ++p) {
         pieces[p].error.Merge(sample[p]);
         if (pieces[p].is_part || sample[p].signal == 0) continue;
-        total.typical_db += (sample[p].SqnrDb() - total.typical_db) / ++terms;
+        total.sample_db.push_back(sample[p].SqnrDb());
       }
+    }
+    size_t output = 0;
+    for (ScoredPiece& piece : pieces) {
+      if (piece.is_part || !measures_error_) continue;
+      SpreadSums sums;
+      for (const std::vector<SpreadSums>& sample : spreads[f]) sums.Merge(sample[output]);
+      piece.spread = {sums, piece.error};
+      ++output;
     }
     std::ranges::copy_if(pieces, std::back_inserter(total.pieces), [](const ScoredPiece& piece) {
       return piece.error.signal > 0 || piece.error.broken > 0;

@@ -8,6 +8,7 @@
 #include "converter/search/selections.h"
 #include "verification/metric/metric.h"
 #include "verification/parts.h"
+#include "verification/spread.h"
 
 namespace tflq {
 
@@ -18,13 +19,18 @@ struct ScoredPiece {
   std::string name;
   bool is_part = false;
   ErrorSums error;
+  // For a whole output.
+  Spread spread = {};
+
+  // Its SQNR, or less if its worst sample or its variation is in a worse state than that suggests.
+  double HealthDb() const;
 };
 
 struct Score {
   // Only those that hold real values and are not all zero.
   std::vector<ScoredPiece> pieces;
-  // The mean of each sample's SQNR, which a few hard samples cannot dominate.
-  double typical_db = 0;
+  // The SQNR of each output on each sample.
+  std::vector<double> sample_db = {};
   // Where the scorer has a metric, and the model could be run.
   std::optional<PairedFigure> metric = {};
   // Why the metric gave no score. Searches pass over a model that cannot be run, but
@@ -32,12 +38,22 @@ struct Score {
   absl::Status metric_failure = {};
 
   // Of a model that a kernel refuses to run.
-  static Score OfFailure() { return {{{"the model", false, {.broken = 1}}}, -kSqnrLimit}; }
+  static Score OfFailure() { return {{{"the model", false, {.broken = 1}}}}; }
 
   // Over whole outputs.
   double MeanDb() const;
   double WorstDb() const;
   const ScoredPiece* Worst() const;
+  const ScoredPiece* LeastHealthy() const;
+  double HealthDb() const { return pieces.empty() ? kSqnrLimit : LeastHealthy()->HealthDb(); }
+};
+
+// The mean gain of each sample's SQNR, which a few hard samples cannot dominate.
+struct TypicalGain {
+  double db = 0;
+  double standard_error = 0;
+
+  TypicalGain(const Score& before, const Score& after);
 };
 
 // Holds a float model's outputs on a few samples, to score many candidates against.
@@ -59,6 +75,7 @@ class Scorer {
   struct FeedOutputs {
     std::vector<std::string> names;
     std::vector<bool> judged;
+    std::vector<bool> judges_variation;
     std::vector<OutputParts> parts;
     // For each sample, for each output.
     std::vector<std::vector<RealOutput>> values;

@@ -25,6 +25,7 @@ Workbench ProbingBench(Workbench bench, std::vector<Feed> probes) {
   bench.plan_options.pins.clear();
   bench.plan_options.quantize_idle_copies = true;
   bench.fit_options.weight_rounding = false;
+  bench.follows_widening = false;
   bench.feeds = std::move(probes);
   bench.run.job.progress = nullptr;
   return bench;
@@ -34,7 +35,7 @@ double NoiseOf(const Score& score, const std::vector<std::string>& pieces) {
   double noise = 0;
   for (const ScoredPiece& piece : score.pieces) {
     if (pieces.empty() || std::ranges::count(pieces, piece.name) > 0)
-      noise += std::pow(10.0, -piece.error.SqnrDb() / 10);
+      noise += std::pow(10.0, -piece.HealthDb() / 10);
   }
   return noise;
 }

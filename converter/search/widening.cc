@@ -1,6 +1,7 @@
 #include "converter/search/widening.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "converter/record.h"
@@ -10,11 +11,16 @@
 namespace tflq {
 namespace {
 
-// Costs are in operators. They state a preference, and were not measured: a conversion is cheaper
-// than an operator, and putting all weights in float costs as much as widening 40 small operators.
+// These state preferences, and were not measured. A copy or a conversion is cheaper than an
+// operator that computes. Twice the inference time costs as much as widening 10 small operators,
+// and all weights in float as much as 40.
+constexpr double kCopyCost = 0.1;
 constexpr double kConversionCost = 0.25;
-constexpr double kHalfwayCost = 0.75;
+constexpr double kInt16Cost = 0.75;
+constexpr double kCostOfTwiceTheTime = 10;
 constexpr double kCostOfAllWeights = 40;
+// Fewer weights take less room in float than their scales and a DEQUANTIZE would.
+constexpr double kLargeWeights = 2048;
 
 bool IsWider(const Choice& now, const Choice& before) {
   return before.precision != Precision::kFloat && before.precision != Precision::kUntouched &&
@@ -36,25 +42,38 @@ std::vector<std::vector<NodeId>> Islands(const Widening& widening) {
 }  // namespace
 
 WideningSearch::WideningSearch(const Workbench& bench, const Scorer& scorer, const Choices& asked,
-                               const Plan& plan, std::string reason)
+                               const Draft& draft, std::string reason)
     : bench_(bench),
       scorer_(scorer),
       asked_(asked),
-      planned_(ChoicesOf(plan)),
-      reason_(std::move(reason)) {
+      planned_(ChoicesOf(draft.plan)),
+      reason_(std::move(reason)),
+      target_(DescriptionOf(bench.plan_options.target)),
+      planned_time_(1 + Nanoseconds(target_.costs(), draft.model, bench.run.runtime)) {
   for (int32_t s = 0; s < planned_.size(); ++s) {
     for (int32_t n = 0; n < planned_[s].size(); ++n) all_weights_ += WeightCount({s, n});
   }
 }
 
-double WideningSearch::FloatCost(NodeId id) const {
-  return 1 + kCostOfAllWeights * WeightCount(id) / all_weights_;
+double WideningSearch::FloatCost(NodeId id, bool narrow_weights) const {
+  if (FindOp(bench_.model.subgraphs[id.subgraph].nodes[id.node], bench_.run.runtime)->flow ==
+      Flow::kCopy)
+    return kCopyCost;
+  return 1 + (narrow_weights && HasLargeWeights(id)
+                  ? 0
+                  : kCostOfAllWeights * WeightCount(id) / all_weights_);
 }
 
-Widening WideningSearch::First(const std::vector<Sensitivity>& ranking, size_t count) const {
+Widening WideningSearch::First(const std::vector<Sensitivity>& ranking, size_t count,
+                               bool narrow_weights) const {
   Widening widening;
-  for (size_t i = 0; i < count; ++i)
-    widening[ranking[i].node] = {.precision = Precision::kFloat, .reason = reason_};
+  const Choice in_float = {.precision = Precision::kFloat, .reason = reason_};
+  for (size_t i = 0; i < count; ++i) {
+    if (widening.contains(ranking[i].node)) continue;
+    for (const NodeId id : RegionOf(ranking[i].node)) {
+      widening[id] = narrow_weights && HasLargeWeights(id) ? Cheaper(id, in_float) : in_float;
+    }
+  }
   return widening;
 }
 
@@ -69,17 +88,25 @@ absl::StatusOr<WideningTrial> WideningSearch::Try(Widening widening) const {
   TFLQ_ASSIGN_OR_RETURN(trial.draft, bench_.Build(Applied(trial.widening)));
   absl::StatusOr<Score> score = scorer_.Measure(trial.draft.model, "widening operators");
   if (absl::IsCancelled(score.status())) return score.status();
+  if (score.ok()) TFLQ_RETURN_IF_ERROR(score->metric_failure);
   trial.score = score.ok() ? *std::move(score) : Score::OfFailure();
-  TFLQ_RETURN_IF_ERROR(trial.score.metric_failure);
+
+  const double time = Nanoseconds(target_.costs(), trial.draft.model, bench_.run.runtime);
+  trial.cost = kCostOfTwiceTheTime * std::max(time / planned_time_ - 1, 0.0);
   for (int32_t s = 0; s < planned_.size(); ++s) {
     for (int32_t n = 0; n < planned_[s].size(); ++n) {
       const Choice& now = trial.draft.plan[s].nodes[n].choice;
       if (!IsWider(now, planned_[s][n])) continue;
-      trial.cost += now.precision == Precision::kFloat ? FloatCost({s, n}) : kHalfwayCost;
+      const bool computes_in_float =
+          now.precision == Precision::kFloat || now.precision == Precision::kWeightOnly;
+      trial.cost += (computes_in_float ? 1 : kInt16Cost) *
+                    FloatCost({s, n}, now.precision != Precision::kFloat);
     }
-    const auto inserted = [](const Node& node) { return node.float_node < 0; };
-    trial.cost += kConversionCost * static_cast<double>(std::ranges::count_if(
-                                        trial.draft.model.subgraphs[s].nodes, inserted));
+    const Subgraph& graph = trial.draft.model.subgraphs[s];
+    trial.cost += kConversionCost *
+                  static_cast<double>(std::ranges::count_if(graph.nodes, [&](const Node& node) {
+                    return node.float_node < 0 && !graph.tensors[node.inputs[0]].is_constant();
+                  }));
   }
   return trial;
 }
@@ -92,15 +119,26 @@ absl::Status WideningSearch::Economize(const std::vector<Sensitivity>& ranking, 
     if (next.cost < best.cost && better(next, best)) best = std::move(next);
     return absl::OkStatus();
   };
+  const auto without = [&](const std::vector<NodeId>& nodes) {
+    Widening widening = best.widening;
+    for (const NodeId id : nodes) widening.erase(id);
+    return widening;
+  };
+  // Half of the trials are kept for single operators.
+  const int kept_trials = most_trials / 2;
   for (const std::vector<NodeId>& island : Islands(best.widening)) {
+    if (most_trials <= kept_trials) break;
     Widening widening = best.widening;
-    for (const NodeId id : island) widening[id] = Halfway(id);
+    for (const NodeId id : island) {
+      if (widening.contains(id)) widening[id] = Cheaper(id, widening[id]);
+    }
     TFLQ_RETURN_IF_ERROR(attempt(std::move(widening)));
+    if (island.size() > 1 && island.size() < best.widening.size())
+      TFLQ_RETURN_IF_ERROR(attempt(without(island)));
   }
-  for (auto item = ranking.rbegin(); item != ranking.rend(); ++item) {
-    Widening widening = best.widening;
-    widening.erase(item->node);
-    TFLQ_RETURN_IF_ERROR(attempt(std::move(widening)));
+  for (auto item = ranking.rbegin(); item != ranking.rend() && most_trials > 0; ++item) {
+    if (best.widening.contains(item->node))
+      TFLQ_RETURN_IF_ERROR(attempt(without(RegionOf(item->node))));
   }
   return absl::OkStatus();
 }
@@ -125,19 +163,38 @@ double WideningSearch::WeightCount(NodeId id) const {
   return weights == nullptr ? 0 : static_cast<double>(weights->size());
 }
 
-Choice WideningSearch::Halfway(NodeId id) const {
+bool WideningSearch::HasLargeWeights(NodeId id) const { return WeightCount(id) >= kLargeWeights; }
+
+std::vector<NodeId> WideningSearch::RegionOf(NodeId id) const {
+  const std::vector<Node>& nodes = bench_.model.subgraphs[id.subgraph].nodes;
+  if (nodes[id.node].region < 0) return {id};
+  std::vector<NodeId> members;
+  for (int32_t n = 0; n < nodes.size(); ++n) {
+    const Precision planned = planned_[id.subgraph][n].precision;
+    if (nodes[n].region == nodes[id.node].region && planned != Precision::kFloat &&
+        planned != Precision::kUntouched)
+      members.push_back({id.subgraph, n});
+  }
+  return members;
+}
+
+Choice WideningSearch::Cheaper(NodeId id, const Choice& wide) const {
   Choice choice = planned_[id.subgraph][id.node];
+  choice.reason = reason_;
   if (choice.weight_bits < 8) {
     choice.weight_bits = 8;
     choice.block_size = 0;
-  } else if (choice.precision == Precision::kInt8) {
-    choice.precision = Precision::kInt16;
-  } else {
-    choice.precision =
-        choice.precision == Precision::kDynamic ? Precision::kWeightOnly : Precision::kFloat;
+    return choice;
   }
-  choice.reason = reason_;
-  return choice;
+  if (target_.has_fast_int16) {
+    if (choice.precision != Precision::kInt8) return wide;
+    choice.precision = Precision::kInt16;
+    return choice;
+  }
+  if (!HasLargeWeights(id)) return wide;
+  choice.precision =
+      wide.precision == Precision::kFloat ? Precision::kWeightOnly : Precision::kDynamic;
+  return choice.precision == planned_[id.subgraph][id.node].precision ? wide : choice;
 }
 
 }  // namespace tflq

@@ -8,6 +8,7 @@
 
 #include "converter/search/scorer.h"
 #include "converter/search/sensitivity.h"
+#include "converter/targets/target.h"
 #include "converter/workbench.h"
 
 namespace tflq {
@@ -23,7 +24,7 @@ struct WideningTrial {
   Widening widening;
   Draft draft;
   Score score;
-  // In operators: widening a small one to float costs 1.
+  // Of the time and the size that it adds. Widening one small operator costs 1.
   double cost = 0;
 };
 
@@ -31,20 +32,23 @@ class WideningSearch {
  public:
   using Better = std::function<bool(const WideningTrial& next, const WideningTrial& now)>;
 
-  // `plan` is what `asked` gave. Widened operators get `reason` as theirs.
+  // `draft` is what `asked` gave. Widened operators get `reason` as theirs.
   WideningSearch(const Workbench& bench, const Scorer& scorer, const Choices& asked,
-                 const Plan& plan, std::string reason);
+                 const Draft& draft, std::string reason);
 
   const Choices& planned() const { return planned_; }
-  double FloatCost(NodeId id) const;
+  // An estimate, for ranking.
+  double FloatCost(NodeId id, bool narrow_weights = false) const;
 
-  // The first `count` operators of the ranking, in float.
-  Widening First(const std::vector<Sensitivity>& ranking, size_t count) const;
+  // The first `count` operators of the ranking and the rest of their regions, in float. With
+  // `narrow_weights`, large weights keep 8 bits.
+  Widening First(const std::vector<Sensitivity>& ranking, size_t count,
+                 bool narrow_weights = false) const;
   Choices Applied(const Widening& widening) const;
   absl::StatusOr<WideningTrial> Try(Widening widening) const;
 
-  // Takes every cheaper widening for which `better` holds. First whole islands go halfway back, to
-  // int16 or to 8-bit weights. Then single operators go back, the least sensitive first.
+  // Takes every cheaper widening for which `better` holds. First whole islands take a cheaper form,
+  // or go back altogether. Then single operators or regions go back, the least sensitive first.
   absl::Status Economize(const std::vector<Sensitivity>& ranking, int most_trials,
                          const Better& better, WideningTrial& best) const;
 
@@ -53,14 +57,19 @@ class WideningSearch {
 
  private:
   double WeightCount(NodeId id) const;
-  Choice Halfway(NodeId id) const;
+  bool HasLargeWeights(NodeId id) const;
+  std::vector<NodeId> RegionOf(NodeId id) const;
+  // The next form on the way from `wide` back to the planned one; `wide` itself if there is none.
+  Choice Cheaper(NodeId id, const Choice& wide) const;
 
   const Workbench& bench_;
   const Scorer& scorer_;
   const Choices& asked_;
   Choices planned_;
   std::string reason_;
+  const TargetDescription& target_;
   double all_weights_ = 1;
+  double planned_time_ = 1;
 };
 
 }  // namespace tflq

@@ -31,7 +31,7 @@ absl::Status CheckEthosU(const Model& quantized, const RuntimeOptions& options) 
   });
 }
 
-TargetReport ReportEthosU(const Model& quantized, const RuntimeOptions&) {
+TargetReport ReportEthosU(const Model&, const Model& quantized, const RuntimeOptions&) {
   TargetReport report;
   std::set<std::string> calls;
   for (int32_t index = 0; index < std::ssize(quantized.subgraphs); ++index) {
@@ -58,6 +58,8 @@ const TargetDescription kEthosUTarget = {.runtime = Runtime::kMicro,
                                          .float_alternative = TFLQ_OPTION(target) " micro",
                                          .obstacle = EthosUObstacle,
                                          .check = CheckEthosU,
-                                         .report = ReportEthosU};
+                                         .report = ReportEthosU,
+                                         .has_fast_int16 = true,
+                                         .wider_mode = TFLQ_OPTION(mode) " int16x8"};
 
 }  // namespace tflq

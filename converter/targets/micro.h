@@ -15,8 +15,8 @@ absl::Status CheckForMicro(const Model& quantized, const RuntimeOptions& options
 // The method of MicroMutableOpResolver that registers this node's operator.
 std::string ResolverCall(const Node& node);
 
-// For the reference kernels with 64-bit pointers; 32-bit ones need a little less.
-int64_t EstimateArena(const Model& model, const RuntimeOptions& options);
+// With 64-bit pointers; 32-bit ones need a little less.
+int64_t EstimateArena(const Model& model, const RuntimeOptions& options, bool with_cmsis);
 
 }  // namespace tflq
 

@@ -81,6 +81,38 @@ KernelMemory MemoryOf(const Subgraph& graph, const Node& node, const OpDef& def)
   return memory;
 }
 
+// The larger of what CMSIS-NN asks for with Helium and with the DSP extension, after its
+// get_buffer_size functions.
+void AddCmsisMemory(const Subgraph& graph, const Node& node, KernelMemory& memory) {
+  // Helium's depthwise kernel works on blocks of this many channels.
+  constexpr int64_t kChannelBlock = 124;
+  if (node.outputs.empty() || !graph.tensors[node.outputs[0]].quant.quantized()) return;
+  const Tensor& output = graph.tensors[node.outputs[0]];
+  const int64_t channels = output.shape.empty() ? 1 : std::max(output.shape.back(), 1);
+  const int64_t element = ByteSize(output.type, 1);
+  const int64_t depth =
+      node.input(1) == kNoTensor ? 0 : graph.tensors[node.inputs[1]].size() / channels;
+  switch (node.code) {
+    case OpCode::kConv2D:
+      // Four columns of patches.
+      memory.scratch += 4 * Aligned(depth * element);
+      break;
+    case OpCode::kDepthwiseConv2D:
+      memory.scratch += depth * std::max(4 * kChannelBlock, 4 * element * channels);
+      break;
+    case OpCode::kFullyConnected:
+    case OpCode::kBatchMatmul:
+      // The sums of the weights.
+      memory.lasting += Aligned(4 * channels);
+      break;
+    case OpCode::kAveragePool2D:
+      memory.scratch += 4 * channels;
+      break;
+    default:
+      break;
+  }
+}
+
 struct Buffer {
   int64_t bytes = 0;
   int32_t first = 0;
@@ -121,14 +153,15 @@ std::vector<Buffer> TensorBuffers(const Subgraph& graph) {
 
 }  // namespace
 
-int64_t EstimateArena(const Model& model, const RuntimeOptions& options) {
+int64_t EstimateArena(const Model& model, const RuntimeOptions& options, bool with_cmsis) {
   int64_t lasting = kInterpreterBytes;
   int64_t shared = 0;
   int64_t planning = kPreparingBytes;
   for (const Subgraph& graph : model.subgraphs) {
     std::vector<Buffer> buffers = TensorBuffers(graph);
     for (int32_t i = 0; i < std::ssize(graph.nodes); ++i) {
-      const KernelMemory memory = MemoryOf(graph, graph.nodes[i], *FindOp(graph.nodes[i], options));
+      KernelMemory memory = MemoryOf(graph, graph.nodes[i], *FindOp(graph.nodes[i], options));
+      if (with_cmsis) AddCmsisMemory(graph, graph.nodes[i], memory);
       lasting += kNodeBytes + memory.lasting;
       if (memory.scratch > 0) buffers.push_back({Aligned(memory.scratch), i, i});
     }

@@ -14,9 +14,9 @@ const TargetDescription& DescriptionOf(Target target) {
 
 std::span<const TargetDescription* const> AllTargets() { return kTargets; }
 
-TargetReport DescribeTarget(Target target, const Model& quantized, const RuntimeOptions& options) {
-  const auto report = DescriptionOf(target).report;
-  return report == nullptr ? TargetReport() : report(quantized, options);
+TargetReport DescribeTarget(Target target, const Model& original, const Model& quantized,
+                            const RuntimeOptions& options) {
+  return DescriptionOf(target).report(original, quantized, options);
 }
 
 }  // namespace tflq

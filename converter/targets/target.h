@@ -8,7 +8,10 @@
 #include <vector>
 
 #include "converter/choice.h"
+#include "converter/graph_rewrite.h"
 #include "converter/options.h"
+#include "converter/targets/cost_model.h"
+#include "converter/targets/release.h"
 #include "runtime/op_def.h"
 
 // What a target can run, and what its users need besides the model.
@@ -27,13 +30,24 @@ struct CpuFallback {
   std::string reason;
 };
 
-// Empty for LiteRT.
 struct TargetReport {
+  // The oldest release that runs the model correctly, and why no older one does. Only for LiteRT.
+  std::optional<ReleaseNeed> oldest_release;
+  // The operators that XNNPACK leaves to slower kernels. Only for LiteRT.
+  std::vector<CpuFallback> not_delegated;
+  // The predicted inference time over the float model's; 0 where there is no prediction.
+  double time_ratio = 0;
+  // Whole sentences.
+  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
+
   // The methods to call on a MicroMutableOpResolver, sorted: "AddConv2D". For an Ethos-U, those
   // that the model needs once Vela has compiled it.
   std::vector<std::string> resolver_calls;
-  // Enough for TFLite Micro's reference kernels. 0 for an Ethos-U, where Vela plans the memory.
+  // Enough for TFLite Micro with CMSIS-NN, and with its reference kernels. 0 for an Ethos-U, where
+  // Vela plans the memory.
   int64_t arena_bytes = 0;
+  int64_t reference_arena_bytes = 0;
   std::vector<CpuFallback> cpu_fallbacks;
 };
 
@@ -51,16 +65,29 @@ struct TargetDescription {
   bool integer_only = false;
   // For such a target: the option that allows float operators.
   std::string_view float_alternative;
-  // MEAN over a whole image is as fast as the average pool.
-  bool has_fast_mean = false;
+  // Rewrites for this target alone, or null.
+  std::span<const GraphRewrite> (*rewrites)() = nullptr;
 
   // Why it cannot run this float node in this form at all, or "". Precision::kFloat asks whether it
   // runs in float.
   std::string (*obstacle)(const Subgraph&, const Node&, const OpDef&, const Choice&) = nullptr;
   // The last check of a converted model, or null. The error names the operator and the way out.
   absl::Status (*check)(const Model& quantized, const RuntimeOptions&) = nullptr;
-  // Null where there is nothing to report.
-  TargetReport (*report)(const Model& quantized, const RuntimeOptions&) = nullptr;
+  TargetReport (*report)(const Model& original, const Model& quantized,
+                         const RuntimeOptions&) = nullptr;
+  // What a vendor's kernels get wrong in this form, or "". Such forms are avoided where the options
+  // allow it, and get a warning otherwise. May be null.
+  std::string (*vendor_fault)(const Subgraph&, const Node&, const Choice&) = nullptr;
+
+  // What its operators cost. Null for a target on which nothing can be widened.
+  CostTable (*costs)() = nullptr;
+  // Int16 kernels are about as fast as int8 ones, so widening prefers them. Otherwise it prefers
+  // float activations beside 8-bit weights.
+  bool has_fast_int16 = false;
+  // The option that gives more precision throughout, at the least cost.
+  std::string_view wider_mode;
+  // It has releases that a result can be restricted to.
+  bool has_releases = false;
 };
 
 extern const TargetDescription kLiteRtTarget;
@@ -71,7 +98,8 @@ const TargetDescription& DescriptionOf(Target target);
 std::span<const TargetDescription* const> AllTargets();
 
 // For a model that passed the target's check.
-TargetReport DescribeTarget(Target target, const Model& quantized, const RuntimeOptions& options);
+TargetReport DescribeTarget(Target target, const Model& original, const Model& quantized,
+                            const RuntimeOptions& options);
 
 // A C identifier from a file's stem or any other text.
 std::string CIdentifier(std::string_view text);

@@ -5,6 +5,7 @@
 #include "converter/layer.h"
 #include "converter/ranges/ranges.h"
 #include "converter/transforms/channel_classes.h"
+#include "converter/transforms/channel_headroom.h"
 #include "graph/edit.h"
 #include "graph/editor.h"
 #include "runtime/registry.h"
@@ -12,6 +13,10 @@
 namespace tflq {
 namespace {
 
+// These constants were tuned on the models of benchmarks/accuracy.py.
+
+// The narrow side of a lopsided tensor may grow to this share of its width.
+constexpr float kNarrowSideShare = 1.0f / 3;
 // A channel that was nearly silent on the calibration data may not always be.
 constexpr float kMostGrowth = 32;
 // A channel's largest value over its root mean square, for ordinary activations.
@@ -37,7 +42,16 @@ class Equalizer {
         runtime_(runtime),
         factors_(classes_.sets.size(), kMostGrowth) {}
 
-  int Run() {
+  int Run(const std::vector<const GraphStatistics*>& halves) {
+    cautions_.resize(classes_.first.size());
+    for (int32_t t = 0; t < cautions_.size() && !halves.empty(); ++t) {
+      const Range whole = WithZero(ranges_.tensors[t]);
+      if (classes_.first[t] < 0 || !std::isfinite(whole.width())) continue;
+      const Tensor& tensor = graph_.tensors[t];
+      cautions_[t] = ChooseCaution(
+          {&(*halves[0])[t], &(*halves[1])[t]}, whole,
+          static_cast<double>(samples_) * static_cast<double>(tensor.size()) / tensor.shape.back());
+    }
     LimitToRanges();
     for (const int32_t n : classes_.layers) LimitToBalance(editor_.node(n));
     for (float& factor : factors_) factor = factor >= 1 ? factor : 1;
@@ -71,7 +85,10 @@ class Equalizer {
     const Range whole = WithZero(ranges_.tensors[tensor]);
     const float growth = kHeadroom + uncertainty;
     const float drift = uncertainty / 4;
-    return {own.lo * growth + whole.lo * drift, own.hi * growth + whole.hi * drift};
+    const float caution = cautions_[tensor];
+    return Hull(
+        {own.lo * growth + whole.lo * drift, own.hi * growth + whole.hi * drift},
+        {CautiousExtreme(own.lo, whole.lo, caution), CautiousExtreme(own.hi, whole.hi, caution)});
   }
 
   void Limit(int32_t tensor, int64_t channel, float most) {
@@ -90,8 +107,8 @@ class Equalizer {
         if (ChannelRange(t, c).width() > 0) live[classes_.ClassOf(t, c)] = true;
         const Range own = LikelyRange(t, c);
         if (!usable) Limit(t, c, 1);
-        // The narrow side of a lopsided tensor may grow a little, or it would hold everything back.
-        const float slack = whole.width() / 16;
+        // The narrow side of a lopsided tensor would otherwise keep every channel from growing.
+        const float slack = whole.width() * kNarrowSideShare;
         if (own.hi > 0) Limit(t, c, std::max(whole.hi, slack) / own.hi);
         if (own.lo < 0) Limit(t, c, std::min(whole.lo, -slack) / own.lo);
       }
@@ -212,19 +229,23 @@ class Equalizer {
   ChannelClasses classes_;
   const RuntimeOptions& runtime_;
   std::vector<float> factors_;
+  // For each tensor; see ChooseCaution.
+  std::vector<float> cautions_;
 };
 
 }  // namespace
 
-int Equalize(Model& model, Statistics& statistics, const Choices& choices,
-             const RuntimeOptions& runtime) {
+int Equalize(Model& model, Statistics& statistics, std::span<const Statistics> halves,
+             const Choices& choices, const RuntimeOptions& runtime) {
   const Ranges ranges = ChooseRanges(model, statistics, {}, runtime);
   int rescaled = 0;
   for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
+    std::vector<const GraphStatistics*> own_halves;
+    for (const Statistics& half : halves) own_halves.push_back(&half.tensors[s]);
     ChannelClasses classes = FindChannelClasses(model, s, statistics, choices[s], runtime);
     rescaled += Equalizer(model.subgraphs[s], statistics.tensors[s], statistics.samples,
                           ranges.int8[s], std::move(classes), runtime)
-                    .Run();
+                    .Run(own_halves);
   }
   return rescaled;
 }

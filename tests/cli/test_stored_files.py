@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from builder import Spec, op_names
+from builder import Spec, op_names, parse
 from example import tool
-from net import Net
+from net import Net, decibels
 from oracle import run_real
 
 STORED = Path(__file__).with_name("stored")
@@ -38,26 +38,33 @@ def convert(kind, output, *flags):
     return output.read_bytes(), json.loads(report.stdout)
 
 
-def assert_as_released(kind, model):
-    released, data = (
-        (STORED / kind / "v1.tflite").read_bytes(),
-        dict(np.load(STORED / kind / "samples.npz")),
-    )
-    assert op_names(model) == op_names(released)
+def computing(model):
+    """Each operator but the conversions, with the type of its output."""
+    outputs = [g.tensors[op.outputs[0]].type for g in parse(model).subgraphs for op in g.operators]
+    return [op for op in zip(op_names(model), outputs, strict=True) if "QUANTIZE" not in op[0]]
+
+
+def assert_alike(kind, model, other):
+    data = dict(np.load(STORED / kind / "samples.npz"))
+    assert computing(model) == computing(other)
     got = run_real(model, data, "optimized")
-    for name, want in run_real(released, data, "optimized").items():
-        np.testing.assert_array_equal(got[name], want)
+    for name, want in run_real(other, data, "optimized").items():
+        assert decibels(want, got[name]) > 45
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_version_1_files_give_the_released_model(kind, tmp_path):
     stored = ["--stats", STORED / kind / "v1.stats", "--recipe", STORED / kind / "v1.recipe.json"]
+    stored.append("--no-graph-rewrites")
     model, _ = convert(
         kind, tmp_path / "out.tflite", *stored, "--save-recipe", tmp_path / "v2.json"
     )
-    assert_as_released(kind, model)
+    assert_alike(kind, model, (STORED / kind / "v1.tflite").read_bytes())
     assert json.loads((tmp_path / "v2.json").read_text())["version"] == 2
-    assert convert(kind, tmp_path / "again.tflite", *stored[:3], tmp_path / "v2.json")[0] == model
+    assert (
+        convert(kind, tmp_path / "again.tflite", *stored[:3], tmp_path / "v2.json", stored[-1])[0]
+        == model
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -66,12 +73,27 @@ def test_both_versions_of_statistics_merge_and_leave_no_tensor_out(kind, flags, 
     samples, new = STORED / kind / "samples.npz", tmp_path / "v2.stats"
     tool("calibrate", STORED / kind / "model.tflite", "--calib", samples, "-o", new)
     direct, _ = convert(kind, tmp_path / "out.tflite", "--calib", samples, *flags)
-    assert convert(kind, tmp_path / "out.tflite", "--stats", new, *flags)[0] == direct
+    stored, _ = convert(kind, tmp_path / "out.tflite", "--stats", new, *flags)
+    assert_alike(kind, stored, direct)
+    assert flags or stored == direct
     _, report = convert(
         kind, tmp_path / "out.tflite", "--stats", new, "--stats", STORED / kind / "v1.stats", *flags
     )
     assert report["conversion"]["calibration_samples"] == 24
     assert "no statistics" not in json.dumps(report)
+
+
+def test_version_1_files_name_operators_that_are_now_rewritten(tmp_path):
+    folder = STORED / "cnn"
+    for source in (["--stats", folder / "v1.stats"], ["--calib", folder / "samples.npz"]):
+        _, report = convert(
+            "cnn", tmp_path / "out.tflite", *source, "--recipe", folder / "v1.recipe.json"
+        )
+        wide = {
+            op["name"]: op["precision"] for op in report["operators"] if op["precision"] != "int8"
+        }
+        assert wide == {"stem_relu": "float", "last_swish": "float", "depthwise": "int16"}
+        assert ("Run `calibrate` again" in json.dumps(report)) == (source[0] == "--stats")
 
 
 def test_statistics_serve_a_target_that_folds_shapes_away(tmp_path):

@@ -95,6 +95,7 @@ TEST(Equalization, GainsThroughEveryKindOfPassageAndKeepsTheFunction) {
     SCOPED_TRACE(passage.name);
     const Model model = UnevenModel(passage.build);
     ConverterOptions options = NoMethods();
+    options.graph_rewrites = false;
     const double plain = SqnrWith(model, options);
     options.equalization = true;
     EXPECT_GT(SqnrWith(model, options), plain + 3);
@@ -211,17 +212,17 @@ TEST(RangeSelection, KeepsPixelsExactOrOffRoundingTies) {
   EXPECT_GT(std::abs(scale_for(127.5, 127.5) * 127.5 - 1), 0.003);
 }
 
-TEST(RangeSelection, GivesAGlobalPoolItsOwnScaleOnLiteRtOnly) {
+TEST(Reshaping, GivesAGlobalPoolItsOwnScaleOnLiteRtOnly) {
   ModelBuilder b;
   Attributes pool("Pool2DOptions");
   for (const char* field : {"stride_w", "stride_h", "filter_width", "filter_height"})
     pool.Set(field, 16);
   b.Output(b.Op(OpCode::kAveragePool2D, {b.Input("x", {1, 16, 16, 8})}, {1, 1, 1, 8}, pool));
   const Model model = b.Build();
-  EXPECT_GT(SqnrWith(model, {}), SqnrWith(model, NoMethods()) + 8);
+  EXPECT_GT(SqnrWith(model, {}), SqnrWith(model, {.rescue = false, .graph_rewrites = false}) + 8);
   const Model micro =
       Converted(model, RandomSamples(model, 16), {.target = Target::kMicro}).quantized;
-  EXPECT_EQ(micro.subgraphs[0].nodes[1].code, OpCode::kAveragePool2D);
+  EXPECT_EQ(std::ranges::count(micro.subgraphs[0].nodes, OpCode::kAveragePool2D, &Node::code), 1);
 }
 
 TEST(Outliers, AreNamedAndLeftOutUnlessRangesAreMinMax) {
@@ -243,7 +244,7 @@ TEST(SampleSets, HoldOutWhatIsNotFitted) {
   const Model model = OneLayer();
   const SampleSets sets(model, FeedOf(RandomSamples(model, 60)), {});
   std::set<std::string> names;
-  for (const std::vector<Feed>& feeds : {sets.ForFitting(100), sets.HeldOut()}) {
+  for (const std::vector<Feed>& feeds : {sets.Some(100), sets.HeldOut()}) {
     for (int64_t i = 0; i < feeds[0].samples->size(); ++i)
       EXPECT_TRUE(names.insert(feeds[0].samples->Name(i)).second);
   }
@@ -259,8 +260,11 @@ TEST(BestEffort, ClipsWhatTheOutputsDoNotNeed) {
   b.Output(b.Depthwise(bent, 1), "y");
   ScaleOperand(b, 1, [](size_t i) { return i == 0 ? 1e-4f : 1; });
   ScaleOperand(b, 2, [](size_t) { return 0; });
-  EXPECT_GT(SqnrWith(b.Build(), {.effort = Effort::kBest, .rescue = false}),
-            SqnrWith(b.Build(), {.rescue = false}) + 4);
+  // Equalization would pass through a hard swish that is spelled out.
+  ConverterOptions options = {.rescue = false, .graph_rewrites = false};
+  const double normal = SqnrWith(b.Build(), options);
+  options.effort = Effort::kBest;
+  EXPECT_GT(SqnrWith(b.Build(), options), normal + 4);
 }
 
 TEST(BestEffort, CopesWithAFloatInputThatHoldsIndices) {

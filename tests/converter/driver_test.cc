@@ -42,7 +42,7 @@ Applied ClipTheInput(const PipelineState&, Workbench& bench) {
 
 TEST_F(Driving, UndoesAMethodThatLosesOnHeldOutSamples) {
   const double plain = DraftDb();
-  Must(driver_.Try(std::array{Method{"clipping", ClipTheInput}}, "undone"));
+  Must(driver_.Try({std::array{Method{"clipping", ClipTheInput}}, false, "undone"}));
   EXPECT_EQ(DraftDb(), plain);
   EXPECT_TRUE(state_.bench.range_options.overrides.empty());
   EXPECT_TRUE(state_.record.methods.empty());
@@ -51,9 +51,8 @@ TEST_F(Driving, UndoesAMethodThatLosesOnHeldOutSamples) {
 
 TEST_F(Driving, KeepsAndNamesOnlyTheMethodsThatApplied) {
   const double plain = DraftDb();
-  Must(driver_.Try(
-      std::array{Method{"pools", UseMeanForGlobalPools}, Method{"bias", UseBiasCorrection}},
-      "undone"));
+  Must(driver_.Try({std::array{Method{"scales", UseScaleSearch}, Method{"bias", UseBiasCorrection}},
+                    false, "undone"}));
   EXPECT_NE(DraftDb(), plain);
   EXPECT_EQ(state_.record.methods, std::vector<std::string>{"bias"});
   EXPECT_EQ(shown_.size(), NormalizationPasses().size() + 4);
@@ -105,7 +104,7 @@ TEST(Origins, LetOptionsAndRecordsNameTheOperatorsOfTheFile) {
   EXPECT_EQ(in_float({.keep_float = {"DIV"}, .rescue = false}), "RSQRT<DIV MUL<DIV ");
   std::string recipe;
   EXPECT_EQ(in_float({.keep_float = {"RSQRT"}, .rescue = false}, &recipe), "RSQRT<DIV ");
-  EXPECT_TRUE(Contains(recipe, R"({"type": "DIV", "output": "y", "step": "reciprocal"})"));
+  EXPECT_TRUE(Contains(recipe, R"("step": "reciprocal")"));
   EXPECT_EQ(in_float({.recipe = recipe, .rescue = false}), "RSQRT<DIV ");
 }
 

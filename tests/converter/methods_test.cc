@@ -9,7 +9,6 @@
 #include "converter/ranges/input_grid.h"
 #include "converter/search/range_search.h"
 #include "converter/transforms/equalize.h"
-#include "converter/transforms/free_pools.h"
 #include "runtime/registry.h"
 #include "tests/converter/support.h"
 #include "tests/support/expect.h"
@@ -162,22 +161,9 @@ TEST(Methods, EqualizationGivesSmallChannelsMoreSteps) {
       UnevenModel([](ModelBuilder& b, int32_t x) { return UnevenConv(b, x, Activation::kRelu); });
   Workbench bench = BenchOf(model, RandomSamples(model, 64));
   const double plain = SqnrOf(bench, model);
-  EXPECT_GT(Equalize(bench.model, bench.statistics, AllInt8(model), {}), 0);
+  EXPECT_GT(Equalize(bench.model, bench.statistics, {}, AllInt8(model), {}), 0);
   EXPECT_GT(Sqnr(model, bench.model, RandomSamples(model, 8, 3)), 95);
   EXPECT_GT(SqnrOf(bench, model), plain + 6);
-}
-
-TEST(Methods, AGlobalPoolGainsFromAScaleOfItsOwn) {
-  ModelBuilder b;
-  Attributes pool("Pool2DOptions");
-  for (const char* field : {"stride_w", "stride_h", "filter_width", "filter_height"})
-    pool.Set(field, 16);
-  b.Output(b.Op(OpCode::kAveragePool2D, {b.Input("x", {1, 16, 16, 8})}, {1, 1, 1, 8}, pool));
-  const Model model = b.Build();
-  Workbench bench = BenchOf(model, RandomSamples(model, 64));
-  const double plain = SqnrOf(bench, model);
-  EXPECT_EQ(FreeGlobalPools(bench.model, bench.statistics), 1);
-  EXPECT_GT(SqnrOf(bench, model), plain + 8);
 }
 
 TEST(Methods, AnInputOnAGridGetsThatGridsStep) {

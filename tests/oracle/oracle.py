@@ -176,6 +176,24 @@ def run_real(
     return isolated(run)
 
 
+def delegate_leaves(model: bytes) -> list[str]:
+    """The types of the first subgraph's operators that run outside XNNPACK, sorted."""
+
+    def plan() -> list[str]:
+        interpreter = Interpreter(model_content=model)
+        interpreter.allocate_tensors()
+        # The delegate's partitions are listed last, and so hide the operators that they replace.
+        writers = {int(t): op for op in interpreter._get_ops_details() for t in op["outputs"]}
+        running, pending = {}, [end["index"] for end in interpreter.get_output_details()]
+        while pending:
+            if (op := writers.get(int(pending.pop()))) and op["index"] not in running:
+                running[op["index"]] = op["op_name"]
+                pending.extend(op["inputs"])
+        return sorted(name for name in running.values() if name != "DELEGATE")
+
+    return list(isolated(plan))
+
+
 def tool(*arguments: Any, status: int | None = 0) -> subprocess.CompletedProcess[str]:
     """Runs quantize_model, and asserts its exit status unless that is None."""
     done = subprocess.run([TOOL, *map(str, arguments)], capture_output=True, text=True, check=False)

@@ -74,7 +74,7 @@ def test_same_tensor_types(name, make, tmp_path):
         samples = [{key: value[0] for key, value in n.data(1, seed).items()} for seed in range(4)]
         statistics = peer.calibrate({"serving_default": samples}, num_threads=1)
     theirs = Converted(n, n.build(), bytes(peer.quantize(statistics).quantized_model), "")
-    ours = convert(n, "--recipe", path)
+    ours = convert(n, "--recipe", path, "--no-graph-rewrites")
     assert tensor_types(ours) == tensor_types(theirs)
     assert ours.sqnr() > 24
     assert "recipe" not in ours.text

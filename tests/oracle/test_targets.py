@@ -56,7 +56,8 @@ def convert_published(folder, name, *flags):
 def check_in_micro(converted, integer=True):
     """Bit for bit, in an arena of the estimated size, which is not much more than it takes."""
     (assert_exact if integer else assert_close)(converted.model, backend="micro")
-    arena = converted.report["arena_bytes"]
+    arena = converted.report["reference_arena_bytes"]
+    assert converted.report["arena_bytes"] >= arena
     run_real(converted.model, backend="micro", arena_bytes=arena)
     with pytest.raises(RuntimeFailure):
         run_real(converted.model, backend="micro", arena_bytes=int(arena * 0.9) - 3072)

@@ -152,13 +152,14 @@ TEST(ModelFile, StoresEqualConstantsOnceAndCopiesNone) {
   EXPECT_EQ(std::ranges::count(pieces, model.subgraphs[0].tensors[0].data.data(), &Bytes::data), 1);
 }
 
-TEST(ModelFile, SharesACodeAtItsHighestVersionAndFillsInDefaults) {
+TEST(ModelFile, KeepsEachOperatorsVersionAndFillsInDefaults) {
   const Node node{.code = OpCode::kConv2D, .options = Attributes("Conv2DOptions")};
   Model model = Chain({}, {node, node});
   model.subgraphs[0].nodes[1].version = 3;
-  const Node read = Must(ReadModel(Written(model))).subgraphs[0].nodes[0];
-  EXPECT_EQ(read.version, 3);
-  EXPECT_EQ(read.options.Int("dilation_w_factor"), 1);
+  const std::vector<Node> read = Must(ReadModel(Written(model))).subgraphs[0].nodes;
+  EXPECT_EQ(read[0].version, 1);
+  EXPECT_EQ(read[1].version, 3);
+  EXPECT_EQ(read[0].options.Int("dilation_w_factor"), 1);
 }
 
 TEST(ModelFile, RefusesToWriteOptionsThatTheFormatLacks) {

@@ -75,7 +75,7 @@ TEST(Summary, HasEveryFigure) {
   data       n
   fed        'n': -1 to 1
   verified   on 20 samples
-  output     'n': SQNR 20.0 dB, cosine 1.0000, largest error 1, top-1 agreement 95.0%
+  output     'n': SQNR 20.0 dB, cosine 1.0000, largest error 1, worst sample 99.0 dB, top-1 agreement 95.0%
   worst      20.0 dB alone, 20.0 dB accumulated: ADD 'n'
   passed     {option:max_float_ops}: the model has 1 float operator, within the limit of 1
 FAILED {option:min_sqnr}: output 'n' has 20.0 dB, 10.0 dB under the limit of 30 dB

@@ -98,14 +98,14 @@ function showFigures() {
   add('Operators', most ?? 'none', others.join(', ') || 'and no others');
   if (!report.comparison) return;
 
-  const {outputs, samples, on_calibration_data: onCalibrationData} = report.comparison;
+  const {outputs, samples, on_calibration_data: onCalibrationData, held_out: heldOut} = report.comparison;
   const decibels = outputs.flatMap((output) => [output, ...output.parts])
                        .map((item) => item.sqnr_db)
                        .filter((value) => value !== null);
   if (decibels.length > 0) {
     add(decibels.length > 1 ? 'Lowest output SQNR' : 'Output SQNR',
         `${fixed(decibels.reduce((a, b) => Math.min(a, b)), 1)} dB`,
-        `on ${counted(samples, onCalibrationData ? 'calibration sample' : 'sample')}`);
+        `on ${counted(samples, heldOut ? 'held-out sample' : onCalibrationData ? 'calibration sample' : 'sample')}`);
   }
   for (const {label, reference, candidate, detail} of report.metric_cards ?? []) {
     add(label, `${reference} \u2192 ${candidate}`, detail);

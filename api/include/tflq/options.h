@@ -187,6 +187,10 @@ struct Options {
   std::vector<State> states;
   // The model to take from a MediaPipe .task bundle. Quantize then gives the whole bundle.
   std::string member;
+  // Fuse, fold and respell operators for the target.
+  bool graph_rewrites = true;
+  // The oldest release that must run the result, such as "tflite-2.14" or "litert-1.4".
+  std::string runtime = {};
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

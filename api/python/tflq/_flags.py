@@ -31,6 +31,7 @@ class Flags(TypedDict, total=False):
     sample_rate: int
     mode: Literal["int8", "int16x8", "dynamic", "weight-only", "float16"]
     target: Literal["litert", "micro", "ethos-u"]
+    runtime: str
     integer_only: bool
     io_type: Literal["float", "int8", "uint8", "int16"]
     weight_bits: int
@@ -42,6 +43,7 @@ class Flags(TypedDict, total=False):
     no_equalization: bool
     no_bias_correction: bool
     no_weight_rounding: bool
+    no_graph_rewrites: bool
     no_rescue: bool
     auto_precision: bool
     metric: Literal["top1", "miou", "map", "perplexity", "cosine"]

@@ -1,0 +1,178 @@
+#include <algorithm>
+
+#include "converter/request.h"
+#include "converter/reshape/passes.h"
+#include "runtime/registry.h"
+
+namespace tflq {
+
+bool HaveOneChoice(const RewriteContext& context, const GraphEditor& editor,
+                   const std::vector<int32_t>& ids) {
+  const auto form = [&](int32_t id) {
+    Choice choice = context.request->Of(editor.node(id));
+    choice.reason.clear();
+    return choice;
+  };
+  return std::ranges::all_of(ids, [&](int32_t id) { return form(id) == form(ids[0]); });
+}
+
+bool IsAskedInInt8(const RewriteContext& context, const Node& node) {
+  return context.request->Of(node).precision == Precision::kInt8;
+}
+
+std::optional<Shape> ShapeUpToBatch(const Subgraph& graph, int32_t tensor) {
+  const auto open_past_batch = [](const Shape& shape) {
+    return !shape.empty() && std::count(shape.begin() + 1, shape.end(), -1) > 0;
+  };
+  const Tensor& own = graph.tensors[tensor];
+  if (own.size() == 0 || open_past_batch(own.shape_signature)) return std::nullopt;
+  if (own.shape.empty() && !own.has_rank) return std::nullopt;
+  if (!own.shape_signature.empty()) return own.shape_signature;
+  // Some exporters mark open extents only on the inputs.
+  const auto open = [&](int32_t t) {
+    return std::ranges::count(graph.tensors[t].shape_signature, -1) > 0;
+  };
+  return std::ranges::any_of(graph.inputs, open) ? std::nullopt : std::optional(own.shape);
+}
+
+Node ReshapeNode(Replacement& with, std::string_view step, int32_t input, const Shape& shape) {
+  return MakeNode(OpCode::kReshape, {input, with.Ints(step, shape)});
+}
+
+bool CanAddLayer(const RewriteContext& context, const Node& node) {
+  const Choice& choice = context.request->Of(node);
+  return choice.precision == Precision::kInt8 && choice.weight_bits == 8 && choice.per_channel;
+}
+
+Node DepthwiseNode(Replacement& with, int32_t input, const Shape& filter, float weight, float bias,
+                   Activation activation) {
+  Node node =
+      MakeNode(OpCode::kDepthwiseConv2D,
+               {input, with.Floats("weights", filter, std::vector(NumElements(filter), weight)),
+                with.Floats("bias", {filter[3]}, std::vector(filter[3], bias))});
+  node.options =
+      Attributes("DepthwiseConv2DOptions").Set("padding", static_cast<int64_t>(Padding::kValid));
+  for (const char* field : {"stride_h", "stride_w", "depth_multiplier"}) node.options.Set(field, 1);
+  SetActivation(node, activation);
+  return node;
+}
+
+std::optional<float> UniformValue(const Tensor& tensor) {
+  if (tensor.type != DType::kFloat32 || !tensor.is_constant()) return std::nullopt;
+  const std::span<const float> values = tensor.data.As<float>();
+  if (std::ranges::count(values, values[0]) != std::ssize(values)) return std::nullopt;
+  return values[0];
+}
+
+bool IsPerChannel(const Tensor& constant, const Tensor& like) {
+  if (constant.shape.size() > like.shape.size()) return false;
+  return constant.size() == 1 ||
+         (constant.size() == constant.shape.back() && constant.size() == like.shape.back());
+}
+
+bool CanFuseActivation(const Node& node, Activation activation) {
+  constexpr OpCode kFusing[] = {OpCode::kConv2D,
+                                OpCode::kDepthwiseConv2D,
+                                OpCode::kFullyConnected,
+                                OpCode::kAdd,
+                                OpCode::kSub,
+                                OpCode::kMul,
+                                OpCode::kMaxPool2D};
+  return activation != Activation::kTanh && activation != Activation::kSignBit &&
+         !node.options.table().empty() && std::ranges::count(kFusing, node.code) > 0;
+}
+
+void SetActivation(Node& node, Activation activation) {
+  node.options.Set("fused_activation_function", static_cast<int64_t>(activation));
+}
+
+void MergeIntoProducer(GraphEditor& editor, int32_t id, int32_t producer) {
+  editor.Erase(id);
+  const Node& merged = editor.node(id);
+  editor.Edit(producer, [&](Node& node) {
+    node.outputs = merged.outputs;
+    node.absorbed.push_back(merged.origin);
+    node.absorbed.insert(node.absorbed.end(), merged.absorbed.begin(), merged.absorbed.end());
+  });
+}
+
+bool Bypass(GraphEditor& editor, int32_t id, int32_t source) {
+  const int32_t output = editor.node(id).outputs[0];
+  if (editor.is_output(output) || editor.tensor(output).trained ||
+      editor.tensor(source).is_variable)
+    return false;
+  editor.Erase(id);
+  editor.ReplaceUses(output, source);
+  return true;
+}
+
+std::optional<LayerEditor> LayerEditor::Of(GraphEditor& editor, int32_t id,
+                                           const RewriteContext& context,
+                                           const std::set<const uint8_t*>& shared) {
+  if (id < 0) return std::nullopt;
+  const OpDef& def = *FindOp(editor.node(id), context.runtime);
+  const std::optional<WeightedLayer> layer = LayerOf(editor.graph(), editor.node(id), def);
+  if (!layer || layer->weights->trained || shared.contains(layer->weights->data.data()) ||
+      (layer->bias != nullptr && layer->bias->trained)) {
+    return std::nullopt;
+  }
+  const Shape& output = editor.tensor(editor.node(id).outputs[0]).shape;
+  if (output.empty() || output.back() != layer->outputs) return std::nullopt;
+  return LayerEditor(editor, id, def, layer->outputs);
+}
+
+void LayerEditor::ScaleOutputs(std::span<const float> factors) {
+  ScaleWeights(factors);
+  const int32_t bias = takes_bias() ? editor_->node(id_).input(def_->weights.bias) : kNoTensor;
+  if (bias == kNoTensor) return;
+  const std::span<const float> old = editor_->tensor(bias).data.As<float>();
+  std::vector<float> values(old.size());
+  for (size_t o = 0; o < values.size(); ++o) values[o] = old[o] * factors[o % factors.size()];
+  SetConstant(def_->weights.bias, editor_->tensor(bias), std::move(values));
+}
+
+void LayerEditor::ShiftOutputs(std::span<const float> terms) {
+  const Node& node = editor_->node(id_);
+  const int32_t bias = node.input(def_->weights.bias);
+  const Tensor old =
+      bias != kNoTensor
+          ? editor_->tensor(bias)
+          : ConstantTensor(Cat(editor_->tensor(node.outputs[0]).name, "/bias"), DType::kFloat32,
+                           {static_cast<int32_t>(outputs_)}, std::vector<float>(outputs_));
+  std::vector<float> values(outputs_);
+  for (size_t o = 0; o < values.size(); ++o)
+    values[o] = old.data.As<float>()[o] + terms[o % terms.size()];
+  // A transposed convolution takes a bias from version 3 on.
+  if (bias == kNoTensor && node.code == OpCode::kTransposeConv) {
+    editor_->Edit(id_, [](Node& layer) { layer.version = std::max(layer.version, 3); });
+  }
+  SetConstant(def_->weights.bias, old, std::move(values));
+}
+
+void LayerEditor::ScaleInput(float factor) { ScaleWeights({&factor, 1}); }
+
+void LayerEditor::ScaleWeights(std::span<const float> factors) {
+  const WeightedLayer layer = *LayerOf(editor_->graph(), editor_->node(id_), *def_);
+  const std::span<const float> old = layer.weights->data.As<float>();
+  std::vector<float> values(old.size());
+  for (int64_t o = 0; o < layer.outputs; ++o) {
+    const float factor = factors[o % factors.size()];
+    for (int64_t tap = 0; tap < layer.taps(); ++tap) {
+      for (int64_t i = 0; i < layer.group_channels(); ++i)
+        values[layer.Index(o, tap, i)] = old[layer.Index(o, tap, i)] * factor;
+    }
+  }
+  SetConstant(def_->weights.input, *layer.weights, std::move(values));
+}
+
+// As a new tensor, since biases are often shared.
+void LayerEditor::SetConstant(int operand, Tensor tensor, std::vector<float> values) {
+  tensor.data = Bytes::Of(std::move(values));
+  const int32_t added = AddTensor(editor_->graph(), std::move(tensor));
+  editor_->Edit(id_, [&](Node& node) {
+    node.inputs.resize(std::max<size_t>(node.inputs.size(), operand + 1), kNoTensor);
+    node.inputs[operand] = added;
+  });
+}
+
+}  // namespace tflq

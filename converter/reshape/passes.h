@@ -1,0 +1,95 @@
+#ifndef TFLQ_CONVERTER_RESHAPE_PASSES_H_
+#define TFLQ_CONVERTER_RESHAPE_PASSES_H_
+
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "converter/graph_rewrite.h"
+#include "converter/layer.h"
+#include "graph/pattern.h"
+#include "graph/replacement.h"
+
+namespace tflq {
+
+// The passes. Each file describes its own.
+absl::StatusOr<int64_t> FoldDilations(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> SinkTransposes(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> SinkReshapes(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> FoldPads(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> FoldAffine(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> FuseActivations(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> SpellSums(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> SplitLargeWindows(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> SpellPools(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> SpellActivations(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> SpellReshapes(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> UnfuseBlockwiseActivations(Model& model, RewriteContext& context);
+
+// What they share.
+
+// Whether the same form was asked of all these nodes.
+bool HaveOneChoice(const RewriteContext& context, const GraphEditor& editor,
+                   const std::vector<int32_t>& ids);
+bool IsAskedInInt8(const RewriteContext& context, const Node& node);
+
+// A tensor's shape with -1 for a batch that can change. Empty if another extent can.
+std::optional<Shape> ShapeUpToBatch(const Subgraph& graph, int32_t tensor);
+
+// A RESHAPE to such a shape, with its constant as a step of the replacement.
+Node ReshapeNode(Replacement& with, std::string_view step, int32_t input, const Shape& shape);
+
+// Whether a node's choice suits a small layer in its place: int8, with 8-bit weights per channel.
+bool CanAddLayer(const RewriteContext& context, const Node& node);
+// A VALID depthwise convolution with equal weights and equal biases, as steps of the replacement.
+Node DepthwiseNode(Replacement& with, int32_t input, const Shape& filter, float weight, float bias,
+                   Activation activation);
+
+// The value of a float constant whose elements are all equal.
+std::optional<float> UniformValue(const Tensor& tensor);
+
+// Whether a constant has one value, or one for each index of `like`'s last axis, and broadcasts to
+// `like` without changing its shape.
+bool IsPerChannel(const Tensor& constant, const Tensor& like);
+
+// Whether every runtime applies this activation if it is fused into the node.
+bool CanFuseActivation(const Node& node, Activation activation);
+void SetActivation(Node& node, Activation activation);
+
+// Erases a node. `producer`, which wrote its input, takes over its output and absorbs its origins.
+void MergeIntoProducer(GraphEditor& editor, int32_t id, int32_t producer);
+
+// Lets the readers of a node's output read `source`, which has the same values and shape, and
+// erases the node. Returns false where the two tensors must stay apart.
+bool Bypass(GraphEditor& editor, int32_t id, int32_t source);
+
+// A layer whose constants a rewrite may change: they are neither trained nor shared.
+class LayerEditor {
+ public:
+  static std::optional<LayerEditor> Of(GraphEditor& editor, int32_t id,
+                                       const RewriteContext& context,
+                                       const std::set<const uint8_t*>& shared);
+
+  int64_t outputs() const { return outputs_; }
+  bool takes_bias() const { return def_->weights.bias >= 0; }
+  // Each has one value, or one for each output. These two leave a fused activation as it is.
+  void ScaleOutputs(std::span<const float> factors);
+  void ShiftOutputs(std::span<const float> terms);
+  void ScaleInput(float factor);
+
+ private:
+  LayerEditor(GraphEditor& editor, int32_t id, const OpDef& def, int64_t outputs)
+      : editor_(&editor), id_(id), def_(&def), outputs_(outputs) {}
+
+  void ScaleWeights(std::span<const float> factors);
+  void SetConstant(int operand, Tensor tensor, std::vector<float> values);
+
+  GraphEditor* editor_;
+  int32_t id_;
+  const OpDef* def_;
+  int64_t outputs_;
+};
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_RESHAPE_PASSES_H_

@@ -1,0 +1,35 @@
+#include "converter/reshape/reshape.h"
+
+#include "converter/reshape/passes.h"
+
+namespace tflq {
+namespace {
+
+constexpr GraphRewrite kReshaping[] = {
+    {"fold dilations", FoldDilations},
+    {"sink transposes", SinkTransposes},
+    {"sink reshapes", SinkReshapes},
+    {"fold pads", FoldPads},
+    {"fold constant factors and terms", FoldAffine},
+    {"fuse activations", FuseActivations},
+};
+
+constexpr GraphRewrite kForLiteRt[] = {
+    {"spell reshapes", SpellReshapes},
+    {"spell sums", SpellSums},
+    {"split large windows", SplitLargeWindows},
+    {"spell pools", SpellPools},
+    {"spell activations", SpellActivations, "activations spelled in operators that XNNPACK takes"},
+};
+
+constexpr GraphRewrite kRepairs[] = {
+    {"unfuse blockwise activations", UnfuseBlockwiseActivations, "", false, /*required=*/true},
+};
+
+}  // namespace
+
+std::span<const GraphRewrite> ReshapingPasses() { return kReshaping; }
+std::span<const GraphRewrite> LiteRtPasses() { return kForLiteRt; }
+std::span<const GraphRewrite> RepairPasses() { return kRepairs; }
+
+}  // namespace tflq

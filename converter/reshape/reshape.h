@@ -1,0 +1,25 @@
+#ifndef TFLQ_CONVERTER_RESHAPE_RESHAPE_H_
+#define TFLQ_CONVERTER_RESHAPE_RESHAPE_H_
+
+#include <span>
+
+#include "converter/graph_rewrite.h"
+
+namespace tflq {
+
+// Rewrites that make the graph faster to run, before it is calibrated. Most also save a rounding.
+// They merge only nodes with equal choices, and leave alone whatever training has rounded.
+
+// For every target.
+std::span<const GraphRewrite> ReshapingPasses();
+
+// Spells operators that XNNPACK leaves out in int8, or that LiteRT runs slowly or wrongly, in
+// others.
+std::span<const GraphRewrite> LiteRtPasses();
+
+// Replaces forms that a runtime computes wrongly. These are never turned off.
+std::span<const GraphRewrite> RepairPasses();
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_RESHAPE_RESHAPE_H_

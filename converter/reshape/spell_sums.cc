@@ -1,0 +1,38 @@
+#include "converter/reshape/passes.h"
+
+// LiteRT's reference kernel reads the values of an int8 SUM as unsigned. A MEAN times the number of
+// terms is right in every kernel, and the product adds no error, since its scales are proportional.
+
+namespace tflq {
+namespace {
+
+bool SpellSum(GraphEditor& editor, int32_t id, const RewriteContext& context) {
+  Node sum = editor.node(id);
+  if (sum.code != OpCode::kSum || !IsAskedInInt8(context, sum) ||
+      editor.tensor(sum.inputs[0]).type != DType::kFloat32)
+    return false;
+  const std::optional<Shape> before = ShapeUpToBatch(editor.graph(), sum.inputs[0]);
+  const std::optional<Shape> after = ShapeUpToBatch(editor.graph(), sum.outputs[0]);
+  // The number of terms must be fixed.
+  if (!before || !after || std::ranges::count(*before, -1) != std::ranges::count(*after, -1) ||
+      editor.tensor(sum.inputs[1]).type != DType::kInt32) {
+    return false;
+  }
+  const int64_t terms = editor.tensor(sum.inputs[0]).size() / editor.tensor(sum.outputs[0]).size();
+  sum.code = OpCode::kMean;
+  sum.version = 1;
+  Replacement with(editor, id);
+  const int32_t mean = with.Add("mean", std::move(sum), *after);
+  with.Finish(MakeNode(OpCode::kMul, {mean, with.Scalar("terms", static_cast<float>(terms))}),
+              "total");
+  return true;
+}
+
+}  // namespace
+
+absl::StatusOr<int64_t> SpellSums(Model& model, RewriteContext& context) {
+  return ApplyRule(model,
+                   [&](GraphEditor& editor, int32_t id) { return SpellSum(editor, id, context); });
+}
+
+}  // namespace tflq
