@@ -12,6 +12,7 @@ else()
   target_sources(tflq_api PRIVATE no_codecs.cc)
 endif()
 tflq_unite_folders(tflq_api)
+tflq_share_precompiled_headers(tflq_api)
 
 # A shared library that holds every layer, and shows only what its version script names. The host
 # program may then have other versions of FlatBuffers, Abseil and Eigen, as TensorFlow Lite does.

@@ -25,6 +25,8 @@ target_include_directories(tflq_flags INTERFACE ${PROJECT_SOURCE_DIR})
 # A contracted multiply-add rounds once, which would move scales and table entries off the runtime's.
 target_compile_options(tflq_flags INTERFACE -ffp-contract=off -Wall -Wextra -Wno-sign-compare
                        -Wno-missing-field-initializers $<$<BOOL:${TFLQ_WERROR}>:-Werror>)
+# Some libraries bring this flag, and a precompiled header serves only files that agree on it.
+target_compile_options(tflq_flags INTERFACE -pthread)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these inside the standard library on correct code.
   target_compile_options(tflq_flags INTERFACE -Wno-restrict -Wno-maybe-uninitialized
@@ -32,6 +34,26 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # In a unity build GCC takes every source for a header.
   target_compile_options(tflq_flags INTERFACE -Wno-subobject-linkage)
 endif()
+
+# Little of a conversion's time is spent in these, and -O1 compiles them a quarter faster.
+set(tflq_cold_folders annotations api c control converter graph layers loops metric normalize page
+    pipeline plan quantize recipe reshape schema search special targets tools verification)
+
+# Precompiles the standard and Abseil headers once, for all the libraries that call this. A compiler
+# cache saves more, and cannot cache a file that uses such a header.
+function(tflq_share_precompiled_headers target)
+  if(CMAKE_CXX_COMPILER_LAUNCHER)
+    return()
+  elseif(target STREQUAL "tflq_base")
+    target_precompile_headers(tflq_base PRIVATE
+      <algorithm> <array> <atomic> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric>
+      <optional> <ranges> <set> <span> <string> <thread> <unordered_map> <variant> <vector>
+      <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/strings/str_format.h>
+      <absl/strings/str_join.h> <absl/strings/str_split.h>)
+  else()
+    target_precompile_headers(${target} REUSE_FROM tflq_base)
+  endif()
+endfunction()
 
 # Compiles the sources of each of the target's folders as one file. Most of a small file's time goes
 # to the headers and templates that it shares with its neighbours. So within a folder, names in
@@ -47,6 +69,10 @@ function(tflq_unite_folders target)
       cmake_path(GET path PARENT_PATH folder)
       cmake_path(GET folder FILENAME group)
       set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+      if(group IN_LIST tflq_cold_folders)
+        set(unit ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${group}_cxx.cxx)
+        set_source_files_properties(${unit} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+      endif()
     endif()
   endforeach()
 endfunction()
@@ -59,4 +85,5 @@ function(tflq_add_layer name)
   add_library(tflq_${name} STATIC ${sources})
   target_link_libraries(tflq_${name} PUBLIC tflq_flags ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
   tflq_unite_folders(tflq_${name})
+  tflq_share_precompiled_headers(tflq_${name})
 endfunction()

@@ -115,9 +115,10 @@ absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, bool must_gain) 
   const double total_gain = after.MeanDb() - before.MeanDb();
   const TypicalGain typical(before, after);
   if (must_gain) return std::min(total_gain, typical.db) > kChanceDb;
-  // The methods gain on almost every model, so a small loss needs evidence to be believed.
-  const double chance =
-      total_gain < -kClearLossDb ? kChanceDb : std::max(kChanceDb, 2 * typical.standard_error);
+  // With enough samples the methods gain on almost every model, so a small loss needs evidence.
+  const bool trusted =
+      state_.bench.statistics.samples >= kEnoughSamples && total_gain >= -kClearLossDb;
+  const double chance = std::max(kChanceDb, trusted ? 2 * typical.standard_error : 0);
   return total_gain >= -kChanceDb || typical.db >= -chance;
 }
 

@@ -34,6 +34,16 @@ class WholeNumbers {
     return Ancestors(tensor, [&](const Node&, int32_t output) { return has_whole_part_[output]; });
   }
 
+  // Those, and the clamps before them. A bound such as 18.999 must not be rounded up.
+  std::vector<int32_t> CarriersAndClamps(int32_t tensor) const {
+    return Ancestors(tensor, [&](const Node& node, int32_t output) {
+      const Flow flow = FindOp(node, runtime_)->flow;
+      return has_whole_part_[output] || flow == Flow::kCopy || flow == Flow::kExtremum ||
+             flow == Flow::kClamp ||
+             (flow != Flow::kDotProduct && FusedActivation(node) != Activation::kNone);
+    });
+  }
+
   std::vector<int32_t> Arithmetic(int32_t tensor) const {
     return Ancestors(tensor, [&](const Node& node, int32_t) {
       const OpDef& def = *FindOp(node, runtime_);
@@ -121,8 +131,10 @@ std::vector<Hazard> FindWholeNumberHazards(const CalibratedModel& calibrated, in
         is_index &&
         calibrated.statistics.tensors[subgraph][value].finite.magnitude() > kMostIndices;
     const std::vector<int32_t> carriers = numbers.Carriers(value);
-    add(many && carriers.empty() ? numbers.Arithmetic(value) : carriers, value,
-        "becomes an integer, which rounding would change");
+    add(many && carriers.empty() ? numbers.Arithmetic(value)
+        : is_index               ? numbers.CarriersAndClamps(value)
+                                 : carriers,
+        value, "becomes an integer, which rounding would change");
   }
   return hazards;
 }

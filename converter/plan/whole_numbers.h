@@ -13,6 +13,7 @@ namespace tflq {
 // A tensor is whole if it comes from integers, FLOOR, CEIL or ROUND, through copies, sums, products
 // and extrema with other whole tensors. These operators must stay in float:
 //   - those that carry whole numbers to an output or to a CAST to integers;
+//   - the clamps that keep an index within its bounds;
 //   - those before such a CAST, back to the last layer, if it has more values than int8 can tell
 //   apart.
 std::vector<Hazard> FindWholeNumberHazards(const CalibratedModel& calibrated, int32_t subgraph,

@@ -3,7 +3,7 @@
 
 // XNNPACK runs a depthwise window of over 25 taps as a general convolution with one channel in each
 // group, which in int8 is about twenty times as slow for each tap. A larger window is the sum of
-// its centre and of the rings around that, and each ring is two dilated windows: its top and bottom
+// its centre and of the ring around that, and the ring is two dilated windows: its top and bottom
 // rows, and its sides. So 7x7 becomes 5x5 + 2x7 + 5x2.
 
 namespace tflq {
@@ -27,25 +27,16 @@ class WindowSplitter {
 
   // The small outer parts are summed first, so that they are rounded on their own fine grids.
   void Split() {
-    int32_t outer = kNoTensor;
-    int32_t rim = 0;
-    for (; Height(rim) * Width(rim) > kMostFastTaps; ++rim) {
-      const int32_t height = Height(rim);
-      const int32_t width = Width(rim);
-      const int32_t rows = Part(Cat("rows", rim), {rim, 2, height - 1}, {rim, width}, false);
-      const int32_t sides =
-          Part(Cat("sides", rim), {rim + 1, height - 2}, {rim, 2, width - 1}, false);
-      const int32_t ring = with_.Add(Cat("ring", rim), MakeNode(OpCode::kAdd, {rows, sides}));
-      outer = rim == 0 ? ring : with_.Add(Cat("rings", rim), MakeNode(OpCode::kAdd, {outer, ring}));
-    }
-    const int32_t centre = Part("centre", {rim, Height(rim)}, {rim, Width(rim)}, true);
-    with_.Finish(MakeNode(OpCode::kAdd, {centre, outer}, FusedActivation(conv_)), "sum");
+    const int32_t height = weights_.shape[1];
+    const int32_t width = weights_.shape[2];
+    const int32_t rows = Part("rows", {0, 2, height - 1}, {0, width}, false);
+    const int32_t sides = Part("sides", {1, height - 2}, {0, 2, width - 1}, false);
+    const int32_t ring = with_.Add("ring", MakeNode(OpCode::kAdd, {rows, sides}));
+    const int32_t centre = Part("centre", {1, height - 2}, {1, width - 2}, true);
+    with_.Finish(MakeNode(OpCode::kAdd, {centre, ring}, FusedActivation(conv_)), "sum");
   }
 
  private:
-  int32_t Height(int32_t rim) const { return weights_.shape[1] - 2 * rim; }
-  int32_t Width(int32_t rim) const { return weights_.shape[2] - 2 * rim; }
-
   // Each part is centred in the window. SAME padding therefore lines it up by itself, while for
   // VALID padding the input is cropped.
   int32_t Part(const std::string& step, Taps rows, Taps columns, bool has_bias) {
@@ -94,12 +85,13 @@ bool IsWorthSplitting(const GraphEditor& editor, const Node& conv, const Shape& 
   // Each part adds a rounding, which is only worth it where the layer takes noticeable time. This
   // many multiply-adds take about a tenth of a millisecond in XNNPACK's general kernel.
   constexpr int64_t kLeastWork = 50'000;
+  // A second ring costs about 4 dB.
+  constexpr int32_t kLongestSide = 7;
   const Shape& window = editor.tensor(conv.inputs[1]).shape;
   const auto fits = [&](int axis, const char* stride, const char* dilation) {
-    // The rings' rows must fit the fast kernels, and the stride must leave SAME padding on both
-    // sides.
-    return window[axis] >= 5 && 2 * window[axis] <= kMostFastTaps &&
-           conv.options.Int(stride) <= 2 && conv.options.Int(dilation, 1) == 1;
+    // The stride must leave SAME padding on both sides.
+    return window[axis] >= 5 && window[axis] <= kLongestSide && conv.options.Int(stride) <= 2 &&
+           conv.options.Int(dilation, 1) == 1;
   };
   const int64_t taps = int64_t{window[1]} * window[2];
   return taps > kMostFastTaps && fits(1, "stride_h", "dilation_h_factor") &&

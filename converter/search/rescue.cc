@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "calibration/calibrate.h"
 #include "converter/normalize/normalize.h"
 #include "converter/search/widening.h"
 #include "schema/model_file.h"
@@ -17,10 +18,13 @@ namespace {
 constexpr double kRuinedDb = 14;
 constexpr double kHealthyDb = 30;
 constexpr double kLevelsDb[] = {kRuinedDb, 18, 22, 26, kHealthyDb};
+// What wider ranges alone have to reach, for no operator to be widened.
+constexpr double kCoveredDb = 26;
 // A first look at so many samples decides whether the rest are worth their time.
 constexpr int64_t kFirstLook = 12;
 constexpr double kSuspectDb = kRuinedDb + 5;
-// On no more samples than that, a figure is often this much too high.
+// On so few held-out samples, a figure is often this much too high.
+constexpr int64_t kFewSamples = 8;
 constexpr double kUncertaintyDb = 4;
 // What widening one small operator has to gain. Below kRuinedDb a gain counts several times.
 constexpr double kPriceDb = 0.4;
@@ -157,6 +161,25 @@ std::vector<Feed> JudgedSamples(const SampleSets& samples) {
   return feeds;
 }
 
+// One held-out sample from the tail of the data can be lost to clipping alone. Ranges that cover it
+// mend that at no cost, and the final model gets those anyway. Returns whether they were enough.
+absl::StatusOr<bool> CoverHeldOutSamples(const SampleSets& samples, const Scorer& scorer,
+                                         const Choices& choices, const Workbench& bench,
+                                         Draft& draft) {
+  if (!samples.holds_out() || samples.in_order()) return false;
+  Workbench covering = bench;
+  TFLQ_ASSIGN_OR_RETURN(
+      const Statistics more,
+      Calibrate(bench.model, samples.HeldOut(/*only=*/true), {.histograms = true}, bench.run));
+  covering.statistics.Merge(more);
+  covering.UpdateRanges();
+  TFLQ_ASSIGN_OR_RETURN(Draft covered, covering.Build(choices));
+  if (scorer.Measure(covered.model, "").value_or(Score::OfFailure()).HealthDb() < kCoveredDb)
+    return false;
+  draft = std::move(covered);
+  return true;
+}
+
 std::string HealthText(const ScoredPiece& piece) {
   const std::string sqnr = Decibels(piece.error.SqnrDb());
   if (piece.HealthDb() == piece.error.SqnrDb()) return sqnr;
@@ -180,9 +203,19 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const Res
   }
   TFLQ_ASSIGN_OR_RETURN(const Scorer scorer, Scorer::Create(bench.model, judged, bench.run));
   const Score before = scorer.Measure(draft.model, "").value_or(Score::OfFailure());
-  const bool few = judged[0].samples->size() <= kFirstLook;
+  const bool few = judged[0].samples->size() <= kFewSamples;
   if (before.HealthDb() >= kRuinedDb + (few ? kUncertaintyDb : 0)) return absl::OkStatus();
   const ScoredPiece& ruined = *before.LeastHealthy();
+  TFLQ_ASSIGN_OR_RETURN(const bool covered,
+                        CoverHeldOutSamples(samples, scorer, choices, bench, draft));
+  if (covered) {
+    record.warnings.push_back(
+        Cat("Held-out samples went far beyond the ranges of the others, which left ", ruined.name,
+            " at ", HealthText(ruined),
+            ". The ranges and the figures now include them. New data may go further still, so add "
+            "more calibration samples."));
+    return absl::OkStatus();
+  }
 
   const TargetDescription& target = DescriptionOf(bench.plan_options.target);
   const double measurement =
@@ -212,9 +245,9 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const Res
   const std::string start =
       Cat("Quantizing everything left ", ruined.name, " at ", HealthText(ruined), ". ");
   const std::string_view limited = rescue.hit_limit()
-      ? " A better result would pass " TFLQ_OPTION(
+                                       ? " A better result would pass " TFLQ_OPTION(
                                              max_float_ops) " or " TFLQ_OPTION(max_size) "."
-      : "";
+                                       : "";
   if (after.HealthDb() < before.HealthDb() + kLeastRescueDb) {
     record.notes.push_back(Cat(start, "No widening gained enough for its cost, so none was made.",
                                limited, " ", target.wider_mode,
@@ -224,6 +257,14 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const Res
   record.notes.push_back(Cat(start, "Widening ", search.Summary(rescued.plan), " brought it to ",
                              Decibels(after.WorstDb()),
                              " or more; " TFLQ_OPTION(no_rescue) " turns this off.", limited));
+  if (after.HealthDb() < kSuspectDb) {
+    record.warnings.push_back(
+        Cat("Even with widened operators, ", after.LeastHealthy()->name, " has only ",
+            HealthText(*after.LeastHealthy()),
+            ". Such a model can do far worse on other data; check it with " TFLQ_OPTION(
+                eval) ", or use ",
+            target.wider_mode, "."));
+  }
   choices = search.Applied(widening);
   draft = std::move(rescued);
   return absl::OkStatus();

@@ -14,7 +14,8 @@ struct RescueLimits {
   std::optional<int64_t> bytes;
 };
 
-// Widens operators if an output, or a part of one, is ruined on the held-out samples.
+// Widens operators if an output, or a part of one, is ruined on the held-out samples, and wider
+// ranges alone do not mend it.
 //
 //   1. Operators are ranked by the noise that each causes alone, for its cost. One that reads or
 //      writes a tensor that int8 cannot hold gets that tensor's noise, so a whole front end or norm

@@ -196,6 +196,12 @@ absl::StatusOr<std::vector<ZipMember>> ListZip(BytesPtr file) {
 absl::Status WriteZip(const std::string& path,
                       const std::vector<std::pair<std::string, BytesPtr>>& members) {
   TFLQ_ASSIGN_OR_RETURN(const auto file, PendingFile::Create(path));
+  if (members.empty()) {
+    // libzip would write nothing at all, but readers need the record that ends the directory.
+    constexpr std::array<uint8_t, 22> kEmptyArchive = {'P', 'K', 5, 6};
+    TFLQ_RETURN_IF_ERROR(file->Write(kEmptyArchive));
+    return file->Publish();
+  }
   // libzip goes back to fill in each member's header, which a pipe does not allow.
   TFLQ_ASSIGN_OR_RETURN(const FilePtr draft, file->is_direct() ? CreateNamelessFile() : FilePtr());
   TFLQ_RETURN_IF_ERROR(WriteMembers(draft ? draft.get() : file->stream(), members, 1,

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from example import CALIB, EVAL, FASHION, FAST, LABELS, MODEL, ROOT, TOOL, run, tool
+from net import Net
 
 COMMANDS = [[], ["verify"], ["run"], ["inspect"], ["calibrate"]]
 
@@ -222,3 +223,12 @@ def test_the_ci_recipe_passes_and_catches_wrong_preprocessing():
     assert "<testcase" in Path("out/gates.xml").read_text()
     wrong = recipe.replace("--calib", "--preset raw --calib")
     run("bash", "-euc", wrong, env=path, status=1)
+
+
+def test_a_model_without_outputs_gives_an_empty_archive(tmp_path):
+    n = Net()
+    n.map("RELU", n.feed("x", (1, 4)))
+    (tmp_path / "m.tflite").write_bytes(n.build())
+    np.savez(tmp_path / "in.npz", **n.data(2, 1))
+    tool("run", tmp_path / "m.tflite", "--data", tmp_path / "in.npz", "-o", tmp_path / "out.npz")
+    assert np.load(tmp_path / "out.npz").files == []

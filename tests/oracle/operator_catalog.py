@@ -14,9 +14,39 @@ from net import Net
 
 Step = Callable[[Net, int], Any]
 
-_UNARY = """RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 LOGISTIC TANH HARD_SWISH ABS GELU ELU EXP LOG SQRT
-RSQRT SIN FLOOR L2_NORMALIZATION LOG_SOFTMAX""".split()
-_BINARY = "ADD SUB MUL DIV MAXIMUM MINIMUM SQUARED_DIFFERENCE POW GREATER LESS EQUAL".split()
+_UNARY = [
+    "RELU",
+    "RELU6",
+    "RELU_N1_TO_1",
+    "RELU_0_TO_1",
+    "LOGISTIC",
+    "TANH",
+    "HARD_SWISH",
+    "ABS",
+    "GELU",
+    "ELU",
+    "EXP",
+    "LOG",
+    "SQRT",
+    "RSQRT",
+    "SIN",
+    "FLOOR",
+    "L2_NORMALIZATION",
+    "LOG_SOFTMAX",
+]
+_BINARY = [
+    "ADD",
+    "SUB",
+    "MUL",
+    "DIV",
+    "MAXIMUM",
+    "MINIMUM",
+    "SQUARED_DIFFERENCE",
+    "POW",
+    "GREATER",
+    "LESS",
+    "EQUAL",
+]
 _RIM = [[0, 0], [1, 1], [1, 1], [0, 0]]
 
 

@@ -139,3 +139,26 @@ def test_arithmetic_that_ends_in_an_index_is_exact():
     index = n.cast(n.zip("ADD", n.zip("MUL", row, 32.0), column), "int32")
     n.out(y=n.gather(n.weights(1024, 8), index))
     assert convert(n, "--no-rescue").sqnr() > 35
+
+
+def test_a_clamp_that_keeps_an_index_in_bounds_is_not_rounded():
+    n = Net()
+    place = n.zip("MINIMUM", n.map("RELU", n.dense(n.feed("x", (1, 16), normal(30)), 64)), 19.999)
+    index = n.op("CAST", [n.map("FLOOR", place)], Spec((1, 64), "int32"))
+    n.out(y=n.op("GATHER", [n.floats(np.linspace(1, 2, 20)), index], Spec((1, 64))))
+    result = convert(n, "--no-rescue")
+    assert "MINIMUM" in result.wide_ops and result.sqnr() > 25
+
+
+def test_a_held_out_sample_from_the_tail_widens_ranges_and_no_operator():
+    n = Net()
+    n.out(y=n.dense(n.dense(n.feed("x", (1, 32)), 16), 8))
+    texts = []
+    # One of these four is held out.
+    for place in range(4):
+        data = n.data(32, 1)
+        data["x"][place] *= 5
+        result = convert(n, calib={None: data})
+        assert result.wide_ops == [] and result.sqnr(data=data) > 24
+        texts.append(result.text)
+    assert sum("went far beyond the ranges of the others" in text for text in texts) == 1

@@ -129,7 +129,7 @@ def test_native_activations_stay_where_they_are_wanted(flags):
 
 
 @pytest.mark.parametrize(
-    ("window", "stride", "padded"), [(7, 1, True), (7, 2, True), (9, 2, False)]
+    ("window", "stride", "padded"), [(7, 1, True), (7, 2, True), (7, 2, False)]
 )
 def test_a_large_depthwise_window_is_split_into_fast_ones(window, stride, padded):
     def step(n, x):
