@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "converter/targets/release.h"
 
 namespace tflq {
@@ -145,9 +143,8 @@ constexpr VersionRow kVersionRows[] = {{"ABS", 5, kTflite2_12},
 Release FirstWithVersion(OpCode code, int version) {
   const std::string type = OpCodeName(code);
   Release first = kTflite2_7;
-  for (const VersionRow& row :
-       std::ranges::equal_range(kVersionRows, std::string_view(type), {}, &VersionRow::type)) {
-    if (row.version <= version) first = row.release;
+  for (const VersionRow& row : kVersionRows) {
+    if (row.type == type && row.version <= version) first = row.release;
   }
   return first;
 }
