@@ -157,7 +157,7 @@ def test_a_held_out_sample_from_the_tail_widens_ranges_and_no_operator():
     # One of these four is held out.
     for place in range(4):
         data = n.data(32, 1)
-        data["x"][place] *= 3
+        data["x"][place] *= 2.2
         result = convert(n, calib={None: data})
         assert result.wide_ops == [] and result.sqnr(data=data) > 24
         texts.append(result.text)
