@@ -6,6 +6,7 @@
 
 #include "converter/record.h"
 #include "converter/roles.h"
+#include "converter/targets/release.h"
 #include "runtime/registry.h"
 
 namespace tflq {
@@ -194,7 +195,15 @@ Choice WideningSearch::Cheaper(NodeId id, const Choice& wide) const {
   if (!HasLargeWeights(id)) return wide;
   choice.precision =
       wide.precision == Precision::kFloat ? Precision::kWeightOnly : Precision::kDynamic;
-  return choice.precision == planned_[id.subgraph][id.node].precision ? wide : choice;
+  if (choice.precision == planned_[id.subgraph][id.node].precision) return wide;
+  // A search must not make the whole file need a newer runtime, as scales for each channel can.
+  const Subgraph& graph = bench_.model.subgraphs[id.subgraph];
+  const Node& node = graph.nodes[id.node];
+  const OpDef& def = *FindOp(node, bench_.run.runtime);
+  if (OldestRelease(graph, node, def, choice) >
+      bench_.plan_options.release.value_or(Release::kTflite2_14))
+    choice.per_channel = false;
+  return choice;
 }
 
 }  // namespace tflq

@@ -126,3 +126,14 @@ def test_what_stands_in_the_way_of_a_release_is_named():
         "tflite-2.14 or litert-1.4"
         in convert(model_of(OTHERS["ABS"]), "--runtime", "2.14", status=2).text
     )
+
+
+def test_a_search_takes_no_form_that_needs_a_new_runtime(tmp_path):
+    n = Net()
+    n.out(y=n.map("L2_NORMALIZATION", n.dense(n.feed("x", (1, 256)), 256, bias=None)))
+    data, report = n.data(48, 1), tmp_path / "r.json"
+    data["x"][::2] /= 1000
+    convert(n, "--json", report, calib={None: data})
+    stated = json.loads(report.read_text())
+    assert stated["operator_counts"]["dynamic"] == 1
+    assert order(stated["target"]["oldest_runtime"]) <= order("tflite-2.14")
