@@ -39,7 +39,8 @@ std::string Remedy(const std::map<std::string, TypeTime>& times) {
   }
   if (time.faster_in_float) {
     return Cat("Most goes to ", type,
-               ", which XNNPACK takes in float: add " TFLQ_OPTION(keep_float) " ", type, ", or use " TFLQ_OPTION(mode) " dynamic.");
+               ", which XNNPACK takes in float: add " TFLQ_OPTION(keep_float) " ", type,
+               ", or use " TFLQ_OPTION(mode) " dynamic.");
   }
   return Cat("Most goes to ", type,
              ". " TFLQ_OPTION(mode) " weight-only gives as small a file at the speed of float.");
@@ -115,6 +116,6 @@ const TargetDescription kLiteRtTarget = {.rewrites = LiteRtPasses,
                                          .report = ReportLiteRt,
                                          .costs = LiteRtCosts,
                                          .wider_mode = TFLQ_OPTION(mode) " dynamic",
-                                                                   .has_releases = true};
+                                         .has_releases = true};
 
 }  // namespace tflq
