@@ -96,7 +96,7 @@ def main() -> None:
     (HERE / "calib").mkdir(exist_ok=True)
     for index, image in enumerate(images[:CALIBRATION_IMAGES]):
         Image.fromarray(image[..., 0]).save(HERE / "calib" / f"{index:03}.png", optimize=True)
-    evaluation = (test_images[:EVALUATION_IMAGES] / 255).astype(np.float16)
+    evaluation = test_images[:EVALUATION_IMAGES] / np.float32(255)
     np.savez_compressed(HERE / "eval.npz", image=evaluation)
     np.savetxt(HERE / "labels.txt", test_labels[:EVALUATION_IMAGES], "%d")
 
