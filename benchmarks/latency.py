@@ -5,21 +5,14 @@ from pathlib import Path
 import corpus
 import models
 from corpus import Case
-from harness import Failure, new_parser, print_setup, print_table
-
-
-def runs(file: Path, case: Case) -> bool:
-    try:
-        models.latencies([file], next(case.evaluation()))
-    except Failure:
-        return False
-    return True
+from harness import new_parser, print_setup, print_table
 
 
 def row_of(case: Case, folders: list[Path]) -> list[str]:
     files = [case.model, *(folder / f"{case.name}.tflite" for folder in folders)]
-    usable = [file for file in files if runs(file, case)]
-    seconds = dict(zip(usable, models.latencies(usable, next(case.evaluation())), strict=True))
+    sample = next(case.evaluation())
+    usable = [file for file in files if models.runs(file, sample)]
+    seconds = dict(zip(usable, models.latencies(usable, sample), strict=True))
     cells = [f"{1000 * seconds[file]:.3f}" if file in seconds else "fails" for file in files]
     return [f"`{case.name}`", *cells]
 

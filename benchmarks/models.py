@@ -149,12 +149,16 @@ def _time(file: Path, samples: Floats, kernels: str) -> float:
     return time.perf_counter() - start
 
 
+def _loaded(file: Path, sample: Floats) -> Any:
+    interpreter = Interpreter(model_path=str(file), num_threads=1)
+    interpreter.allocate_tensors()
+    (source,) = interpreter.get_input_details()
+    interpreter.set_tensor(source["index"], _to_stored(sample, source))
+    return interpreter
+
+
 def _least_times(files: Sequence[Path], sample: Floats) -> list[float]:
-    interpreters = [Interpreter(model_path=str(file), num_threads=1) for file in files]
-    for interpreter in interpreters:
-        interpreter.allocate_tensors()
-        (source,) = interpreter.get_input_details()
-        interpreter.set_tensor(source["index"], _to_stored(sample, source))
+    interpreters = [_loaded(file, sample) for file in files]
     least = [float("inf")] * len(files)
     # The files take turns, so that a busy moment slows all of them.
     for _ in range(_TIMED_TURNS):
@@ -184,6 +188,19 @@ def _in_child(function: Callable[..., T], *arguments: Any) -> T:
 def evaluate(file: Path, case: Case) -> dict[str, Floats]:
     """Real-valued outputs by tensor name, under XNNPACK. Integer ends are converted here."""
     return _in_child(_evaluate, file, case)
+
+
+def _run_once(file: Path, sample: Floats) -> None:
+    _loaded(file, sample).invoke()
+
+
+def runs(file: Path, sample: Floats) -> bool:
+    """Whether one inference under XNNPACK succeeds."""
+    try:
+        _in_child(_run_once, file, sample)
+    except Failure:
+        return False
+    return True
 
 
 def latencies(files: Sequence[Path], sample: Floats) -> list[float]:
