@@ -13,6 +13,7 @@
 namespace tflq {
 
 // The passes. Each file describes its own.
+absl::StatusOr<int64_t> SpellArgmaxPools(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> FoldDilations(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> SinkTransposes(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> SinkReshapes(Model& model, RewriteContext& context);

@@ -12,6 +12,8 @@ constexpr GraphRewrite kReshaping[] = {
     {"fold pads", FoldPads},
     {"fold constant factors and terms", FoldAffine},
     {"fuse activations", FuseActivations},
+    {"spell argmax pools", SpellArgmaxPools,
+     "MediaPipe's pools with argmax and their unpooling, spelled in builtin operators"},
 };
 
 constexpr GraphRewrite kForLiteRt[] = {

@@ -4,6 +4,8 @@
 // The places travel in a float tensor, in a coding that each runtime chooses for itself. Here, as
 // in MediaPipe's own kernels, a place is row * window width + column.
 
+#include "runtime/ops/special/argmax_pooling.h"
+
 #include <algorithm>
 #include <cstring>
 
@@ -55,25 +57,9 @@ struct PoolGeometry {
 
 // Reads the options, and sets the shapes of all outputs.
 absl::StatusOr<PoolGeometry> PreparePoolGeometry(PrepareContext& context, bool widens) {
-  // A place has to be exact as a float.
-  constexpr int64_t kLargestWindow = 1 << 16;
   const TensorView& input = context.input(0);
   TFLQ_RETURN_IF_ERROR(CheckRank(input, "the input", DType::kFloat32, 4));
-  // The options are a C struct, whose padding counts from 1.
-  struct {
-    int32_t padding, stride_w, stride_h, width, height, activation;
-  } stored;
-  const auto& bytes = context.node().custom_options;
-  TFLQ_ENSURE(bytes.size() >= sizeof(stored), "its options have ", bytes.size(),
-              " bytes, but need ", sizeof(stored));
-  std::memcpy(&stored, bytes.data(), sizeof(stored));
-  TFLQ_ENSURE(stored.padding == 1 || stored.padding == 2, "its padding is ", stored.padding,
-              ", which is neither SAME (1) nor VALID (2)");
-  TFLQ_ENSURE(std::min({stored.stride_w, stored.stride_h, stored.width, stored.height}) > 0 &&
-                  int64_t{stored.width} * stored.height <= kLargestWindow,
-              "its window or its strides are out of range");
-  if (stored.activation != 0)
-    return Unsupported("it has a fused activation, which XNNPACK refuses too");
+  TFLQ_ASSIGN_OR_RETURN(const ArgmaxPoolOptions stored, ReadArgmaxPoolOptions(context.node()));
   const auto along = [&](int64_t extent, int64_t size, int64_t stride) -> PoolAxis {
     if (widens) return {extent * size, extent, size, stride};
     const int64_t starts = stored.padding == 1 ? extent : std::max<int64_t>(extent - size + 1, 0);
@@ -141,14 +127,32 @@ absl::StatusOr<Kernel> PrepareUnpooling(PrepareContext& context) {
 }  // namespace
 
 void AddArgmaxPoolingOps(OpList& ops) {
-  ops.push_back({.custom_name = "MaxPoolingWithArgmax2D",
+  ops.push_back({.custom_name = std::string(kArgmaxPoolingName),
                  .min_outputs = 2,
                  .max_outputs = 2,
                  .prepare = PrepareArgmaxPooling});
-  ops.push_back({.custom_name = "MaxUnpooling2D",
+  ops.push_back({.custom_name = std::string(kUnpoolingName),
                  .min_inputs = 2,
                  .max_inputs = 2,
                  .prepare = PrepareUnpooling});
 }
 
 }  // namespace tflq::special
+
+absl::StatusOr<tflq::ArgmaxPoolOptions> tflq::ReadArgmaxPoolOptions(const Node& node) {
+  // A place has to be exact as a float.
+  constexpr int64_t kLargestWindow = 1 << 16;
+  ArgmaxPoolOptions stored;
+  const auto& bytes = node.custom_options;
+  TFLQ_ENSURE(bytes.size() >= sizeof(stored), "its options have ", bytes.size(),
+              " bytes, but need ", sizeof(stored));
+  std::memcpy(&stored, bytes.data(), sizeof(stored));
+  TFLQ_ENSURE(stored.padding == 1 || stored.padding == 2, "its padding is ", stored.padding,
+              ", which is neither SAME (1) nor VALID (2)");
+  TFLQ_ENSURE(std::min({stored.stride_w, stored.stride_h, stored.width, stored.height}) > 0 &&
+                  int64_t{stored.width} * stored.height <= kLargestWindow,
+              "its window or its strides are out of range");
+  if (stored.activation != 0)
+    return Unsupported("it has a fused activation, which XNNPACK refuses too");
+  return stored;
+}
