@@ -25,9 +25,8 @@ constexpr Step kRequest[] = {
 };
 
 constexpr Step kCalibration[] = {
-    {"calibrate", GatherStatistics},
-    {"box decoding", WidenBoxDecoding},
-    {"state copies", WidenStateCopies},
+    {"calibrate", GatherStatistics},    {"trained reach", ReachAsFarAsTraining},
+    {"box decoding", WidenBoxDecoding}, {"state copies", WidenStateCopies},
     {"plain draft", BuildPlainDraft},
 };
 
@@ -42,10 +41,8 @@ constexpr std::string_view kMethodsUndone =
     "On held-out samples the accuracy methods did worse than plain min/max ranges, which were used "
     "instead.";
 
-constexpr Step kRescue[] = {{"rescue", RescueIfRuined}};
-
-constexpr Method kSearches[] = {{"longer fitting", UseLongerFitting},
-                                {"range search", UseRangeSearch}};
+constexpr Method kLongerFitting[] = {{"longer fitting", UseLongerFitting}};
+constexpr Method kRangeSearch[] = {{"range search", UseRangeSearch}};
 
 constexpr Step kEnding[] = {
     {"auto-precision", MeetPrecisionGoal},
@@ -101,10 +98,12 @@ absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> cal
   TFLQ_RETURN_IF_ERROR(ReshapeForTarget(driver, state));
   TFLQ_RETURN_IF_ERROR(driver.Run(kCalibration));
   if (options.effort >= Effort::kNormal)
-    TFLQ_RETURN_IF_ERROR(driver.Try({kMethods, false, kMethodsUndone}));
-  TFLQ_RETURN_IF_ERROR(driver.Run(kRescue));
-  if (options.effort >= Effort::kBest)
-    TFLQ_RETURN_IF_ERROR(driver.Try({kSearches, /*must_gain=*/true}));
+    TFLQ_RETURN_IF_ERROR(driver.Try({kMethods, Bar::kNoClearLoss, kMethodsUndone}));
+  TFLQ_RETURN_IF_ERROR(driver.RescueIfRuined());
+  if (options.effort >= Effort::kBest) {
+    TFLQ_RETURN_IF_ERROR(driver.Try({kLongerFitting, Bar::kHeldOutGain}));
+    TFLQ_RETURN_IF_ERROR(driver.Try({kRangeSearch, Bar::kGainOnAll}));
+  }
   TFLQ_RETURN_IF_ERROR(driver.RefitOnAllSamples());
   TFLQ_RETURN_IF_ERROR(driver.Run(kEnding));
   return Conversion{std::move(state.draft.model), std::move(state.bench.model),

@@ -69,8 +69,9 @@ std::vector<Feed> SampleSets::Fitted() const {
   return feeds;
 }
 
-std::vector<std::vector<Feed>> SampleSets::Halves() const {
-  std::vector<std::vector<Feed>> halves(2, Fitted());
+std::vector<std::vector<Feed>> SampleSets::Halves(int64_t count) const {
+  if (in_order_) return {Some(count)};
+  std::vector<std::vector<Feed>> halves(2, Some(count));
   for (const int half : {0, 1}) {
     for (Feed& feed : halves[half]) {
       std::vector<int64_t> indices;

@@ -23,8 +23,8 @@ class SampleSets {
   bool holds_out() const;
 
   std::vector<Feed> Fitted() const;
-  // The fitted samples, dealt out in turn into two sets.
-  std::vector<std::vector<Feed>> Halves() const;
+  // Some(count), dealt out in turn into two sets. Samples that carry state over stay one set.
+  std::vector<std::vector<Feed>> Halves(int64_t count = INT64_MAX) const;
   // At most `count` fitted samples of each feed: spread evenly, or the leading ones if state
   // carries over.
   std::vector<Feed> Some(int64_t count) const;

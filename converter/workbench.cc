@@ -1,5 +1,7 @@
 #include "converter/workbench.h"
 
+#include <cmath>
+
 #include "converter/fitting/refine.h"
 #include "converter/quantize/apply_plan.h"
 #include "runtime/registry.h"
@@ -21,6 +23,19 @@ std::set<NodeId> WidenedSaturatingNodes(const Model& model, const Choices& choic
   return nodes;
 }
 
+// The interpreter rounds a tensor to its trained grid, and a grid of 16 bits does little but clip.
+Model Clipped(Model model, const std::map<TensorId, Range>& ranges) {
+  for (const auto& [id, range] : ranges) {
+    const Range kept = WithZero(range);
+    const float scale = kept.width() / UINT16_MAX;
+    if (!std::isnormal(scale)) continue;
+    model.subgraphs[id.subgraph].tensors[id.tensor].trained = {
+        DType::kInt16,
+        {.scale = {scale}, .zero_point = {INT16_MIN - std::lround(kept.lo / scale)}}};
+  }
+  return model;
+}
+
 }  // namespace
 
 absl::StatusOr<Draft> Workbench::Build(const Choices& choices) const {
@@ -33,7 +48,8 @@ absl::StatusOr<Draft> Workbench::Build(const Choices& choices) const {
   TFLQ_ASSIGN_OR_RETURN(
       draft.plan, MakePlan({model, statistics, wider ? *wider : ranges}, choices, plan_options));
   draft.model = ApplyPlan(model, draft.plan, run.runtime);
-  TFLQ_RETURN_IF_ERROR(Refine(model, draft.plan, feeds, fit_options, run, draft.model));
+  const Model aim = own.overrides_clip ? Clipped(model, own.overrides) : model;
+  TFLQ_RETURN_IF_ERROR(Refine(aim, draft.plan, feeds, fit_options, run, draft.model));
   return draft;
 }
 

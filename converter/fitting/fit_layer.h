@@ -2,6 +2,7 @@
 #define TFLQ_CONVERTER_FITTING_FIT_LAYER_H_
 
 #include <optional>
+#include <set>
 
 #include "base/job.h"
 #include "converter/fitting/patches.h"
@@ -15,6 +16,8 @@ struct FitOptions {
   bool weight_rounding = true;
   // Multiplies the number of patches and of candidate scales.
   int thoroughness = 1;
+  // Layers that are left as they were rounded, since their fit lost on held-out samples.
+  std::set<NodeId> unfitted;
 };
 
 struct LayerTask {

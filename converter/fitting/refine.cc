@@ -56,7 +56,7 @@ class Refiner {
     const UseIndex uses(graph);
     for (int32_t n = 0; n < graph.nodes.size(); ++n) {
       const Node& node = graph.nodes[n];
-      if (node.float_node < 0) continue;
+      if (node.float_node < 0 || options_.unfitted.contains({s, node.float_node})) continue;
       const Node& original = source.nodes[node.float_node];
       const OpDef& def = *FindOp(original, settings_.runtime);
       const Choice& choice = plan.nodes[node.float_node].choice;
@@ -148,7 +148,7 @@ class Refiner {
     TFLQ_ASSIGN_OR_RETURN(const Entry quantized_entry, FindEntry(quantized_, feed.signature));
     Wavefront exact(model_, entry, settings_);
     Wavefront actual(quantized_, quantized_entry, settings_);
-    const int64_t affordable = exact.AffordableSamples();
+    TFLQ_ASSIGN_OR_RETURN(const int64_t affordable, exact.AffordableSamples(feed.samples));
     const SourcePtr samples = SubsetSource(
         feed.samples, EvenSubset(feed.samples->size(), std::max<int64_t>(affordable, 2)));
     TFLQ_RETURN_IF_ERROR(exact.Load(*samples));

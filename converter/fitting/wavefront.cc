@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "calibration/tensor_bytes.h"
 #include "runtime/arena_planner.h"
 #include "runtime/registry.h"
 
@@ -51,10 +52,10 @@ Wavefront::Wavefront(Model model, Entry entry, RunSettings settings)
   for (Worker& worker : workers_) worker.slots = MakeSlots(graph());
 }
 
-int64_t Wavefront::AffordableSamples() const {
+absl::StatusOr<int64_t> Wavefront::AffordableSamples(const SourcePtr& samples) const {
   const Subgraph& source = model_.subgraphs[entry_.subgraph];
-  std::vector<int64_t> sizes;
-  for (const Tensor& tensor : source.tensors) sizes.push_back(ByteSize(tensor.type, tensor.size()));
+  TFLQ_ASSIGN_OR_RETURN(auto all_sizes, TensorBytesOn(model_, {entry_.key, samples}, settings_));
+  std::vector<int64_t>& sizes = all_sizes[entry_.subgraph];
   for (const Node& node : source.nodes) {
     if (node.code == OpCode::kDequantize && source.tensors[node.inputs[0]].is_constant())
       sizes[node.outputs[0]] = 0;

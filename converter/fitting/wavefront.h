@@ -15,8 +15,8 @@ class Wavefront {
  public:
   Wavefront(Model model, Entry entry, RunSettings settings);
 
-  // How many samples the memory budget holds, with room for an integer twin.
-  int64_t AffordableSamples() const;
+  // How many of these samples the memory budget holds, with room for an integer twin.
+  absl::StatusOr<int64_t> AffordableSamples(const SourcePtr& samples) const;
 
   absl::Status Load(const SampleSource& source);
   // Runs the nodes from the front up to, but not including, `end`.

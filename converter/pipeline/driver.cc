@@ -1,6 +1,8 @@
 #include "converter/pipeline/driver.h"
 
 #include "converter/pipeline/rewrite_check.h"
+#include "converter/search/layer_trials.h"
+#include "converter/search/rescue.h"
 #include "converter/search/scorer.h"
 
 namespace tflq {
@@ -8,8 +10,13 @@ namespace {
 
 // On the few held-out samples of the models in benchmarks/, differences this small are chance.
 constexpr double kChanceDb = 0.5;
+// The fitted samples are five times as many, and tell smaller differences apart.
+constexpr double kLeastFittedGainDb = 0.1;
 // Four times the noise.
 constexpr double kClearLossDb = 6;
+
+// Each sample gives a layer many values, so a few tell whether its fit loses.
+constexpr int64_t kLayerTrialSamples = 8;
 
 // From this many fitted samples on, a fifth more changes the result by less than chance does.
 constexpr int64_t kEnoughSamples = 64;
@@ -17,6 +24,13 @@ constexpr int64_t kEnoughSamples = 64;
 constexpr float kNewKindStretch = 2;
 
 }  // namespace
+
+struct Driver::Gain {
+  double total_db = 0;
+  TypicalGain typical;
+
+  double least_db() const { return std::min(total_db, typical.db); }
+};
 
 Driver::Driver(PipelineState& state)
     : state_(state),
@@ -85,41 +99,70 @@ absl::StatusOr<std::vector<std::string>> Driver::Apply(std::span<const Method> m
 }
 
 absl::Status Driver::Try(const MethodGroup& group) {
+  // Once the held-out samples are fitted, nothing is left to show a gain on.
+  if (group.bar != Bar::kNoClearLoss && state_.held_out) return absl::OkStatus();
+  TFLQ_ASSIGN_OR_RETURN(const Verdict together, TryTogether(group.methods, group.bar));
+  if (together != Verdict::kUndone) return absl::OkStatus();
+  const size_t before = kept_.size();
+  for (size_t i = 0; group.methods.size() > 1 && i < group.methods.size(); ++i)
+    TFLQ_RETURN_IF_ERROR(TryTogether(group.methods.subspan(i, 1), Bar::kHeldOutGain).status());
+  if (kept_.size() == before && !group.note.empty()) state_.record.notes.emplace_back(group.note);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Driver::Verdict> Driver::TryTogether(std::span<const Method> methods, Bar bar) {
   Workbench bench = state_.bench;
-  TFLQ_ASSIGN_OR_RETURN(const std::vector<std::string> applied, Apply(group.methods, bench));
-  if (applied.empty()) return absl::OkStatus();
-  TFLQ_ASSIGN_OR_RETURN(Draft draft, bench.Build(state_.choices));
-  TFLQ_ASSIGN_OR_RETURN(const bool keep, IsWorthKeeping(draft, group.must_gain));
-  if (!keep) {
-    if (!group.note.empty()) state_.record.notes.emplace_back(group.note);
-    return absl::OkStatus();
-  }
+  TFLQ_ASSIGN_OR_RETURN(const std::vector<std::string> applied, Apply(methods, bench));
+  if (applied.empty()) return Verdict::kIdle;
+  TFLQ_ASSIGN_OR_RETURN(Draft draft, BuildWithoutLosingFits(bench));
+  TFLQ_ASSIGN_OR_RETURN(const bool keep, IsWorthKeeping(draft, bar));
+  if (!keep) return Verdict::kUndone;
   if (!plain_) plain_ = std::move(state_.bench);
   state_.bench = std::move(bench);
   state_.draft = std::move(draft);
   state_.record.methods.insert(state_.record.methods.end(), applied.begin(), applied.end());
-  kept_.push_back(group.methods);
-  return absl::OkStatus();
+  kept_.insert(kept_.end(), methods.begin(), methods.end());
+  return Verdict::kKept;
+}
+
+absl::StatusOr<Draft> Driver::BuildWithoutLosingFits(Workbench& bench) const {
+  TFLQ_ASSIGN_OR_RETURN(Draft draft, bench.Build(state_.choices));
+  FitOptions& fit = bench.fit_options;
+  if (!state_.samples->holds_out() || !(fit.weight_rounding || fit.bias_correction)) return draft;
+  const std::vector<Feed> some = SomeSamples(state_.samples->HeldOut(/*only=*/true),
+                                             kLayerTrialSamples, state_.samples->in_order());
+  TFLQ_ASSIGN_OR_RETURN(const std::set<NodeId> losing, FindLosingFits(bench, draft, some));
+  if (losing.empty()) return draft;
+  // The layers after these were fitted to the errors that these made.
+  fit.unfitted.insert(losing.begin(), losing.end());
+  return bench.Build(state_.choices);
+}
+
+absl::StatusOr<Driver::Gain> Driver::GainOn(std::vector<Feed> feeds, const Draft& draft) const {
+  TFLQ_ASSIGN_OR_RETURN(const Scorer scorer,
+                        Scorer::Create(state_.bench.model, std::move(feeds), state_.options.run));
+  const Score before = scorer.Measure(state_.draft.model, "").value_or(Score::OfFailure());
+  const Score after = scorer.Measure(draft.model, "").value_or(Score::OfFailure());
+  return Gain{after.MeanDb() - before.MeanDb(), TypicalGain::Of(before, after)};
 }
 
 // On so few samples one measure alone is often off by chance, so both must agree.
-absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, bool must_gain) const {
+absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Bar bar) const {
   const bool named_by_user =
       state_.options.ranges && *state_.options.ranges != RangeMethod::kMinMax;
-  if (state_.samples->empty() || (named_by_user && !must_gain)) return true;
-  TFLQ_ASSIGN_OR_RETURN(
-      const Scorer scorer,
-      Scorer::Create(state_.bench.model, state_.samples->HeldOut(), state_.options.run));
-  const Score before = scorer.Measure(state_.draft.model, "").value_or(Score::OfFailure());
-  const Score after = scorer.Measure(draft.model, "").value_or(Score::OfFailure());
-  const double total_gain = after.MeanDb() - before.MeanDb();
-  const TypicalGain typical(before, after);
-  if (must_gain) return std::min(total_gain, typical.db) > kChanceDb;
+  if (state_.samples->empty() || (named_by_user && bar == Bar::kNoClearLoss)) return true;
+  TFLQ_ASSIGN_OR_RETURN(const Gain held_out, GainOn(state_.samples->HeldOut(), draft));
+  if (bar != Bar::kNoClearLoss) {
+    if (held_out.least_db() <= 0 || bar == Bar::kHeldOutGain) return held_out.least_db() > 0;
+    TFLQ_ASSIGN_OR_RETURN(const Gain fitted,
+                          GainOn(state_.samples->Some(kMostFittingSamples), draft));
+    return fitted.least_db() > kLeastFittedGainDb;
+  }
   // With enough samples the methods gain on almost every model, so a small loss needs evidence.
   const bool trusted =
-      state_.bench.statistics.samples >= kEnoughSamples && total_gain >= -kClearLossDb;
-  const double chance = std::max(kChanceDb, trusted ? 2 * typical.standard_error : 0);
-  return total_gain >= -kChanceDb || typical.db >= -chance;
+      state_.bench.statistics.samples >= kEnoughSamples && held_out.total_db >= -kClearLossDb;
+  const double chance = std::max(kChanceDb, trusted ? 2 * held_out.typical.standard_error : 0);
+  return held_out.total_db >= -kChanceDb || held_out.typical.db >= -chance;
 }
 
 bool Driver::HeldOutSamplesMatter() const {
@@ -137,24 +180,46 @@ bool Driver::HeldOutSamplesMatter() const {
   return false;
 }
 
-absl::Status Driver::RefitOnAllSamples() {
-  if (state_.stored || !state_.samples->holds_out()) return absl::OkStatus();
-  state_.held_out = {state_.samples->HeldOut()};
-  if (!state_.all_statistics || !HeldOutSamplesMatter()) return absl::OkStatus();
-
-  state_.held_out->stand_in = state_.draft.model;
+absl::StatusOr<bool> Driver::Refit(const std::function<bool(const Draft&)>& accept) {
+  if (state_.stored || !state_.all_statistics) return false;
+  const SampleSets split = *state_.samples;
   state_.samples->Release();
   Workbench bench = plain_.value_or(state_.bench);
   bench.statistics = *state_.all_statistics;
   bench.feeds = state_.samples->Some(kMostFittingSamples);
+  bench.fit_options.unfitted = state_.bench.fit_options.unfitted;
   bench.UpdateRanges();
-  // A search starts from the draft of the group before it.
-  if (kept_.empty()) kept_.emplace_back();
-  for (const std::span<const Method> methods : kept_) {
-    TFLQ_RETURN_IF_ERROR(Apply(methods, bench).status());
-    TFLQ_ASSIGN_OR_RETURN(state_.draft, bench.Build(state_.choices));
+  TFLQ_RETURN_IF_ERROR(Apply(kept_, bench).status());
+  TFLQ_ASSIGN_OR_RETURN(Draft draft, bench.Build(state_.choices));
+  if (!accept(draft)) {
+    state_.samples = split;
+    return false;
   }
+  state_.held_out = {split.HeldOut()};
   state_.bench = std::move(bench);
+  state_.draft = std::move(draft);
+  return true;
+}
+
+absl::Status Driver::RescueIfRuined() {
+  const ConverterOptions& options = state_.options;
+  if (!options.rescue || options.auto_precision || state_.bench.plan_options.integer_only ||
+      state_.samples->empty())
+    return absl::OkStatus();
+  TFLQ_RETURN_IF_ERROR(
+      Rescue(state_.bench, *state_.samples, {options.max_float_ops, options.max_size},
+             std::bind_front(&Driver::Refit, this), state_.choices, state_.draft, state_.record));
+  return Show("rescue", state_.draft.model);
+}
+
+absl::Status Driver::RefitOnAllSamples() {
+  if (state_.stored || !state_.samples->holds_out()) return absl::OkStatus();
+  HeldOutTrial trial = {state_.samples->HeldOut()};
+  if (state_.all_statistics && HeldOutSamplesMatter()) {
+    trial.stand_in = state_.draft.model;
+    TFLQ_RETURN_IF_ERROR(Refit([](const Draft&) { return true; }).status());
+  }
+  state_.held_out = std::move(trial);
   return absl::OkStatus();
 }
 

@@ -1,6 +1,7 @@
 #ifndef TFLQ_CONVERTER_PIPELINE_DRIVER_H_
 #define TFLQ_CONVERTER_PIPELINE_DRIVER_H_
 
+#include <functional>
 #include <span>
 #include <string_view>
 
@@ -25,11 +26,19 @@ struct Method {
   bool rewrites = false;
 };
 
-// Fitting a draft takes most of a conversion's time, so methods are judged in groups.
+// What a draft has to show against the one before it.
+enum class Bar {
+  kNoClearLoss,
+  // Both the total and the typical sample gain on the held-out samples.
+  kHeldOutGain,
+  // And on the fitted ones. The held-out ones are few, so a search often gains on them by chance.
+  kGainOnAll
+};
+
+// Fitting a draft takes most of a conversion's time, so methods are first judged in groups.
 struct MethodGroup {
   std::span<const Method> methods;
-  // The group is kept only if it gains. Otherwise it is kept unless it clearly loses.
-  bool must_gain = false;
+  Bar bar = Bar::kNoClearLoss;
   // For the summary if the group is undone; may be empty.
   std::string_view note;
 };
@@ -46,27 +55,41 @@ class Driver {
   // know nothing.
   absl::Status Rewrite(std::span<const GraphRewrite> rewrites);
 
-  // Applies the methods, builds a draft, and scores it against the current one on held-out samples.
+  // Applies the methods, builds a draft, undoes the fit of each layer that loses on held-out
+  // samples, and scores the draft against the current one there. If it loses, each method is tried
+  // alone.
   absl::Status Try(const MethodGroup& group);
+
+  absl::Status RescueIfRuined();
 
   // Once all is decided, applies the methods that were kept again, now to all samples. That doubles
   // their time, so it is left out where the held-out samples would add little.
   absl::Status RefitOnAllSamples();
 
  private:
+  enum class Verdict { kIdle, kKept, kUndone };
+  struct Gain;
+
   absl::Status RewriteOnce(const GraphRewrite& rewrite);
   // Returns the names of those that applied.
   absl::StatusOr<std::vector<std::string>> Apply(std::span<const Method> methods,
                                                  Workbench& bench) const;
-  absl::StatusOr<bool> IsWorthKeeping(const Draft& draft, bool must_gain) const;
+  absl::StatusOr<Verdict> TryTogether(std::span<const Method> methods, Bar bar);
+  absl::StatusOr<Draft> BuildWithoutLosingFits(Workbench& bench) const;
+  // Applies the methods that were kept to all samples. Changes nothing unless the draft is
+  // accepted.
+  absl::StatusOr<bool> Refit(const std::function<bool(const Draft&)>& accept);
+  // Of a draft over the current one.
+  absl::StatusOr<Gain> GainOn(std::vector<Feed> feeds, const Draft& draft) const;
+  absl::StatusOr<bool> IsWorthKeeping(const Draft& draft, Bar bar) const;
   bool HeldOutSamplesMatter() const;
   absl::Status Show(std::string_view pass, const Model& model) const;
 
   PipelineState& state_;
   RewriteContext context_;
-  // The workbench before the first method, and the groups that have been kept since.
+  // The workbench before the first method, and the methods that have been kept since.
   std::optional<Workbench> plain_;
-  std::vector<std::span<const Method>> kept_;
+  std::vector<Method> kept_;
 };
 
 }  // namespace tflq

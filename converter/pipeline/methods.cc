@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_format.h"
 #include "calibration/calibrate.h"
+#include "converter/ranges/cross_validation.h"
 #include "converter/ranges/input_grid.h"
+#include "converter/ranges/trained_reach.h"
 #include "converter/search/range_search.h"
 #include "converter/search/scorer.h"
 #include "converter/transforms/equalize.h"
@@ -22,6 +25,24 @@ bool CanFit(const PipelineState& state) {
 
 }  // namespace
 
+absl::Status ReachAsFarAsTraining(PipelineState& state) {
+  if (!state.calibrates) return absl::OkStatus();
+  Workbench& bench = state.bench;
+  TrainedReach reach = FindTrainedReach(
+      bench.model, state.all_statistics ? *state.all_statistics : bench.statistics);
+  if (reach.stretches.empty()) return absl::OkStatus();
+  const bool stretches = !state.options.ranges || *state.options.ranges == RangeMethod::kMse;
+  state.record.warnings.push_back(
+      Cat("The ranges that the model has from training typically reach ",
+          absl::StrFormat("%.1f", reach.typical),
+          " times as far as the calibration data, which may be too quiet or scaled wrongly.",
+          stretches ? " The other ranges were stretched to match; " TFLQ_OPTION(
+                          ranges) " minmax turns that off."
+                    : ""));
+  if (stretches) bench.range_options.stretches = std::move(reach.stretches);
+  return absl::OkStatus();
+}
+
 Applied UseEqualization(const PipelineState& state, Workbench& bench) {
   return state.equalizes() && Equalize(bench.model, bench.statistics, state.halves, state.choices,
                                        bench.run.runtime) > 0;
@@ -29,14 +50,22 @@ Applied UseEqualization(const PipelineState& state, Workbench& bench) {
 
 Applied UseRangeSelection(const PipelineState& state, Workbench& bench) {
   if (!state.selects_ranges()) return false;
+  std::vector<Statistics> halves = state.halves;
   if (state.equalizes() && !state.samples->empty()) {
-    const std::vector<Feed> some = state.samples->Some(kHistogramSamples);
-    TFLQ_ASSIGN_OR_RETURN(Statistics more,
-                          Calibrate(bench.model, some, {.histograms = true}, bench.run));
-    more.samples = 0;
-    bench.statistics.Merge(more);
+    halves.clear();
+    for (const std::vector<Feed>& part : state.samples->Halves(kHistogramSamples)) {
+      TFLQ_ASSIGN_OR_RETURN(halves.emplace_back(),
+                            Calibrate(bench.model, part, {.histograms = true}, bench.run));
+      halves.back().samples = 0;
+      bench.statistics.Merge(halves.back());
+    }
   }
-  bench.range_options = {state.range_method(), /*use_saturation=*/true};
+  bench.range_options.use_saturation = true;
+  if (!state.options.ranges) {
+    bench.UpdateRanges();
+    bench.range_options.unselected = FindLosingRanges(state.range_method(), bench.ranges, halves);
+  }
+  bench.range_options.method = state.range_method();
   if (state.range_method() == RangeMethod::kMse) {
     TFLQ_ASSIGN_OR_RETURN(bench.range_options.overrides, FitInputGrids(bench));
   }
@@ -76,8 +105,11 @@ Applied UseRangeSearch(const PipelineState& state, Workbench& bench) {
       Scorer::Create(bench.model, state.samples->Some(kWeighingSamples), bench.run));
   const absl::StatusOr<Score> score = scorer.Measure(state.draft.model, "");
   if (!score.ok()) return false;
-  TFLQ_ASSIGN_OR_RETURN(bench.range_options.overrides, SearchRanges(bench, state.draft, *score));
-  return true;
+  bench.UpdateRanges();
+  TFLQ_ASSIGN_OR_RETURN(auto found, SearchRanges(bench, state.draft, *score));
+  if (found == bench.range_options.overrides) return false;
+  bench.range_options.overrides = std::move(found);
+  return bench.range_options.overrides_clip = true;
 }
 
 }  // namespace tflq

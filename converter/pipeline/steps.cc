@@ -9,7 +9,6 @@
 #include "converter/record.h"
 #include "converter/roles.h"
 #include "converter/search/auto_precision.h"
-#include "converter/search/rescue.h"
 
 namespace tflq {
 namespace {
@@ -73,8 +72,8 @@ absl::Status CalibrateOnSamples(PipelineState& state, Detail detail) {
   const SampleSets& samples = *state.samples;
   bench.statistics = Statistics(bench.model);
   state.halves.clear();
-  // Only equalization cross-validates, and it needs samples that can be run apart.
-  const bool in_halves = detail.channels && !samples.in_order();
+  // Equalization and range selection cross-validate, on samples that can be run apart.
+  const bool in_halves = (detail.channels || detail.histograms) && !samples.in_order();
   for (const std::vector<Feed>& part :
        in_halves ? samples.Halves() : std::vector(1, samples.Fitted())) {
     TFLQ_ASSIGN_OR_RETURN(Statistics statistics, Calibrate(bench.model, part, detail, bench.run));
@@ -156,15 +155,6 @@ absl::Status BuildPlainDraft(PipelineState& state) {
   bench.UpdateRanges();
   TFLQ_ASSIGN_OR_RETURN(state.draft, bench.Build(state.choices));
   return absl::OkStatus();
-}
-
-absl::Status RescueIfRuined(PipelineState& state) {
-  if (!state.options.rescue || state.options.auto_precision ||
-      state.bench.plan_options.integer_only || state.samples->empty()) {
-    return absl::OkStatus();
-  }
-  return Rescue(state.bench, *state.samples, {state.options.max_float_ops, state.options.max_size},
-                state.choices, state.draft, state.record);
 }
 
 absl::Status MeetPrecisionGoal(PipelineState& state) {

@@ -18,7 +18,6 @@ absl::Status GatherStatistics(PipelineState& state);
 // at the least effort, and otherwise what the accuracy methods have to beat.
 absl::Status BuildPlainDraft(PipelineState& state);
 
-absl::Status RescueIfRuined(PipelineState& state);
 absl::Status MeetPrecisionGoal(PipelineState& state);
 
 // Makes the draft ready to be written, checks it against the target, and records what was decided.

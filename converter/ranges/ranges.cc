@@ -101,6 +101,10 @@ class RangeChooser {
       return;
     }
     Range observed = Observed(t);
+    const auto stretch = options_.stretches.find({subgraph_, t});
+    const bool stretched = stretch != options_.stretches.end();
+    if (stretched)
+      observed = Hull(observed, ClampTo(Scaled(observed, stretch->second), PossibleValues(t)));
     if (demand.is_logit && !observed.empty()) {
       // Calibration data often has only one of two classes, and the other must stay within reach.
       const float reach = std::min(observed.magnitude(), kDecisiveLogit);
@@ -117,14 +121,15 @@ class RangeChooser {
       if (!demand.computed_with) range = ClampTo(Scaled(observed, kInt16Headroom), window);
       return;
     }
-    if (!demand.computed_with) return;
+    if (!demand.computed_with || stretched) return;
     ranges_.estimated[t] = true;
     ranges_.unclipped[t] = range;
     if (const auto found = options_.overrides.find({subgraph_, t});
         found != options_.overrides.end() && !demand.is_logit) {
       range = found->second;
-    } else if (!demand.keep_extremes && !demand.is_logit) {
-      range = Estimate(statistics_[t].histogram, range);
+    } else if (!demand.keep_extremes && !demand.is_logit &&
+               !options_.unselected.contains({subgraph_, t})) {
+      range = EstimateRange(options_.method, statistics_[t].histogram, range);
     }
     if (options_.method == RangeMethod::kMse && !options_.overrides.contains({subgraph_, t}))
       AddHeadroom(t, window, range);
@@ -158,20 +163,6 @@ class RangeChooser {
       t = node.inputs[data[0]];
     }
     return kAllReals;
-  }
-
-  Range Estimate(const Histogram& histogram, Range whole) const {
-    switch (options_.method) {
-      case RangeMethod::kPercentile:
-        return PercentileRange(histogram, whole);
-      case RangeMethod::kMse:
-        return MseRange(histogram, whole);
-      case RangeMethod::kKl:
-        return KlRange(histogram, whole);
-      case RangeMethod::kMinMax:
-        break;
-    }
-    return whole;
   }
 
   // The values that a node's outputs can take on once they are quantized.
@@ -374,6 +365,20 @@ class RangeChooser {
 };
 
 }  // namespace
+
+Range EstimateRange(RangeMethod method, const Histogram& histogram, Range whole) {
+  switch (method) {
+    case RangeMethod::kPercentile:
+      return PercentileRange(histogram, whole);
+    case RangeMethod::kMse:
+      return MseRange(histogram, whole);
+    case RangeMethod::kKl:
+      return KlRange(histogram, whole);
+    case RangeMethod::kMinMax:
+      break;
+  }
+  return whole;
+}
 
 Ranges ChooseRanges(const Model& model, const Statistics& statistics, const RangeOptions& options,
                     const RuntimeOptions& runtime) {

@@ -45,9 +45,18 @@ struct RangeOptions {
   bool use_saturation = false;
   // Found by search; they take the place of the estimate.
   std::map<TensorId, Range> overrides;
+  // The overrides clip what the outputs do not need, so fitting must not make up for it.
+  bool overrides_clip = false;
   // Nodes that are not int8. They tell apart values for which an int8 result would be the same.
   std::set<NodeId> widened;
+  // Real data is known to go this many times as far as the calibration data; see trained_reach.h.
+  std::map<TensorId, float> stretches;
+  // Tensors for which the method lost to the whole range in cross-validation.
+  std::set<TensorId> unselected;
 };
+
+// The part of `whole` that a method keeps.
+Range EstimateRange(RangeMethod method, const Histogram& histogram, Range whole);
 
 Ranges ChooseRanges(const Model& model, const Statistics& statistics, const RangeOptions& options,
                     const RuntimeOptions& runtime);

@@ -19,11 +19,14 @@ constexpr int64_t kLeastSamples = 8;
 // the fewer samples there are.
 constexpr double kClippingWeight = 3;
 constexpr double kTrustedSamples = 80;
+// Widths and errors that differ by less than this are not worth a change, since each change draws
+// all later rounding errors anew.
+constexpr double kClearlyLess = 0.85;
 // Work is counted, not timed, so that the result is the same on any machine. This many
 // multiply-adds take about two minutes on one core.
 constexpr double kWorkBudget = 4e12;
 constexpr double kWorkPerElement = 16;
-constexpr double kRunsPerTensor = 2;
+constexpr double kRunsPerTensor = 3;
 
 double WorkOfOneRun(const Subgraph& graph, const RuntimeOptions& runtime) {
   double work = 1;
@@ -93,9 +96,9 @@ class RangeSearch {
     }
     const double work = kRunsPerTensor * static_cast<double>(wanted.size() + 1) *
                         WorkOfOneRun(graph_, bench_.run.runtime);
-    const int64_t affordable = std::min(static_cast<int64_t>(std::min(kWorkBudget / work, 256.0)),
-                                        front_.AffordableSamples());
-    samples_ = std::min(source->size(), affordable);
+    TFLQ_ASSIGN_OR_RETURN(const int64_t affordable, front_.AffordableSamples(source));
+    samples_ = std::min(
+        {source->size(), affordable, static_cast<int64_t>(std::min(kWorkBudget / work, 256.0))});
     if (samples_ < kLeastSamples) return absl::OkStatus();
     TFLQ_RETURN_IF_ERROR(front_.Load(*SubsetSource(source, EvenSubset(source->size(), samples_))));
     TFLQ_RETURN_IF_ERROR(RecordOutputs());
@@ -108,8 +111,8 @@ class RangeSearch {
       const size_t input = std::ranges::find(tail_.entry.inputs, tensor, &NamedTensor::tensor) -
                            tail_.entry.inputs.begin();
       if (input == tail_.entry.inputs.size()) continue;
-      const TensorId id = {entry_.subgraph, tensor};
-      TFLQ_ASSIGN_OR_RETURN(found[id], BestRange(tensor, input));
+      TFLQ_ASSIGN_OR_RETURN(const std::optional<Range> better, BetterRange(tensor, input));
+      if (better) found[{entry_.subgraph, tensor}] = *better;
     }
     return absl::OkStatus();
   }
@@ -237,13 +240,14 @@ class RangeSearch {
     return error / static_cast<double>(some.size());
   }
 
-  absl::StatusOr<Range> BestRange(int32_t tensor, size_t input) {
+  // Empty unless a range clearly beats the one that the tensor has.
+  absl::StatusOr<std::optional<Range>> BetterRange(int32_t tensor, size_t input) {
     const Range estimate = WithZero(bench_.ranges.int8[entry_.subgraph].tensors[tensor]);
     const Range needed = WithZero(bench_.ranges.int8[entry_.subgraph].unclipped[tensor]);
     const Range widest = Hull(needed, estimate);
-    if (!(needed.width() > 0)) return estimate;
+    if (!(needed.width() > 0)) return std::nullopt;
     TFLQ_ASSIGN_OR_RETURN(const double rounding, RoundingError(input, widest));
-    if (!(rounding > 0 && rounding < kInfinity)) return estimate;
+    if (!(rounding > 0 && rounding < kInfinity)) return std::nullopt;
 
     std::vector<Range> extents;
     for (const TensorView* view : tail_.values[input])
@@ -258,16 +262,26 @@ class RangeSearch {
     }
     Range best = widest;
     double least = rounding;
+    double clipping = 0;
     for (const ClipPoint& low : lows) {
       for (const ClipPoint& high : highs) {
         const double shrink = (high.at - low.at) / widest.width();
         const double error = rounding * shrink * shrink + low.error + high.error;
         if (!(error < least)) continue;
         least = error;
+        clipping = low.error + high.error;
         best = {low.at, high.at};
       }
     }
-    return best;
+    // So far the rounding error was only scaled to each width, which misses how values meet a grid.
+    if (best.width() > kClearlyLess * estimate.width() &&
+        estimate.width() > kClearlyLess * best.width())
+      return std::nullopt;
+    TFLQ_ASSIGN_OR_RETURN(const double before,
+                          estimate == widest ? rounding : RoundingError(input, estimate));
+    TFLQ_ASSIGN_OR_RETURN(const double after,
+                          best == widest ? rounding : RoundingError(input, best));
+    return after + clipping < kClearlyLess * before ? std::optional(best) : std::nullopt;
   }
 
   struct Buffers {

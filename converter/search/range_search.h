@@ -8,9 +8,10 @@
 
 namespace tflq {
 
-// For each int8 tensor, the range with the least error at the model's outputs. Each is tried alone
-// in the float network, and only what follows it is run again. `score` is that of `draft`, and
-// says how much each output's error counts. Graphs with state or control flow are left out.
+// The ranges that give clearly less error at the model's outputs than those that int8 tensors have.
+// Each is tried alone in the float network, and only what follows it is run again. `score` is that
+// of `draft`, and says how much each output's error counts. Graphs with state or control flow are
+// left out.
 absl::StatusOr<std::map<TensorId, Range>> SearchRanges(const Workbench& bench, const Draft& draft,
                                                        const Score& score);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "calibration/calibrate.h"
 #include "converter/normalize/normalize.h"
 #include "converter/search/widening.h"
 #include "schema/model_file.h"
@@ -161,25 +160,6 @@ std::vector<Feed> JudgedSamples(const SampleSets& samples) {
   return feeds;
 }
 
-// One held-out sample from the tail of the data can be lost to clipping alone. Ranges that cover it
-// mend that at no cost, and the final model gets those anyway. Returns whether they were enough.
-absl::StatusOr<bool> CoverHeldOutSamples(const SampleSets& samples, const Scorer& scorer,
-                                         const Choices& choices, const Workbench& bench,
-                                         Draft& draft) {
-  if (!samples.holds_out() || samples.in_order()) return false;
-  Workbench covering = bench;
-  TFLQ_ASSIGN_OR_RETURN(
-      const Statistics more,
-      Calibrate(bench.model, samples.HeldOut(/*only=*/true), {.histograms = true}, bench.run));
-  covering.statistics.Merge(more);
-  covering.UpdateRanges();
-  TFLQ_ASSIGN_OR_RETURN(Draft covered, covering.Build(choices));
-  if (scorer.Measure(covered.model, "").value_or(Score::OfFailure()).HealthDb() < kCoveredDb)
-    return false;
-  draft = std::move(covered);
-  return true;
-}
-
 std::string HealthText(const ScoredPiece& piece) {
   const std::string sqnr = Decibels(piece.error.SqnrDb());
   if (piece.HealthDb() == piece.error.SqnrDb()) return sqnr;
@@ -191,7 +171,8 @@ std::string HealthText(const ScoredPiece& piece) {
 }  // namespace
 
 absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const RescueLimits& limits,
-                    Choices& choices, Draft& draft, ConversionRecord& record) {
+                    const RefitIf& refit, Choices& choices, Draft& draft,
+                    ConversionRecord& record) {
   const std::vector<Feed> judged = JudgedSamples(samples);
   if (judged[0].samples->size() > kFirstLook) {
     TFLQ_ASSIGN_OR_RETURN(
@@ -206,8 +187,12 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const Res
   const bool few = judged[0].samples->size() <= kFewSamples;
   if (before.HealthDb() >= kRuinedDb + (few ? kUncertaintyDb : 0)) return absl::OkStatus();
   const ScoredPiece& ruined = *before.LeastHealthy();
-  TFLQ_ASSIGN_OR_RETURN(const bool covered,
-                        CoverHeldOutSamples(samples, scorer, choices, bench, draft));
+  // One held-out sample from the tail of the data can be lost to clipping alone. Ranges that cover
+  // it mend that at no cost, and the final model gets those anyway.
+  const auto mends = [&](const Draft& wider) {
+    return scorer.Measure(wider.model, "").value_or(Score::OfFailure()).HealthDb() >= kCoveredDb;
+  };
+  TFLQ_ASSIGN_OR_RETURN(const bool covered, samples.in_order() ? false : refit(mends));
   if (covered) {
     record.warnings.push_back(
         Cat("Held-out samples went far beyond the ranges of the others, which left ", ruined.name,

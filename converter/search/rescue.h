@@ -1,6 +1,7 @@
 #ifndef TFLQ_CONVERTER_SEARCH_RESCUE_H_
 #define TFLQ_CONVERTER_SEARCH_RESCUE_H_
 
+#include <functional>
 #include <optional>
 
 #include "converter/sample_sets.h"
@@ -14,6 +15,9 @@ struct RescueLimits {
   std::optional<int64_t> bytes;
 };
 
+// Fits the model to the held-out samples too, and keeps that draft if it passes the test.
+using RefitIf = std::function<absl::StatusOr<bool>(const std::function<bool(const Draft&)>& test)>;
+
 // Widens operators if an output, or a part of one, is ruined on the held-out samples, and wider
 // ranges alone do not mend it.
 //
@@ -26,7 +30,7 @@ struct RescueLimits {
 //
 // It changes `choices`, rebuilds `draft` to match, and says in `record` what it did.
 absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const RescueLimits& limits,
-                    Choices& choices, Draft& draft, ConversionRecord& record);
+                    const RefitIf& refit, Choices& choices, Draft& draft, ConversionRecord& record);
 
 }  // namespace tflq
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "calibration/tensor_bytes.h"
 #include "converter/normalize/normalize.h"
 #include "schema/model_file.h"
 
@@ -15,23 +16,23 @@ double ScoredPiece::HealthDb() const {
                    spread.variation_db + kVariationAllowance});
 }
 
-TypicalGain::TypicalGain(const Score& before, const Score& after) {
-  const size_t count = before.sample_db.size();
-  // A model that could not be run has no figures for its samples.
-  if (count == 0 || after.sample_db.size() != count) {
-    db = after.MeanDb() - before.MeanDb();
-    return;
-  }
-  double sum = 0;
+TypicalGain::TypicalGain(std::span<const double> gains) {
+  const auto n = static_cast<double>(gains.size());
   double squares = 0;
-  for (size_t i = 0; i < count; ++i) {
-    const double gain = after.sample_db[i] - before.sample_db[i];
-    sum += gain;
+  for (const double gain : gains) {
+    db += gain / n;
     squares += gain * gain;
   }
-  const auto n = static_cast<double>(count);
-  db = sum / n;
-  if (count > 1) standard_error = std::sqrt(std::max(squares / n - db * db, 0.0) / (n - 1));
+  if (n > 1) standard_error = std::sqrt(std::max(squares / n - db * db, 0.0) / (n - 1));
+}
+
+TypicalGain TypicalGain::Of(const Score& before, const Score& after) {
+  std::vector<double> gains = after.sample_db;
+  // A model that could not be run has no figures for its samples.
+  if (gains.empty() || gains.size() != before.sample_db.size())
+    return TypicalGain(std::array{after.MeanDb() - before.MeanDb()});
+  for (size_t i = 0; i < gains.size(); ++i) gains[i] -= before.sample_db[i];
+  return TypicalGain(gains);
 }
 
 const ScoredPiece* Score::LeastHealthy() const {
@@ -83,6 +84,7 @@ absl::Status Scorer::RecordReference() {
   double bytes = 0;
   for (const Feed& feed : feeds_) {
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
+    TFLQ_ASSIGN_OR_RETURN(const auto sizes, TensorBytesOn(model, feed, settings_));
     FeedOutputs& outputs = wanted_.emplace_back();
     for (const NamedTensor& output : entry.outputs) {
       const Tensor& tensor = model.subgraphs[entry.subgraph].tensors[output.tensor];
@@ -95,7 +97,8 @@ absl::Status Scorer::RecordReference() {
       outputs.parts.push_back(
           judged ? FindParts(model, entry.subgraph, output.tensor, settings_.runtime)
                  : OutputParts());
-      bytes += 4.0 * static_cast<double>(tensor.size()) * static_cast<double>(feed.samples->size());
+      bytes += static_cast<double>(sizes[entry.subgraph][output.tensor]) * 32 /
+               std::max(TypeBits(tensor.type), 1) * static_cast<double>(feed.samples->size());
     }
   }
   TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(model, settings_.runtime));

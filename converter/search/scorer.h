@@ -53,7 +53,8 @@ struct TypicalGain {
   double db = 0;
   double standard_error = 0;
 
-  TypicalGain(const Score& before, const Score& after);
+  explicit TypicalGain(std::span<const double> gains);
+  static TypicalGain Of(const Score& before, const Score& after);
 };
 
 // Holds a float model's outputs on a few samples, to score many candidates against.

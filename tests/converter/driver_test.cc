@@ -42,17 +42,32 @@ Applied ClipTheInput(const PipelineState&, Workbench& bench) {
 
 TEST_F(Driving, UndoesAMethodThatLosesOnHeldOutSamples) {
   const double plain = DraftDb();
-  Must(driver_.Try({std::array{Method{"clipping", ClipTheInput}}, false, "undone"}));
+  Must(driver_.Try({std::array{Method{"clipping", ClipTheInput}}, Bar::kNoClearLoss, "undone"}));
   EXPECT_EQ(DraftDb(), plain);
   EXPECT_TRUE(state_.bench.range_options.overrides.empty());
   EXPECT_TRUE(state_.record.methods.empty());
   EXPECT_EQ(state_.record.notes, std::vector<std::string>{"undone"});
 }
 
+Applied FreeTheOutput(const PipelineState&, Workbench& bench) {
+  return bench.range_options.overrides.erase({0, bench.model.subgraphs[0].outputs[0]}) > 0;
+}
+
+TEST_F(Driving, KeepsTheGoodMethodOfAGroupThatLoses) {
+  state_.bench.range_options.overrides[{0, model_.subgraphs[0].outputs[0]}] = {-100, 100};
+  Must(driver_.Run(std::array{Step{"draft", BuildPlainDraft}}));
+  const double coarse = DraftDb();
+  Must(driver_.Try({std::array{Method{"clipping", ClipTheInput}, Method{"freeing", FreeTheOutput}},
+                    Bar::kNoClearLoss, "undone"}));
+  EXPECT_GT(DraftDb(), coarse + 6);
+  EXPECT_EQ(state_.record.methods, std::vector<std::string>{"freeing"});
+  EXPECT_TRUE(state_.record.notes.empty());
+}
+
 TEST_F(Driving, KeepsAndNamesOnlyTheMethodsThatApplied) {
   const double plain = DraftDb();
   Must(driver_.Try({std::array{Method{"scales", UseScaleSearch}, Method{"bias", UseBiasCorrection}},
-                    false, "undone"}));
+                    Bar::kNoClearLoss, "undone"}));
   EXPECT_NE(DraftDb(), plain);
   EXPECT_EQ(state_.record.methods, std::vector<std::string>{"bias"});
   EXPECT_EQ(shown_.size(), NormalizationPasses().size() + 4);

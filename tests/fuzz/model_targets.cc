@@ -145,10 +145,15 @@ void ConvertModel(Input input) {
   std::mt19937 random = RandomOf(*model);
   std::vector<Feed> feeds;
   for (const Entry& entry : Entries(*model)) {
-    const std::optional<Sample> first = MakeSample(*model, entry, false, random);
-    const std::optional<Sample> second = MakeSample(*model, entry, random() % 4 == 0, random);
-    if (!first || !second) return;
-    feeds.push_back({entry.key, InMemorySource({*first, *second})});
+    // From eight samples on, some are held out.
+    std::vector<Sample> samples(random() % 8 == 0 ? 8 : 2);
+    for (Sample& sample : samples) {
+      const bool wild = &sample == &samples.back() && random() % 4 == 0;
+      std::optional<Sample> made = MakeSample(*model, entry, wild, random);
+      if (!made) return;
+      sample = *std::move(made);
+    }
+    feeds.push_back({entry.key, InMemorySource(std::move(samples))});
   }
   const absl::StatusOr<Conversion> conversion = Convert(*model, feeds, {}, DrawOptions(random));
   if (!conversion.ok()) return;

@@ -162,3 +162,22 @@ def test_a_held_out_sample_from_the_tail_widens_ranges_and_no_operator():
         assert result.wide_ops == [] and result.sqnr(data=data) > 24
         texts.append(result.text)
     assert sum("went far beyond the ranges of the others" in text for text in texts) == 1
+
+
+def partly_trained():
+    """Two float layers, and then eight whose ranges were trained on values of deviation 1."""
+    n = Net()
+    x = n.feed("x", (8, 32))
+    for layer in range(10):
+        x = n.dense(x, 32, w=n.floats(np.linalg.qr(n.random.normal(size=(32, 32)))[0]), bias=None)
+        x = n.pair(x, 4.5 / 127) if layer > 1 else x
+    return n.out(y=x)
+
+
+def test_trained_ranges_show_that_calibration_data_is_too_quiet():
+    net = partly_trained()
+    quiet = {None: {"x": net.data(24, 1)["x"] / 5}}
+    result = convert(net, "--no-rescue", calib=quiet)
+    assert "times as far as the calibration data" in result.text and result.sqnr() > 25
+    assert convert(net, "--no-rescue", "--ranges", "minmax", calib=quiet).sqnr() < 12
+    assert "times as far" not in convert(net, calib=24).text

@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 
+#include "calibration/tensor_bytes.h"
 #include "kernels/statistics.h"
 #include "runtime/registry.h"
 #include "verification/census.h"
@@ -76,16 +77,20 @@ LayerAnalysis ListLayers(const Correspondence& models) {
 }
 
 // What the traces of one sample take, going by the shapes in the files.
-double TraceBytes(const ModelPair& pair) {
+absl::StatusOr<double> TraceBytes(const ModelPair& pair, std::span<const Feed> feeds,
+                                  const RunSettings& settings) {
   double bytes = 1;
-  for (const auto& program : pair.programs) {
-    for (const Subgraph& graph : program->model().subgraphs) {
-      for (const Tensor& tensor : graph.tensors) {
-        if (!tensor.is_constant()) bytes += ByteSize(tensor.type, tensor.size());
+  for (const Feed& feed : feeds) {
+    const Model& model = pair.programs[0]->model();
+    TFLQ_ASSIGN_OR_RETURN(const auto sizes, TensorBytesOn(model, feed, settings));
+    for (size_t s = 0; s < sizes.size(); ++s) {
+      for (size_t t = 0; t < sizes[s].size(); ++t) {
+        if (!model.subgraphs[s].tensors[t].is_constant()) bytes += static_cast<double>(sizes[s][t]);
       }
     }
   }
-  return bytes;
+  // The candidate's integers take a quarter as much, or half in int16.
+  return 1.5 * bytes;
 }
 
 // A probe for each worker, made when it is first needed.
@@ -247,7 +252,8 @@ absl::StatusOr<LayerAnalysis> AnalyzeLayers(const Model& reference, const Model&
   for (const Feed& feed : chosen) analysis.samples += feed.samples->size();
 
   if (options.undo_equalization) {
-    const double affordable = options.run.job.memory_budget / TraceBytes(pair) / feeds.size();
+    TFLQ_ASSIGN_OR_RETURN(const double each, TraceBytes(pair, chosen, options.run));
+    const double affordable = static_cast<double>(options.run.job.memory_budget) / each;
     const std::vector<Feed> held =
         SomeSamples(chosen, static_cast<int64_t>(std::max(affordable, 1.0)), consecutive);
     TFLQ_ASSIGN_OR_RETURN(const auto traces, GatherTraces(models, held, options.run));

@@ -1,0 +1,68 @@
+#include "calibration/tensor_bytes.h"
+
+#include <algorithm>
+
+namespace tflq {
+namespace {
+
+// If so many samples have the shapes that the file states, the others are taken to have them too.
+constexpr int64_t kShapeProbes = 16;
+
+struct SizeRecorder : Observer {
+  void OnTensor(int32_t subgraph, int32_t tensor, const TensorView& view) override {
+    bytes[subgraph][tensor] = std::max<int64_t>(bytes[subgraph][tensor], view.bytes());
+  }
+  std::vector<std::vector<int64_t>> bytes;
+};
+
+int64_t ElementsOf(const Sample& sample) {
+  int64_t elements = 0;
+  for (const Array& array : sample) elements += NumElements(array.shape);
+  return elements;
+}
+
+// Empty if none of these samples has more than `stated` elements.
+absl::StatusOr<Sample> LargestSample(const SampleSource& source, int64_t count, int64_t stated) {
+  Sample largest;
+  Sample sample;
+  for (const int64_t index : EvenSubset(source.size(), count)) {
+    TFLQ_RETURN_IF_ERROR(source.Read(index, sample));
+    if (ElementsOf(sample) > std::max(stated, ElementsOf(largest))) std::swap(largest, sample);
+  }
+  return largest;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::vector<int64_t>>> TensorBytesOn(const Model& model,
+                                                                const Feed& feed,
+                                                                const RunSettings& settings) {
+  SizeRecorder sizes;
+  for (const Subgraph& graph : model.subgraphs) {
+    std::vector<int64_t>& bytes = sizes.bytes.emplace_back();
+    for (const Tensor& tensor : graph.tensors)
+      bytes.push_back(ByteSize(tensor.type, tensor.size()));
+  }
+  TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
+  int64_t stated = 0;
+  bool is_open = false;
+  for (const NamedTensor& input : entry.inputs) {
+    const Tensor& tensor = model.subgraphs[entry.subgraph].tensors[input.tensor];
+    stated += tensor.size();
+    is_open |= std::ranges::count(tensor.shape_signature, -1) > 0 ||
+               (tensor.shape.empty() && !tensor.has_rank);
+  }
+  if (!is_open) return sizes.bytes;
+  const SampleSource& source = *feed.samples;
+  TFLQ_ASSIGN_OR_RETURN(Sample largest, LargestSample(source, kShapeProbes, stated));
+  if (largest.empty()) return sizes.bytes;
+  TFLQ_ASSIGN_OR_RETURN(largest, LargestSample(source, source.size(), stated));
+  TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(model, settings.runtime));
+  Session session(program);
+  session.SetObserver(&sizes);
+  // A sample that cannot be run fails again, under its name, when it is used.
+  session.Run(entry, largest).IgnoreError();
+  return sizes.bytes;
+}
+
+}  // namespace tflq

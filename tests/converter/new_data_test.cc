@@ -1,0 +1,76 @@
+#include "calibration/calibrate.h"
+#include "calibration/tensor_bytes.h"
+#include "converter/ranges/cross_validation.h"
+#include "converter/search/layer_trials.h"
+#include "tests/converter/support.h"
+#include "tests/support/expect.h"
+#include "tests/support/model_builder.h"
+
+namespace tflq::testing {
+namespace {
+
+Workbench CalibratedBench(const Model& model, std::vector<Sample> samples) {
+  Workbench bench = {.model = model, .feeds = FeedOf(std::move(samples))};
+  bench.statistics = Must(Calibrate(model, bench.feeds, {.histograms = true}, {}));
+  bench.UpdateRanges();
+  return bench;
+}
+
+TEST(LayerTrials, FindTheLayerWhoseFitLosesAndLeaveItUnfitted) {
+  ModelBuilder b;
+  b.Output(b.Dense(b.Dense(b.Input("x", {1, 64}), 64), 64), "y");
+  const Model model = b.Build();
+  Workbench bench = CalibratedBench(model, RandomSamples(model, 200));
+  const Choices choices = {std::vector<Choice>(2)};
+  const std::vector<Feed> fresh = FeedOf(RandomSamples(model, 8, 2));
+  Draft draft = Must(bench.Build(choices));
+  const auto bias = [](Draft& of, int32_t layer) -> Bytes& {
+    Subgraph& graph = of.model.subgraphs[0];
+    return graph.tensors[std::ranges::find(graph.nodes, layer, &Node::float_node)->inputs[2]].data;
+  };
+  EXPECT_TRUE(Must(FindLosingFits(bench, draft, fresh)).empty());
+  const Bytes fitted = std::exchange(bias(draft, 1), Bytes::Of(std::vector<int32_t>(64, 3000)));
+  bench.fit_options.unfitted = Must(FindLosingFits(bench, draft, fresh));
+  EXPECT_EQ(bench.fit_options.unfitted, (std::set<NodeId>{{0, 1}}));
+
+  Draft partly = Must(bench.Build(choices));
+  bench.fit_options = {.bias_correction = false, .weight_rounding = false};
+  Draft plain = Must(bench.Build(choices));
+  EXPECT_FALSE(std::ranges::equal(fitted.span(), bias(plain, 1).span()));
+  EXPECT_TRUE(std::ranges::equal(bias(partly, 1).span(), bias(plain, 1).span()));
+  EXPECT_FALSE(std::ranges::equal(bias(partly, 0).span(), bias(plain, 0).span()));
+}
+
+TEST(RangeCrossValidation, UndoesClippingOnlyWhereItLoses) {
+  ModelBuilder b;
+  b.Output(b.Dense(b.Input("x", {256, 64}), 4), "y");
+  const Model model = b.Build();
+  const auto losing = [&](RangeMethod method) {
+    const auto heavy_tail = [](float value, size_t) { return value * value * value; };
+    std::vector<Statistics> halves;
+    for (const uint32_t seed : {1, 2})
+      halves.push_back(
+          CalibratedBench(model, Mapped(RandomSamples(model, 8, seed), heavy_tail)).statistics);
+    Statistics all = halves[0];
+    all.Merge(halves[1]);
+    return FindLosingRanges(method, ChooseRanges(model, all, {}, {}), halves).contains({0, 0});
+  };
+  // The divergence does not weigh how far a clipped value lies out.
+  EXPECT_TRUE(losing(RangeMethod::kKl));
+  EXPECT_FALSE(losing(RangeMethod::kMse));
+}
+
+TEST(TensorBytes, AreThoseOfTheLargestSampleWhereExtentsAreFree) {
+  ModelBuilder b;
+  const int32_t image = b.Input("x", {1, 1, 1, 2});
+  const int32_t features = b.Conv(image, 8, 1);
+  b.tensor(image).shape_signature = {1, -1, -1, 2};
+  b.tensor(features).shape_signature = {1, -1, -1, 8};
+  b.Output(features, "y");
+  std::vector<Sample> samples(100, {FloatArray({1, 2, 2, 2}, std::vector<float>(8))});
+  samples[37] = {FloatArray({1, 5, 6, 2}, std::vector<float>(60))};
+  EXPECT_EQ(Must(TensorBytesOn(b.Build(), FeedOf(samples)[0], {}))[0][features], 5 * 6 * 8 * 4);
+}
+
+}  // namespace
+}  // namespace tflq::testing
