@@ -40,7 +40,7 @@ struct WeightedLayer {
 // Empty for other nodes, for batched weights, and for a bias that is computed.
 std::optional<WeightedLayer> LayerOf(const Subgraph& graph, const Node& node, const OpDef& def);
 
-// The data of constants with more than one reader. Fitting those to one reader would store them
+// The data of constants with more than one reader. Changing those for one reader would store them
 // twice.
 std::set<const uint8_t*> SharedConstants(const Model& model);
 

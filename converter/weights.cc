@@ -1,11 +1,13 @@
 #include "converter/weights.h"
 
+#include <array>
 #include <cmath>
 
 #include "graph/constants.h"
 #include "graph/edit.h"
 #include "kernels/quantize.h"
 #include "kernels/statistics.h"
+#include "kernels/weight_rounding.h"
 
 namespace tflq {
 namespace {
@@ -15,11 +17,11 @@ constexpr float kLeastRelativeScale = 0x1p-20f;
 constexpr float kLeastWeightScale = 1e-18f;
 constexpr float kLeastHalf = 0x1p-14f;
 
-// Block scales are stored as float16.
-float Storable(float scale, const WeightGrouping& grouping) {
-  return grouping.block_size > 0 ? HalfToFloat(FloatToHalf(std::clamp(scale, kLeastHalf, 65504.0f)))
-                                 : scale;
-}
+// The search tries so many scales, from the one that fits the largest weight down to a share of it.
+// The best share is about 0.7 for normal weights of 4 bits and 0.3 for those of 2, and the search
+// goes on to half of that for rows with outliers.
+constexpr int kScalesSearched = 24;
+constexpr float LeastShare(int bits) { return bits == 2 ? 0.12f : 0.35f; }
 
 // In blocks of a fixed size, since GCC vectorizes no other loop at -O2.
 void ClampAll(std::span<int8_t> values, int8_t least, int8_t largest) {
@@ -43,11 +45,19 @@ Bytes BiasSteps(std::span<const float> bias, std::span<const float> scales, doub
 
 }  // namespace
 
+float WeightGrouping::Storable(float scale) const {
+  return block_size > 0 ? HalfToFloat(FloatToHalf(std::clamp(scale, kLeastHalf, 65504.0f)))
+                        : std::max(scale, kLeastWeightScale);
+}
+
 WeightGrouping GroupingOf(const Tensor& weights, const WeightRule& rule, const Choice& choice) {
   WeightGrouping grouping = {.bits = choice.weight_bits, .run = weights.size()};
-  // Int8 kernels may assume that no weight is -128. Outside XNNPACK, the dynamic-range kernels get
-  // a 4-bit weight of -8 wrong too.
-  if (choice.weight_bits < 8 && choice.precision != Precision::kDynamic) --grouping.least;
+  // Int8 kernels may assume that no weight is -128. Outside XNNPACK, the dynamic-range dense kernel
+  // gets a 4-bit weight of -8 wrong too, unless it has blocks. Other layers may share its weights.
+  const bool avoids_least =
+      choice.weight_bits == 8 || (choice.weight_bits == 4 && choice.block_size == 0 &&
+                                  choice.precision == Precision::kDynamic);
+  if (!avoids_least) --grouping.least;
   const bool trained_per_tensor = weights.trained && weights.trained->quant.scale.size() == 1 &&
                                   weights.trained->quant.affine().zero_point == 0;
   // The dynamic-range depthwise kernel insists on a scale for each channel.
@@ -93,49 +103,40 @@ std::vector<float> MinMaxScales(std::span<const float> weights, const WeightGrou
   const float overall = *std::ranges::max_element(scales);
   const float floor = overall > 0 ? overall * kLeastRelativeScale : 1e-6f;
   for (float& scale : scales) {
-    scale = std::max(std::max(scale, floor) / static_cast<float>(LargestWeight(grouping.bits)),
-                     kLeastWeightScale);
-    scale = Storable(scale, grouping);
+    scale = grouping.Storable(std::max(scale, floor) / grouping.levels().hi);
   }
   return scales;
 }
 
 std::vector<float> SearchScales(std::span<const float> weights, std::span<const float> importance,
                                 const WeightGrouping& grouping) {
-  const std::vector<float> full = MinMaxScales(weights, grouping);
-  std::vector<float> best = full;
-  std::vector<double> least(full.size(), kInfinity);
-  for (int percent = 100; percent >= 50; percent -= 5) {
-    std::vector<float> scales = full;
-    for (float& scale : scales)
-      scale = Storable(scale * static_cast<float>(percent) / 100, grouping);
-    const std::vector<int8_t> values = RoundWeights(weights, grouping, scales);
-    std::vector<double> errors(full.size());
-    for (int64_t at = 0; at < weights.size(); at += grouping.run) {
-      const int64_t group = grouping.ScaleOf(at);
-      float sum = 0;
-      for (int64_t i = at; i < at + grouping.run; ++i) {
-        const float error = scales[group] * static_cast<float>(values[i]) - weights[i];
-        sum += error * error * (importance.empty() ? 1 : importance[i]);
+  std::vector<float> scales = MinMaxScales(weights, grouping);
+  std::array<float, kScalesSearched> shares;
+  for (int k = 0; k < kScalesSearched; ++k)
+    shares[k] = std::pow(LeastShare(grouping.bits), static_cast<float>(k) / (kScalesSearched - 1));
+  const int64_t period = importance.empty() ? std::ssize(weights) : std::ssize(importance);
+  const int64_t stretch = std::min(grouping.run, period);
+  for (int64_t group = 0; group < grouping.scales; ++group) {
+    std::array<float, kScalesSearched> steps;
+    std::array<double, kScalesSearched> errors = {};
+    for (int k = 0; k < kScalesSearched; ++k)
+      steps[k] = grouping.Storable(scales[group] * shares[k]);
+    for (int64_t run = group * grouping.run; run < weights.size();
+         run += grouping.scales * grouping.run) {
+      for (int64_t at = run; at < run + grouping.run; at += stretch) {
+        AddRoundingErrors(
+            weights.subspan(at, stretch),
+            importance.empty() ? importance : importance.subspan(at % period, stretch), steps,
+            grouping.levels(), errors);
       }
-      errors[group] += sum;
     }
-    for (size_t group = 0; group < full.size(); ++group) {
-      if (!(errors[group] < least[group])) continue;
-      least[group] = errors[group];
-      best[group] = scales[group];
-    }
+    scales[group] = steps[std::ranges::min_element(errors) - errors.begin()];
   }
-  return best;
+  return scales;
 }
 
-void MakeRoomForBias(std::span<const float> bias, const Encoding& input,
-                     std::vector<float>& scales) {
-  for (size_t c = 0; c < bias.size(); ++c) {
-    float& scale = scales[c % scales.size()];
-    scale = std::max(scale, static_cast<float>(std::abs(bias[c]) /
-                                               (LargestBias(input.type) * input.params.scale)));
-  }
+void RaiseScales(std::span<const float> least, std::vector<float>& scales) {
+  for (size_t i = 0; i < scales.size(); ++i) scales[i] = std::max(scales[i], least[i]);
 }
 
 std::vector<int8_t> RoundWeights(std::span<const float> weights, const WeightGrouping& grouping,
@@ -149,29 +150,45 @@ std::vector<int8_t> RoundWeights(std::span<const float> weights, const WeightGro
   return values;
 }
 
-void StoreWeights(QuantizedWeights weights, const WeightGrouping& grouping, Subgraph& graph,
-                  int32_t tensor) {
-  QuantParams quant;
-  if (grouping.block_size > 0) {
-    std::vector<uint16_t> halves(weights.scales.size());
-    std::ranges::transform(weights.scales, halves.begin(), FloatToHalf);
+std::vector<float> RealWeights(const QuantizedWeights& weights, const WeightGrouping& grouping) {
+  std::vector<float> real(weights.values.size());
+  for (int64_t at = 0; at < real.size(); at += grouping.run) {
+    Dequantize(std::span(weights.values).subspan(at, grouping.run),
+               weights.scales[grouping.ScaleOf(at)], 0, &real[at]);
+  }
+  return real;
+}
+
+StoredWeights::StoredWeights(QuantizedWeights weights, const WeightGrouping& grouping)
+    : grouping_(grouping),
+      values_(grouping.bits < 8 ? Bytes::Of(PackSubByte(WeightType(grouping.bits), weights.values))
+                                : Bytes::Of(std::move(weights.values))) {
+  if (grouping.block_size == 0) {
+    scales_ = std::move(weights.scales);
+    return;
+  }
+  std::vector<uint16_t> halves(weights.scales.size());
+  std::ranges::transform(weights.scales, halves.begin(), FloatToHalf);
+  block_scales_ = Bytes::Of(std::move(halves));
+}
+
+void StoredWeights::WriteTo(Subgraph& graph, int32_t tensor) const {
+  QuantParams quant = {scales_, std::vector<int64_t>(scales_.size()), std::max(grouping_.axis, 0)};
+  if (grouping_.block_size > 0) {
     const Tensor& like = graph.tensors[tensor];
-    const Shape shape = {like.shape[0], like.shape[1] / grouping.block_size};
-    Tensor scales =
-        ConstantTensor(like.name + "_scales", DType::kFloat16, shape, std::move(halves));
+    Tensor scales = {.name = like.name + "_scales",
+                     .type = DType::kFloat16,
+                     .shape = {like.shape[0], like.shape[1] / grouping_.block_size},
+                     .has_rank = true,
+                     .data = block_scales_};
     quant.blocks = {like.quant.blocks ? like.quant.blocks->scales : AddTensor(graph, {}), kNoTensor,
-                    grouping.block_size};
+                    grouping_.block_size};
     graph.tensors[quant.blocks->scales] = std::move(scales);
-  } else {
-    quant.zero_point.resize(weights.scales.size());
-    quant.scale = std::move(weights.scales);
-    quant.axis = std::max(grouping.axis, 0);
   }
   Tensor& stored = graph.tensors[tensor];
-  stored.type = grouping.bits == 4 ? DType::kInt4 : DType::kInt8;
+  stored.type = WeightType(grouping_.bits);
   stored.quant = std::move(quant);
-  stored.data = grouping.bits == 4 ? Bytes::Of(PackSubByte(DType::kInt4, weights.values))
-                                   : Bytes::Of(std::move(weights.values));
+  stored.data = values_;
 }
 
 void StoreBias(std::span<const float> bias, const Encoding& input,

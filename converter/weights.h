@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/range.h"
 #include "converter/choice.h"
 #include "converter/encoding.h"
 #include "runtime/op_def.h"
@@ -12,6 +13,9 @@
 namespace tflq {
 
 constexpr int LargestWeight(int bits) { return (1 << (bits - 1)) - 1; }
+constexpr DType WeightType(int bits) {
+  return bits == 2 ? DType::kInt2 : bits == 4 ? DType::kInt4 : DType::kInt8;
+}
 // A quarter of the accumulator's range, which leaves room for the sum and for later correction.
 constexpr double LargestBias(DType activation) {
   return activation == DType::kInt16 ? 0x1p40 : 0x1p29;
@@ -32,6 +36,13 @@ struct WeightGrouping {
   int least = -LargestWeight(bits);
 
   int64_t ScaleOf(int64_t element) const { return element / run % scales; }
+  Range levels() const {
+    return {static_cast<float>(least), static_cast<float>(LargestWeight(bits))};
+  }
+  // The nearest scale that a file can hold: those of blocks are float16.
+  float Storable(float scale) const;
+
+  friend bool operator==(const WeightGrouping&, const WeightGrouping&) = default;
 };
 
 WeightGrouping GroupingOf(const Tensor& weights, const WeightRule& rule, const Choice& choice);
@@ -48,21 +59,32 @@ std::optional<std::vector<float>> TrainedScales(const Tensor& weights,
 // Scales at which the largest weight of each group just fits.
 std::vector<float> MinMaxScales(std::span<const float> weights, const WeightGrouping& grouping);
 
-// For each group of weights, the scale with the least squared error, weighted by `importance` if
-// that is not empty. Clipping pays only at few bits.
+// For each group of weights, the scale with the least squared error. Clipping pays only at few
+// bits. Unless `importance` is empty it weights the errors, and is repeated over all the weights.
 std::vector<float> SearchScales(std::span<const float> weights, std::span<const float> importance,
                                 const WeightGrouping& grouping);
 
-// Raises the scales at which a bias would overflow its accumulator.
-void MakeRoomForBias(std::span<const float> bias, const Encoding& input,
-                     std::vector<float>& scales);
+void RaiseScales(std::span<const float> least, std::vector<float>& scales);
 
 std::vector<int8_t> RoundWeights(std::span<const float> weights, const WeightGrouping& grouping,
                                  std::span<const float> scales);
 
-// Writes into `tensor`, which has the weights' shape. Block scales become a tensor of `graph`.
-void StoreWeights(QuantizedWeights weights, const WeightGrouping& grouping, Subgraph& graph,
-                  int32_t tensor);
+std::vector<float> RealWeights(const QuantizedWeights& weights, const WeightGrouping& grouping);
+
+// Weights as a file holds them. Any number of tensors can share them.
+class StoredWeights {
+ public:
+  StoredWeights(QuantizedWeights weights, const WeightGrouping& grouping);
+
+  // The tensor has the weights' shape. Block scales become another tensor of `graph`.
+  void WriteTo(Subgraph& graph, int32_t tensor) const;
+
+ private:
+  WeightGrouping grouping_;
+  Bytes values_;
+  std::vector<float> scales_;
+  Bytes block_scales_;
+};
 
 // Int32 for int8 inputs and int64 for int16 ones, in steps of the accumulator.
 void StoreBias(std::span<const float> bias, const Encoding& input,

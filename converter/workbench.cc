@@ -49,7 +49,8 @@ absl::StatusOr<Draft> Workbench::Build(const Choices& choices) const {
       draft.plan, MakePlan({model, statistics, wider ? *wider : ranges}, choices, plan_options));
   draft.model = ApplyPlan(model, draft.plan, run.runtime);
   const Model aim = own.overrides_clip ? Clipped(model, own.overrides) : model;
-  TFLQ_RETURN_IF_ERROR(Refine(aim, draft.plan, feeds, fit_options, run, draft.model));
+  TFLQ_ASSIGN_OR_RETURN(draft.fitted,
+                        Refine(aim, draft.plan, feeds, fit_options, run, draft.model));
   return draft;
 }
 

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "converter/fitting/fit_layer.h"
+#include "converter/fitting/refine.h"
 #include "converter/plan/plan.h"
 
 namespace tflq {
@@ -15,6 +15,7 @@ inline constexpr int64_t kMostFittingSamples = 256;
 struct Draft {
   Plan plan;
   Model model;
+  FitCounts fitted;
 };
 
 // A float model and all that is known of it: what drafts are made from.

@@ -1,6 +1,7 @@
 #include "graph/constants.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -115,22 +116,40 @@ uint16_t FloatToHalf(float value) {
 }
 
 std::vector<int8_t> UnpackSubByte(DType type, std::span<const uint8_t> packed, int64_t count) {
-  const int bits = TypeBits(type);
+  const int bits = TypeBits(type), per_byte = 8 / bits;
   const int sign = type == DType::kUint4 ? 0 : 1 << (bits - 1);
-  std::vector<int8_t> values(count);
-  const int64_t present = std::min<int64_t>(count, static_cast<int64_t>(packed.size()) * 8 / bits);
-  for (int64_t i = 0; i < present; ++i) {
-    const int field = (packed[i * bits / 8] >> (i * bits % 8)) & ((1 << bits) - 1);
-    values[i] = static_cast<int8_t>((field ^ sign) - sign);
+  const auto unpack = [&](int byte, int8_t* to) {
+    for (int i = 0; i < per_byte; ++i)
+      to[i] = static_cast<int8_t>((((byte >> (i * bits)) & ((1 << bits) - 1)) ^ sign) - sign);
+  };
+  const int64_t bytes = std::min(ByteSize(type, count), std::ssize(packed));
+  // A table of all bytes pays only for more bytes than it has.
+  std::array<std::array<int8_t, 4>, 256> table = {};
+  const bool tabulated = bytes > std::ssize(table);
+  for (int byte = 0; tabulated && byte < 256; ++byte) unpack(byte, table[byte].data());
+  std::vector<int8_t> values(count + 4);
+  int8_t* next = values.data();
+  for (const uint8_t byte : packed.first(bytes)) {
+    if (tabulated) {
+      std::memcpy(next, &table[byte], 4);
+    } else {
+      unpack(byte, next);
+    }
+    next += per_byte;
   }
+  values.resize(count);
   return values;
 }
 
 std::vector<uint8_t> PackSubByte(DType type, std::span<const int8_t> values) {
   const int bits = TypeBits(type);
   std::vector<uint8_t> packed(ByteSize(type, static_cast<int64_t>(values.size())));
-  for (size_t i = 0; i < values.size(); ++i) {
-    packed[i * bits / 8] |= (values[i] & ((1 << bits) - 1)) << (i * bits % 8);
+  const int8_t* next = values.data();
+  for (uint8_t& byte : packed) {
+    int fields = 0;
+    for (int shift = 0; shift < 8 && next != values.data() + values.size(); shift += bits)
+      fields |= (*next++ & ((1 << bits) - 1)) << shift;
+    byte = static_cast<uint8_t>(fields);
   }
   return packed;
 }

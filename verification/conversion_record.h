@@ -2,6 +2,7 @@
 #define TFLQ_VERIFICATION_CONVERSION_RECORD_H_
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,8 @@ struct ConversionRecord {
   int64_t calibration_samples = 0;
   // The accuracy methods that were applied, such as "bias correction".
   std::vector<std::string> methods;
+  // For those that work layer by layer: on how many. Layers that share their weights count once.
+  std::map<std::string, int64_t> method_layers;
   // Whole sentences. Notes say what was done; warnings, what the user should look into.
   std::vector<std::string> notes;
   std::vector<std::string> warnings;

@@ -140,7 +140,9 @@ Json IntegerEndJson(const IntegerEnd& end) {
 }
 
 Json ConversionJson(const ConversionRecord& record) {
-  return {{"calibration_samples", record.calibration_samples}, {"methods", record.methods}};
+  return {{"calibration_samples", record.calibration_samples},
+          {"methods", record.methods},
+          {"method_layers", record.method_layers}};
 }
 
 Json ReportJson(const Report& report) {

@@ -58,6 +58,16 @@ void AddIntegerEnds(const Census& census, TextBlock& block) {
   }
 }
 
+// "range selection, weight rounding (7 layers)"
+std::string MethodsText(const ConversionRecord& record) {
+  return absl::StrJoin(record.methods, ", ", [&](std::string* text, const std::string& method) {
+    const auto layers = record.method_layers.find(method);
+    *text += method;
+    if (layers != record.method_layers.end())
+      *text += Cat(" (", Counted(layers->second, "layer"), ")");
+  });
+}
+
 void AddOperators(const Report& report, TextBlock& block) {
   block.Row("operators", DescribeCensus(report.census));
   const std::vector<OperatorRecord> operators = ExceptionalOperators(report);
@@ -171,7 +181,7 @@ std::string RenderSummary(const Report& report) {
   AddOperators(report, block);
   AddIntegerEnds(report.census, block);
   if (report.conversion && !report.conversion->methods.empty()) {
-    block.Row("methods", absl::StrJoin(report.conversion->methods, ", "));
+    block.Row("methods", MethodsText(*report.conversion));
   }
   for (const std::string& line : report.data) block.Row("data", line);
   AddComparison(report, block);

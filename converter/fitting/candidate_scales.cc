@@ -12,41 +12,42 @@ constexpr int64_t kMostCandidates = 16;
 // steps; at 4 bits, 30% moves it by two.
 constexpr float kSpread = 0.04f;
 constexpr float kNarrowSpread = 0.3f;
+constexpr int64_t kLeastNarrowCandidates = 4;
+
+// Where all outputs have the same Hessian and their weights are adjacent, it covers only the first.
+std::vector<float> ImportanceOfWeights(const WeightedLayer& layer, const LayerHessian& hessian) {
+  const int64_t depth = layer.taps() * layer.group_channels();
+  const bool repeats = layer.groups == 1 && layer.output_stride == depth;
+  std::vector<float> importance(repeats ? depth : layer.weights->size());
+  hessian.ForEachBlock([&](const HessianBlock& block) {
+    for (int64_t o = 0; o < (repeats ? 1 : layer.group_outputs()); ++o) {
+      for (int64_t j = 0; j < block.columns(); ++j)
+        importance[block.At(o, j)] = block.factor(j, j) * block.factor(j, j);
+    }
+  });
+  return importance;
+}
 
 }  // namespace
 
 std::vector<std::vector<float>> CandidateScales(const LayerTask& task, const LayerHessian& hessian,
-                                                std::span<const float> weights,
-                                                std::span<const float> bias, int thoroughness) {
+                                                std::span<const float> weights, int thoroughness) {
   const WeightGrouping& grouping = task.grouping;
-  std::vector<float> base;
-  if (grouping.bits < 8) {
-    std::vector<float> importance(weights.size());
-    hessian.ForEachBlock([&](const HessianBlock& block) {
-      for (int64_t o = 0; o < task.layer.group_outputs(); ++o) {
-        for (int64_t j = 0; j < block.offsets.size(); ++j)
-          importance[block.At(o, j)] = block.variance[j];
-      }
-    });
-    base = SearchScales(weights, importance, grouping);
-  } else {
-    base = MinMaxScales(weights, grouping);
-  }
+  // GPTQ chooses the scales of blocks as it goes.
+  if (grouping.block_size > 0) return {std::vector<float>(grouping.scales, 1)};
+  const bool narrow = grouping.bits < 8;
   const int64_t depth = task.layer.taps() * task.layer.group_channels();
-  const int64_t count = grouping.block_size > 0
-                            ? 1
-                            : std::max<int64_t>(kWeightsTriedPerOutput * thoroughness / depth,
-                                                grouping.bits < 8 ? 3 : 1);
-  std::vector<std::vector<float>> candidates(
-      std::min<int64_t>(count, kMostCandidates * thoroughness), base);
-  const float spread = grouping.bits < 8 ? kNarrowSpread : kSpread;
-  for (size_t k = 0; k < candidates.size(); ++k) {
-    for (float& scale : candidates[k]) {
-      scale = std::min(
-          scale * (1 + spread * static_cast<float>(k) / static_cast<float>(candidates.size())),
-          task.largest_scale);
-    }
-    if (!task.input.is_float()) MakeRoomForBias(bias, task.input, candidates[k]);
+  const int64_t count = std::clamp<int64_t>(kWeightsTriedPerOutput * thoroughness / depth,
+                                            narrow ? kLeastNarrowCandidates * thoroughness : 1,
+                                            kMostCandidates * thoroughness);
+  std::vector candidates(
+      count, narrow ? SearchScales(weights, ImportanceOfWeights(task.layer, hessian), grouping)
+                    : MinMaxScales(weights, grouping));
+  const float spread = narrow ? kNarrowSpread : kSpread;
+  for (int64_t k = 0; k < count; ++k) {
+    const float factor = 1 + spread * static_cast<float>(k) / static_cast<float>(count);
+    for (float& scale : candidates[k]) scale = std::min(scale * factor, task.largest_scale);
+    RaiseScales(task.least_scales, candidates[k]);
   }
   return candidates;
 }

@@ -8,14 +8,12 @@ namespace tflq {
 
 // The sets of weight scales that GPTQ chooses among.
 //
-// The first set fits the largest weight at 8 bits. At fewer bits clipping pays, and it minimizes
-// sum H[j,j] d[j]^2, the error of plain rounding if the inputs were uncorrelated. The other sets
-// are slightly larger. An output with few weights rounds clearly better at some scale than at
-// others, so small layers get many sets. With many weights the errors average out, and one set is
-// enough.
+// At 8 bits the first set fits the largest weight. At fewer bits clipping pays, and it minimizes
+// sum U[j,j]^2 d[j]^2, which is what GPTQ would leave if it did not move the weights. It moves them
+// apart, so the other sets are larger. An output with few weights also rounds clearly better at
+// some scale than at others, so small layers get many sets.
 std::vector<std::vector<float>> CandidateScales(const LayerTask& task, const LayerHessian& hessian,
-                                                std::span<const float> weights,
-                                                std::span<const float> bias, int thoroughness);
+                                                std::span<const float> weights, int thoroughness);
 
 }  // namespace tflq
 

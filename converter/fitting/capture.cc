@@ -15,9 +15,7 @@ class Recorder : public Observer {
     if (found == visits.end() || found->second.size() == kMostVisits || view.bytes() > *room)
       return;
     *room -= view.bytes();
-    Capture::Copy& copy = copies->emplace_back(Capture::Copy{view, ToArray(view).bytes});
-    copy.view.data = copy.bytes.data();
-    found->second.push_back(&copy.view);
+    found->second.push_back(&copies->emplace_back(view).view);
   }
 
   std::map<TensorId, std::vector<const TensorView*>> visits;

@@ -20,6 +20,11 @@ struct Tap {
 // Copies of tapped tensors from whole runs, for graphs whose loops or state rule out a wavefront.
 struct Capture {
   struct Copy {
+    explicit Copy(const TensorView& of) : view(of), bytes(ToArray(of).bytes) {
+      view.data = bytes.data();
+    }
+    Copy(const Copy&) = delete;
+
     TensorView view;
     std::vector<uint8_t> bytes;
   };

@@ -10,65 +10,75 @@
 namespace tflq {
 namespace {
 
-// The widest block of the Hessian, which bounds the time that a layer takes.
+// The widest block of the Hessian for 8-bit weights, which bounds the time that a layer takes.
+// Narrow weights have far more to gain, and get as much of it as the memory budget holds.
 constexpr int64_t kMostColumns = 256;
 // A block holds all taps of a channel, so a larger window would not fit.
 constexpr int64_t kMostTaps = 1024;
 
-std::vector<float> RealWeights(const QuantizedWeights& weights, const WeightGrouping& grouping) {
-  std::vector<float> real(weights.values.size());
-  for (int64_t at = 0; at < real.size(); at += grouping.run) {
-    const float scale = weights.scales[grouping.ScaleOf(at)];
-    for (int64_t i = at; i < at + grouping.run; ++i)
-      real[i] = scale * static_cast<float>(weights.values[i]);
-  }
-  return real;
-}
-
-}  // namespace
-
 // The counts were tuned on the models of benchmarks/accuracy.py, for accuracy against time.
-int64_t PatchesWanted(const WeightedLayer& layer, const FitOptions& options) {
-  const int64_t columns = std::min(layer.taps() * layer.group_channels(), kMostColumns);
+int64_t PatchesWanted(const WeightedLayer& layer, int64_t widest, const FitOptions& options) {
   if (!options.weight_rounding) return 1024;
+  const int64_t columns = std::min(layer.taps() * layer.group_channels(), widest);
   const int64_t least = layer.group_channels() == 1 ? 384 : 1536;
   return options.thoroughness * options.thoroughness * std::max<int64_t>(least, 12 * columns);
 }
 
-absl::StatusOr<std::optional<LayerFit>> FitLayer(const LayerTask& task, const FitOptions& options,
-                                                 const Job& job) {
-  const WeightedLayer& layer = task.layer;
-  if (task.patches.rows() == 0 || layer.taps() > kMostTaps) return std::nullopt;
-  const bool rounds = options.weight_rounding && !task.kept_weights;
-  const Patches::Order order = !rounds              ? Patches::Order::kMeans
-                               : task.corrects_bias ? Patches::Order::kCentered
-                                                    : Patches::Order::kRaw;
+bool HasErrors(std::span<const ReaderInputs> readers) {
+  return std::ranges::any_of(readers, [](const ReaderInputs& reader) {
+    return !reader.pairs.empty() && reader.pairs[0].exact != reader.pairs[0].actual;
+  });
+}
 
+}  // namespace
+
+absl::StatusOr<LayerFit> FitLayer(const LayerTask& task, const FitOptions& options,
+                                  const Job& job) {
+  const WeightedLayer& layer = task.layer;
+  LayerFit fit;
+  if (layer.taps() > kMostTaps) return fit;
+  const bool rounds = !task.kept_weights, narrow = rounds && task.grouping.bits < 8;
+  const int64_t widest =
+      narrow ? std::max(WidestHessian(job.memory_budget), kMostColumns) : kMostColumns;
+  Patches patches(layer, task.readers, PatchesWanted(layer, widest, options));
+  if (patches.rows() == 0) return fit;
+  if (narrow) patches.ShrinkOutliers();
+  const HessianOptions how = {.order = !rounds              ? Patches::Order::kMeans
+                                       : task.has_free_bias ? Patches::Order::kCentered
+                                                            : Patches::Order::kRaw,
+                              .most_columns = narrow ? widest : widest * options.thoroughness,
+                              .block_size = task.grouping.block_size,
+                              .narrow = narrow,
+                              .looked_up = task.looked_up};
   // The real weights that rounding aims at.
   const std::span<const float> exact = layer.weights->data.As<float>();
-  std::vector<float> target(exact.begin(), exact.end());
-  const auto regress = [&](const HessianBlock& block,
-                           const std::array<Eigen::MatrixXf, 2>& error_products) {
-    return RegressNoise(layer, block, error_products, job, target);
-  };
+  std::vector<float> target;
+  LayerHessian::BlockObserver regress;
+  if (rounds && options.noise_regression && HasErrors(task.readers)) {
+    target.assign(exact.begin(), exact.end());
+    regress = [&](const HessianBlock& block, std::array<Matrix, 2> error_products) {
+      return RegressNoise(layer, block, std::move(error_products), job, target);
+    };
+  }
   TFLQ_ASSIGN_OR_RETURN(const std::optional<LayerHessian> hessian,
-                        LayerHessian::Measure(layer, task.patches, order,
-                                              kMostColumns * options.thoroughness, regress, job));
-  if (!hessian) return std::nullopt;
+                        LayerHessian::Measure(layer, patches, how, regress, job));
+  if (!hessian) return fit;
 
-  LayerFit fit;
-  if (layer.bias != nullptr)
-    fit.bias.assign(layer.bias->data.As<float>().begin(), layer.bias->data.As<float>().end());
   if (rounds) {
-    const auto scales = CandidateScales(task, *hessian, target, fit.bias, options.thoroughness);
-    TFLQ_ASSIGN_OR_RETURN(fit.weights,
-                          RoundWithGptq(layer, *hessian, target, task.grouping, scales, job));
+    const std::span<const float> aim = regress ? target : exact;
+    TFLQ_ASSIGN_OR_RETURN(
+        fit.weights,
+        RoundWithGptq(layer, *hessian, aim, task.grouping,
+                      CandidateScales(task, *hessian, aim, options.thoroughness), job));
+    fit.cut = narrow && layer.taps() * layer.group_channels() > widest;
   }
   if (task.corrects_bias) {
+    if (layer.bias != nullptr)
+      fit.bias.assign(layer.bias->data.As<float>().begin(), layer.bias->data.As<float>().end());
     fit.bias.resize(layer.outputs);
-    const std::vector<float> stored =
-        rounds ? RealWeights(*fit.weights, task.grouping) : task.kept_weights.value();
-    TFLQ_RETURN_IF_ERROR(CorrectBias(layer, *hessian, stored, job, fit.bias));
+    TFLQ_RETURN_IF_ERROR(CorrectBias(
+        layer, *hessian, rounds ? RealWeights(*fit.weights, task.grouping) : *task.kept_weights,
+        job, fit.bias));
   }
   return fit;
 }

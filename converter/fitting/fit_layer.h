@@ -18,33 +18,39 @@ struct FitOptions {
   int thoroughness = 1;
   // Layers that are left as they were rounded, since their fit lost on held-out samples.
   std::set<NodeId> unfitted;
+  // Without it, each layer's weights stay close to its own float ones.
+  bool noise_regression = true;
 };
 
 struct LayerTask {
   const WeightedLayer& layer;
-  const Patches& patches;
+  std::span<const ReaderInputs> readers;
   WeightGrouping grouping;
-  // Float where the layer's input is not quantized.
-  Encoding input;
+  // What the readers' integer kernels allow.
+  std::vector<float> least_scales = {};
   float largest_scale = kInfinity;
   // The real values of the stored weights, unless they are to be rounded anew.
-  std::optional<std::vector<float>> kept_weights;
-  bool corrects_bias = true;
+  std::optional<std::vector<float>> kept_weights = {};
+  // Every reader's bias is going to take up its mean error.
+  bool has_free_bias = false;
+  // The fit gives the bias of `layer`, which is then the only reader.
+  bool corrects_bias = false;
+  // The weights are also a table whose rows are looked up.
+  bool looked_up = false;
 };
 
 struct LayerFit {
   std::optional<QuantizedWeights> weights;
+  // Empty unless it was corrected.
   std::vector<float> bias;
+  // The memory budget did not hold the whole Hessian of narrow weights.
+  bool cut = false;
 };
-
-// How many patches a fit should be given.
-int64_t PatchesWanted(const WeightedLayer& layer, const FitOptions& options);
 
 // Makes the quantized layer, on its actual inputs, give what the float one gives on exact ones.
 // It measures the Hessian, regresses the incoming noise, rounds with GPTQ and corrects the bias.
-// Empty where the inputs are not finite.
-absl::StatusOr<std::optional<LayerFit>> FitLayer(const LayerTask& task, const FitOptions& options,
-                                                 const Job& job);
+// It gives nothing where there are no inputs, or they are not finite.
+absl::StatusOr<LayerFit> FitLayer(const LayerTask& task, const FitOptions& options, const Job& job);
 
 }  // namespace tflq
 

@@ -2,81 +2,167 @@
 
 #include <algorithm>
 
+#include "kernels/weight_rounding.h"
+
 namespace tflq {
 namespace {
 
-// Returns the error that is left at each output, for each candidate.
-Eigen::ArrayXf RoundBlock(const HessianBlock& block, OutputSpan piece,
-                          std::span<const float> weights, const WeightGrouping& grouping,
-                          const std::vector<std::vector<float>>& scales,
-                          std::vector<std::vector<int8_t>>& values) {
-  const auto [first, outputs] = piece;
-  Eigen::MatrixXf wanted(outputs * std::ssize(scales), block.offsets.size());
-  wanted.topRows(outputs) = block.Gather(piece, weights);
-  for (int64_t k = 1; k < std::ssize(scales); ++k)
-    wanted.middleRows(k * outputs, outputs) = wanted.topRows(outputs);
-  const auto largest = static_cast<float>(LargestWeight(grouping.bits));
-  const auto least = static_cast<float>(grouping.least);
-  Eigen::MatrixXf error(wanted.rows(), wanted.cols());
-  Eigen::ArrayXf loss = Eigen::ArrayXf::Zero(wanted.rows());
-  Eigen::ArrayXf step(wanted.rows());
-  Eigen::VectorXf aim(wanted.rows());
-  Eigen::ArrayXf rounded(wanted.rows());
-  for (int64_t j = wanted.cols() - 1; j >= 0; --j) {
-    const int64_t done = wanted.cols() - 1 - j;
-    for (int64_t o = 0; o < outputs && (done == 0 || grouping.block_size > 0); ++o) {
-      const int64_t scale = grouping.ScaleOf(block.At(first + o, j));
-      for (size_t k = 0; k < scales.size(); ++k) step[k * outputs + o] = scales[k][scale];
-    }
-    const float pivot = block.factor.size() > 0 ? block.factor(j, j) : 0;
-    aim = wanted.col(j);
-    if (pivot > 0 && done > 0)
-      aim.noalias() -= (1 / pivot) * error.rightCols(done) * block.factor.col(j).tail(done);
-    rounded = (aim.array() / step).max(least).min(largest).rint();
-    error.col(j) = (rounded * step).matrix() - wanted.col(j);
-    loss += (pivot * (rounded * step - aim.array())).square();
-    for (size_t k = 0; k < scales.size(); ++k) {
-      int8_t* column = &values[k][block.At(first, j)];
-      const float* from = &rounded[k * outputs];
-      for (int64_t o = 0, stride = block.output_stride; o < outputs; ++o)
-        column[o * stride] = static_cast<int8_t>(from[o]);
+constexpr int64_t kPanelColumns = 32;
+// The scales that are tried for a block, as shares of the one at which its weights just fit. On
+// SmolLM2-135M, those outside this range hardly ever win.
+constexpr int kBlockScales = 12;
+constexpr float kLargestBlockShare = 1.08f;
+constexpr float kLeastBlockShare = 0.76f;
+
+// Rounds some outputs in one block of the Hessian. A lane is one output with one candidate set.
+class PieceRounder {
+ public:
+  PieceRounder(const HessianBlock& block, OutputSpan piece, std::span<const float> weights,
+               const WeightGrouping& grouping, int64_t candidates)
+      : block_(block),
+        piece_(piece),
+        grouping_(grouping),
+        lanes_((piece.count * candidates + RoundingPanel::kOutputMultiple - 1) /
+               RoundingPanel::kOutputMultiple * RoundingPanel::kOutputMultiple),
+        weights_(block.columns(), lanes_),
+        changes_(block.columns(), lanes_),
+        steps_(lanes_, 1),
+        losses_(lanes_) {
+    block.Gather(piece, weights, weights_.view());
+    for (int64_t j = 0; j < block.columns(); ++j) {
+      for (int64_t k = 1; k < candidates; ++k)
+        std::copy_n(&weights_(j, 0), piece.count, &weights_(j, k * piece.count));
     }
   }
-  return loss;
+
+  // Adds the error that is left to each candidate's entry for each output.
+  void Round(std::vector<QuantizedWeights>& candidates, std::vector<std::vector<double>>& errors) {
+    for (size_t k = 0; k < candidates.size(); ++k) {
+      for (int64_t o = 0; o < piece_.count; ++o)
+        steps_[k * piece_.count + o] = candidates[k].scales[ScaleOf(o, 0)];
+    }
+    const int64_t size = grouping_.block_size > 0 ? grouping_.block_size : kPanelColumns;
+    const ConstMatrix factor = block_.factor.view();
+    for (int64_t end = block_.columns(); end > 0; end -= size) {
+      const int64_t count = std::min(size, end), first = end - count, done = block_.columns() - end;
+      Matrix carried(count, lanes_), levels(count, lanes_);
+      AddProduct(1, factor.Rows(first, count).Columns(end, done), changes_.view().Rows(end, done),
+                 carried.view());
+      const RoundingPanel panel = {factor.Square(first, count), weights_.view().Rows(first, count),
+                                   carried.view(), steps_, grouping_.levels()};
+      if (grouping_.block_size > 0) {
+        ChooseBlockSteps(panel, levels);
+        for (int64_t o = 0; o < piece_.count; ++o)
+          candidates[0].scales[ScaleOf(o, first)] = steps_[o];
+      }
+      RoundPanel(panel, levels.view(), losses_);
+      for (size_t k = 0; k < candidates.size(); ++k) {
+        for (int64_t o = 0; o < piece_.count; ++o) {
+          const int64_t lane = static_cast<int64_t>(k) * piece_.count + o;
+          errors[k][block_.first_output + piece_.first + o] += losses_[lane];
+          Keep(levels, first, lane,
+               &candidates[k]
+                    .values[(block_.first_output + piece_.first + o) * block_.output_stride]);
+        }
+      }
+    }
+  }
+
+ private:
+  int64_t ScaleOf(int64_t output, int64_t column) const {
+    return grouping_.ScaleOf(block_.At(piece_.first + output, column));
+  }
+
+  // `stored` is the first weight of the lane's output.
+  void Keep(const Matrix& levels, int64_t first, int64_t lane, int8_t* stored) {
+    const ConstMatrix own = levels.view(), weights = weights_.view().Rows(first, own.rows);
+    const MutableMatrix changes = changes_.view().Rows(first, own.rows);
+    const int64_t* offsets = &block_.offsets[first];
+    const float step = steps_[lane];
+    for (int64_t j = 0; j < own.rows; ++j) {
+      changes(j, lane) = step * own(j, lane) - weights(j, lane);
+      stored[offsets[j]] = static_cast<int8_t>(own(j, lane));
+    }
+  }
+
+  void ChooseBlockSteps(RoundingPanel panel, Matrix& levels) {
+    std::vector<float> fitting(lanes_), trial(lanes_), least(lanes_, kInfinity);
+    const float per_low = 1 / panel.levels.lo, per_high = 1 / panel.levels.hi;
+    for (int64_t j = 0; j < panel.factor.rows; ++j) {
+      const float inverse = 1 / panel.factor(j, j);
+      for (int64_t o = 0; o < lanes_; ++o) {
+        const float aim = panel.weights(j, o) - panel.carried(j, o) * inverse;
+        fitting[o] = std::max({fitting[o], aim * per_low, aim * per_high});
+      }
+    }
+    panel.steps = trial;
+    for (int k = 0; k < kBlockScales; ++k) {
+      const float share = std::lerp(kLargestBlockShare, kLeastBlockShare,
+                                    static_cast<float>(k) / (kBlockScales - 1));
+      for (int64_t o = 0; o < lanes_; ++o) trial[o] = grouping_.Storable(fitting[o] * share);
+      RoundPanel(panel, levels.view(), losses_);
+      for (int64_t o = 0; o < lanes_; ++o) {
+        if (k > 0 && !(losses_[o] < least[o])) continue;
+        least[o] = losses_[o];
+        steps_[o] = trial[o];
+      }
+    }
+  }
+
+  const HessianBlock& block_;
+  OutputSpan piece_;
+  const WeightGrouping& grouping_;
+  int64_t lanes_;
+  // A row for each column of the block, and a column for each lane.
+  Matrix weights_;
+  Matrix changes_;
+  // For each lane.
+  std::vector<float> steps_;
+  std::vector<float> losses_;
+};
+
+// Takes each scale, with its weights, from the candidate that left its outputs the least error.
+QuantizedWeights BestOfCandidates(const WeightedLayer& layer, const WeightGrouping& grouping,
+                                  std::vector<QuantizedWeights> candidates,
+                                  const std::vector<std::vector<double>>& errors) {
+  std::vector<size_t> winner(grouping.scales);
+  std::vector<double> least(grouping.scales, kInfinity);
+  for (size_t k = 0; k < candidates.size(); ++k) {
+    std::vector<double> total(grouping.scales);
+    for (int64_t o = 0; o < layer.outputs; ++o)
+      total[grouping.ScaleOf(o * layer.output_stride)] += errors[k][o];
+    for (int64_t s = 0; s < grouping.scales; ++s) {
+      if (!(total[s] < least[s])) continue;
+      least[s] = total[s];
+      winner[s] = k;
+    }
+  }
+  QuantizedWeights& best = candidates[0];
+  for (int64_t s = 0; s < grouping.scales; ++s) best.scales[s] = candidates[winner[s]].scales[s];
+  for (int64_t at = 0; at < best.values.size(); at += grouping.run) {
+    if (const size_t k = winner[grouping.ScaleOf(at)]; k > 0)
+      std::copy_n(&candidates[k].values[at], grouping.run, &best.values[at]);
+  }
+  return std::move(best);
 }
 
 }  // namespace
 
-absl::StatusOr<QuantizedWeights> RoundWithGptq(
-    const WeightedLayer& layer, const LayerHessian& hessian, std::span<const float> weights,
-    const WeightGrouping& grouping, const std::vector<std::vector<float>>& candidate_scales,
-    const Job& job) {
-  const std::vector<std::vector<float>>& scales = candidate_scales;
-  std::vector<std::vector<int8_t>> values(scales.size(), std::vector<int8_t>(weights.size()));
-  Eigen::MatrixXd losses = Eigen::MatrixXd::Zero(std::ssize(scales), layer.outputs);
+absl::StatusOr<QuantizedWeights> RoundWithGptq(const WeightedLayer& layer,
+                                               const LayerHessian& hessian,
+                                               std::span<const float> weights,
+                                               const WeightGrouping& grouping,
+                                               std::vector<std::vector<float>> candidate_scales,
+                                               const Job& job) {
+  std::vector<QuantizedWeights> candidates;
+  for (std::vector<float>& scales : candidate_scales)
+    candidates.push_back({std::vector<int8_t>(weights.size()), std::move(scales)});
+  std::vector errors(candidates.size(), std::vector<double>(layer.outputs));
   TFLQ_RETURN_IF_ERROR(hessian.ForEachPiece(job, [&](const HessianBlock& block, OutputSpan piece) {
-    const Eigen::ArrayXf loss = RoundBlock(block, piece, weights, grouping, scales, values);
-    for (int64_t k = 0; k < losses.rows(); ++k) {
-      for (int64_t o = 0; o < piece.count; ++o)
-        losses(k, block.first_output + piece.first + o) += loss[k * piece.count + o];
-    }
+    PieceRounder(block, piece, weights, grouping, std::ssize(candidates)).Round(candidates, errors);
   }));
-  QuantizedWeights best = {std::move(values[0]), scales[0]};
-  if (scales.size() == 1) return best;
-
-  Eigen::MatrixXd total = Eigen::MatrixXd::Zero(losses.rows(), grouping.scales);
-  for (int64_t o = 0; o < layer.outputs; ++o)
-    total.col(grouping.ScaleOf(o * layer.output_stride)) += losses.col(o);
-  std::vector<int64_t> winner(grouping.scales);
-  for (int64_t s = 0; s < grouping.scales; ++s) {
-    total.col(s).minCoeff(&winner[s]);
-    best.scales[s] = scales[winner[s]][s];
-  }
-  for (int64_t at = 0; at < best.values.size(); at += grouping.run) {
-    if (const int64_t k = winner[grouping.ScaleOf(at)]; k > 0)
-      std::copy_n(&values[k][at], grouping.run, &best.values[at]);
-  }
-  return best;
+  if (candidates.size() == 1) return std::move(candidates[0]);
+  return BestOfCandidates(layer, grouping, std::move(candidates), errors);
 }
 
 }  // namespace tflq

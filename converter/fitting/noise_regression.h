@@ -22,7 +22,7 @@ namespace tflq {
 //
 // Adds the correction for one block to `target`.
 absl::Status RegressNoise(const WeightedLayer& layer, const HessianBlock& block,
-                          const std::array<Eigen::MatrixXf, 2>& error_products, const Job& job,
+                          std::array<Matrix, 2> error_products, const Job& job,
                           std::span<float> target);
 
 }  // namespace tflq

@@ -5,7 +5,6 @@
 #include <random>
 
 #include "kernels/quantize.h"
-#include "kernels/simd/convolution.h"
 #include "runtime/ops/weighted/window.h"
 
 namespace tflq {
@@ -17,6 +16,10 @@ using Quad = Eigen::Map<Eigen::Matrix4f, 0, Eigen::OuterStride<>>;
 
 // The floats in a cache line.
 constexpr int64_t kTile = 16;
+// Products are shared out among threads in stripes of so many columns.
+constexpr int64_t kStripeColumns = 128;
+// No row counts more than one of this many times the median length. Tuned on SmolLM2-135M.
+constexpr float kLongestRow = 3;
 
 // From kTile rows of `count` values to `count` rows of kTile values.
 void Transpose(const float* from, int64_t from_pitch, int64_t count, float* to, int64_t to_pitch) {
@@ -82,23 +85,52 @@ float Sum(std::span<const float> values) {
 
 }  // namespace
 
-Patches::Patches(const Subgraph& graph, const Node& node, const WeightedLayer& layer,
-                 std::span<const InputPair> inputs, int64_t wanted)
+Patches::Patches(const WeightedLayer& layer, std::span<const ReaderInputs> readers, int64_t wanted)
     : layer_(layer) {
   std::mt19937_64 random(1);
-  const auto count = static_cast<int64_t>(inputs.size());
-  for (int64_t i = 0; i < count; ++i) {
-    const InputPair& input = inputs[i];
-    const std::optional<WindowGeometry> window = WindowFor(graph, node, layer, *input.exact);
-    if (!window || input.exact->shape != input.actual->shape) continue;
-    const int64_t positions = int64_t{window->batch} * window->out_h * window->out_w;
-    const int64_t taken = std::min(positions, (wanted + count - 1) / count);
-    for (int64_t k = 0; k < taken; ++k) {
-      const int64_t from = positions * k / taken;
-      const int64_t stretch = positions * (k + 1) / taken - from;
-      AddPlace(input, *window, from + static_cast<int64_t>(random() % stretch),
-               static_cast<int>(i % 2));
+  std::vector<int64_t> counted;
+  for (const auto& [graph, node, pairs] : readers) {
+    const int64_t shares = std::ssize(readers) * std::ssize(pairs);
+    for (size_t i = 0; i < pairs.size(); ++i) {
+      const InputPair& input = pairs[i];
+      const std::optional<WindowGeometry> window = WindowFor(*graph, *node, layer, *input.exact);
+      if (!window || input.exact->shape != input.actual->shape) continue;
+      int64_t positions = int64_t{window->batch} * window->out_h * window->out_w;
+      const bool masked = input.present != nullptr && input.present->size() == positions;
+      if (masked) {
+        counted.clear();
+        for (int64_t position = 0; position < positions; ++position) {
+          if ((*input.present)[position]) counted.push_back(position);
+        }
+        positions = std::ssize(counted);
+      }
+      const int64_t taken = std::min(positions, (wanted + shares - 1) / shares);
+      for (int64_t k = 0; k < taken; ++k) {
+        const int64_t from = positions * k / taken;
+        const int64_t stretch = positions * (k + 1) / taken - from;
+        const int64_t chosen = from + static_cast<int64_t>(random() % stretch);
+        AddPlace(input, *window, masked ? counted[chosen] : chosen, static_cast<int>(i % 2));
+      }
     }
+  }
+}
+
+void Patches::ShrinkOutliers() {
+  if (layer_.layout != WeightLayout::kDense && layer_.layout != WeightLayout::kMatrix) return;
+  const auto length_of = [&](const Place& place) {
+    const float* row = place.input.exact->As<float>() + offsets_[place.first_tap];
+    return ConstRow(row, layer_.in_channels).matrix().norm();
+  };
+  std::vector<float> lengths;
+  for (const std::vector<Place>& places : halves_)
+    std::ranges::transform(places, std::back_inserter(lengths), length_of);
+  std::erase_if(lengths, [](float length) { return !std::isnormal(length); });
+  if (lengths.empty()) return;
+  const auto median = lengths.begin() + std::ssize(lengths) / 2;
+  std::ranges::nth_element(lengths, median);
+  for (std::vector<Place>& places : halves_) {
+    for (Place& place : places)
+      place.weight = std::fmin(1.0f, kLongestRow * *median / length_of(place));
   }
 }
 
@@ -125,11 +157,11 @@ void Patches::AddPlace(const InputPair& input, const WindowGeometry& window, int
 
 // Fills [block][x, e][column][place], a tile of places at a time: their reads overlap, and each
 // write fills a cache line.
-void Patches::Gather(int half, int64_t first_channel, int64_t channels, int64_t blocks,
-                     int64_t pitch, float* values) const {
+void Patches::Gather(std::span<const Place> places, Stretch stretch, int64_t pitch,
+                     float* values) const {
+  const auto [first_channel, channels, blocks] = stretch;
   const int64_t columns = layer_.taps() * channels;
   const int64_t width = channels * blocks;
-  const std::vector<Place>& places = halves_[half];
   std::vector<float> actual(kTile * width);
   std::vector<float> error(kTile * width);
   for (int64_t first = 0; first < pitch; first += kTile) {
@@ -164,56 +196,103 @@ void Patches::Gather(int half, int64_t first_channel, int64_t channels, int64_t 
   }
 }
 
-absl::StatusOr<std::vector<Moments>> Patches::Measure(int64_t first_channel, int64_t channels,
-                                                      int64_t blocks, Order order,
-                                                      const Job& job) const {
-  const int64_t columns = layer_.taps() * channels;
-  // An odd number of cache lines, or the columns would all compete for the same few cache sets.
-  const int64_t pitch =
-      ((static_cast<int64_t>(std::max(halves_[0].size(), halves_[1].size())) + kTile - 1) / kTile |
-       1) *
-      kTile;
-  std::array<Storage, 2> storage;
-  std::array<float*, 2> values = {};
+// The values of some places of one half, with a row for each column of each block: first those of
+// x, then those of e.
+class Patches::Batch {
+ public:
+  void Load(const Patches& patches, std::span<const Place> places, Stretch stretch) {
+    places_ = places;
+    // An odd number of cache lines, or the columns would all compete for the same few cache sets.
+    const int64_t pitch = ((std::ssize(places) + kTile - 1) / kTile | 1) * kTile;
+    const int64_t rows = stretch.blocks * 2 * patches.layer_.taps() * stretch.channels;
+    values_ = {static_cast<float*>(storage_.Reserve(rows * pitch * sizeof(float))), rows,
+               std::ssize(places), pitch};
+    patches.Gather(places, stretch, pitch, values_.data);
+  }
+
+  void AddSums(std::vector<float>& sums) const {
+    for (int64_t row = 0; row < values_.rows; ++row)
+      sums[row] += Sum({&values_(row, 0), static_cast<size_t>(values_.row_stride)});
+  }
+
+  // Subtracts the means, unless there are none, and applies the places' weights.
+  void Prepare(std::span<const float> means) {
+    for (size_t row = 0; row < means.size(); ++row)
+      Row(&values_(static_cast<int64_t>(row), 0), values_.columns) -= means[row];
+    for (int64_t k = 0; k < values_.columns; ++k) {
+      for (int64_t row = 0; places_[k].weight != 1 && row < values_.rows; ++row)
+        values_(row, k) *= places_[k].weight;
+    }
+  }
+
+  // To the columns from `first` on of one stripe, from the diagonal downwards.
+  void AddProducts(int64_t block, int64_t first, MutableMatrix products) const {
+    const ConstMatrix own = values_.Rows(2 * block * products.columns, products.rows);
+    const int64_t width = std::min(kStripeColumns, products.columns - first);
+    const int64_t height = products.rows - first;
+    AddProduct(1, own.Rows(first, height), own.Rows(first, width).Transposed(),
+               products.Rows(first, height).Columns(first, width));
+  }
+
+ private:
+  std::span<const Place> places_;
+  Storage storage_;
+  MutableMatrix values_;
+};
+
+absl::StatusOr<std::vector<Moments>> Patches::Measure(Stretch stretch, Order order,
+                                                      bool with_errors, const Job& job) const {
+  const int64_t columns = layer_.taps() * stretch.channels,
+                rows_of_batch = stretch.blocks * 2 * columns;
+  // The two batches take a quarter of the budget.
+  const int64_t batch_size = std::max<int64_t>(job.memory_budget / 8 / (rows_of_batch * 4), 256);
+  const int64_t batch_count =
+      (std::max(std::ssize(halves_[0]), std::ssize(halves_[1])) + batch_size - 1) / batch_size;
+  std::array<Batch, 2> batches;
+  const auto load = [&](int64_t half, int64_t batch) {
+    const std::span<const Place> places = halves_[half];
+    const int64_t first = std::min(batch * batch_size, std::ssize(places));
+    batches[half].Load(
+        *this, places.subspan(first, std::min(batch_size, std::ssize(places) - first)), stretch);
+  };
   std::array<std::vector<float>, 2> sums;
   TFLQ_RETURN_IF_ERROR(ParallelFor(job, "", 2, [&](int, int64_t half) {
-    values[half] =
-        static_cast<float*>(storage[half].Reserve(blocks * 2 * columns * pitch * sizeof(float)));
-    Gather(static_cast<int>(half), first_channel, channels, blocks, pitch, values[half]);
-    for (int64_t column = 0; column < blocks * 2 * columns; ++column) {
-      sums[half].push_back(Sum({values[half] + column * pitch, static_cast<size_t>(pitch)}));
+    sums[half].resize(rows_of_batch);
+    for (int64_t batch = 0; batch < batch_count; ++batch) {
+      load(half, batch);
+      batches[half].AddSums(sums[half]);
     }
     return absl::OkStatus();
   }));
-  const auto mean_of = [&](int64_t column) {
-    return (sums[0][column] + sums[1][column]) / static_cast<float>(rows());
-  };
-
-  std::vector<Moments> all(blocks, {columns, rows()});
-  for (int64_t column = 0; column < blocks * 2 * columns; ++column) {
-    Moments& moments = all[column / (2 * columns)];
-    (column / columns % 2 == 0 ? moments.mean : moments.mean_error).push_back(mean_of(column));
+  std::vector<float> means(rows_of_batch);
+  std::vector<Moments> all(stretch.blocks, {columns, rows()});
+  for (int64_t row = 0; row < rows_of_batch; ++row) {
+    means[row] = (sums[0][row] + sums[1][row]) / static_cast<float>(rows());
+    Moments& moments = all[row / (2 * columns)];
+    (row / columns % 2 == 0 ? moments.mean : moments.mean_error).push_back(means[row]);
   }
   if (order == Order::kMeans) return all;
-  TFLQ_RETURN_IF_ERROR(ParallelFor(job, "", 2, [&](int, int64_t half) {
-    ConvolutionSpec spec = {.shape = DenseShape(static_cast<int32_t>(2 * columns),
-                                                static_cast<int32_t>(pitch),
-                                                static_cast<int32_t>(columns))};
-    spec.float_bias.resize(columns);
-    const std::unique_ptr<Convolution> product = simd::MakeConvolution(std::move(spec));
-    Storage scratch;
-    for (int64_t block = 0; block < blocks; ++block) {
-      float* own = values[half] + 2 * block * columns * pitch;
-      for (int64_t column = 0; column < 2 * columns && order == Order::kCentered; ++column) {
-        Row(own + column * pitch, std::ssize(halves_[half])) -=
-            mean_of(2 * block * columns + column);
+  if (order == Order::kRaw) means.clear();
+
+  for (Moments& moments : all) {
+    for (Matrix& products : moments.products)
+      products = Matrix((1 + with_errors) * columns, columns);
+  }
+  const int64_t stripes = (columns + kStripeColumns - 1) / kStripeColumns;
+  for (int64_t batch = 0; batch < batch_count; ++batch) {
+    TFLQ_RETURN_IF_ERROR(ParallelFor(job, "", 2, [&](int, int64_t half) {
+      if (batch_count > 1) load(half, batch);
+      batches[half].Prepare(means);
+      return absl::OkStatus();
+    }));
+    TFLQ_RETURN_IF_ERROR(ParallelFor(job, "", 2 * stripes, [&](int, int64_t index) {
+      for (int64_t block = 0; block < stretch.blocks; ++block) {
+        batches[index % 2].AddProducts(block, index / 2 * kStripeColumns,
+                                       all[block].products[index % 2].view());
       }
-      all[block].products[half].resize(2 * columns * columns);
-      product->SetWeights(own);
-      product->Run(own, all[block].products[half].data(), scratch.Reserve(product->ScratchBytes()));
-    }
-    return absl::OkStatus();
-  }));
+      return absl::OkStatus();
+    }));
+  }
   return all;
 }
 

@@ -1,10 +1,13 @@
 #include "converter/fitting/refine.h"
 
+#include <algorithm>
+#include <deque>
+#include <map>
+
+#include "base/option_mention.h"
 #include "converter/fitting/capture.h"
-#include "converter/fitting/wavefront.h"
-#include "converter/roles.h"
-#include "graph/constants.h"
-#include "runtime/registry.h"
+#include "converter/fitting/sweep.h"
+#include "verification/wording.h"
 
 namespace tflq {
 namespace {
@@ -12,204 +15,231 @@ namespace {
 constexpr std::string_view kStage = "fitting";
 // Where layers cannot be fitted one at a time, the model is run once for each of so many batches.
 constexpr size_t kMostRounds = 8;
+// Only a decoder's last layers need steps of decode, each of which costs as much as several tokens
+// of prefill. Tuned on SmolLM2-135M.
+constexpr int64_t kDecodedTokens = 1024;
 
-// A layer, and where its parts are in the rewritten subgraph.
-struct Site {
-  int32_t subgraph = 0;
-  int32_t float_node = 0;
-  WeightedLayer layer;
-  WeightGrouping grouping;
-  // The first node that reads the weights: the layer's own, or a DEQUANTIZE before it.
-  int32_t first_reader = 0;
-  int32_t input = kNoTensor;
-  int32_t output = kNoTensor;
-  int32_t weights = kNoTensor;
-  // Absent unless this layer is its only reader.
-  int32_t bias = kNoTensor;
-  bool weights_are_fixed = false;
-};
+SetFitter::Inputs NoInputs(const SetFitter& fitter, size_t set) {
+  return SetFitter::Inputs(fitter.sites(set).size());
+}
 
-class Refiner {
- public:
-  Refiner(const Model& model, const Plan& plan, const FitOptions& options,
-          const RunSettings& settings, Model& quantized)
-      : model_(model), options_(options), settings_(settings), quantized_(quantized) {
-    const std::set<const uint8_t*> shared = SharedConstants(model);
-    for (int32_t s = 0; s < model.subgraphs.size(); ++s) FindSites(s, plan[s], shared);
+// Sets that no data reaches go first, since others may depend on them.
+absl::Status FitUnreached(SetFitter& fitter, const std::function<bool(const Site&)>& reached) {
+  for (size_t set = 0; set < fitter.sets().size(); ++set) {
+    const std::vector<Site>& sites = fitter.sites(set);
+    if (std::ranges::any_of(sites, [&](const Site& site) { return site.layer && reached(site); }))
+      continue;
+    TFLQ_RETURN_IF_ERROR(fitter.Fit(set, NoInputs(fitter, set), std::vector<bool>(sites.size())));
   }
+  fitter.TakeChanges();
+  return absl::OkStatus();
+}
 
-  absl::Status Run(std::span<const Feed> feeds) {
-    if (feeds.empty() && options_.weight_rounding) SearchScalesWithoutData();
-    if (feeds.empty() || sites_.empty()) return absl::OkStatus();
-    const auto plain = [&](const Subgraph& graph) {
-      return IsPlainGraph(graph, settings_.runtime);
-    };
-    if (!std::ranges::all_of(model_.subgraphs, plain)) return FitInRounds(feeds);
-    for (const Feed& feed : feeds) TFLQ_RETURN_IF_ERROR(FitInOneSweep(feed));
-    return absl::OkStatus();
+class SweepFit {
+ public:
+  SweepFit(const Model& model, const Model& quantized, std::span<const Stream> streams,
+           const RunSettings& settings, SetFitter& fitter)
+      : model_(model),
+        quantized_(quantized),
+        streams_(streams),
+        settings_(settings),
+        fitter_(fitter),
+        stops_(PlanStops(streams, fitter.sets())),
+        exact_(streams),
+        actual_(streams) {}
+
+  absl::Status Run() {
+    TFLQ_RETURN_IF_ERROR(LookAhead());
+    TFLQ_RETURN_IF_ERROR(exact_.Load(model_, settings_));
+    TFLQ_RETURN_IF_ERROR(actual_.Load(quantized_, settings_));
+    const int64_t count = std::ssize(stops_);
+    for (int64_t i = 0; i < count; ++i) {
+      TFLQ_RETURN_IF_ERROR(settings_.job.Report(kStage, i, count));
+      TFLQ_RETURN_IF_ERROR(FitAt(stops_[i]));
+    }
+    return settings_.job.Report(kStage, count, count);
   }
 
  private:
-  void FindSites(int32_t s, const GraphPlan& plan, const std::set<const uint8_t*>& shared) {
-    const Subgraph& source = model_.subgraphs[s];
-    const Subgraph& graph = quantized_.subgraphs[s];
-    const UseIndex uses(graph);
-    for (int32_t n = 0; n < graph.nodes.size(); ++n) {
-      const Node& node = graph.nodes[n];
-      if (node.float_node < 0 || options_.unfitted.contains({s, node.float_node})) continue;
-      const Node& original = source.nodes[node.float_node];
-      const OpDef& def = *FindOp(original, settings_.runtime);
-      const Choice& choice = plan.nodes[node.float_node].choice;
-      const std::optional<WeightedLayer> layer = LayerOf(source, original, def);
-      if (!layer || choice.precision == Precision::kFloat ||
-          choice.precision == Precision::kFloat16 ||
-          RoleOf(source, original, def, def.weights.input, choice.precision) != Role::kWeights) {
-        continue;
-      }
-      Site site = {s,
-                   node.float_node,
-                   *layer,
-                   GroupingOf(*layer->weights, def.weights, choice),
-                   n,
-                   node.inputs[layer->input_operand],
-                   node.outputs[0],
-                   node.inputs[def.weights.input]};
-      if (uses.producer[site.weights] >= 0) {
-        site.first_reader = uses.producer[site.weights];
-        site.weights = graph.nodes[site.first_reader].inputs[0];
-      }
-      const int32_t bias = def.weights.bias < 0 ? kNoTensor : node.input(def.weights.bias);
-      if (options_.bias_correction && bias != kNoTensor && uses.consumers[bias].size() == 1)
-        site.bias = bias;
-      site.weights_are_fixed = !options_.weight_rounding ||
-                               shared.contains(layer->weights->data.data()) ||
-                               TrainedScales(*layer->weights, site.grouping).has_value();
-      if (site.weights_are_fixed && shared.contains(layer->weights->data.data()))
-        site.first_reader = n;
-      if (!site.weights_are_fixed || site.bias != kNoTensor) sites_.push_back(site);
-    }
+  // Copies of the float model's inputs to a set's later readers.
+  struct Foreseen {
+    std::deque<Capture::Copy> copies;
+    SetFitter::Inputs inputs;
+  };
+
+  const Site& SiteOf(const SweepStop& stop, Visit visit) const {
+    return fitter_.sites(stop.set)[visit.reader];
   }
 
-  void SearchScalesWithoutData() {
-    for (const Site& site : sites_) {
-      Subgraph& graph = quantized_.subgraphs[site.subgraph];
-      if (site.weights_are_fixed || site.grouping.bits == 8 ||
-          graph.tensors[site.input].type != DType::kFloat32)
-        continue;
-      const std::span<const float> weights = site.layer.weights->data.As<float>();
-      const std::vector<float> scales = SearchScales(weights, {}, site.grouping);
-      StoreWeights({RoundWeights(weights, site.grouping, scales), scales}, site.grouping, graph,
-                   site.weights);
-    }
+  const std::vector<bool>* Present(size_t stream, size_t sample) const {
+    return streams_[stream].present.empty() ? nullptr : &streams_[stream].present[sample];
   }
 
-  absl::Status Fit(const Site& site, std::span<const InputPair> inputs) {
-    const Subgraph& source = model_.subgraphs[site.subgraph];
-    Subgraph& graph = quantized_.subgraphs[site.subgraph];
-    const Patches patches(source, source.nodes[site.float_node], site.layer, inputs,
-                          PatchesWanted(site.layer, options_));
-    const Tensor& input = graph.tensors[site.input];
-    LayerTask task = {site.layer, patches, site.grouping, {input.type, input.quant.affine()}};
-    if (!task.input.is_float()) {
-      task.largest_scale = kLargestMultiplier * graph.tensors[site.output].quant.affine().scale /
-                           task.input.params.scale;
-    }
-    if (site.weights_are_fixed) {
-      TFLQ_ASSIGN_OR_RETURN(task.kept_weights, RealValues(graph, graph.tensors[site.weights]));
-    }
-    task.corrects_bias = site.bias != kNoTensor;
-    TFLQ_ASSIGN_OR_RETURN(std::optional<LayerFit> fit, FitLayer(task, options_, settings_.job));
-    if (!fit) return absl::OkStatus();
+  // A stream that repeats others adds nothing to weights that those read too.
+  bool AddsToHessian(const SweepStop& stop, Visit visit) const {
+    const auto is_original = [&](Visit other) {
+      return SiteOf(stop, other).layer && !streams_[other.stream].repeats;
+    };
+    return fitter_.is_open(stop.set) && SiteOf(stop, visit).layer &&
+           (is_original(visit) || std::ranges::none_of(stop.visits, is_original));
+  }
 
-    if (fit->weights) StoreWeights(*std::move(fit->weights), site.grouping, graph, site.weights);
-    const int32_t bias = BiasOf(site);
-    if (bias == kNoTensor || fit->bias.empty()) return absl::OkStatus();
-    if (!task.input.is_float()) {
-      // Even an uncorrected bias must follow the weights' new scales.
-      StoreBias(fit->bias, task.input, graph.tensors[site.weights].quant.scale,
-                graph.tensors[bias]);
-    } else if (task.corrects_bias) {
-      graph.tensors[bias].data = Bytes::Of(std::move(fit->bias));
+  // The copies take at most a quarter of the memory budget.
+  absl::Status LookAhead() {
+    const auto is_wanted = [&](const SweepStop& stop, Visit visit) {
+      return !stop.is_first && AddsToHessian(stop, visit);
+    };
+    int64_t left = 0;
+    for (const SweepStop& stop : stops_)
+      left +=
+          std::ranges::count_if(stop.visits, [&](Visit visit) { return is_wanted(stop, visit); });
+    if (left == 0) return absl::OkStatus();
+    const int64_t room = settings_.job.memory_budget / 4 / left;
+    Sweep ahead(streams_);
+    TFLQ_RETURN_IF_ERROR(ahead.Load(model_, settings_));
+    for (const SweepStop& stop : stops_) {
+      TFLQ_RETURN_IF_ERROR(settings_.job.Report(kStage, 0, std::ssize(stops_)));
+      for (const Visit visit : stop.visits) {
+        const Site& site = SiteOf(stop, visit);
+        TFLQ_RETURN_IF_ERROR(ahead.AdvanceTo(visit.stream, site.id.node));
+        if (!is_wanted(stop, visit)) continue;
+        Foresee(stop, visit, ahead.Values(visit.stream, site.layer->input), room);
+        if (--left == 0) return absl::OkStatus();
+      }
     }
     return absl::OkStatus();
   }
 
-  int32_t BiasOf(const Site& site) const {
-    const Subgraph& graph = quantized_.subgraphs[site.subgraph];
-    const Node& node = *std::find_if(
-        graph.nodes.begin() + site.first_reader, graph.nodes.end(),
-        [&](const Node& candidate) { return candidate.float_node == site.float_node; });
-    const int position = FindOp(node, settings_.runtime)->weights.bias;
-    return position < 0 ? kNoTensor : node.input(position);
+  void Foresee(const SweepStop& stop, Visit visit, const std::vector<const TensorView*>& values,
+               int64_t room) {
+    if (values.empty()) return;
+    Foreseen& foreseen = foreseen_[stop.set];
+    foreseen.inputs.resize(fitter_.sites(stop.set).size());
+    const int64_t affordable =
+        std::max<int64_t>(room / std::max<int64_t>(values[0]->bytes(), 1), 1);
+    for (const int64_t i : EvenSubset(std::ssize(values), affordable)) {
+      const TensorView* copy = &foreseen.copies.emplace_back(*values[i]).view;
+      foreseen.inputs[visit.reader].push_back({copy, copy, Present(visit.stream, i)});
+    }
   }
 
-  absl::Status FitInOneSweep(const Feed& feed) {
-    TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model_, feed.signature));
-    TFLQ_ASSIGN_OR_RETURN(const Entry quantized_entry, FindEntry(quantized_, feed.signature));
-    Wavefront exact(model_, entry, settings_);
-    Wavefront actual(quantized_, quantized_entry, settings_);
-    TFLQ_ASSIGN_OR_RETURN(const int64_t affordable, exact.AffordableSamples(feed.samples));
-    const SourcePtr samples = SubsetSource(
-        feed.samples, EvenSubset(feed.samples->size(), std::max<int64_t>(affordable, 2)));
-    TFLQ_RETURN_IF_ERROR(exact.Load(*samples));
-    TFLQ_RETURN_IF_ERROR(actual.Load(*samples));
-
-    const Subgraph& graph = quantized_.subgraphs[entry.subgraph];
-    for (size_t i = 0; i < sites_.size(); ++i) {
-      const Site& site = sites_[i];
-      if (site.subgraph != entry.subgraph) continue;
-      TFLQ_RETURN_IF_ERROR(settings_.job.Report(kStage, static_cast<int64_t>(i),
-                                                static_cast<int64_t>(sites_.size())));
-      TFLQ_RETURN_IF_ERROR(exact.AdvanceTo(site.float_node));
-      TFLQ_RETURN_IF_ERROR(actual.AdvanceTo(site.first_reader));
-      const std::vector<const TensorView*> wanted = exact.Values(site.layer.input);
-      const std::vector<const TensorView*> got = actual.Values(site.input);
-      std::vector<InputPair> inputs;
+  absl::Status FitAt(const SweepStop& stop) {
+    const auto foreseen = foreseen_.extract(stop.set);
+    SetFitter::Inputs inputs = foreseen ? foreseen.mapped().inputs : NoInputs(fitter_, stop.set);
+    std::vector<bool> current(inputs.size());
+    for (const Visit visit : stop.visits) {
+      const Site& site = SiteOf(stop, visit);
+      TFLQ_RETURN_IF_ERROR(exact_.AdvanceTo(visit.stream, site.id.node));
+      TFLQ_RETURN_IF_ERROR(actual_.AdvanceTo(visit.stream, site.node));
+      if (!AddsToHessian(stop, visit) && !site.corrects_bias) continue;
+      current[visit.reader] = true;
+      const std::vector<const TensorView*> wanted = exact_.Values(visit.stream, site.layer->input);
+      const std::vector<const TensorView*> got = actual_.Values(visit.stream, site.input);
       for (size_t k = 0; k < std::min(wanted.size(), got.size()); ++k)
-        inputs.push_back({wanted[k], got[k]});
-      TFLQ_RETURN_IF_ERROR(Fit(site, inputs));
-      const std::optional<BlockScales>& blocks = graph.tensors[site.weights].quant.blocks;
-      for (const int32_t changed :
-           {site.weights, BiasOf(site), blocks ? blocks->scales : kNoTensor}) {
-        if (changed != kNoTensor) actual.ReplaceConstant(changed, graph.tensors[changed]);
-      }
+        inputs[visit.reader].push_back({wanted[k], got[k], Present(visit.stream, k)});
     }
-    return settings_.job.Report(kStage, static_cast<int64_t>(sites_.size()),
-                                static_cast<int64_t>(sites_.size()));
-  }
-
-  absl::Status FitInRounds(std::span<const Feed> feeds) {
-    const size_t rounds = std::min(sites_.size(), kMostRounds);
-    for (size_t round = 0; round < rounds; ++round) {
-      TFLQ_RETURN_IF_ERROR(
-          settings_.job.Report(kStage, static_cast<int64_t>(round), static_cast<int64_t>(rounds)));
-      const size_t from = sites_.size() * round / rounds;
-      const std::span<const Site> batch =
-          std::span(sites_).subspan(from, sites_.size() * (round + 1) / rounds - from);
-      std::vector<Tap> taps;
-      for (const Site& site : batch)
-        taps.push_back({{site.subgraph, site.layer.input}, {site.subgraph, site.input}});
-      Capture capture;
-      TFLQ_RETURN_IF_ERROR(RunAndCapture(model_, quantized_, taps, feeds, settings_, capture));
-      for (size_t i = 0; i < batch.size(); ++i)
-        TFLQ_RETURN_IF_ERROR(Fit(batch[i], capture.pairs[i]));
-    }
-    return settings_.job.Report(kStage, static_cast<int64_t>(rounds), static_cast<int64_t>(rounds));
+    TFLQ_RETURN_IF_ERROR(fitter_.Fit(stop.set, std::move(inputs), current));
+    for (const TensorId id : fitter_.TakeChanges())
+      actual_.ReplaceConstant(id, quantized_.subgraphs[id.subgraph].tensors[id.tensor]);
+    return absl::OkStatus();
   }
 
   const Model& model_;
-  const FitOptions& options_;
+  const Model& quantized_;
+  std::span<const Stream> streams_;
   const RunSettings& settings_;
-  Model& quantized_;
-  std::vector<Site> sites_;
+  SetFitter& fitter_;
+  std::vector<SweepStop> stops_;
+  Sweep exact_;
+  Sweep actual_;
+  std::map<size_t, Foreseen> foreseen_;
 };
+
+absl::Status FitInRounds(const Model& model, const Model& quantized, std::span<const Feed> feeds,
+                         const RunSettings& settings, SetFitter& fitter) {
+  const size_t sets = fitter.sets().size(), rounds = std::min(sets, kMostRounds);
+  for (size_t round = 0; round < rounds; ++round) {
+    TFLQ_RETURN_IF_ERROR(
+        settings.job.Report(kStage, static_cast<int64_t>(round), static_cast<int64_t>(rounds)));
+    const size_t first = sets * round / rounds, end = sets * (round + 1) / rounds;
+    std::vector<Tap> taps;
+    for (size_t set = first; set < end; ++set) {
+      for (const Site& site : fitter.sites(set)) {
+        if (site.layer)
+          taps.push_back({{site.id.subgraph, site.layer->input}, {site.id.subgraph, site.input}});
+      }
+    }
+    Capture capture;
+    TFLQ_RETURN_IF_ERROR(RunAndCapture(model, quantized, taps, feeds, settings, capture));
+    auto pairs = capture.pairs.begin();
+    for (size_t set = first; set < end; ++set) {
+      SetFitter::Inputs inputs;
+      for (const Site& site : fitter.sites(set))
+        inputs.push_back(site.layer ? std::move(*pairs++) : std::vector<InputPair>());
+      const std::vector<bool> all(inputs.size(), true);
+      TFLQ_RETURN_IF_ERROR(fitter.Fit(set, std::move(inputs), all));
+    }
+  }
+  return settings.job.Report(kStage, static_cast<int64_t>(rounds), static_cast<int64_t>(rounds));
+}
+
+// Whether a layer lies in a subgraph that only others call, where no wavefront stops.
+bool HasCalledLayers(const Model& model, const SetFitter& fitter) {
+  const std::vector<Entry> entries = Entries(model);
+  return std::ranges::any_of(fitter.sets(), [&](const WeightSet& set) {
+    return std::ranges::any_of(set.readers, [&](NodeId id) {
+      return std::ranges::count(entries, id.subgraph, &Entry::subgraph) == 0;
+    });
+  });
+}
 
 }  // namespace
 
-absl::Status Refine(const Model& model, const Plan& plan, std::span<const Feed> feeds,
-                    const FitOptions& options, const RunSettings& settings, Model& quantized) {
-  if (!options.bias_correction && !options.weight_rounding) return absl::OkStatus();
-  return Refiner(model, plan, options, settings, quantized).Run(feeds);
+absl::StatusOr<FitCounts> Refine(const Model& model, const Plan& plan, std::span<const Feed> feeds,
+                                 const FitOptions& options, const RunSettings& settings,
+                                 Model& quantized) {
+  if (!options.bias_correction && !options.weight_rounding) return FitCounts();
+  SetFitter fitter(model, plan, options, settings, quantized);
+  std::vector<Stream> streams;
+  if (!HasCalledLayers(model, fitter)) {
+    // Two models run, and a layer's inputs and outputs are both there for a moment.
+    const StreamLimits limits = {settings.job.memory_budget / 4,
+                                 kDecodedTokens * options.thoroughness * options.thoroughness};
+    TFLQ_ASSIGN_OR_RETURN(streams, MakeStreams(model, feeds, settings, limits));
+  }
+  TFLQ_RETURN_IF_ERROR(FitUnreached(fitter, [&](const Site& site) {
+    return streams.empty() ? !feeds.empty()
+                           : std::ranges::count(streams, site.id.subgraph, &Stream::subgraph) > 0;
+  }));
+  if (feeds.empty() || fitter.sets().empty()) return fitter.counts();
+  TFLQ_RETURN_IF_ERROR(streams.empty()
+                           ? FitInRounds(model, quantized, feeds, settings, fitter)
+                           : SweepFit(model, quantized, streams, settings, fitter).Run());
+  return fitter.counts();
+}
+
+void RecordFitting(const FitCounts& counts, ConversionRecord& record) {
+  const std::pair<std::string, int64_t> methods[] = {{"scale search", counts.scale_search},
+                                                     {"weight rounding", counts.weight_rounding},
+                                                     {"bias correction", counts.bias_correction}};
+  for (const auto& [name, layers] : methods) {
+    if (layers == 0) {
+      std::erase(record.methods, name);
+      continue;
+    }
+    if (std::ranges::count(record.methods, name) == 0) record.methods.push_back(name);
+    record.method_layers[name] = layers;
+  }
+  if (counts.weight_rounding == 0) std::erase(record.methods, "longer fitting");
+  if (counts.shared > 0) {
+    record.notes.push_back(
+        Cat("shared weights that were fitted to all their readers: ", counts.shared));
+  }
+  if (counts.cut > 0) {
+    record.notes.push_back(Cat("The Hessians of ", Counted(counts.cut, "layer"),
+                               " were cut into blocks. A larger " TFLQ_OPTION(
+                                   memory_budget) " would keep them whole, and round better."));
+  }
 }
 
 }  // namespace tflq

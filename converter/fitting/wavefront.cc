@@ -10,60 +10,181 @@ namespace tflq {
 namespace {
 
 constexpr size_t kMostSpareBuffers = 8;
+// Enough rows that reading a layer's weights takes less time than multiplying by them.
+constexpr int64_t kStackedRows = 128;
 
-// The smallest spare buffer that is large enough.
-Storage TakeBuffer(std::vector<Storage>& spare, size_t bytes) {
-  auto best = spare.end();
-  for (auto buffer = spare.begin(); buffer != spare.end(); ++buffer) {
-    if (buffer->capacity() >= bytes &&
-        (best == spare.end() || buffer->capacity() < best->capacity()))
-      best = buffer;
+// Runs the decompositions of composite operators.
+class CompositeHost : public Host {
+ public:
+  CompositeHost(const Model& model, const RuntimeOptions& runtime)
+      : model_(model), runtime_(runtime) {}
+
+  absl::StatusOr<std::span<const TensorView* const>> Call(
+      int32_t subgraph, std::span<const TensorView* const> arguments) override {
+    const Subgraph& graph = model_.subgraphs[subgraph];
+    TFLQ_ENSURE(arguments.size() == graph.inputs.size(), "subgraph ", subgraph, " takes ",
+                graph.inputs.size(), " inputs, not ", arguments.size());
+    Frame& frame = frames_[subgraph];
+    if (frame.slots.empty()) {
+      frame = {MakeSlots(graph), std::vector<PreparedNode>(graph.nodes.size())};
+      for (const int32_t output : graph.outputs) frame.results.push_back(&frame.slots[output].view);
+    }
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      TensorView& input = frame.slots[graph.inputs[i]].view;
+      TFLQ_ENSURE(input.type == arguments[i]->type, "input ", i, " of subgraph ", subgraph, " is ",
+                  TypeName(input.type));
+      input.shape = arguments[i]->shape;
+      input.data = arguments[i]->data;
+    }
+    for (size_t n = 0; n < graph.nodes.size(); ++n) {
+      TFLQ_RETURN_IF_ERROR(
+          runner_.Run({model_, graph, graph.nodes[n], runtime_}, frame.slots, {}, frame.nodes[n]));
+    }
+    return std::span<const TensorView* const>(frame.results);
   }
-  if (best == spare.end()) return {};
-  Storage taken = std::move(*best);
-  spare.erase(best);
-  return taken;
+  absl::Status CountIteration() override { return absl::OkStatus(); }
+  int32_t StateHandle(const std::string&) override { return -1; }
+  Array* State(int32_t) override { return nullptr; }
+  void Probe(const Node&, int, std::span<const float>) override {}
+
+  void FreeMemory() { frames_.clear(); }
+
+ private:
+  struct Frame {
+    std::vector<Slot> slots;
+    std::vector<PreparedNode> nodes;
+    std::vector<const TensorView*> results;
+  };
+
+  const Model& model_;
+  const RuntimeOptions& runtime_;
+  NodeRunner runner_;
+  std::map<int32_t, Frame> frames_;
+};
+
+bool WidensConstant(const Subgraph& graph, const Node& node) {
+  return node.code == OpCode::kDequantize && graph.tensors[node.inputs[0]].is_constant();
 }
 
-void GiveBuffer(std::vector<Storage>& spare, Storage buffer) {
-  if (spare.size() == kMostSpareBuffers) spare.erase(spare.begin());
-  spare.push_back(std::move(buffer));
-}
-
-bool IsFolded(const Subgraph& graph, const Node& node) {
-  return !node.outputs.empty() && graph.tensors[node.outputs[0]].is_constant();
+// Whether every tensor that it reads or gives has a value, and it calls nothing.
+bool IsSelfContained(const Subgraph& graph) {
+  const UseIndex uses(graph);
+  for (size_t t = 0; t < graph.tensors.size(); ++t) {
+    const bool has_value =
+        uses.producer[t] >= 0 || uses.is_input[t] || graph.tensors[t].is_constant();
+    if (!has_value && (uses.is_output[t] || !uses.consumers[t].empty())) return false;
+  }
+  return std::ranges::all_of(graph.nodes,
+                             [](const Node& node) { return CalledSubgraphs(node).empty(); });
 }
 
 }  // namespace
 
-bool IsPlainGraph(const Subgraph& graph, const RuntimeOptions& runtime) {
-  return runtime.fed_back.empty() && std::ranges::none_of(graph.nodes, [&](const Node& node) {
+bool IsPlainGraph(const Model& model, const Subgraph& graph, const RuntimeOptions& runtime) {
+  return runtime.fed_back.empty() && std::ranges::all_of(graph.nodes, [&](const Node& node) {
            const OpDef& def = *FindOp(node, runtime);
-           return def.stateful || def.flow == Flow::kCall;
+           if (node.code != OpCode::kStablehloComposite)
+             return !def.stateful && def.flow != Flow::kCall;
+           return std::ranges::all_of(CalledSubgraphs(node), [&](int32_t body) {
+             return IsSelfContained(model.subgraphs[body]) &&
+                    IsPlainGraph(model, model.subgraphs[body], runtime);
+           });
          });
 }
+
+class Wavefront::Worker {
+ public:
+  Worker(const Model& model, const Subgraph& graph, const RuntimeOptions& runtime)
+      : slots(MakeSlots(graph)), host(model, runtime), runner(&host) {}
+
+  // The smallest spare buffer that is large enough.
+  Storage TakeBuffer(size_t bytes) {
+    auto best = spare_.end();
+    for (auto buffer = spare_.begin(); buffer != spare_.end(); ++buffer) {
+      if (buffer->capacity() >= bytes &&
+          (best == spare_.end() || buffer->capacity() < best->capacity()))
+        best = buffer;
+    }
+    // A small value must not hold on to a large buffer in each of many samples.
+    if (best == spare_.end() || best->capacity() > 4 * bytes + 256) return {};
+    Storage taken = std::move(*best);
+    spare_.erase(best);
+    return taken;
+  }
+
+  void GiveBuffer(Storage buffer) {
+    if (spare_.size() == kMostSpareBuffers) spare_.erase(spare_.begin());
+    spare_.push_back(std::move(buffer));
+  }
+
+  std::vector<Slot> slots;
+  CompositeHost host;
+  NodeRunner runner;
+  // For the nodes of the stretch that is being run.
+  std::vector<PreparedNode> prepared;
+
+ private:
+  // Fresh pages cost more than many a layer, so buffers go from sample to sample.
+  std::vector<Storage> spare_;
+};
 
 Wavefront::Wavefront(Model model, Entry entry, RunSettings settings)
     : model_(std::move(model)),
       entry_(std::move(entry)),
       settings_(std::move(settings)),
-      last_use_(LastUses(graph())),
-      workers_(std::max(settings_.job.threads, 1)) {
-  for (Worker& worker : workers_) worker.slots = MakeSlots(graph());
+      last_use_(graph().tensors.size(), -1),
+      kept_(graph().tensors.size()) {
+  for (int32_t n = 0; n < graph().nodes.size(); ++n) {
+    const Node& node = graph().nodes[n];
+    for (const int32_t input : node.inputs) {
+      if (input != kNoTensor) last_use_[input] = n;
+    }
+    if (WidensConstant(graph(), node)) wideners_[node.outputs[0]] = n;
+  }
+  for (const NamedTensor& output : entry_.outputs) kept_[output.tensor] = true;
+  StartWorkers();
+}
+
+Wavefront::Wavefront(const Wavefront& other)
+    : model_(other.model_),
+      entry_(other.entry_),
+      settings_(other.settings_),
+      last_use_(other.last_use_),
+      kept_(other.kept_),
+      wideners_(other.wideners_),
+      samples_(other.samples_),
+      front_(other.front_) {
+  StartWorkers();
+}
+
+Wavefront::~Wavefront() = default;
+
+void Wavefront::StartWorkers() {
+  for (int w = 0; w < std::max(settings_.job.threads, 1); ++w)
+    workers_.push_back(std::make_unique<Worker>(model_, graph(), settings_.runtime));
 }
 
 absl::StatusOr<int64_t> Wavefront::AffordableSamples(const SourcePtr& samples) const {
   const Subgraph& source = model_.subgraphs[entry_.subgraph];
   TFLQ_ASSIGN_OR_RETURN(auto all_sizes, TensorBytesOn(model_, {entry_.key, samples}, settings_));
   std::vector<int64_t>& sizes = all_sizes[entry_.subgraph];
-  for (const Node& node : source.nodes) {
-    if (node.code == OpCode::kDequantize && source.tensors[node.inputs[0]].is_constant())
-      sizes[node.outputs[0]] = 0;
-  }
+  for (const auto& [widened, node] : wideners_) sizes[widened] = 0;
   int64_t bytes = PlanArena(source, sizes).bytes;
   for (const int32_t input : source.inputs) bytes += sizes[input];
   // Buffers that were used once and are now too large roughly double the cost.
   return settings_.job.memory_budget / 3 / std::max<int64_t>(bytes, 1);
+}
+
+absl::StatusOr<Wavefront::Value> Wavefront::InputValue(int32_t input, const Array& values) {
+  const Tensor& tensor = graph().tensors[input];
+  Slot slot = {{&tensor, tensor.type, tensor.shape}};
+  TFLQ_RETURN_IF_ERROR(BindInput(values, slot, settings_.runtime.limits));
+  if (const void* borrowed = slot.view.data; borrowed == values.bytes.data()) {
+    slot.view.data =
+        std::memcpy(slot.storage.Reserve(slot.view.bytes()), borrowed, slot.view.bytes());
+  }
+  RoundToTrainedGrid(slot);
+  return Value{slot.view, std::make_shared<Storage>(std::move(slot.storage))};
 }
 
 absl::Status Wavefront::Load(const SampleSource& source) {
@@ -72,49 +193,102 @@ absl::Status Wavefront::Load(const SampleSource& source) {
   return ParallelFor(settings_.job, "", source.size(), [&](int w, int64_t index) -> absl::Status {
     TFLQ_RETURN_IF_ERROR(source.Read(index, buffers[w]));
     for (size_t i = 0; i < entry_.inputs.size(); ++i) {
-      const Tensor& tensor = graph().tensors[entry_.inputs[i].tensor];
-      Slot& slot = samples_[index][entry_.inputs[i].tensor];
-      slot.view = {&tensor, tensor.type, tensor.shape};
-      TFLQ_RETURN_IF_ERROR(BindInput(buffers[w][i], slot, settings_.runtime.limits));
-      if (const void* borrowed = slot.view.data; borrowed == buffers[w][i].bytes.data()) {
-        slot.view.data =
-            std::memcpy(slot.storage.Reserve(slot.view.bytes()), borrowed, slot.view.bytes());
-      }
-      RoundToTrainedGrid(slot);
+      const int32_t input = entry_.inputs[i].tensor;
+      TFLQ_ASSIGN_OR_RETURN(samples_[index][input], InputValue(input, buffers[w][i]));
     }
     return absl::OkStatus();
   });
 }
 
-absl::Status Wavefront::FoldConstants(int32_t end) {
-  for (int32_t n = front_; n < end; ++n) {
+absl::Status Wavefront::Supply(int32_t input, std::span<const Array> values,
+                               std::span<const int64_t> value_of) {
+  std::vector<Value> shared;
+  for (const Array& array : values) {
+    TFLQ_ASSIGN_OR_RETURN(shared.emplace_back(), InputValue(input, array));
+    shared.back().spans_samples = true;
+  }
+  for (size_t i = 0; i < samples_.size(); ++i) samples_[i][input] = shared[value_of[i]];
+  return absl::OkStatus();
+}
+
+// Kernels hold a packed copy of their weights, so each stretch has only one layer.
+absl::Status Wavefront::AdvanceTo(int32_t end) {
+  const auto is_layer = [&](int32_t n) {
     const Node& node = graph().nodes[n];
-    if (node.code != OpCode::kDequantize || !graph().tensors[node.inputs[0]].is_constant())
-      continue;
-    TFLQ_ASSIGN_OR_RETURN(std::vector<Array> values,
-                          EvaluateNode({model_, graph(), node, settings_.runtime}));
-    Tensor widened = graph().tensors[node.outputs[0]];
-    widened.data = Bytes::Of(std::move(values[0].bytes));
-    ReplaceConstant(node.outputs[0], std::move(widened));
+    const OpDef& def = *FindOp(node, settings_.runtime);
+    const int32_t weights =
+        def.flow == Flow::kDotProduct ? node.input(def.weights.input) : kNoTensor;
+    return weights != kNoTensor &&
+           (graph().tensors[weights].is_constant() || wideners_.contains(weights));
+  };
+  while (front_ < end) {
+    const bool stacks_rows = is_layer(front_) && TakesOneRow(graph().nodes[front_]);
+    int32_t stop = front_ + 1;
+    while (!stacks_rows && stop < end && !is_layer(stop)) ++stop;
+    TFLQ_RETURN_IF_ERROR(RunStretch(stop, stacks_rows));
   }
   return absl::OkStatus();
 }
 
-absl::Status Wavefront::AdvanceTo(int32_t end) {
-  if (end <= front_) return absl::OkStatus();
-  TFLQ_RETURN_IF_ERROR(FoldConstants(end));
-  for (Worker& worker : workers_) worker.prepared.assign(end - front_, {});
+// A decoder's samples are single tokens. Its dense layers are far faster on many rows at once.
+bool Wavefront::TakesOneRow(const Node& node) {
+  if (node.code != OpCode::kFullyConnected || samples_.size() < 2) return false;
+  const Shape& weights = graph().tensors[node.inputs[1]].shape;
+  const bool computed_bias = node.input(2) != kNoTensor && samples_[0].contains(node.inputs[2]);
+  return weights.size() == 2 && !computed_bias && std::ranges::all_of(samples_, [&](Live& live) {
+           const auto input = live.find(node.inputs[0]);
+           return input != live.end() && input->second.view.size() == weights[1] &&
+                  input->second.view.rank() > 0 && input->second.view.dim(-1) == weights[1];
+         });
+}
+
+absl::Status Wavefront::RunStretch(int32_t end, bool stacks_rows) {
+  TFLQ_ASSIGN_OR_RETURN(const std::vector<int32_t> widened, WidenConstants(end));
+  for (const auto& worker : workers_) worker->prepared.resize(end - front_);
+  const int64_t together = stacks_rows ? kStackedRows : 1, count = std::ssize(samples_);
+  const auto run = [&](int w, int64_t index) -> absl::Status {
+    const std::span<Live> own =
+        std::span(samples_).subspan(index * together, std::min(together, count - index * together));
+    if (stacks_rows) return RunOnStackedRows(front_, *workers_[w], own);
+    for (int32_t n = front_; n < end; ++n) {
+      if (WidensConstant(graph(), graph().nodes[n])) continue;
+      TFLQ_RETURN_IF_ERROR(RunNode(n, *workers_[w], own[0]));
+      DropDeadOperands(n, *workers_[w], own[0]);
+    }
+    return absl::OkStatus();
+  };
   const absl::Status status =
-      ParallelFor(settings_.job, "", static_cast<int64_t>(samples_.size()),
-                  [&](int w, int64_t index) -> absl::Status {
-                    for (int32_t n = front_; n < end; ++n) {
-                      if (!IsFolded(graph(), graph().nodes[n]))
-                        TFLQ_RETURN_IF_ERROR(RunNode(n, workers_[w], samples_[index]));
-                    }
-                    return absl::OkStatus();
-                  });
+      ParallelFor(settings_.job, "", (count + together - 1) / together, run);
   front_ = end;
+  for (const auto& worker : workers_) {
+    worker->prepared.clear();
+    worker->host.FreeMemory();
+  }
+  for (const int32_t tensor : widened) {
+    Tensor computed = graph().tensors[tensor];
+    computed.data = {};
+    ReplaceConstant(tensor, std::move(computed));
+  }
   return status;
+}
+
+// Makes constants of what the nodes up to `end` read from behind a DEQUANTIZE, and lists them.
+absl::StatusOr<std::vector<int32_t>> Wavefront::WidenConstants(int32_t end) {
+  std::vector<int32_t> widened;
+  for (int32_t n = front_; n < end; ++n) {
+    for (const int32_t input : graph().nodes[n].inputs) {
+      const auto widener = wideners_.find(input);
+      if (widener == wideners_.end() || graph().tensors[input].is_constant()) continue;
+      TFLQ_ASSIGN_OR_RETURN(
+          std::vector<Array> values,
+          EvaluateNode({model_, graph(), graph().nodes[widener->second], settings_.runtime}));
+      Tensor constant = graph().tensors[input];
+      constant.data = Bytes::Of(std::move(values[0].bytes));
+      ReplaceConstant(input, std::move(constant));
+      widened.push_back(input);
+    }
+  }
+  return widened;
 }
 
 absl::Status Wavefront::RunNode(int32_t n, Worker& worker, Live& live) {
@@ -129,29 +303,58 @@ absl::Status Wavefront::RunNode(int32_t n, Worker& worker, Live& live) {
       std::memset(slot.view.data, 0, slot.view.bytes());
     }
   }
-  for (const int32_t output : node.outputs) {
-    worker.slots[output].storage = TakeBuffer(worker.spare, worker.slots[output].view.bytes());
-  }
+  for (const int32_t output : node.outputs)
+    worker.slots[output].storage = worker.TakeBuffer(worker.slots[output].view.bytes());
   TFLQ_RETURN_IF_ERROR(worker.runner.Run({model_, graph(), node, settings_.runtime}, worker.slots,
                                          {}, worker.prepared[n - front_]));
   for (const int32_t output : node.outputs) {
-    live[output] = {.view = worker.slots[output].view,
-                    .storage = std::exchange(worker.slots[output].storage, {})};
-  }
-  for (const std::vector<int32_t>* side : {&node.inputs, &node.outputs}) {
-    for (const int32_t tensor : *side) {
-      const auto found = live.find(tensor);
-      if (found == live.end() || last_use_[tensor] > n) continue;
-      GiveBuffer(worker.spare, std::move(found->second.storage));
-      live.erase(found);
-    }
+    Slot& slot = worker.slots[output];
+    live[output] = {slot.view, std::make_shared<Storage>(std::exchange(slot.storage, {}))};
   }
   return absl::OkStatus();
 }
 
+absl::Status Wavefront::RunOnStackedRows(int32_t n, Worker& worker, std::span<Live> samples) {
+  const Node& node = graph().nodes[n];
+  const int32_t input = node.inputs[0], output = node.outputs[0];
+  TensorView rows = samples[0].at(input).view;
+  const int64_t row_bytes = rows.bytes();
+  rows.shape = {static_cast<int32_t>(samples.size()), rows.dim(-1)};
+  Storage memory;
+  rows.data = memory.Reserve(rows.bytes());
+  for (size_t i = 0; i < samples.size(); ++i)
+    std::memcpy(rows.As<uint8_t>() + i * row_bytes, samples[i].at(input).view.data, row_bytes);
+  Live stacked = {{input, {rows}}};
+  TFLQ_RETURN_IF_ERROR(RunNode(n, worker, stacked));
+  const Value& results = stacked.at(output);
+  for (size_t i = 0; i < samples.size(); ++i) {
+    TensorView row = results.view;
+    row.shape = node.options.Bool("keep_num_dims") ? samples[i].at(input).view.shape : Shape{1, 1};
+    row.shape.back() = results.view.dim(-1);
+    row.data = row.As<uint8_t>() + i * row.bytes();
+    samples[i][output] = {std::move(row), results.memory, /*spans_samples=*/true};
+    DropDeadOperands(n, worker, samples[i]);
+  }
+  return absl::OkStatus();
+}
+
+void Wavefront::DropDeadOperands(int32_t n, Worker& worker, Live& live) {
+  const Node& node = graph().nodes[n];
+  for (const std::vector<int32_t>* side : {&node.inputs, &node.outputs}) {
+    for (const int32_t tensor : *side) {
+      const auto found = live.find(tensor);
+      if (found == live.end() || last_use_[tensor] > n || kept_[tensor]) continue;
+      const Value& value = found->second;
+      if (!value.spans_samples && value.memory.use_count() == 1)
+        worker.GiveBuffer(std::move(*value.memory));
+      live.erase(found);
+    }
+  }
+}
+
 std::vector<int32_t> Wavefront::LiveTensors() const {
   std::vector<int32_t> tensors;
-  for (const auto& [tensor, slot] : samples_.front()) tensors.push_back(tensor);
+  for (const auto& [tensor, value] : samples_.front()) tensors.push_back(tensor);
   return tensors;
 }
 
@@ -164,11 +367,17 @@ std::vector<const TensorView*> Wavefront::Values(int32_t tensor) const {
   return views;
 }
 
+void Wavefront::Release(int32_t output) {
+  kept_[output] = false;
+  if (last_use_[output] >= front_) return;
+  for (Live& live : samples_) live.erase(output);
+}
+
 void Wavefront::ReplaceConstant(int32_t tensor, Tensor value) {
   const Tensor& held = graph().tensors[tensor] = std::move(value);
-  for (Worker& worker : workers_) {
-    worker.slots[tensor].view = {&held, held.type, held.shape,
-                                 const_cast<uint8_t*>(held.data.data())};
+  for (const auto& worker : workers_) {
+    worker->slots[tensor].view = {&held, held.type, held.shape,
+                                  const_cast<uint8_t*>(held.data.data())};
   }
 }
 

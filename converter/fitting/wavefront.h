@@ -9,49 +9,72 @@
 
 namespace tflq {
 
-// Runs a subgraph without state or calls on many samples at once, a few nodes at a time, holding
-// only the tensors that are still needed. Constants may change ahead of the front.
+// Runs a subgraph without state or control flow on many samples at once, a few nodes at a time,
+// holding only the tensors that are still needed. Constants may change ahead of the front.
 class Wavefront {
  public:
+  // Of the subgraph's outputs, it keeps those that the entry lists.
   Wavefront(Model model, Entry entry, RunSettings settings);
+  // The copy goes on from the same front by itself, and must not outlive the original.
+  Wavefront(const Wavefront& other);
+  Wavefront& operator=(const Wavefront&) = delete;
+  ~Wavefront();
 
   // How many of these samples the memory budget holds, with room for an integer twin.
   absl::StatusOr<int64_t> AffordableSamples(const SourcePtr& samples) const;
 
+  // Gives values to the inputs that the entry lists.
   absl::Status Load(const SampleSource& source);
+  // Gives values to another input, before it is read. Sample i gets values[value_of[i]].
+  absl::Status Supply(int32_t input, std::span<const Array> values,
+                      std::span<const int64_t> value_of);
   // Runs the nodes from the front up to, but not including, `end`.
   absl::Status AdvanceTo(int32_t end);
 
   std::vector<int32_t> LiveTensors() const;
   // A live tensor, for each sample.
   std::vector<const TensorView*> Values(int32_t tensor) const;
+  // Keeps an output no longer than its readers need it.
+  void Release(int32_t output);
+
   void ReplaceConstant(int32_t tensor, Tensor value);
 
  private:
-  struct Worker {
-    std::vector<Slot> slots;
-    NodeRunner runner;
-    std::vector<PreparedNode> prepared;
-    // Fresh pages cost more than many a layer, so buffers go from sample to sample.
-    std::vector<Storage> spare;
+  class Worker;
+  // Values never change, so samples and copies of the wavefront can share their memory.
+  struct Value {
+    TensorView view;
+    std::shared_ptr<Storage> memory;
+    // Other threads may be reading the memory, so it is not reused.
+    bool spans_samples = false;
   };
-  using Live = std::map<int32_t, Slot>;
+  using Live = std::map<int32_t, Value>;
 
   Subgraph& graph() { return model_.subgraphs[entry_.subgraph]; }
-  absl::Status FoldConstants(int32_t end);
+  void StartWorkers();
+  absl::StatusOr<Value> InputValue(int32_t input, const Array& values);
+  bool TakesOneRow(const Node& node);
+  absl::Status RunStretch(int32_t end, bool stacks_rows);
+  absl::StatusOr<std::vector<int32_t>> WidenConstants(int32_t end);
   absl::Status RunNode(int32_t node, Worker& worker, Live& live);
+  absl::Status RunOnStackedRows(int32_t node, Worker& worker, std::span<Live> samples);
+  void DropDeadOperands(int32_t node, Worker& worker, Live& live);
 
   Model model_;
   Entry entry_;
   RunSettings settings_;
+  // For each tensor: the last node that reads it, and whether it is kept beyond that.
   std::vector<int32_t> last_use_;
-  std::vector<Worker> workers_;
+  std::vector<bool> kept_;
+  // From the outputs of DEQUANTIZE nodes that widen a constant, to those nodes.
+  std::map<int32_t, int32_t> wideners_;
+  std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<Live> samples_;
   int32_t front_ = 0;
 };
 
-// Whether a wavefront can run the subgraph.
-bool IsPlainGraph(const Subgraph& graph, const RuntimeOptions& runtime);
+// Whether a wavefront can run a subgraph of the model.
+bool IsPlainGraph(const Model& model, const Subgraph& graph, const RuntimeOptions& runtime);
 
 }  // namespace tflq
 

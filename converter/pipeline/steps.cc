@@ -174,6 +174,7 @@ absl::Status FinishDraft(PipelineState& state) {
       state.all_statistics ? state.all_statistics->samples : bench.statistics.samples;
   RecordPlan(state.original, bench.calibrated(), state.draft.plan, bench.plan_options,
              state.record);
+  RecordFitting(state.draft.fitted, state.record);
   if (state.stored && state.samples->empty() && state.options.effort != Effort::kFast) {
     state.record.notes.emplace_back(
         "Bias correction and weight rounding need samples; add " TFLQ_OPTION(

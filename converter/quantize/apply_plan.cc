@@ -37,13 +37,14 @@ void Renumber(const std::vector<int32_t>& before, const std::vector<int32_t>& af
 
 Model ApplyPlan(const Model& model, const Plan& plan, const RuntimeOptions& runtime) {
   Model result = model;
+  const std::vector<NodeWeights> weights = RoundToNearest(model, plan, runtime);
   for (size_t s = 0; s < model.subgraphs.size(); ++s) {
     Subgraph& graph = result.subgraphs[s];
     GraphEditor editor(graph);
     InsertPairs(plan[s], editor);
     FoldPairs(plan[s], runtime, editor);
     GuardRoots(runtime, editor);
-    QuantizeOperands(model.subgraphs[s], plan[s], runtime, editor);
+    QuantizeOperands(model.subgraphs[s], plan[s], weights[s], runtime, editor);
     RestoreEndNames(model.subgraphs[s], graph);
     for (Tensor& tensor : graph.tensors) tensor.trained.reset();
   }

@@ -2,6 +2,7 @@
 #define TFLQ_CONVERTER_QUANTIZE_APPLY_PLAN_H_
 
 #include "converter/plan/plan.h"
+#include "converter/weights.h"
 #include "graph/editor.h"
 
 namespace tflq {
@@ -20,9 +21,15 @@ void FoldPairs(const GraphPlan& plan, const RuntimeOptions& runtime, GraphEditor
 // Rounding can make a variance negative, and a root of that stops the runtimes. Clamps at zero
 // what a root reads, where its encoding has room for negative values.
 void GuardRoots(const RuntimeOptions& runtime, GraphEditor& editor);
+// For each node of a subgraph: its integer weights, or null.
+using NodeWeights = std::vector<std::shared_ptr<const StoredWeights>>;
+// For all subgraphs at once, so that weights stay shared among them.
+std::vector<NodeWeights> RoundToNearest(const Model& model, const Plan& plan,
+                                        const RuntimeOptions& runtime);
+
 // Gives each node its weights, bias and state in the planned form.
-void QuantizeOperands(const Subgraph& source, const GraphPlan& plan, const RuntimeOptions& runtime,
-                      GraphEditor& editor);
+void QuantizeOperands(const Subgraph& source, const GraphPlan& plan, const NodeWeights& weights,
+                      const RuntimeOptions& runtime, GraphEditor& editor);
 
 // QUANTIZE or DEQUANTIZE, by the type it gives.
 inline Node ConversionNode(int32_t input, int32_t output, DType output_type) {

@@ -2,6 +2,7 @@
 
 #include "converter/quantize/apply_plan.h"
 #include "converter/roles.h"
+#include "converter/weight_sets.h"
 #include "converter/weights.h"
 #include "graph/constants.h"
 #include "graph/edit.h"
@@ -12,8 +13,8 @@ namespace {
 
 class OperandQuantizer {
  public:
-  OperandQuantizer(const Subgraph& source, GraphEditor& editor)
-      : source_(source), editor_(editor), graph_(editor.graph()) {}
+  OperandQuantizer(const Subgraph& source, const NodeWeights& weights, GraphEditor& editor)
+      : source_(source), weights_(weights), editor_(editor), graph_(editor.graph()) {}
 
   void Quantize(int32_t id, const OpDef& def, const NodePlan& plan) {
     current_ = id;
@@ -22,27 +23,13 @@ class OperandQuantizer {
 
  private:
   void Quantize(Node& node, const OpDef& def, const NodePlan& plan) {
-    const Node& original = source_.nodes[node.float_node];
     const Precision precision = plan.choice.precision;
     if (precision == Precision::kFloat16) return NarrowToHalf(node, def);
-    if (def.weights.input >= 0 &&
-        RoleOf(source_, original, def, def.weights.input, precision) == Role::kWeights) {
-      QuantizeWeights(node, def, plan);
-    }
+    if (weights_[node.float_node]) QuantizeWeights(node, def, plan, *weights_[node.float_node]);
     if (IsInteger(precision) && def.weights.bias >= 0) QuantizeBias(node, def, plan);
     QuantizePrivateOperands(node, plan);
     if (def.adjust_options != nullptr && precision != Precision::kWeightOnly)
       def.adjust_options(graph_, node);
-  }
-
-  static const Encoding& DataInput(const NodePlan& plan, const OpDef& def) {
-    return plan.inputs[std::countr_zero(def.data_inputs & ~Inputs(def.weights.input))];
-  }
-
-  std::span<const float> FloatBias(const Node& node, const OpDef& def) const {
-    const int32_t bias =
-        def.weights.bias < 0 ? kNoTensor : source_.nodes[node.float_node].input(def.weights.bias);
-    return bias == kNoTensor ? std::span<const float>() : source_.tensors[bias].data.As<float>();
   }
 
   int32_t Twin(int32_t tensor, DType type) {
@@ -59,23 +46,11 @@ class OperandQuantizer {
     return found->second;
   }
 
-  void QuantizeWeights(Node& node, const OpDef& def, const NodePlan& plan) {
+  void QuantizeWeights(Node& node, const OpDef& def, const NodePlan& plan,
+                       const StoredWeights& weights) {
     int32_t& operand = node.inputs[def.weights.input];
-    const Tensor& weights = source_.tensors[operand];
-    const std::span<const float> values = weights.data.As<float>();
-    const WeightGrouping grouping = GroupingOf(weights, def.weights, plan.choice);
-    std::optional<std::vector<float>> scales = TrainedScales(weights, grouping);
-    if (!scales) scales = MinMaxScales(values, grouping);
-    if (IsInteger(plan.choice.precision))
-      MakeRoomForBias(FloatBias(node, def), DataInput(plan, def), *scales);
-
-    const auto [found, added] =
-        stored_weights_.try_emplace({operand, grouping.least, grouping.run, *scales});
-    if (added) {
-      found->second = Twin(operand, DType::kInt8);
-      StoreWeights({RoundWeights(values, grouping, *scales), *scales}, grouping, graph_,
-                   found->second);
-    }
+    const auto [found, added] = stored_weights_.try_emplace({operand, &weights});
+    if (added) weights.WriteTo(graph_, found->second = Twin(operand, DType::kInt8));
     operand = plan.choice.precision == Precision::kWeightOnly ? BehindDequantize(found->second)
                                                               : found->second;
   }
@@ -85,7 +60,7 @@ class OperandQuantizer {
   void QuantizeBias(Node& node, const OpDef& def, const NodePlan& plan) {
     const Tensor& weights = graph_.tensors[node.inputs[def.weights.input]];
     const std::vector<float> scales = weights.quant.scale;
-    std::span<const float> bias = FloatBias(node, def);
+    std::span<const float> bias = FloatBias(source_, source_.nodes[node.float_node], def);
     std::vector<float> zeros;
     std::string name = weights.name + "_bias";
     if (bias.empty()) {
@@ -100,7 +75,7 @@ class OperandQuantizer {
       name = graph_.tensors[node.inputs[def.weights.bias]].name;
     }
     Tensor stored = {.name = std::move(name), .has_rank = true};
-    StoreBias(bias, DataInput(plan, def), scales, stored);
+    StoreBias(bias, DataEncoding(plan, def), scales, stored);
     node.inputs.resize(std::max<size_t>(node.inputs.size(), def.weights.bias + 1), kNoTensor);
     node.inputs[def.weights.bias] = AddTensor(graph_, std::move(stored));
   }
@@ -145,20 +120,37 @@ class OperandQuantizer {
   }
 
   const Subgraph& source_;
+  const NodeWeights& weights_;
   GraphEditor& editor_;
   Subgraph& graph_;
   int32_t current_ = -1;
   // Shared constants stay shared.
-  std::map<std::tuple<int32_t, int, int64_t, std::vector<float>>, int32_t> stored_weights_;
+  std::map<std::pair<int32_t, const StoredWeights*>, int32_t> stored_weights_;
   std::map<int32_t, int32_t> halves_;
   std::map<int32_t, int32_t> widened_;
 };
 
 }  // namespace
 
-void QuantizeOperands(const Subgraph& source, const GraphPlan& plan, const RuntimeOptions& runtime,
-                      GraphEditor& editor) {
-  OperandQuantizer quantizer(source, editor);
+std::vector<NodeWeights> RoundToNearest(const Model& model, const Plan& plan,
+                                        const RuntimeOptions& runtime) {
+  std::vector<NodeWeights> all;
+  for (const Subgraph& graph : model.subgraphs) all.emplace_back(graph.nodes.size());
+  for (const WeightSet& set : FindWeightSets(model, plan, runtime)) {
+    const std::span<const float> values = set.weights->data.As<float>();
+    std::optional<std::vector<float>> scales = TrainedScales(*set.weights, set.grouping);
+    if (!scales) scales = MinMaxScales(values, set.grouping);
+    RaiseScales(LeastScales(model, plan, set, runtime), *scales);
+    const auto stored = std::make_shared<const StoredWeights>(
+        QuantizedWeights{RoundWeights(values, set.grouping, *scales), *scales}, set.grouping);
+    for (const auto [subgraph, node] : set.readers) all[subgraph][node] = stored;
+  }
+  return all;
+}
+
+void QuantizeOperands(const Subgraph& source, const GraphPlan& plan, const NodeWeights& weights,
+                      const RuntimeOptions& runtime, GraphEditor& editor) {
+  OperandQuantizer quantizer(source, weights, editor);
   for (int32_t id = 0; id < plan.nodes.size(); ++id) {
     const Precision precision = plan.nodes[id].choice.precision;
     if (precision == Precision::kFloat || precision == Precision::kUntouched) continue;

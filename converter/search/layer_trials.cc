@@ -65,7 +65,8 @@ std::vector<LayerTrial> AddTwins(const Workbench& bench, const Plan& plan, Model
     GraphEditor editor(model.subgraphs[s]);
     for (const int32_t n : editor.Nodes()) {
       const Node& node = editor.node(n);
-      if (node.float_node < 0) continue;
+      // Plain rounding is no rival under 8 bits.
+      if (node.float_node < 0 || plan[s].nodes[node.float_node].choice.weight_bits < 8) continue;
       const Node& original = bench.model.subgraphs[s].nodes[node.float_node];
       if (node.code != original.code || !MayBeOverfitted(bench, s, original)) continue;
       if (!unfitted) unfitted = ApplyPlan(bench.model, plan, bench.run.runtime);

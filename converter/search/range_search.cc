@@ -6,6 +6,7 @@
 #include "converter/roles.h"
 #include "kernels/quantize.h"
 #include "kernels/statistics.h"
+#include "runtime/decoder.h"
 #include "runtime/registry.h"
 
 namespace tflq {
@@ -309,7 +310,9 @@ absl::StatusOr<std::map<TensorId, Range>> SearchRanges(const Workbench& bench, c
   std::map<TensorId, Range> found = bench.range_options.overrides;
   for (const Feed& feed : bench.feeds) {
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(bench.model, feed.signature));
-    if (!IsPlainGraph(bench.model.subgraphs[entry.subgraph], bench.run.runtime)) continue;
+    const Subgraph& graph = bench.model.subgraphs[entry.subgraph];
+    if (feed.signature == kSequenceKey || !IsPlainGraph(bench.model, graph, bench.run.runtime))
+      continue;
     TFLQ_RETURN_IF_ERROR(
         RangeSearch(bench, entry, score).Run(feed.samples, draft.plan[entry.subgraph], found));
   }

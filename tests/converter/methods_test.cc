@@ -45,14 +45,13 @@ class NoisyLayer : public ::testing::Test {
       views_[2 * half] = view(exact_);
       views_[2 * half + 1] = view(actual_);
     }
-    const InputPair pairs[] = {{&views_[0], &views_[1]}, {&views_[2], &views_[3]}};
-    patches_.emplace(graph_, graph_.nodes[0], layer_, pairs, kRows);
+    reader_ = {&graph_, &graph_.nodes[0], {{&views_[0], &views_[1]}, {&views_[2], &views_[3]}}};
+    patches_.emplace(layer_, std::span(&reader_, 1), kRows);
   }
 
-  LayerHessian Hessian(const LayerHessian::BlockObserver& observer = [](auto&&...) {
-    return absl::OkStatus();
-  }) const {
-    return *Must(LayerHessian::Measure(layer_, *patches_, Patches::Order::kRaw, 256, observer, {}));
+  LayerHessian Hessian(const LayerHessian::BlockObserver& observer = {},
+                       const Job& job = {}) const {
+    return *Must(LayerHessian::Measure(layer_, *patches_, {.most_columns = 256}, observer, job));
   }
 
   // Of the layer with these weights on the noisy inputs, against the float layer.
@@ -91,18 +90,50 @@ class NoisyLayer : public ::testing::Test {
   std::vector<float> exact_;
   std::vector<float> actual_;
   std::array<TensorView, 4> views_;
+  ReaderInputs reader_;
   std::optional<Patches> patches_;
 };
 
 TEST_F(NoisyLayer, TheFactorMultipliesOutToTheHessian) {
   Draw(0, 0.5f, 0);
   Hessian().ForEachBlock([&](const HessianBlock& block) {
-    double sum = 0;
-    for (int row = 0; row < kRows; ++row)
-      sum += actual_[row * kInputs + block.offsets[3]] * actual_[row * kInputs + block.offsets[20]];
-    EXPECT_NEAR(block.factor.row(3).dot(block.factor.row(20)), sum, 0.01);
-    EXPECT_TRUE(std::is_sorted(block.variance.begin(), block.variance.end()));
+    const auto moment = [&](int i, int j) {
+      double sum = 0;
+      for (int row = 0; row < kRows; ++row)
+        sum +=
+            actual_[row * kInputs + block.offsets[i]] * actual_[row * kInputs + block.offsets[j]];
+      return sum;
+    };
+    double product = 0;
+    for (int k = 0; k <= 3; ++k) product += block.factor(k, 3) * block.factor(k, 20);
+    EXPECT_NEAR(product, moment(3, 20), 0.01);
+    for (int j = 1; j < kInputs; ++j) EXPECT_LE(moment(j - 1, j - 1), moment(j, j));
   });
+}
+
+TEST_F(NoisyLayer, MomentsAreTheSameInBatches) {
+  Draw(3, 0.5f, 0.1f);
+  const std::array twice = {reader_, reader_};
+  const Patches patches(layer_, twice, 2 * kRows);
+  const auto measure = [&](int64_t budget) {
+    return Must(patches.Measure({0, kInputs}, Patches::Order::kCentered, true,
+                                {.memory_budget = budget}))[0];
+  };
+  const Moments whole = measure(1 << 30), batched = measure(1);
+  EXPECT_EQ(whole.rows, 2 * kRows);
+  for (size_t i = 0; i < whole.products[1].values().size(); ++i)
+    ASSERT_NEAR(batched.products[1].values()[i], whole.products[1].values()[i], 0.01) << i;
+}
+
+TEST_F(NoisyLayer, PositionsThatAreNotPresentDoNotCount) {
+  Draw(0, 0, 0);
+  std::vector<bool> present(kRows / 2);
+  present[5] = true;
+  for (InputPair& pair : reader_.pairs) pair.present = &present;
+  const Patches patches(layer_, {&reader_, 1}, kRows);
+  const Moments moments = Must(patches.Measure({0, kInputs}, Patches::Order::kMeans, false, {}))[0];
+  EXPECT_EQ(moments.rows, 2);
+  EXPECT_FLOAT_EQ(moments.mean[0], (actual_[5 * kInputs] + actual_[(kRows / 2 + 5) * kInputs]) / 2);
 }
 
 TEST_F(NoisyLayer, GptqBeatsRoundingToNearestAtTheSameScales) {
@@ -114,7 +145,8 @@ TEST_F(NoisyLayer, GptqBeatsRoundingToNearestAtTheSameScales) {
 
 TEST_F(NoisyLayer, TheBestOfTheCandidateScalesBeatsTheFirst) {
   Draw(0, 0, 0);
-  const auto scales = CandidateScales({layer_, *patches_, grouping_}, Hessian(), weights_, {}, 1);
+  const auto scales = CandidateScales({layer_, {}, grouping_, std::vector<float>(kOutputs)},
+                                      Hessian(), weights_, 1);
   EXPECT_LT(
       Error(Must(RoundWithGptq(layer_, Hessian(), weights_, grouping_, scales, {}))),
       Error(Must(RoundWithGptq(layer_, Hessian(), weights_, grouping_, {scales[0]}, {}))) * 0.7);

@@ -6,9 +6,11 @@
 #include "hwy/targets.h"
 #include "kernels/bilinear.h"
 #include "kernels/elementwise.h"
+#include "kernels/matrix.h"
 #include "kernels/quantize.h"
 #include "kernels/softmax.h"
 #include "kernels/statistics.h"
+#include "kernels/weight_rounding.h"
 
 namespace tflq {
 namespace {
@@ -34,6 +36,19 @@ class TunedMath : public ::testing::TestWithParam<int64_t> {
       }
     }
     return values;
+  }
+
+  Matrix RandomMatrix(int64_t rows, int64_t columns) {
+    Matrix matrix(rows, columns);
+    matrix.values() = Random<float>(rows * columns);
+    return matrix;
+  }
+  // A well-conditioned one.
+  Matrix RandomHessian(int64_t size) {
+    const Matrix patches = RandomMatrix(2 * size + 8, size);
+    Matrix hessian(size, size);
+    reference::AddProduct(1, patches.view().Transposed(), patches.view(), hessian.view());
+    return hessian;
   }
 
   template <typename T>
@@ -251,6 +266,65 @@ TEST_P(TunedMath, Bilinear) {
     reference::BlendRows<int8_t, int32_t>(wide[0].data(), &wide[0][channels], 512, blended[1]);
     ASSERT_EQ(blended[0], blended[1]);
   }
+}
+
+TEST_P(TunedMath, MatrixProductsTakeAnyShapeAndStrides) {
+  for (const auto [rows, depth, columns] :
+       {std::array<int64_t, 3>{1, 1, 1}, {7, 19, 33}, {6, 0, 16}, {13, 300, 5}, {5, 9, 270}}) {
+    for (const int turned : {0, 1, 2, 3}) {
+      const Matrix a = RandomMatrix(rows, depth), b = RandomMatrix(depth, columns);
+      const ConstMatrix left =
+          turned & 1 ? ConstMatrix{a.view().data, rows, depth, 1, rows} : a.view();
+      const ConstMatrix right =
+          turned & 2 ? ConstMatrix{b.view().data, depth, columns, 1, depth} : b.view();
+      Matrix got = RandomMatrix(rows, columns + 3), want = got;
+      AddProduct(-0.5f, left, right, got.view().Columns(1, columns));
+      reference::AddProduct(-0.5f, left, right, want.view().Columns(1, columns));
+      ExpectClose(got.values(), want.values(), 1e-3f);
+    }
+  }
+}
+
+TEST_P(TunedMath, CholeskysFactorSolvesTheSystem) {
+  for (const int64_t size : {1, 2, 9, 140}) {
+    const Matrix hessian = RandomHessian(size), unknown = RandomMatrix(size, 3);
+    Matrix factor = hessian, sides(size, 3);
+    reference::AddProduct(1, hessian.view(), unknown.view(), sides.view());
+    ASSERT_TRUE(FactorCholesky(factor.view()));
+    SolveTransposedUpper(factor.view(), sides.view());
+    SolveUpper(factor.view(), sides.view());
+    ExpectClose(sides.values(), unknown.values(), 1e-3f);
+    factor = hessian;
+    factor(size - 1, size - 1) = 0;
+    EXPECT_FALSE(FactorCholesky(factor.view()));
+  }
+}
+
+TEST_P(TunedMath, RoundingErrorsAreTheReferences) {
+  const std::vector<float> steps = {0.25f, 1, 3};
+  for (const size_t count : kLengths) {
+    const std::vector<float> values = Random<float>(count);
+    for (const std::vector<float>& importance : {std::vector<float>(), Random<float>(count)}) {
+      std::vector<double> got(3, 1), want(3, 1);
+      AddRoundingErrors(values, importance, steps, {-8, 7}, got);
+      reference::AddRoundingErrors(values, importance, steps, {-8, 7}, want);
+      for (int s = 0; s < 3; ++s) EXPECT_NEAR(got[s], want[s], 1e-2);
+    }
+  }
+}
+
+TEST_P(TunedMath, PanelsRoundAsTheReferenceDoes) {
+  Matrix factor = RandomHessian(11);
+  ASSERT_TRUE(FactorCholesky(factor.view()));
+  const Matrix weights = RandomMatrix(11, 32), carried = RandomMatrix(11, 32);
+  std::vector<float> steps(32), got_losses(32), want_losses(32);
+  for (size_t o = 0; o < steps.size(); ++o) steps[o] = 0.5f + static_cast<float>(o) / 16;
+  const RoundingPanel panel = {factor.view(), weights.view(), carried.view(), steps, {-8, 7}};
+  Matrix got(11, 32), want(11, 32);
+  RoundPanel(panel, got.view(), got_losses);
+  reference::RoundPanel(panel, want.view(), want_losses);
+  EXPECT_EQ(got.values(), want.values());
+  ExpectClose(got_losses, want_losses, 0, 1e-3f);
 }
 
 }  // namespace

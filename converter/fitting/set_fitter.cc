@@ -1,0 +1,176 @@
+#include "converter/fitting/set_fitter.h"
+
+#include <algorithm>
+
+#include "graph/constants.h"
+#include "runtime/registry.h"
+
+namespace tflq {
+namespace {
+
+// Whether the same weight multiplies the same column of a patch in both.
+bool HaveSameColumns(const WeightedLayer& a, const WeightedLayer& b) {
+  return a.layout == b.layout && a.in_channels == b.in_channels && a.groups == b.groups &&
+         a.output_stride == b.output_stride;
+}
+
+}  // namespace
+
+SetFitter::SetFitter(const Model& model, const Plan& plan, const FitOptions& options,
+                     const RunSettings& settings, Model& quantized)
+    : model_(model), plan_(plan), options_(options), settings_(settings), quantized_(quantized) {
+  std::vector<UseIndex> uses;
+  // For each subgraph and float node, its node in the quantized model.
+  std::vector<std::vector<int32_t>> places;
+  for (size_t s = 0; s < quantized.subgraphs.size(); ++s) {
+    const Subgraph& graph = quantized.subgraphs[s];
+    uses.emplace_back(graph);
+    places.emplace_back(model.subgraphs[s].nodes.size());
+    for (int32_t n = 0; n < graph.nodes.size(); ++n) {
+      if (graph.nodes[n].float_node >= 0) places[s][graph.nodes[n].float_node] = n;
+    }
+  }
+  for (WeightSet& set : FindWeightSets(model, plan, settings.runtime)) {
+    const auto lost = [&](NodeId id) { return options.unfitted.contains(id); };
+    if (std::ranges::any_of(set.readers, lost)) continue;
+    State state;
+    for (const NodeId id : set.readers)
+      state.sites.push_back(FindSite(id, uses[id.subgraph], places[id.subgraph][id.node]));
+    const bool has_layer =
+        std::ranges::any_of(state.sites, [](const Site& site) { return site.layer.has_value(); });
+    state.open = options.weight_rounding && !TrainedScales(*set.weights, set.grouping) &&
+                 (has_layer || set.grouping.bits < 8);
+    if (!state.open && std::ranges::none_of(state.sites, &Site::corrects_bias)) continue;
+    sets_.push_back(std::move(set));
+    states_.push_back(std::move(state));
+  }
+}
+
+Site SetFitter::FindSite(NodeId id, const UseIndex& uses, int32_t n) const {
+  const Subgraph& source = model_.subgraphs[id.subgraph];
+  const Subgraph& graph = quantized_.subgraphs[id.subgraph];
+  const Node& node = graph.nodes[n];
+  const OpDef& def = *FindOp(source.nodes[id.node], settings_.runtime);
+  Site site = {id, LayerOf(source, source.nodes[id.node], def), n};
+  site.weights = node.inputs[def.weights.input];
+  // Weights may stand behind a DEQUANTIZE.
+  if (uses.producer[site.weights] >= 0)
+    site.weights = graph.nodes[uses.producer[site.weights]].inputs[0];
+  if (def.weights.bias >= 0) site.bias = node.input(def.weights.bias);
+  if (!site.layer) return site;
+  site.input = node.inputs[site.layer->input_operand];
+  site.corrects_bias =
+      options_.bias_correction && site.bias != kNoTensor && uses.consumers[site.bias].size() == 1;
+  return site;
+}
+
+ReaderInputs SetFitter::InputsOf(const Site& site, std::vector<InputPair> pairs) const {
+  const Subgraph& source = model_.subgraphs[site.id.subgraph];
+  return {&source, &source.nodes[site.id.node], std::move(pairs)};
+}
+
+absl::Status SetFitter::Fit(size_t set, Inputs inputs, const std::vector<bool>& current) {
+  State& state = states_[set];
+  std::vector<float> lone_bias;
+  if (std::exchange(state.open, false)) {
+    TFLQ_ASSIGN_OR_RETURN(lone_bias, RoundSet(set, inputs));
+  }
+  for (size_t r = 0; r < state.sites.size(); ++r) {
+    const Site& site = state.sites[r];
+    if (!current[r] || !site.corrects_bias || inputs[r].empty()) continue;
+    LayerFit fit = {.bias = lone_bias};
+    if (fit.bias.empty()) {
+      const Subgraph& graph = quantized_.subgraphs[site.id.subgraph];
+      const ReaderInputs own = InputsOf(site, std::move(inputs[r]));
+      LayerTask task = {*site.layer, {&own, 1}, sets_[set].grouping};
+      task.corrects_bias = true;
+      TFLQ_ASSIGN_OR_RETURN(task.kept_weights, RealValues(graph, graph.tensors[site.weights]));
+      TFLQ_ASSIGN_OR_RETURN(fit, FitLayer(task, options_, settings_.job));
+    }
+    if (fit.bias.empty()) continue;
+    WriteBias(site, std::move(fit.bias));
+    counts_.bias_correction += !std::exchange(state.corrected, true);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<float>> SetFitter::RoundSet(size_t index, const Inputs& inputs) {
+  const WeightSet& set = sets_[index];
+  const std::vector<Site>& sites = states_[index].sites;
+  const WeightedLayer* layer = nullptr;
+  std::vector<ReaderInputs> readers;
+  for (size_t r = 0; r < sites.size(); ++r) {
+    if (!sites[r].layer || inputs[r].empty()) continue;
+    if (layer == nullptr) layer = &*sites[r].layer;
+    if (HaveSameColumns(*layer, *sites[r].layer)) readers.push_back(InputsOf(sites[r], inputs[r]));
+  }
+  const std::vector<float> least_scales = LeastScales(model_, plan_, set, settings_.runtime);
+  LayerFit fit;
+  if (layer != nullptr) {
+    LayerTask task = {*layer, readers, set.grouping, least_scales};
+    task.has_free_bias = std::ranges::all_of(sites, &Site::corrects_bias);
+    task.corrects_bias = task.has_free_bias && sites.size() == 1;
+    for (const Site& site : sites) {
+      task.largest_scale = std::min(task.largest_scale, LargestScale(site));
+      task.looked_up |= !site.layer;
+    }
+    TFLQ_ASSIGN_OR_RETURN(fit, FitLayer(task, options_, settings_.job));
+  }
+  if (fit.weights) {
+    ++counts_.weight_rounding;
+    counts_.shared += sites.size() > 1;
+    counts_.cut += fit.cut;
+    WriteWeights(index, *std::move(fit.weights));
+  } else if (set.grouping.bits < 8) {
+    const std::span<const float> weights = set.weights->data.As<float>();
+    std::vector<float> scales = SearchScales(weights, {}, set.grouping);
+    RaiseScales(least_scales, scales);
+    ++counts_.scale_search;
+    WriteWeights(index, {RoundWeights(weights, set.grouping, scales), scales});
+  }
+  return std::move(fit.bias);
+}
+
+float SetFitter::LargestScale(const Site& site) const {
+  const Subgraph& graph = quantized_.subgraphs[site.id.subgraph];
+  if (!site.layer || graph.tensors[site.input].type == DType::kFloat32) return kInfinity;
+  return kLargestMultiplier *
+         graph.tensors[graph.nodes[site.node].outputs[0]].quant.affine().scale /
+         graph.tensors[site.input].quant.affine().scale;
+}
+
+void SetFitter::WriteWeights(size_t set, QuantizedWeights weights) {
+  const StoredWeights stored(std::move(weights), sets_[set].grouping);
+  for (const Site& site : states_[set].sites) {
+    const auto [s, n] = site.id;
+    Subgraph& graph = quantized_.subgraphs[s];
+    stored.WriteTo(graph, site.weights);
+    changes_.push_back({s, site.weights});
+    if (const std::optional<BlockScales>& blocks = graph.tensors[site.weights].quant.blocks)
+      changes_.push_back({s, blocks->scales});
+    if (site.bias == kNoTensor || graph.tensors[site.bias].type == DType::kFloat32) continue;
+    // Even an uncorrected bias must follow the weights' new scales.
+    const Node& original = model_.subgraphs[s].nodes[n];
+    const std::span<const float> exact =
+        FloatBias(model_.subgraphs[s], original, *FindOp(original, settings_.runtime));
+    std::vector<float> bias(exact.begin(), exact.end());
+    bias.resize(graph.tensors[site.bias].size());
+    WriteBias(site, std::move(bias));
+  }
+}
+
+void SetFitter::WriteBias(const Site& site, std::vector<float> bias) {
+  const auto [s, n] = site.id;
+  Subgraph& graph = quantized_.subgraphs[s];
+  Tensor& stored = graph.tensors[site.bias];
+  if (stored.type == DType::kFloat32) {
+    stored.data = Bytes::Of(std::move(bias));
+  } else {
+    const OpDef& def = *FindOp(graph.nodes[site.node], settings_.runtime);
+    StoreBias(bias, DataEncoding(plan_[s].nodes[n], def), graph.tensors[site.weights].quant.scale,
+              stored);
+  }
+  changes_.push_back({s, site.bias});
+}
+
+}  // namespace tflq

@@ -1,0 +1,39 @@
+#ifndef TFLQ_CONVERTER_WEIGHT_SETS_H_
+#define TFLQ_CONVERTER_WEIGHT_SETS_H_
+
+#include <vector>
+
+#include "converter/plan/plan.h"
+#include "converter/weights.h"
+#include "graph/model.h"
+
+namespace tflq {
+
+// Weights that are stored once, with all the nodes that read them. A model's signatures usually
+// share their weights, and a language model's table of embeddings is often its last layer too.
+struct WeightSet {
+  // The float constant of the first reader.
+  const Tensor* weights = nullptr;
+  WeightGrouping grouping;
+  // In the float model, and in its order.
+  std::vector<NodeId> readers;
+};
+
+// All the weights that a plan makes integers. Readers are in one set if their weights have equal
+// values and are to have the same form.
+std::vector<WeightSet> FindWeightSets(const Model& model, const Plan& plan,
+                                      const RuntimeOptions& runtime);
+
+// For each scale of a set, the least at which the bias of every reader fits its accumulator.
+std::vector<float> LeastScales(const Model& model, const Plan& plan, const WeightSet& set,
+                               const RuntimeOptions& runtime);
+
+// A node's constant bias in float; empty without one.
+std::span<const float> FloatBias(const Subgraph& graph, const Node& node, const OpDef& def);
+
+// How a planned layer reads its data.
+const Encoding& DataEncoding(const NodePlan& plan, const OpDef& def);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CONVERTER_WEIGHT_SETS_H_
