@@ -167,8 +167,8 @@ absl::StatusOr<DataSet> OpenCallerData(std::shared_ptr<const Dataset> dataset, c
   TFLQ_ENSURE(source->size() > 0, "the data set has no samples");
   DataDescription data;
   data.path = "the data set";
-  data.kind = "arrays";
-  data.normalization = "fed as supplied";
+  data.kinds = {"arrays"};
+  data.normalizations = {"fed as supplied"};
   data.found = source->size();
   const std::vector<int64_t> chosen = EvenSubset(
       data.found, options.max_samples > 0 ? options.max_samples : data.found, options.seed);

@@ -118,8 +118,8 @@ absl::StatusOr<DataSet> OpenWithZeroState(
   if (!holds_state && !signals.inputs.empty()) set = open(signals);
   TFLQ_RETURN_IF_ERROR(set.status());
   set->samples = std::make_shared<ZeroStateSource>(set->samples, std::move(zeros), holds_state);
-  set->description.normalization += Cat("; state starts from zeros and is fed back",
-                                        holds_state ? ", in place of the data's" : "");
+  set->description.normalizations.push_back(Cat("state starts from zeros and is fed back",
+                                                holds_state ? ", in place of the data's" : ""));
   return set;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/strings/str_join.h"
 #include "api/caller_data.h"
 #include "api/check_options.h"
 #include "api/fed_back_state.h"
@@ -40,7 +41,8 @@ Data SplitSignature(Data data, const Model& model) {
 void AddLines(const DataDescription& data, std::string_view purpose, Feeds& feeds) {
   const int64_t kept = data.origins.size();
   std::string line = Cat(purpose, ": ", kept, kept == data.found ? "" : Cat(" of ", data.found),
-                         " samples (", data.kind, ") from ", data.path, "; ", data.normalization);
+                         " samples (", absl::StrJoin(data.kinds, " and "), ") from ", data.path,
+                         "; ", absl::StrJoin(data.normalizations, "; "));
   if (data.ignored_files > 0) line += Cat("; other files passed over: ", data.ignored_files);
   if (!data.ignored_example.empty()) line += Cat(", such as '", data.ignored_example, "'");
   for (const std::string& phrase : data.inferred) line += "; " + phrase;

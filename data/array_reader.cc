@@ -28,67 +28,29 @@ Image ToImage(const Array& pixels) {
   return image;
 }
 
-class ArraySamples : public SampleSource {
- public:
-  ArraySamples(StoredArray array, std::string path, RequestPtr request, Cut cut,
-               Treatment treatment, std::string context)
-      : array_(std::move(array)),
-        path_(std::move(path)),
-        context_(std::move(context)),
-        request_(std::move(request)),
-        cut_(std::move(cut)),
-        treatment_(treatment) {}
-
-  int64_t size() const override { return cut_.samples; }
-  std::string Name(int64_t index) const override {
-    return size() == 1 ? path_ : Cat(path_, "[", index, "]");
-  }
-
-  absl::Status Read(int64_t index, Sample& sample) const override {
-    std::call_once(opened_, [&] { elements_ = ElementBytes(array_, request_->options.limits); });
-    sample.resize(1);
-    const absl::Status status = elements_.ok() ? Feed(index, sample[0]) : elements_.status();
-    return status.ok() ? status
-                       : Annotate(status, (elements_.ok() ? Name(index) : path_) + context_);
-  }
-
- private:
-  absl::Status ReadStored(int64_t index, Array& out) const {
-    out.Reset(array_.type, cut_.shape);
-    TFLQ_RETURN_IF_ERROR((*elements_)->ReadAt(index * std::ssize(out.bytes), out.bytes));
-    if (array_.big_endian) SwapByteOrder(array_.type, out.bytes);
-    if (array_.type == DType::kBool) {
-      for (uint8_t& byte : out.bytes) byte = byte != 0 ? 1 : 0;
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Feed(int64_t index, Array& out) const {
-    const InputSpec& input = request_->inputs[0];
-    const bool is_stored_type =
-        treatment_ == Treatment::kAsStored && array_.type == input.stored_type;
-    if (is_stored_type || (array_.type == input.fed_type && treatment_ != Treatment::kAsImage)) {
-      TFLQ_RETURN_IF_ERROR(ReadStored(index, out));
-      if (treatment_ == Treatment::kNormalized) TFLQ_RETURN_IF_ERROR(Normalize(input, out));
-      return CheckFinite(out);
-    }
-    Array stored;
-    TFLQ_RETURN_IF_ERROR(ReadStored(index, stored));
-    return treatment_ == Treatment::kAsImage
-               ? FeedImage(ToImage(stored), input, request_->options, out)
-               : FeedValues(stored.type, stored.bytes, cut_.shape, input, out);
-  }
-
-  StoredArray array_;
-  std::string path_;
-  std::string context_;
-  RequestPtr request_;
-  Cut cut_;
-  Treatment treatment_;
-  // Unpacked at the first read, since a folder opens its files just to count their samples.
-  mutable std::once_flag opened_;
-  mutable absl::StatusOr<BytesPtr> elements_;
+// The elements are unpacked at the first read, since a folder opens its files just to count
+// samples.
+struct LazyElements {
+  std::once_flag opened;
+  absl::StatusOr<BytesPtr> bytes;
 };
+
+absl::Status FeedArraySample(const StoredArray& array, const ByteSource& elements, int64_t index,
+                             const Shape& shape, Treatment treatment, const Request& request,
+                             Array& out) {
+  const InputSpec& input = request.inputs[0];
+  const bool is_stored_type = treatment == Treatment::kAsStored && array.type == input.stored_type;
+  if (is_stored_type || (array.type == input.fed_type && treatment != Treatment::kAsImage)) {
+    TFLQ_RETURN_IF_ERROR(ReadElements(array, elements, index, array.type, shape, out));
+    if (treatment == Treatment::kNormalized) TFLQ_RETURN_IF_ERROR(Normalize(input, out));
+    return CheckFinite(out);
+  }
+  Array stored;
+  TFLQ_RETURN_IF_ERROR(ReadElements(array, elements, index, array.type, shape, stored));
+  return treatment == Treatment::kAsImage
+             ? FeedImage(ToImage(stored), input, request.options, out)
+             : FeedValues(stored.type, stored.bytes, shape, input, out);
+}
 
 // Takes the last axes for [height, width, channels], or else for [height, width].
 std::optional<Cut> CutIntoImages(const StoredArray& array, const InputSpec& input, bool fits) {
@@ -109,11 +71,12 @@ std::optional<Cut> CutIntoImages(const StoredArray& array, const InputSpec& inpu
              Shape(shape.end() - 3, shape.end())};
 }
 
-Notes NotesOnArray(const StoredArray& array, const Request& request, const Cut& cut,
-                   Treatment treatment) {
+DataNotes NotesOnArray(const StoredArray& array, const Request& request, const Cut& cut,
+                       Treatment treatment) {
   const InputSpec& input = request.inputs[0];
-  Notes notes = treatment == Treatment::kAsStored ? NotesOnStoredValues("arrays", request.options)
-                                                  : NotesOnPixels("arrays", input);
+  DataNotes notes = treatment == Treatment::kAsStored
+                        ? NotesOnStoredValues("arrays", request.options)
+                        : NotesOnPixels("arrays", input);
   if (treatment == Treatment::kAsStored && array.type == DType::kUint8 && input.image &&
       input.stored_type == DType::kFloat32 && notes.warnings.empty() &&
       !request.options.normalize_arrays) {
@@ -166,10 +129,14 @@ absl::StatusOr<Opened> OpenArraySamples(StoredArray array, const std::string& pa
               cut->samples, " samples without values");
   TFLQ_RETURN_IF_ERROR(CheckSampleSize(array.type, cut->shape, limits));
   TFLQ_RETURN_IF_ERROR(CheckSampleSize(input.fed_type, cut->shape, limits));
-  Notes notes = NotesOnArray(array, *request, *cut, treatment);
-  return Opened{std::make_shared<ArraySamples>(std::move(array), path, request, *std::move(cut),
-                                               treatment, use.context),
-                std::move(notes)};
+  const auto feed = [=, elements = std::make_shared<LazyElements>()](int64_t index, Array& out) {
+    std::call_once(elements->opened,
+                   [&] { elements->bytes = ElementBytes(array, request->options.limits); });
+    TFLQ_RETURN_IF_ERROR(elements->bytes.status());
+    return FeedArraySample(array, **elements->bytes, index, cut->shape, treatment, *request, out);
+  };
+  return Opened{SamplesOfFile(cut->samples, path, feed, use.context),
+                NotesOnArray(array, *request, *cut, treatment)};
 }
 
 absl::StatusOr<Opened> OpenNpySamples(const std::string& path, const RequestPtr& request) {

@@ -98,6 +98,12 @@ absl::StatusOr<FilePtr> CreateNamelessFile() {
   return FilePtr(stream, std::fclose);
 }
 
+absl::StatusOr<BytesPtr> WrittenBytes(FilePtr file) {
+  if (std::fflush(file.get()) != 0 || fseeko(file.get(), 0, SEEK_END) != 0)
+    return SystemError(kCannotSpool);
+  return FileBytes(file, ftello(file.get()));
+}
+
 absl::Status ForEachChunk(const ByteSource& source,
                           const std::function<absl::Status(std::span<const uint8_t>)>& take) {
   std::vector<uint8_t> chunk;
@@ -128,9 +134,7 @@ absl::Status Spool::Append(std::span<const uint8_t> bytes) {
 }
 
 absl::StatusOr<BytesPtr> Spool::Finish() && {
-  if (!file_) return MemoryBytes(std::move(memory_));
-  if (std::fflush(file_.get()) != 0) return SystemError(kCannotSpool);
-  return FileBytes(std::move(file_), size_);
+  return file_ ? WrittenBytes(std::move(file_)) : MemoryBytes(std::move(memory_));
 }
 
 int64_t Cursor::Read(void* out, int64_t length) {

@@ -47,6 +47,7 @@ BytesPtr MemoryBytes(std::vector<uint8_t> bytes);
 absl::StatusOr<BytesPtr> SliceBytes(BytesPtr source, int64_t offset, int64_t length);
 // A file in TMPDIR that goes away when it is closed.
 absl::StatusOr<FilePtr> CreateNamelessFile();
+absl::StatusOr<BytesPtr> WrittenBytes(FilePtr file);
 
 // Calls `take` with each piece of kChunkBytes in turn.
 absl::Status ForEachChunk(const ByteSource& source,

@@ -98,7 +98,7 @@ absl::StatusOr<Opened> OpenCsvSamples(const std::string& path, const RequestPtr&
   TFLQ_ASSIGN_OR_RETURN(BytesPtr file, request->open(path));
   TFLQ_ASSIGN_OR_RETURN(Table table, Table::Open(std::move(file)));
   TFLQ_ASSIGN_OR_RETURN(TableLayout layout, FindTableLayout(table, *request));
-  Notes notes = layout.notes;
+  DataNotes notes = layout.notes;
   const std::string kind = layout.rows_per_sample > 1 ? "CSV windows" : "CSV rows";
   for (const InputSpec& input : request->inputs) {
     notes.Merge(input.NormalizesArrays() ? NotesOnPixels(kind, input)

@@ -16,7 +16,7 @@ struct Listing {
   std::vector<std::string> splits;
   int64_t ignored = 0;
   std::string ignored_example;
-  Notes notes;
+  DataNotes notes;
 
   std::string Path(size_t i) const {
     return names[i].starts_with('/') ? names[i] : prefix + names[i];

@@ -21,7 +21,7 @@ absl::StatusOr<Image> LoadImage(const std::string& path, const Request& request)
 
 // Says how an image of more than 8 bits is scaled, and warns where that looks unintended. A damaged
 // file is left to fail when it is read.
-void NoteDepth(const std::string& path, const Request& request, Notes& notes) {
+void NoteDepth(const std::string& path, const Request& request, DataNotes& notes) {
   // What the 12 bits of a common sensor reach.
   constexpr float kTwelveBits = 4095;
   const absl::StatusOr<BytesPtr> file = request.open(path);
@@ -54,18 +54,18 @@ void NoteDepth(const std::string& path, const Request& request, Notes& notes) {
 absl::StatusOr<Opened> OpenImageSample(const std::string& path, const RequestPtr& request) {
   const InputSpec& input = request->inputs[0];
   TFLQ_RETURN_IF_ERROR(CheckTakesImages(input));
-  Notes notes = NotesOnPixels("images", input);
+  DataNotes notes = NotesOnPixels("images", input);
   if (input.image && input.image->height_axis > (input.image->planar ? 1 : 0) &&
       input.shape[0] > 1) {
     notes.warnings.push_back(Cat("input '", input.name, "' has a batch of ", input.shape[0],
                                  ", which copies of each image fill"));
   }
   if (request->probes_images) NoteDepth(path, *request, notes);
-  const auto feed = [=](Array& out) -> absl::Status {
+  const auto feed = [=](int64_t, Array& out) -> absl::Status {
     TFLQ_ASSIGN_OR_RETURN(Image image, LoadImage(path, *request));
     return FeedImage(std::move(image), request->inputs[0], request->options, out);
   };
-  return Opened{OneSample(path, feed), std::move(notes)};
+  return Opened{SamplesOfFile(1, path, feed), std::move(notes)};
 }
 
 }  // namespace tflq::data_io

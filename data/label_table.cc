@@ -2,25 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 #include <map>
 #include <numeric>
 #include <set>
 
 #include "absl/strings/numbers.h"
+#include "data/file_pairing.h"
 #include "data/formats/json_files.h"
 #include "data/list_file.h"
 
 namespace tflq::data_io {
 namespace {
-
-// "17" for "Cats\17.JPG".
-std::string FileStem(std::string name) {
-  std::ranges::replace(name, '\\', '/');
-  const std::filesystem::path path(name);
-  const bool is_data = IsSampleFile(name) || KindOfFile(name) == FileKind::kTable;
-  return Folded((is_data ? path.stem() : path.filename()).string());
-}
 
 // A label file that has a row for each sample.
 class LabelRows {
@@ -75,12 +67,8 @@ class LabelRows {
 
  private:
   size_t count() const { return rows_.size() - first_; }
-  std::string Cell(size_t i, size_t column) const {
-    return column < rows_[first_ + i].size() ? rows_[first_ + i][column] : "";
-  }
-  bool IsTitledLabel(size_t column) const {
-    return column < header_.size() && IsLabelName(header_[column]);
-  }
+  std::string Cell(size_t i, size_t column) const { return CellAt(rows_[first_ + i], column); }
+  bool IsTitledLabel(size_t column) const { return IsLabelName(CellAt(header_, column)); }
 
   bool IsAboveData(const Cells& cells) const {
     const bool is_known = std::ranges::any_of(cells, [&](const std::string& cell) {
@@ -104,8 +92,7 @@ class LabelRows {
                                !named.empty() &&
                                (named.size() == stems_.size() || !LooksNumeric(Cell(0, column))) &&
                                !classes_.contains(Folded(Cell(0, column)));
-      if (IsSampleFile(Cell(0, column)) || KindOfFile(Cell(0, column)) == FileKind::kTable ||
-          names_stems) {
+      if (IsSampleOrTable(Cell(0, column)) || names_stems) {
         const size_t found = column;
         std::erase(columns_, found);
         return found;
@@ -164,12 +151,6 @@ class LabelRows {
     return labels;
   }
 
-  // Narrows the columns to those for which `wanted` holds, unless it holds for none.
-  template <typename Predicate>
-  void Prefer(const Predicate& wanted) {
-    if (std::ranges::any_of(columns_, wanted)) std::erase_if(columns_, std::not_fn(wanted));
-  }
-
   // Whether each name in one column always has the same number in the other, and no other name has.
   bool NumbersMatchNames(size_t numbers, size_t names) const {
     std::map<std::string, std::string> number_of;
@@ -187,14 +168,13 @@ class LabelRows {
   // Leaves the one column that can hold the labels, or those of one-hot rows.
   absl::Status KeepLabelColumns() {
     std::erase_if(columns_, [&](size_t column) {
-      return column < header_.size() && IsIndexName(header_[column]) &&
-             !classes_.contains(Folded(Cell(0, column)));
+      return IsIndexName(CellAt(header_, column)) && !classes_.contains(Folded(Cell(0, column)));
     });
     TFLQ_ENSURE(!columns_.empty(), file_.Place(first_), " has no label");
-    Prefer([&](size_t column) { return IsTitledLabel(column); });
-    Prefer([&](size_t column) { return Value(0, column).ok(); });
+    Prefer(columns_, [&](size_t column) { return IsTitledLabel(column); });
+    Prefer(columns_, [&](size_t column) { return Value(0, column).ok(); });
     const std::vector<size_t> candidates = columns_;
-    Prefer([&](size_t column) { return LooksNumeric(Cell(0, column)); });
+    Prefer(columns_, [&](size_t column) { return LooksNumeric(Cell(0, column)); });
     // Numbers beside class names are the labels only if they tell the same classes apart.
     const bool is_clear = LooksNumeric(Cell(0, columns_[0]))
                               ? std::ranges::all_of(candidates,

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
-#include <map>
 
-#include "data/elements.h"
+#include "data/file_pairing.h"
 #include "data/formats/npy.h"
 #include "data/label_table.h"
 #include "data/reader.h"
@@ -22,16 +21,13 @@ absl::StatusOr<LabelList> ReadLabelArray(const StoredArray& array, const DataDes
               " is neither a class number nor a one-hot row for each sample");
   const bool one_hot =
       shape.size() == 2 || (shape.size() == 1 && data.found == 1 && array.shape.size() > 1);
-  Array row;
   TFLQ_RETURN_IF_ERROR(CheckSampleSize(DType::kFloat64, shape, limits));
-  row.Reset(DType::kFloat64, one_hot ? Shape{shape.back()} : shape);
   TFLQ_ASSIGN_OR_RETURN(const BytesPtr elements, ElementBytes(array, limits));
-  const int64_t row_bytes = ByteSize(array.type, NumElements(row.shape));
+  const Shape each = one_hot ? Shape{shape.back()} : shape;
   LabelList list;
-  for (int64_t offset = 0; offset < elements->size(); offset += row_bytes) {
-    TFLQ_ASSIGN_OR_RETURN(std::vector<uint8_t> bytes, elements->Read(offset, row_bytes));
-    if (array.big_endian) SwapByteOrder(array.type, bytes);
-    TFLQ_RETURN_IF_ERROR(ConvertElements(array.type, bytes, row));
+  Array row;
+  for (int64_t i = 0; i < NumElements(shape) / NumElements(each); ++i) {
+    TFLQ_RETURN_IF_ERROR(ReadElements(array, *elements, i, DType::kFloat64, each, row));
     const std::span<const double> values = row.As<double>();
     if (!one_hot) return LabelList{{values.begin(), values.end()}};
     const std::optional<double> label = HotIndex(values);
@@ -52,16 +48,12 @@ absl::StatusOr<LabelList> ReadNamedLabels(std::vector<NamedArray> arrays,
     for (const NamedArray& array : arrays) names.push_back(array.name);
     return NameList(names);
   };
-  const auto narrow = [&](const std::function<bool(const NamedArray&)>& wanted) {
-    if (arrays.size() > 1 && std::ranges::any_of(arrays, wanted))
-      std::erase_if(arrays, std::not_fn(wanted));
-  };
   if (!options.array.empty() && std::ranges::count(arrays, options.array, &NamedArray::name) == 0) {
     return Misuse("it has no array '", options.array, "', only ", keys());
   }
-  narrow([&](const NamedArray& array) { return array.name == options.array; });
-  narrow([](const NamedArray& array) { return IsLabelName(array.name); });
-  narrow([&](const NamedArray& named) {
+  Prefer(arrays, [&](const NamedArray& array) { return array.name == options.array; });
+  Prefer(arrays, [](const NamedArray& array) { return IsLabelName(array.name); });
+  Prefer(arrays, [&](const NamedArray& named) {
     const auto& array = named.array;
     if (!array.ok() || array->shape.empty() || array->shape[0] != data.found / data.inputs_per_row)
       return false;
@@ -109,53 +101,14 @@ absl::StatusOr<LabelList> ReadLabelList(const std::string& path, const DataDescr
   return ReadLabelArray(array, data, options.limits);
 }
 
-// Matches the names in a label file to the samples' files. Either may have folders in front that
-// the other lacks; letter case and extension count only between several matches.
-class FileMatcher {
- public:
-  explicit FileMatcher(const LabelList& list) : list_(list) {
-    for (size_t row = 0; row < list.files.size(); ++row) {
-      keys_.push_back(Key(list.files[row]));
-      rows_[LastPart(keys_.back())].push_back(row);
-    }
-  }
-
-  absl::StatusOr<double> LabelOf(const std::string& file) {
-    const std::string key = Key(file);
-    std::vector<size_t> found;
-    int best = 1;
-    for (const size_t row : rows_[LastPart(key)]) {
-      const bool nests = key.ends_with(keys_[row]) || keys_[row].ends_with(key);
-      const int rank = !nests ? 0 : list_.files[row] == file ? 3 : keys_[row] == key ? 2 : 1;
-      if (rank > best) found.clear();
-      best = std::max(best, rank);
-      if (rank == best) found.push_back(row);
-    }
-    TFLQ_ENSURE(!found.empty(), "it has no label for ", file);
-    for (const size_t row : found) {
-      TFLQ_ENSURE(list_.labels[row] == list_.labels[found[0]], "it has different labels for ",
-                  file);
-    }
-    const std::string& owner = owners_.try_emplace(found[0], file).first->second;
-    TFLQ_ENSURE(Key(owner) == key, "'", list_.files[found[0]], "' may be ", owner, " or ", file,
-                "; name its folder too");
-    return list_.labels[found[0]];
-  }
-
- private:
-  // "/cats/17" for ".\Cats\17.JPG"
-  static std::string Key(std::string name) {
-    if (IsSampleFile(name) || KindOfFile(name) == FileKind::kTable) name.resize(name.rfind('.'));
-    std::ranges::replace(name, '\\', '/');
-    return std::filesystem::path("/" + Folded(name)).lexically_normal().string();
-  }
-  static std::string LastPart(const std::string& key) { return key.substr(key.rfind('/') + 1); }
-
-  const LabelList& list_;
-  std::vector<std::string> keys_;
-  std::map<std::string, std::vector<size_t>> rows_;
-  std::map<size_t, std::string> owners_;
-};
+absl::StatusOr<double> FileLabelOf(const std::string& file, const LabelList& list,
+                                   FilePairing& pairing) {
+  TFLQ_ASSIGN_OR_RETURN(const std::vector<size_t> rows, pairing.Claim(file));
+  TFLQ_ENSURE(!rows.empty(), "it has no label for ", file);
+  for (const size_t row : rows)
+    TFLQ_ENSURE(list.labels[row] == list.labels[rows[0]], "it has different labels for ", file);
+  return list.labels[rows[0]];
+}
 
 absl::StatusOr<double> FolderLabelOf(const std::string& file, const LabelList& list,
                                      const std::vector<std::string>& classes) {
@@ -172,14 +125,14 @@ absl::StatusOr<std::vector<int32_t>> ReadAndMatch(const std::string& path,
   const bool in_order = list.files.empty() && list.folder_labels.empty();
   TFLQ_ENSURE(!in_order || count == data.found || count * data.inputs_per_row == data.found,
               "it holds ", count, " labels, and ", data.path, " holds ", data.found, " samples");
-  FileMatcher matcher(list);
+  FilePairing pairing(list.files, FilePairing::kNested);
   std::vector<int32_t> labels;
   for (const int64_t origin : data.origins) {
     TFLQ_ASSIGN_OR_RETURN(const double stated,
                           in_order ? list.labels[origin / (data.found / count)]
                           : list.files.empty()
                               ? FolderLabelOf(data.files[origin], list, data.classes)
-                              : matcher.LabelOf(data.files[origin]));
+                              : FileLabelOf(data.files[origin], list, pairing));
     const double label = stated + options.offset;
     TFLQ_ENSURE(label == std::trunc(label) && label >= 0 && label <= INT32_MAX, "the label ",
                 stated, " of sample ", origin,

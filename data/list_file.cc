@@ -8,8 +8,7 @@ namespace {
 
 bool NamesData(const std::string& cell) {
   const ForeignFormat* foreign = FindForeignFormat(cell);
-  return IsSampleFile(cell) || KindOfFile(cell) == FileKind::kTable ||
-         (foreign && foreign->is_media);
+  return IsSampleOrTable(cell) || (foreign && foreign->is_media);
 }
 
 // The name as the file system spells it, if it is in `folder`. A list and a folder that were made

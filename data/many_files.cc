@@ -16,8 +16,7 @@ class ManyFiles : public SampleSource {
 
   std::string Name(int64_t index) const override {
     const size_t file = FileOf(index);
-    return CountOf(file) == 1 ? listing_.Path(file)
-                              : Cat(listing_.Path(file), "[", index - starts_[file], "]");
+    return SampleName(listing_.Path(file), index - starts_[file], CountOf(file));
   }
 
   absl::Status Read(int64_t index, Sample& sample) const override {
@@ -67,7 +66,7 @@ absl::StatusOr<Opened> OpenListing(Listing listing, Request request, const Job& 
   const auto probing = std::make_shared<const Request>(request);
   request.probes_images = false;
   const auto each = std::make_shared<const Request>(request);
-  Notes notes;
+  DataNotes notes;
   std::vector<int64_t> starts = {0};
   for (size_t i = 0; i < listing.names.size(); ++i) {
     if (i % 1024 == 1023) {

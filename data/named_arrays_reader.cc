@@ -125,7 +125,7 @@ class ArrayChooser {
   std::vector<std::string> all_keys_;
   // For each input.
   std::vector<std::optional<std::string>> keys_;
-  Notes notes_;
+  DataNotes notes_;
 };
 
 }  // namespace

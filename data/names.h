@@ -15,6 +15,9 @@ enum class FileKind { kOther, kImage, kSound, kNpy, kNpz, kSafetensors, kRaw, kT
 FileKind KindOfFile(std::string_view name);
 // Whether a folder or a list can hold such a file as a sample.
 bool IsSampleFile(std::string_view name);
+inline bool IsSampleOrTable(std::string_view name) {
+  return IsSampleFile(name) || KindOfFile(name) == FileKind::kTable;
+}
 
 // A format that people have and that tflq does not read.
 struct ForeignFormat {

@@ -5,7 +5,6 @@
 #include <map>
 #include <mutex>
 
-#include "absl/strings/str_join.h"
 #include "data/list_file.h"
 #include "data/many_files.h"
 
@@ -20,7 +19,7 @@ std::optional<std::string> EntryFor(const InputSpec& input, std::span<const std:
     for (const std::string& entry : entries) {
       const bool is_folder = entry.ends_with('/');
       if (entry.find('/') < entry.size() - 1) continue;
-      if (!is_folder && !IsSampleFile(entry) && KindOfFile(entry) != FileKind::kTable) continue;
+      if (!is_folder && !IsSampleOrTable(entry)) continue;
       const std::string stem = entry.substr(0, is_folder ? entry.size() - 1 : entry.rfind('.'));
       if (exactly ? stem == input.name : input.AnswersTo(stem)) return entry;
     }
@@ -66,7 +65,7 @@ absl::StatusOr<std::vector<Listing>> ListPath(const std::string& path, const Req
 // Refuses an output that would replace a sample, or that a later run would take for one.
 absl::Status CheckOutput(const std::string& output, const std::string& path,
                          std::span<const Listing> listings) {
-  const bool is_data = IsSampleFile(output) || KindOfFile(output) == FileKind::kTable;
+  const bool is_data = IsSampleOrTable(output);
   std::error_code error;
   const bool exists = fs::is_regular_file(output, error);
   const bool may_be_sample =
@@ -185,16 +184,7 @@ absl::StatusOr<DataSet> OpenData(const std::string& path, const Model& model, co
   if (options.skip_bad_samples) {
     TFLQ_RETURN_IF_ERROR(data_io::DropBadSamples(*opened.samples, job, description));
   }
-  const data_io::Notes& notes = opened.notes;
-  description.kind = absl::StrJoin(notes.kinds, " and ");
-  description.normalization = absl::StrJoin(notes.normalizations, "; ");
-  description.normalized = notes.normalized;
-  description.inputs_per_row = notes.inputs_per_row;
-  std::ranges::copy(notes.warnings, std::back_inserter(description.warnings));
-  description.inferred = notes.inferred;
-  description.sample_rates = notes.sample_rates;
-  description.columns = notes.columns;
-  description.options_used = notes.options_used;
+  description.Merge(opened.notes);
   if (std::ssize(description.origins) < description.found) {
     opened.samples = SubsetSource(opened.samples, description.origins);
   }

@@ -9,45 +9,48 @@
 
 namespace tflq {
 
-struct DataDescription {
-  // "images", "arrays", "CSV rows"; several are joined by " and ".
-  std::string kind;
-  // Samples at the path, before subsets, shards and skips.
-  int64_t found = 0;
-  // Hidden files, and files that are not data.
-  int64_t ignored_files = 0;
-  // One message for each damaged sample that was left out.
-  std::vector<std::string> skipped;
+// What a reader has to tell the user. No list holds a text twice.
+struct DataNotes {
+  // "images", "arrays", "CSV rows"
+  std::vector<std::string> kinds;
   // "(pixel - 127.5) / 127.5, from the model's metadata", or "fed as stored".
-  std::string normalization;
-  // Whether any sample was normalized. Arrays are not, unless DataOptions::normalize_arrays is set.
-  // Stated values that no data set of a command uses deserve an error: see CheckOptionsWereUsed.
-  bool normalized = false;
-  std::vector<std::string> warnings;
-
-  // Above 1 where each row of an array, and so each of its labels, stands for several samples.
-  int64_t inputs_per_row = 1;
-  // For each kept sample, its index among those found.
-  std::vector<int64_t> origins;
-  // For each sample found, its file as the folder or list names it. Empty for a single file.
-  std::vector<std::string> files;
-  // The top-level subfolders in sorted order, where each sample lies in one of at least two.
-  std::vector<std::string> classes;
-  // The path that was opened.
-  std::string path;
-  // The top-level subfolders that are named like "train" and "val", and so are not classes.
-  std::vector<std::string> splits;
-  // One of the ignored files that is not hidden.
-  std::string ignored_example;
+  std::vector<std::string> normalizations;
   // What was inferred about the data, as phrases for the summary.
   std::vector<std::string> inferred;
+  std::vector<std::string> warnings;
   // Each different sample rate and list of fed columns, to compare with other data.
   std::vector<std::string> sample_rates;
   std::vector<std::string> columns;
   // The mentions of those of DataOptions::columns, arrays and sample_rate that this data took.
   std::vector<std::string> options_used;
-  // Opens a sample's file by the sample's name. It is set where the samples lie in an archive or a
-  // folder.
+  // Whether any sample was normalized. Arrays are not, unless DataOptions::normalize_arrays is set.
+  // Stated values that no data set of a command uses deserve an error: see CheckOptionsWereUsed.
+  bool normalized = false;
+  // Above 1 where each row of an array, and so each of its labels, stands for several samples.
+  int64_t inputs_per_row = 1;
+
+  void Merge(const DataNotes& other);
+};
+
+struct DataDescription : DataNotes {
+  // The path that was opened.
+  std::string path;
+  // Samples at the path, before subsets, shards and skips.
+  int64_t found = 0;
+  // For each kept sample, its index among those found.
+  std::vector<int64_t> origins;
+  // For each sample found, its file as the folder or list names it. Empty for a single file.
+  std::vector<std::string> files;
+  // Hidden files and files that are not data, and one of them that is not hidden.
+  int64_t ignored_files = 0;
+  std::string ignored_example;
+  // One message for each damaged sample that was left out.
+  std::vector<std::string> skipped;
+  // The top-level subfolders in sorted order, where each sample lies in one of at least two.
+  std::vector<std::string> classes;
+  // The top-level subfolders that are named like "train" and "val", and so are not classes.
+  std::vector<std::string> splits;
+  // Opens a sample's file by the sample's name, where the samples lie in an archive or a folder.
   data_io::FileOpener open_file;
 };
 

@@ -8,50 +8,14 @@
 namespace tflq::data_io {
 namespace {
 
-void AddNew(const std::vector<std::string>& texts, std::vector<std::string>& list) {
-  constexpr size_t kLongestList = 16;
-  for (const std::string& text : texts) {
-    if (list.size() < kLongestList && std::ranges::count(list, text) == 0) list.push_back(text);
-  }
-}
+struct FunctionSource : SampleSource {
+  int64_t size() const override { return count; }
+  std::string Name(int64_t index) const override { return name(index); }
+  absl::Status Read(int64_t index, Sample& sample) const override { return read(index, sample); }
 
-class Columns : public SampleSource {
- public:
-  explicit Columns(std::vector<SourcePtr> columns) : columns_(std::move(columns)) {}
-
-  int64_t size() const override { return columns_[0]->size(); }
-  std::string Name(int64_t index) const override { return columns_[0]->Name(index); }
-
-  absl::Status Read(int64_t index, Sample& sample) const override {
-    sample.resize(columns_.size());
-    Sample one(1);
-    for (size_t i = 0; i < columns_.size(); ++i) {
-      std::swap(one[0], sample[i]);
-      TFLQ_RETURN_IF_ERROR(columns_[i]->Read(index, one));
-      std::swap(one[0], sample[i]);
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  std::vector<SourcePtr> columns_;
-};
-
-class SingleSample : public SampleSource {
- public:
-  SingleSample(std::string name, std::function<absl::Status(Array&)> feed)
-      : name_(std::move(name)), feed_(std::move(feed)) {}
-
-  int64_t size() const override { return 1; }
-  std::string Name(int64_t) const override { return name_; }
-  absl::Status Read(int64_t, Sample& sample) const override {
-    sample.resize(1);
-    return Annotate(feed_(sample[0]), name_);
-  }
-
- private:
-  std::string name_;
-  std::function<absl::Status(Array&)> feed_;
+  int64_t count = 0;
+  SampleNamer name;
+  SampleReader read;
 };
 
 absl::StatusOr<Opened> OpenByKind(const std::string& path, const RequestPtr& request) {
@@ -85,21 +49,11 @@ RequestPtr ForOneInput(const Request& request, size_t input) {
   return one;
 }
 
-void Notes::Merge(const Notes& other) {
-  if (kinds.empty()) inputs_per_row = other.inputs_per_row;
-  if (!other.kinds.empty() && inputs_per_row != other.inputs_per_row) inputs_per_row = 1;
-  for (const auto list : {&Notes::kinds, &Notes::normalizations, &Notes::inferred, &Notes::warnings,
-                          &Notes::sample_rates, &Notes::columns, &Notes::options_used}) {
-    AddNew(other.*list, this->*list);
-  }
-  normalized |= other.normalized;
-}
-
-Notes NotesOnPixels(std::string kind, const InputSpec& input) {
+DataNotes NotesOnPixels(std::string kind, const InputSpec& input) {
   const PixelScale::Origin origin = input.scale.origin;
-  Notes notes = {.kinds = {std::move(kind)},
-                 .normalizations = {input.scale.text},
-                 .normalized = origin != PixelScale::Origin::kNone};
+  DataNotes notes = {.kinds = {std::move(kind)},
+                     .normalizations = {input.scale.text},
+                     .normalized = origin != PixelScale::Origin::kNone};
   if (origin == PixelScale::Origin::kNone && input.fed_type != DType::kUint8) {
     notes.warnings.push_back(
         Cat("raw pixels (0..255) go into input '", input.name, "', since no normalization was ",
@@ -109,8 +63,8 @@ Notes NotesOnPixels(std::string kind, const InputSpec& input) {
   return notes;
 }
 
-Notes NotesOnStoredValues(std::string kind, const DataOptions& options) {
-  Notes notes = {.kinds = {kind}, .normalizations = {"fed as stored"}};
+DataNotes NotesOnStoredValues(std::string kind, const DataOptions& options) {
+  DataNotes notes = {.kinds = {kind}, .normalizations = {"fed as stored"}};
   if (StatesNormalization(options) && !options.normalize_arrays) {
     notes.warnings.push_back(Cat(kind, " are fed as stored; " TFLQ_OPTION(
                                            normalize_arrays) " applies the stated normalization"));
@@ -131,7 +85,18 @@ absl::StatusOr<Opened> SideBySide(std::vector<Opened> columns, const Request& re
                 " samples for input '", request.inputs[0].name, "', but ", sources[i]->size(),
                 " for input '", request.inputs[i].name, "'");
   }
-  whole.samples = std::make_shared<Columns>(std::move(sources));
+  const auto read = [sources](int64_t index, Sample& sample) {
+    sample.resize(sources.size());
+    Sample one(1);
+    for (size_t i = 0; i < sources.size(); ++i) {
+      std::swap(one[0], sample[i]);
+      TFLQ_RETURN_IF_ERROR(sources[i]->Read(index, one));
+      std::swap(one[0], sample[i]);
+    }
+    return absl::OkStatus();
+  };
+  whole.samples =
+      MakeSource(sources[0]->size(), std::bind_front(&SampleSource::Name, sources[0]), read);
   return whole;
 }
 
@@ -161,8 +126,22 @@ absl::Status FeedValues(DType type, std::span<const uint8_t> values, const Shape
   return CheckFinite(out);
 }
 
-SourcePtr OneSample(std::string name, std::function<absl::Status(Array&)> feed) {
-  return std::make_shared<SingleSample>(std::move(name), std::move(feed));
+SourcePtr MakeSource(int64_t size, SampleNamer name, SampleReader read) {
+  const auto source = std::make_shared<FunctionSource>();
+  source->count = size;
+  source->name = std::move(name);
+  source->read = std::move(read);
+  return source;
+}
+
+SourcePtr SamplesOfFile(int64_t size, const std::string& path, FeedSample feed,
+                        const std::string& context) {
+  const auto name = [=](int64_t index) { return SampleName(path, index, size); };
+  return MakeSource(size, name, [=](int64_t index, Sample& sample) {
+    sample.resize(1);
+    const absl::Status status = feed(index, sample[0]);
+    return status.ok() ? status : Annotate(status, name(index) + context);
+  });
 }
 
 FileKind KindOfContent(const absl::StatusOr<BytesPtr>& file) {
@@ -179,3 +158,18 @@ absl::StatusOr<Opened> OpenSampleFile(const std::string& path, const RequestPtr&
 }
 
 }  // namespace tflq::data_io
+
+void tflq::DataNotes::Merge(const DataNotes& other) {
+  constexpr size_t kLongestList = 16;
+  if (kinds.empty()) inputs_per_row = other.inputs_per_row;
+  if (!other.kinds.empty() && inputs_per_row != other.inputs_per_row) inputs_per_row = 1;
+  for (const auto field :
+       {&DataNotes::kinds, &DataNotes::normalizations, &DataNotes::inferred, &DataNotes::warnings,
+        &DataNotes::sample_rates, &DataNotes::columns, &DataNotes::options_used}) {
+    std::vector<std::string>& list = this->*field;
+    for (const std::string& text : other.*field) {
+      if (list.size() < kLongestList && std::ranges::count(list, text) == 0) list.push_back(text);
+    }
+  }
+  normalized |= other.normalized;
+}

@@ -1,10 +1,9 @@
 #ifndef TFLQ_DATA_READER_H_
 #define TFLQ_DATA_READER_H_
 
-#include "calibration/sample_source.h"
-#include "data/byte_source.h"
 #include "data/input_spec.h"
 #include "data/names.h"
+#include "data/open.h"
 
 // What the readers of the different kinds of file share.
 
@@ -26,27 +25,12 @@ using RequestPtr = std::shared_ptr<const Request>;
 
 RequestPtr ForOneInput(const Request& request, size_t input);
 
-// What a reader has to tell the user; see DataDescription. No list holds a text twice.
-struct Notes {
-  std::vector<std::string> kinds;
-  std::vector<std::string> normalizations;
-  std::vector<std::string> inferred;
-  std::vector<std::string> warnings;
-  std::vector<std::string> sample_rates;
-  std::vector<std::string> columns;
-  std::vector<std::string> options_used;
-  bool normalized = false;
-  int64_t inputs_per_row = 1;
-
-  void Merge(const Notes& other);
-};
-
-Notes NotesOnPixels(std::string kind, const InputSpec& input);
-Notes NotesOnStoredValues(std::string kind, const DataOptions& options);
+DataNotes NotesOnPixels(std::string kind, const InputSpec& input);
+DataNotes NotesOnStoredValues(std::string kind, const DataOptions& options);
 
 struct Opened {
   SourcePtr samples;
-  Notes notes;
+  DataNotes notes;
 };
 
 // Puts together sources for one input each, which must have equally many samples.
@@ -59,8 +43,17 @@ absl::Status Normalize(const InputSpec& input, Array& array);
 absl::Status FeedValues(DType type, std::span<const uint8_t> values, const Shape& shape,
                         const InputSpec& input, Array& out);
 
-// The one sample that `feed` gives, for a model with one input.
-SourcePtr OneSample(std::string name, std::function<absl::Status(Array&)> feed);
+using SampleNamer = std::function<std::string(int64_t index)>;
+using SampleReader = std::function<absl::Status(int64_t index, Sample&)>;
+SourcePtr MakeSource(int64_t size, SampleNamer name, SampleReader read);
+
+inline std::string SampleName(const std::string& path, int64_t index, int64_t size) {
+  return size == 1 ? path : Cat(path, "[", index, "]");
+}
+// The samples in one file, for a model with one input. `context` follows their names in errors.
+using FeedSample = std::function<absl::Status(int64_t index, Array&)>;
+SourcePtr SamplesOfFile(int64_t size, const std::string& path, FeedSample feed,
+                        const std::string& context = "");
 
 // Tells images, sound and .npy arrays by their first bytes. Anything else is kOther.
 FileKind KindOfContent(const absl::StatusOr<BytesPtr>& file);

@@ -175,7 +175,7 @@ absl::StatusOr<Opened> OpenSoundSample(const std::string& path, const RequestPtr
   const double ratio = static_cast<double>(rate) / info.samplerate;
   TFLQ_ENSURE(src_is_valid_ratio(ratio), info.samplerate, " Hz cannot be resampled to ", rate);
 
-  Notes notes = NotesOnStoredValues(Cat("clips at ", rate, " Hz"), request->options);
+  DataNotes notes = NotesOnStoredValues(Cat("clips at ", rate, " Hz"), request->options);
   if (ratio != 1) notes.inferred = {Cat("resampled from ", info.samplerate, " Hz")};
   notes.sample_rates = {Cat(rate, " Hz")};
   notes.options_used = {TFLQ_OPTION(sample_rate)};
@@ -189,7 +189,8 @@ absl::StatusOr<Opened> OpenSoundSample(const std::string& path, const RequestPtr
             " to the ", length, " frames of input '", input.name, "'"));
   }
   return Opened{
-      OneSample(path, [=](Array& out) { return FeedClip(file, form, ratio, *request, out); }),
+      SamplesOfFile(
+          1, path, [=](int64_t, Array& out) { return FeedClip(file, form, ratio, *request, out); }),
       std::move(notes)};
 }
 

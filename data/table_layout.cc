@@ -71,7 +71,7 @@ class LayoutFinder {
       layout_.notes.options_used = {TFLQ_OPTION(columns)};
     }
     for (size_t column = 0; column < first_.size() && !chosen(); ++column) {
-      if (!Cat(At(first_, column), At(last_, column), At(header, column)).empty())
+      if (!Cat(CellAt(first_, column), CellAt(last_, column), CellAt(header, column)).empty())
         candidates_.push_back(column);
     }
     TFLQ_RETURN_IF_ERROR(FitToInputs());
@@ -86,9 +86,6 @@ class LayoutFinder {
   }
 
  private:
-  static std::string At(const Cells& row, size_t column) {
-    return column < row.size() ? row[column] : "";
-  }
   bool chosen() const { return !request_.options.columns.empty(); }
   size_t rows() const { return table_.size() - layout_.first_row; }
 
@@ -115,14 +112,14 @@ class LayoutFinder {
       if (FilledCells(first_) > FilledCells(layout_.header)) layout_.header = first_;
     }
     return Invalid("no row consists of numbers; the last one begins with '",
-                   At(last_, 0).substr(0, 60), "'");
+                   CellAt(last_, 0).substr(0, 60), "'");
   }
 
   Role RoleOf(size_t column, size_t needed) const {
     const Cells& header = layout_.header;
     if (chosen()) return Role::kMeasurement;
-    if (!LooksNumeric(At(first_, column)) && !LooksNumeric(At(last_, column)) &&
-        !At(first_, column).empty()) {
+    if (!LooksNumeric(CellAt(first_, column)) && !LooksNumeric(CellAt(last_, column)) &&
+        !CellAt(first_, column).empty()) {
       return Role::kBookkeeping;
     }
     if (header.empty()) return Role::kMeasurement;
@@ -134,7 +131,7 @@ class LayoutFinder {
       return has('z') || (has('x') && needed > 1) ? Role::kMeasurement : Role::kLoneY;
     }
     if (title.empty() || IsIndexName(title) || IsLabelTitle(title)) return Role::kBookkeeping;
-    const bool falls = table_.Number(At(first_, column)) > table_.Number(At(last_, column));
+    const bool falls = table_.Number(CellAt(first_, column)) > table_.Number(CellAt(last_, column));
     // A "T" that falls is a temperature.
     return IsTimeName(title) && !(falls && title == "t") ? Role::kTime : Role::kMeasurement;
   }
@@ -206,7 +203,7 @@ class LayoutFinder {
     for (const InputSpec& input : request_.inputs) {
       const size_t before = ordered.size();
       for (const size_t column : layout_.columns) {
-        const std::string title = At(layout_.header, column);
+        const std::string title = CellAt(layout_.header, column);
         const std::string stem = title.substr(0, title.find_last_not_of("0123456789]") + 1);
         if (!chosen() && (input.AnswersTo(title) || input.AnswersTo(stem)))
           ordered.push_back(column);
@@ -219,15 +216,16 @@ class LayoutFinder {
 
   // A model does not name its features, so the summary shows the columns for the user to check.
   void Describe() {
-    Notes& notes = layout_.notes;
+    DataNotes& notes = layout_.notes;
     const Cells titles = ColumnNames(layout_.columns, layout_.header);
     if (!layout_.header.empty() || chosen())
       notes.inferred.push_back("columns " + NameList(titles));
     if (!layout_.header.empty() && !layout_.ragged)
       notes.columns = {Folded(absl::StrJoin(titles, ", "))};
     std::vector<size_t> others = layout_.passed_over;
-    std::erase_if(others,
-                  [&](size_t c) { return At(first_, c).empty() && At(layout_.header, c).empty(); });
+    std::erase_if(others, [&](size_t c) {
+      return CellAt(first_, c).empty() && CellAt(layout_.header, c).empty();
+    });
     if (!others.empty())
       notes.inferred.push_back("columns passed over: " +
                                NameList(ColumnNames(others, layout_.header)));

@@ -21,7 +21,7 @@ struct TableLayout {
   std::optional<size_t> free_axis;
   // Each row has a length of its own, and is read to its end.
   bool ragged = false;
-  Notes notes;
+  DataNotes notes;
 };
 
 absl::StatusOr<TableLayout> FindTableLayout(const Table& table, const Request& request);

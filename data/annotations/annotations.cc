@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "base/file.h"
 #include "data/annotations/readers.h"
+#include "data/file_pairing.h"
 #include "data/image/resize.h"
 #include "data/input_spec.h"
 
@@ -15,50 +15,6 @@ namespace tflq::data_io {
 namespace {
 
 namespace fs = std::filesystem;
-
-// "/val/17" for "Val\17.JPG"
-std::string PairingKey(std::string name) {
-  std::ranges::replace(name, '\\', '/');
-  return fs::path("/" + Folded(name)).replace_extension().lexically_normal();
-}
-
-std::string LastName(const std::string& key) { return key.substr(key.rfind('/') + 1); }
-
-class NameIndex {
- public:
-  explicit NameIndex(const std::vector<std::string>& names) {
-    for (const std::string& name : names) {
-      keys_.push_back(PairingKey(name));
-      places_.emplace(LastName(keys_.back()), keys_.size() - 1);
-    }
-  }
-
-  // All that fit best. Folders count only between several labels of the same name.
-  std::vector<int64_t> Find(const std::string& file, bool allow_suffix) const {
-    const std::string key = PairingKey(file);
-    const std::string name = LastName(key);
-    std::vector<int64_t> same, nested, suffixed;
-    for (auto at = places_.lower_bound(name); at != places_.end() && at->first == name; ++at) {
-      same.push_back(at->second);
-      const std::string& other = keys_[at->second];
-      if (other == key) return {at->second};
-      if (key.ends_with(other) || other.ends_with(key)) nested.push_back(at->second);
-    }
-    if (!same.empty() || !allow_suffix) return nested.empty() ? same : nested;
-    for (const char* separator : {"-", ".", "_"}) {
-      const std::string start = name + separator;
-      for (auto at = places_.lower_bound(start);
-           at != places_.end() && at->first.starts_with(start); ++at) {
-        suffixed.push_back(at->second);
-      }
-    }
-    return suffixed;
-  }
-
- private:
-  std::vector<std::string> keys_;
-  std::multimap<std::string, int64_t> places_;
-};
 
 size_t AxesLongerThanOne(const Shape& shape) {
   return std::ranges::count_if(shape, [](int32_t extent) { return extent != 1; });
@@ -122,18 +78,14 @@ absl::StatusOr<std::vector<int64_t>> PairWithSamples(const std::vector<std::stri
                 " holds ", data.found, "; samples without a file of their own are paired in order");
     return data.origins;
   }
-  const NameIndex index(names);
+  FilePairing pairing(names, allow_suffix ? FilePairing::kSuffixed : FilePairing::kSameStem);
   std::vector<int64_t> places;
-  std::map<int64_t, std::string> owners;
   for (const int64_t origin : data.origins) {
     const std::string& file = data.files[origin];
-    const std::vector<int64_t> found = index.Find(file, allow_suffix);
+    TFLQ_ASSIGN_OR_RETURN(const std::vector<size_t> found, pairing.Claim(file));
     TFLQ_ENSURE(found.size() < 2, "the label of ", file, " may be that of ", names[found[0]],
                 " or of ", names[found[1]]);
-    places.push_back(found.empty() ? -1 : found[0]);
-    if (found.empty()) continue;
-    const std::string& owner = owners.try_emplace(found[0], file).first->second;
-    TFLQ_ENSURE(owner == file, names[found[0]], " may belong to ", owner, " or to ", file);
+    places.push_back(found.empty() ? -1 : static_cast<int64_t>(found[0]));
   }
   return places;
 }

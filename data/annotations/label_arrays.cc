@@ -4,25 +4,18 @@
 #include <filesystem>
 
 #include "data/annotations/readers.h"
-#include "data/elements.h"
 #include "data/image/decode.h"
 #include "data/input_spec.h"
 
 namespace tflq::data_io {
 namespace {
 
-// The values of one sample, which start at the `first` element.
 absl::StatusOr<Annotation> ReadWholeNumbers(const StoredArray& array, const ByteSource& elements,
-                                            int64_t first, const Shape& shape,
+                                            int64_t index, const Shape& shape,
                                             const Limits& limits) {
   TFLQ_RETURN_IF_ERROR(CheckSampleSize(DType::kInt32, shape, limits));
-  TFLQ_ASSIGN_OR_RETURN(
-      std::vector<uint8_t> bytes,
-      elements.Read(ByteSize(array.type, first), ByteSize(array.type, NumElements(shape))));
-  if (array.big_endian) SwapByteOrder(array.type, bytes);
   Array numbers;
-  numbers.Reset(DType::kInt32, shape);
-  TFLQ_RETURN_IF_ERROR(ConvertElements(array.type, bytes, numbers));
+  TFLQ_RETURN_IF_ERROR(ReadElements(array, elements, index, DType::kInt32, shape, numbers));
   const std::span<const int32_t> values = numbers.As<int32_t>();
   return Annotation{.shape = shape, .values = {values.begin(), values.end()}};
 }
@@ -30,15 +23,16 @@ absl::StatusOr<Annotation> ReadWholeNumbers(const StoredArray& array, const Byte
 absl::StatusOr<Annotation> ReadPngMask(const std::string& path, const Limits& limits) {
   TFLQ_ASSIGN_OR_RETURN(const BytesPtr file, OpenFile(path));
   TFLQ_ASSIGN_OR_RETURN(const std::vector<uint8_t> bytes, file->Read(0, file->size()));
-  TFLQ_ASSIGN_OR_RETURN(const Image image, DecodePngSamples(bytes, limits));
-  TFLQ_ENSURE(!image.deep(), "the mask has several channels of 16 bits; save it with one");
+  TFLQ_ASSIGN_OR_RETURN(const Image image, DecodePng(bytes, limits, /*as_stored=*/true));
+  TFLQ_ENSURE(!image.deep() || image.depth() == 1,
+              "the mask has several channels of 16 bits; save it with one");
   Annotation mask = {.shape = {image.height(), image.width()}};
   mask.values.reserve(image.pixels());
   const uint8_t* pixel = image.row(0);
   for (size_t i = 0; i < image.pixels(); ++i, pixel += image.depth()) {
     TFLQ_ENSURE(image.depth() < 4 || (pixel[0] == pixel[1] && pixel[1] == pixel[2]),
                 "the mask is in colour; save its class numbers as grey levels or palette indices");
-    mask.values.push_back(image.depth() == 2 ? pixel[0] << 8 | pixel[1] : pixel[0]);
+    mask.values.push_back(image.deep() ? static_cast<int32_t>(image.values()[i]) : pixel[0]);
   }
   return mask;
 }
@@ -80,8 +74,7 @@ absl::StatusOr<AnnotationReader> OpenLabelStack(const AnnotationRequest& request
   const Limits& limits = request.options.limits;
   TFLQ_ASSIGN_OR_RETURN(const BytesPtr elements, ElementBytes(array, limits));
   return [=, origins = request.data.origins, path = request.path](int64_t sample) {
-    const int64_t first = origins[sample] * NumElements(shape);
-    return Named(ReadWholeNumbers(array, *elements, first, shape, limits), path);
+    return Named(ReadWholeNumbers(array, *elements, origins[sample], shape, limits), path);
   };
 }
 

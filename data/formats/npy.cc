@@ -1,10 +1,15 @@
 #include "data/formats/npy.h"
 
-#include <algorithm>
-#include <charconv>
+#include <re2/re2.h>
 
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "data/elements.h"
 #include "data/formats/json_files.h"
+#include "kernels/strided_copy.h"
 
 namespace tflq::data_io {
 namespace {
@@ -27,27 +32,17 @@ constexpr TypeCode kTypeCodes[] = {
     {"u4", DType::kUint32},    {"u8", DType::kUint64},     {"b1", DType::kBool},
     {"c8", DType::kComplex64}, {"c16", DType::kComplex128}};
 
-void SkipAny(std::string_view& text, std::string_view characters) {
-  text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
-}
-
-// The header is a Python dictionary. Returns its text from the value of `key` to the end.
-absl::StatusOr<std::string_view> ValueOf(std::string_view header, std::string_view key) {
-  const size_t at = header.find(key);
-  TFLQ_ENSURE(at != std::string_view::npos, kBadHeader, ": it has no '", key, "'");
-  header.remove_prefix(at + key.size());
-  SkipAny(header, "'\" ");
-  TFLQ_ENSURE(header.starts_with(':'), kBadHeader);
-  SkipAny(header, ": ");
-  return header;
-}
-
-absl::Status ParseType(std::string_view value, StoredArray& array) {
-  if (value.starts_with('[')) return Unsupported("structured arrays are not supported");
-  TFLQ_ENSURE(value.starts_with('\'') || value.starts_with('"'), kBadHeader);
-  std::string_view code = value.substr(1, value.find(value[0], 1) - 1).substr(0, 16);
-  array.big_endian = code.starts_with('>');
-  SkipAny(code, "<>|=");
+// The header is a Python dictionary, with its keys in any order.
+absl::Status ParseDictionary(const std::string& header, StoredArray& array) {
+  static const LazyRE2 kType = {R"(descr['" ]*: *(?:\[|['"](>?)[<|=]?([^'"]{1,16})))", RE2::Latin1};
+  static const LazyRE2 kOrder = {R"(fortran_order['" ]*: *(True|False))", RE2::Latin1};
+  static const LazyRE2 kShape = {R"(shape['" ]*: *\(([\dL, ]*)\))", RE2::Latin1};
+  std::string byte_order, code, order, extents;
+  TFLQ_ENSURE(RE2::PartialMatch(header, *kType, &byte_order, &code) &&
+                  RE2::PartialMatch(header, *kOrder, &order) &&
+                  RE2::PartialMatch(header, *kShape, &extents),
+              kBadHeader);
+  if (code.empty()) return Unsupported("structured arrays are not supported");
   if (code.starts_with('O')) {
     return Unsupported(
         "it holds pickled Python objects; save arrays of numbers, each of one shape");
@@ -58,31 +53,13 @@ absl::Status ParseType(std::string_view value, StoredArray& array) {
                        "an integer type");
   }
   array.type = found->type;
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Shape> ParseShape(std::string_view value) {
-  TFLQ_ENSURE(value.starts_with('('), kBadHeader);
-  Shape shape;
-  for (SkipAny(value, "( "); !value.starts_with(')'); SkipAny(value, "L, ")) {
-    int32_t extent = 0;
-    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), extent);
-    TFLQ_ENSURE(error != std::errc::result_out_of_range, "an axis is longer than 2^31 - 1");
-    TFLQ_ENSURE(error == std::errc() && extent >= 0 && shape.size() < kMostAxes, kBadHeader);
-    shape.push_back(extent);
-    value.remove_prefix(end - value.data());
+  array.big_endian = byte_order == ">";
+  array.fortran_order = order == "True";
+  for (const auto extent : absl::StrSplit(extents, absl::ByAnyChar("L, "), absl::SkipEmpty())) {
+    TFLQ_ENSURE(array.shape.size() < kMostAxes, kBadHeader);
+    TFLQ_ENSURE(absl::SimpleAtoi(extent, &array.shape.emplace_back()),
+                "an axis is longer than 2^31 - 1");
   }
-  return shape;
-}
-
-absl::Status ParseDictionary(std::string_view header, StoredArray& array) {
-  TFLQ_ASSIGN_OR_RETURN(const std::string_view type, ValueOf(header, "descr"));
-  TFLQ_RETURN_IF_ERROR(ParseType(type, array));
-  TFLQ_ASSIGN_OR_RETURN(const std::string_view order, ValueOf(header, "fortran_order"));
-  array.fortran_order = order.starts_with("True");
-  TFLQ_ENSURE(array.fortran_order || order.starts_with("False"), kBadHeader);
-  TFLQ_ASSIGN_OR_RETURN(const std::string_view shape, ValueOf(header, "shape"));
-  TFLQ_ASSIGN_OR_RETURN(array.shape, ParseShape(shape));
   return absl::OkStatus();
 }
 
@@ -103,33 +80,13 @@ absl::StatusOr<StoredArray> WithHeader(StoredArray array) {
     TFLQ_ASSIGN_OR_RETURN(start, peek(array.header_bytes));
   }
   TFLQ_RETURN_IF_ERROR(
-      ParseDictionary(AsText(start).substr(prefix, array.header_bytes - prefix), array));
+      ParseDictionary({start.begin() + prefix, start.begin() + array.header_bytes}, array));
   const int64_t needed = ByteSize(array.type, NumElements(array.shape));
   const int64_t held = size - array.header_bytes;
   TFLQ_ENSURE(held == needed, held < needed ? "the file is cut off" : "the file is too long", ": ",
               TypeName(array.type), " ", ShapeText(array.shape), " takes ", needed,
               " bytes, and it holds ", held);
   return array;
-}
-
-// `block` holds `rows` rows in column-major order. Gathers one of them in row-major order.
-void GatherRow(std::span<const uint8_t> block, int64_t rows, int64_t row,
-               std::span<const int32_t> shape, int64_t width, std::span<uint8_t> out) {
-  std::vector<int64_t> strides(shape.size(), rows);
-  for (size_t axis = 1; axis < shape.size(); ++axis) {
-    strides[axis] = strides[axis - 1] * shape[axis - 1];
-  }
-  Shape position(shape.size());
-  int64_t from = row;
-  for (size_t to = 0; to < out.size(); to += width) {
-    std::memcpy(&out[to], &block[from * width], width);
-    for (size_t axis = shape.size(); axis-- > 0;) {
-      from += strides[axis];
-      if (++position[axis] < shape[axis]) break;
-      from -= strides[axis] * shape[axis];
-      position[axis] = 0;
-    }
-  }
 }
 
 // In column-major order each sample is spread over the whole file, so it is rearranged once, a
@@ -146,9 +103,9 @@ absl::StatusOr<BytesPtr> ToRowMajor(BytesPtr elements, const StoredArray& array,
     return OverLimit("a row takes ", row_bytes,
                      " bytes; raise " TFLQ_OPTION(limit) " tensor-bytes");
   }
-  const int64_t block_rows = std::clamp<int64_t>(2 * kResidentBytes / row_bytes, 1, rows);
+  const int64_t block_rows = std::clamp<int64_t>(kResidentBytes / row_bytes, 1, rows);
   std::vector<uint8_t> block(block_rows * row_bytes);
-  std::vector<uint8_t> row(row_bytes);
+  std::vector<uint8_t> turned(block.size());
   Spool spool;
   for (int64_t first = 0; first < rows; first += block_rows) {
     const int64_t count = std::min(block_rows, rows - first);
@@ -157,10 +114,11 @@ absl::StatusOr<BytesPtr> ToRowMajor(BytesPtr elements, const StoredArray& array,
       TFLQ_RETURN_IF_ERROR(elements->ReadAt((column * rows + first) * width,
                                             std::span(block).subspan(column * run, run)));
     }
-    for (int64_t i = 0; i < count; ++i) {
-      GatherRow(block, count, i, std::span(shape).subspan(1), width, row);
-      TFLQ_RETURN_IF_ERROR(spool.Append(row));
-    }
+    std::vector<CopyAxis> axes = {{count, 1, row_bytes / width}};
+    for (const int32_t extent : std::span(shape).subspan(1))
+      axes.push_back({extent, axes.back().from * axes.back().count, axes.back().to / extent});
+    StridedCopy(axes, static_cast<int>(width)).Run(block.data(), turned.data());
+    TFLQ_RETURN_IF_ERROR(spool.Append(std::span(turned).first(count * row_bytes)));
   }
   return std::move(spool).Finish();
 }
@@ -190,6 +148,21 @@ absl::StatusOr<BytesPtr> ElementBytes(const StoredArray& array, const Limits& li
                                                       content->size() - array.header_bytes));
   if (!array.fortran_order) return elements;
   return ToRowMajor(std::move(elements), array, limits);
+}
+
+absl::Status ReadElements(const StoredArray& array, const ByteSource& elements, int64_t index,
+                          DType type, const Shape& shape, Array& out) {
+  Array scratch;
+  Array& stored = type == array.type ? out : scratch;
+  stored.Reset(array.type, shape);
+  TFLQ_RETURN_IF_ERROR(elements.ReadAt(index * std::ssize(stored.bytes), stored.bytes));
+  if (array.big_endian) SwapByteOrder(array.type, stored.bytes);
+  if (array.type == DType::kBool) {
+    for (uint8_t& byte : stored.bytes) byte = byte != 0 ? 1 : 0;
+  }
+  if (type == array.type) return absl::OkStatus();
+  out.Reset(type, shape);
+  return ConvertElements(array.type, stored.bytes, out);
 }
 
 absl::StatusOr<std::string> NpyHeader(DType type, std::span<const int32_t> shape) {

@@ -35,6 +35,10 @@ absl::StatusOr<std::vector<NamedArray>> ListArrays(const BytesPtr& file, FileKin
 // The elements in row-major order and in the file's byte order.
 absl::StatusOr<BytesPtr> ElementBytes(const StoredArray& array, const Limits& limits);
 
+// Cuts the elements into samples of this shape, and gives one of them in this type.
+absl::Status ReadElements(const StoredArray& array, const ByteSource& elements, int64_t index,
+                          DType type, const Shape& shape, Array& out);
+
 // What an .npy file of this type and shape begins with.
 absl::StatusOr<std::string> NpyHeader(DType type, std::span<const int32_t> shape);
 

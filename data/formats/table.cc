@@ -306,9 +306,8 @@ absl::StatusOr<std::vector<size_t>> FindColumns(const std::string& list, const C
 
 Cells ColumnNames(std::span<const size_t> columns, const Cells& header) {
   Cells names;
-  for (const size_t c : columns) {
-    names.push_back(c < header.size() && !header[c].empty() ? header[c] : Cat(c + 1));
-  }
+  for (const size_t c : columns)
+    names.push_back(CellAt(header, c).empty() ? Cat(c + 1) : header[c]);
   return names;
 }
 

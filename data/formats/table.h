@@ -53,6 +53,9 @@ class Table {
 
 // Whether a cell is a number by either decimal mark.
 bool LooksNumeric(std::string_view cell);
+inline std::string CellAt(const Cells& row, size_t column) {
+  return column < row.size() ? row[column] : "";
+}
 size_t FilledCells(const Cells& cells);
 // Whether a row above the data is a title or a header. `width` is a data row's FilledCells.
 bool IsHeading(const Cells& cells, size_t width);

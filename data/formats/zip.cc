@@ -87,9 +87,8 @@ absl::StatusOr<BytesPtr> InflateInMemory(const ByteSource& packed, int64_t size)
   return MemoryBytes(std::move(out));
 }
 
-absl::Status WriteMembers(std::FILE* stream,
-                          const std::vector<std::pair<std::string, BytesPtr>>& members,
-                          int alignment, const std::function<absl::Status(int)>& write_error) {
+absl::Status WriteMembers(std::FILE* stream, const NamedMembers& members, int alignment,
+                          const std::function<absl::Status(int)>& write_error) {
   constexpr uint16_t kFirstOfJanuary1980 = 0x21;
   // A member's header without its name, and an extra field without its content.
   constexpr int64_t kHeaderBytes = 30;
@@ -193,43 +192,29 @@ absl::StatusOr<std::vector<ZipMember>> ListZip(BytesPtr file) {
   return members;
 }
 
-absl::Status WriteZip(const std::string& path,
-                      const std::vector<std::pair<std::string, BytesPtr>>& members) {
+absl::Status WriteZip(const std::string& path, const NamedMembers& members) {
   TFLQ_ASSIGN_OR_RETURN(const auto file, PendingFile::Create(path));
   if (members.empty()) {
     // libzip would write nothing at all, but readers need the record that ends the directory.
-    constexpr std::array<uint8_t, 22> kEmptyArchive = {'P', 'K', 5, 6};
-    TFLQ_RETURN_IF_ERROR(file->Write(kEmptyArchive));
-    return file->Publish();
-  }
-  // libzip goes back to fill in each member's header, which a pipe does not allow.
-  TFLQ_ASSIGN_OR_RETURN(const FilePtr draft, file->is_direct() ? CreateNamelessFile() : FilePtr());
-  TFLQ_RETURN_IF_ERROR(WriteMembers(draft ? draft.get() : file->stream(), members, 1,
-                                    [&](int error) { return file->Error(error); }));
-  if (draft) {
-    if (fseeko(draft.get(), 0, SEEK_SET) != 0) return file->Error(errno);
-    std::vector<uint8_t> chunk(kChunkBytes);
-    while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), draft.get())) {
-      TFLQ_RETURN_IF_ERROR(file->Write(std::span(chunk).first(count)));
-    }
+    TFLQ_RETURN_IF_ERROR(file->Write(std::array<uint8_t, 22>{'P', 'K', 5, 6}));
+  } else if (file->is_direct()) {
+    // libzip goes back to fill in each member's header, which a pipe does not allow.
+    TFLQ_ASSIGN_OR_RETURN(const BytesPtr draft, PackAlignedZip(members, 1));
+    TFLQ_RETURN_IF_ERROR(ForEachChunk(*draft, [&](auto chunk) { return file->Write(chunk); }));
+  } else {
+    TFLQ_RETURN_IF_ERROR(
+        WriteMembers(file->stream(), members, 1, [&](int error) { return file->Error(error); }));
   }
   return file->Publish();
 }
 
-absl::StatusOr<BytesPtr> PackAlignedZip(
-    const std::vector<std::pair<std::string, BytesPtr>>& members, int alignment) {
+absl::StatusOr<BytesPtr> PackAlignedZip(const NamedMembers& members, int alignment) {
   const auto write_error = [](int error) {
     return Invalid("a temporary file cannot be written: ", std::generic_category().message(error));
   };
   TFLQ_ASSIGN_OR_RETURN(const FilePtr draft, CreateNamelessFile());
   TFLQ_RETURN_IF_ERROR(WriteMembers(draft.get(), members, alignment, write_error));
-  if (fseeko(draft.get(), 0, SEEK_END) != 0) return write_error(errno);
-  std::vector<uint8_t> archive(ftello(draft.get()));
-  if (fseeko(draft.get(), 0, SEEK_SET) != 0 ||
-      std::fread(archive.data(), 1, archive.size(), draft.get()) != archive.size()) {
-    return write_error(errno);
-  }
-  return MemoryBytes(std::move(archive));
+  return WrittenBytes(draft);
 }
 
 }  // namespace tflq::data_io

@@ -24,13 +24,14 @@ struct ZipMember {
 
 absl::StatusOr<std::vector<ZipMember>> ListZip(BytesPtr file);
 
-// Writes the named members atomically, without compression and with fixed dates.
-absl::Status WriteZip(const std::string& path,
-                      const std::vector<std::pair<std::string, BytesPtr>>& members);
+using NamedMembers = std::vector<std::pair<std::string, BytesPtr>>;
 
-// The same archive in memory, with each member's content at a multiple of `alignment`, up to 128.
-absl::StatusOr<BytesPtr> PackAlignedZip(
-    const std::vector<std::pair<std::string, BytesPtr>>& members, int alignment);
+// Writes the named members atomically, without compression and with fixed dates.
+absl::Status WriteZip(const std::string& path, const NamedMembers& members);
+
+// The same archive in a nameless file, with each member's content at a multiple of `alignment`, up
+// to 128.
+absl::StatusOr<BytesPtr> PackAlignedZip(const NamedMembers& members, int alignment);
 
 }  // namespace tflq::data_io
 

@@ -151,6 +151,10 @@ absl::StatusOr<Image> DecodePnm(std::span<const uint8_t> file, const Limits& lim
   return image;
 }
 
+absl::StatusOr<Image> DecodePngPicture(std::span<const uint8_t> file, const Limits& limits) {
+  return DecodePng(file, limits, /*as_stored=*/false);
+}
+
 using Decoder = absl::StatusOr<Image> (*)(std::span<const uint8_t>, const Limits&);
 
 Decoder DecoderFor(std::span<const uint8_t> start) {
@@ -158,7 +162,7 @@ Decoder DecoderFor(std::span<const uint8_t> start) {
   const std::string_view text = AsText(start);
   if (text.size() < 8) return nullptr;
   if (text.starts_with("\xff\xd8")) return DecodeJpeg;
-  if (text.starts_with("\x89PNG")) return DecodePng;
+  if (text.starts_with("\x89PNG")) return DecodePngPicture;
   if (text.starts_with("RIFF") && text.substr(8).starts_with("WEBP")) return DecodeWebp;
   if (text.starts_with("GIF8")) return DecodeBmpOrGif;
   // The high byte of the header's size tells a BMP file from text that begins with these letters.
@@ -179,7 +183,7 @@ bool MayBeDeep(std::span<const uint8_t> start) {
   constexpr size_t kPngBitDepth = 24;
   const Decoder decoder = DecoderFor(start);
   return decoder == DecodeTiff || decoder == DecodePnm ||
-         (decoder == DecodePng && start.size() > kPngBitDepth && start[kPngBitDepth] == 16);
+         (decoder == DecodePngPicture && start.size() > kPngBitDepth && start[kPngBitDepth] == 16);
 }
 
 absl::StatusOr<Image> DecodeImage(std::span<const uint8_t> file, const Limits& limits) {

@@ -18,12 +18,11 @@ bool MayBeDeep(std::span<const uint8_t> start);
 absl::StatusOr<Image> DecodeImage(std::span<const uint8_t> file, const Limits& limits);
 
 absl::StatusOr<Image> DecodeJpeg(std::span<const uint8_t> file, const Limits& limits);
-absl::StatusOr<Image> DecodePng(std::span<const uint8_t> file, const Limits& limits);
+// With `as_stored`, a file of one channel gives its palette indices or unscaled levels, as masks
+// need.
+absl::StatusOr<Image> DecodePng(std::span<const uint8_t> file, const Limits& limits,
+                                bool as_stored);
 absl::StatusOr<Image> DecodeTiff(std::span<const uint8_t> file, const Limits& limits);
-
-// The samples of a PNG file as they are stored, for masks: palette indices or grey levels in one
-// byte (depth 1), or in two with the high one first (depth 2). Other files decode as usual.
-absl::StatusOr<Image> DecodePngSamples(std::span<const uint8_t> file, const Limits& limits);
 
 inline constexpr std::string_view kExifPrefix("Exif\0\0", 6);
 // The orientation in a block of EXIF data, with or without that prefix; 1 if there is none.

@@ -46,6 +46,14 @@ Image ToColor(Image image) {
   return color;
 }
 
+void MultiplyByFourth(Image& image, bool then_opaque) {
+  uint8_t* pixel = image.row(0);
+  for (size_t i = 0; i < image.pixels(); ++i, pixel += 4) {
+    for (int c = 0; c < 3; ++c) pixel[c] = (pixel[c] * pixel[3] + 127) / 255;
+    if (then_opaque) pixel[3] = 255;
+  }
+}
+
 Image Upright(Image image, int orientation) {
   if (orientation < 2 || orientation > 8) return image;
   const bool transposed = orientation >= 5;

@@ -46,11 +46,13 @@ class Image {
 
 absl::Status CheckImageSize(int64_t width, int64_t height, const Limits& limits);
 
-// These two are for images of 8 bits.
+// These three are for images of 8 bits.
 // By the weights of ITU-R BT.601. Alpha is dropped.
 Image ToGrey(Image image);
 // Grey becomes opaque colour.
 Image ToColor(Image image);
+// Scales the first three channels of each pixel by its fourth.
+void MultiplyByFourth(Image& image, bool then_opaque);
 // Turns and mirrors an image with this EXIF orientation, 1 to 8, upright.
 Image Upright(Image image, int orientation);
 

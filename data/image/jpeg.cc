@@ -98,15 +98,6 @@ class JpegDecoder {
   char message_[JMSG_LENGTH_MAX] = {};
 };
 
-// The inks are stored inverted, as Adobe's programs write them: 255 is none.
-void CmykToRgba(Image& image) {
-  uint8_t* pixel = image.row(0);
-  for (size_t i = 0; i < image.pixels(); ++i, pixel += 4) {
-    for (int c = 0; c < 3; ++c) pixel[c] = (pixel[c] * pixel[3] + 127) / 255;
-    pixel[3] = 255;
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<Image> DecodeJpeg(std::span<const uint8_t> file, const Limits& limits) {
@@ -121,7 +112,8 @@ absl::StatusOr<Image> DecodeJpeg(std::span<const uint8_t> file, const Limits& li
               components == 1 ? 1 : 4);
   std::vector<uint8_t*> rows = image.RowPointers();
   if (!decoder.ReadRows(rows.data())) return decoder.error();
-  if (components == 4) CmykToRgba(image);
+  // CMYK inks are stored inverted, as Adobe's programs write them, so black scales the others.
+  if (components == 4) MultiplyByFourth(image, /*then_opaque=*/true);
   return Upright(std::move(image), decoder.Orientation());
 }
 

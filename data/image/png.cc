@@ -31,10 +31,10 @@ class PngDecoder {
     return true;
   }
 
-  bool ReadRows(uint8_t** rows) {
+  bool ReadRows(uint8_t** rows, bool as_stored) {
     if (setjmp(png_jmpbuf(png_)) != 0) return false;
-    const bool color = !is_grey();
-    png_set_expand(png_);
+    const bool color = !as_stored && !is_grey();
+    as_stored ? png_set_packing(png_) : png_set_expand(png_);
     png_set_swap(png_);
     if (color) {
       png_set_gray_to_rgb(png_);
@@ -48,16 +48,6 @@ class PngDecoder {
     png_read_image(png_, rows);
     // The pixels are whole, so a missing or damaged end of the file does no harm.
     if (setjmp(png_jmpbuf(png_)) == 0) png_read_end(png_, info_);
-    return true;
-  }
-
-  bool ReadStoredRows(uint8_t** rows) {
-    if (setjmp(png_jmpbuf(png_)) != 0) return false;
-    png_set_packing(png_);
-    png_set_interlace_handling(png_);
-    png_read_update_info(png_, info_);
-    png_read_image(png_, rows);
-    png_read_end(png_, info_);
     return true;
   }
 
@@ -104,15 +94,17 @@ class PngDecoder {
 
 }  // namespace
 
-absl::StatusOr<Image> DecodePng(std::span<const uint8_t> file, const Limits& limits) {
+absl::StatusOr<Image> DecodePng(std::span<const uint8_t> file, const Limits& limits,
+                                bool as_stored) {
   PngDecoder decoder(file);
   if (!decoder.ReadHeader()) return decoder.error();
   const auto width = static_cast<int32_t>(decoder.width());
   const auto height = static_cast<int32_t>(decoder.height());
   TFLQ_RETURN_IF_ERROR(CheckImageSize(width, height, limits));
-  Image image(width, height, decoder.is_grey() ? 1 : 4, decoder.bits());
+  as_stored &= decoder.has_one_channel();
+  Image image(width, height, as_stored || decoder.is_grey() ? 1 : 4, decoder.bits());
   std::vector<uint8_t*> rows = image.RowPointers();
-  if (!decoder.ReadRows(rows.data())) return decoder.error();
+  if (!decoder.ReadRows(rows.data(), as_stored)) return decoder.error();
   // A row's 16-bit values fill its first half, so they are widened from the end backwards.
   const size_t count = image.deep() ? image.row_bytes() / sizeof(float) : 0;
   for (size_t y = 0; y < rows.size(); ++y) {
@@ -120,19 +112,7 @@ absl::StatusOr<Image> DecodePng(std::span<const uint8_t> file, const Limits& lim
       image.values()[y * count + i] = LoadAt<uint16_t>({rows[y], 2 * count}, 2 * i);
     }
   }
-  return Upright(std::move(image), decoder.Orientation());
-}
-
-absl::StatusOr<Image> DecodePngSamples(std::span<const uint8_t> file, const Limits& limits) {
-  PngDecoder decoder(file);
-  if (!decoder.ReadHeader()) return decoder.error();
-  if (!decoder.has_one_channel()) return DecodePng(file, limits);
-  const auto width = static_cast<int32_t>(decoder.width());
-  const auto height = static_cast<int32_t>(decoder.height());
-  TFLQ_RETURN_IF_ERROR(CheckImageSize(width, height, limits));
-  Image image(width, height, decoder.bits() / 8);
-  if (!decoder.ReadStoredRows(image.RowPointers().data())) return decoder.error();
-  return image;
+  return Upright(std::move(image), as_stored ? 1 : decoder.Orientation());
 }
 
 }  // namespace tflq::data_io

@@ -151,13 +151,6 @@ Image ResampleHeight(Image image, Window window, int32_t height) {
   return result;
 }
 
-void MultiplyByAlpha(Image& image) {
-  uint8_t* pixel = image.row(0);
-  for (size_t i = 0; i < image.pixels(); ++i, pixel += 4) {
-    for (int c = 0; c < 3; ++c) pixel[c] = (pixel[c] * pixel[3] + 127) / 255;
-  }
-}
-
 void DivideByAlpha(Image& image) {
   uint8_t* pixel = image.row(0);
   for (size_t i = 0; i < image.pixels(); ++i, pixel += 4) {
@@ -177,7 +170,7 @@ Image Resample(Image image, Window columns, Window rows, int32_t width, int32_t 
                      TriangleBlend(image.height(), rows, height), false);
   }
   weigh_by_alpha &= image.depth() == 4;
-  if (weigh_by_alpha) MultiplyByAlpha(image);
+  if (weigh_by_alpha) MultiplyByFourth(image, /*then_opaque=*/false);
   // Pillow 13 picks the order that keeps the intermediate image small. Each pass rounds, so another
   // order could differ from Pillow's result by one level.
   const bool height_first = image.height() - height > std::max(0, 2 * (image.width() - width));
