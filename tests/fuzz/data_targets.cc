@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "data/annotations/annotations.h"
 #include "data/byte_source.h"
 #include "data/labels.h"
 #include "tests/fuzz/targets.h"
@@ -85,6 +86,26 @@ void ReadLabelsFrom(Input input, std::string_view extension) {
   ReadLabels(file.path(), data, options).IgnoreError();
 }
 
+// Three samples, as image files of their own and as one stack.
+void ReadBoxesFrom(const std::string& path, size_t choice) {
+  const Model model = WithInputs({{1, 4, 6, 3}});
+  const SourcePtr samples = InMemorySource(std::vector<Sample>(3));
+  const DataOptions options = {.resize = static_cast<ResizeMode>(choice % 3), .limits = kLimits};
+  DataDescription data = {.found = 3, .origins = {0, 1, 2}};
+  for (const bool has_files : {false, true}) {
+    if (has_files) {
+      data.files = {"a.pgm", "val/b.pgm", "val/c.pgm"};
+      data.open_file = [](const std::string&) {
+        const Input image = data_io::AsBytes("P2 2 1 255 7 9\n");
+        return data_io::MemoryBytes({image.begin(), image.end()});
+      };
+    }
+    const absl::StatusOr<Labels> labels = ReadAnnotations(
+        LabelKind::kBoxes, {path, "", data, *samples, model, Entries(model)[0], options, {}});
+    for (int64_t i = 0; labels.ok() && i < samples->size(); ++i) labels->read(i).IgnoreError();
+  }
+}
+
 }  // namespace
 
 void ReadNpy(Input input) {
@@ -125,5 +146,22 @@ void ReadImage(Input input) {
 void ReadLabelFile(Input input) { ReadLabelsFrom(input, ".csv"); }
 
 void ReadLabelJson(Input input) { ReadLabelsFrom(input, ".json"); }
+
+void ReadCoco(Input input) {
+  const ScratchFile file(input, ".json");
+  GuessLabelKind(file.path());
+  ReadBoxesFrom(file.path(), input.size());
+}
+
+// The input serves as one sample's boxes, and as the names of the classes.
+void ReadYolo(Input input) {
+  const ScratchFile file(input, ".txt");
+  const std::filesystem::path folder = file.path() + ".labels";
+  std::filesystem::create_directory(folder);
+  for (const char* name : {"a.txt", "classes.txt"})
+    std::filesystem::copy_file(file.path(), folder / name);
+  ReadBoxesFrom(folder, input.size());
+  std::filesystem::remove_all(folder);
+}
 
 }  // namespace tflq::fuzz

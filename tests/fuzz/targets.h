@@ -40,6 +40,8 @@ void ReadWav(Input input);
 void ReadImage(Input input);
 void ReadLabelFile(Input input);
 void ReadLabelJson(Input input);
+void ReadCoco(Input input);
+void ReadYolo(Input input);
 
 struct Target {
   std::string_view name;
@@ -61,7 +63,9 @@ inline constexpr Target kTargets[] = {{"model", ReadAndWriteModel},
                                       {"wav", ReadWav},
                                       {"image", ReadImage},
                                       {"labels", ReadLabelFile},
-                                      {"classes", ReadLabelJson}};
+                                      {"classes", ReadLabelJson},
+                                      {"coco", ReadCoco},
+                                      {"yolo", ReadYolo}};
 
 // Changes one operator, option, shape, type, scale or constant of a valid model.
 void MutateModel(Model& model, std::mt19937& random);
