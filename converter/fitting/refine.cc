@@ -118,7 +118,10 @@ class SweepFit {
     const int64_t affordable =
         std::max<int64_t>(room / std::max<int64_t>(values[0]->bytes(), 1), 1);
     for (const int64_t i : EvenSubset(std::ssize(values), affordable)) {
-      const TensorView* copy = &foreseen.copies.emplace_back(*values[i]).view;
+      TensorView* copy = &foreseen.copies.emplace_back(*values[i]).view;
+      // The copy outlives the sweep, and so the model that its view points into.
+      const Site& site = SiteOf(stop, visit);
+      copy->tensor = &model_.subgraphs[site.id.subgraph].tensors[site.layer->input];
       foreseen.inputs[visit.reader].push_back({copy, copy, Present(visit.stream, i)});
     }
   }

@@ -39,7 +39,8 @@ Kernel WithRescaling(const PrepareContext& context, Moves moves, const Shape& sh
   std::vector<ScaleChange> parts;
   int64_t row = 0;
   for (int i = 0; i < context.num_inputs(); ++i) {
-    const int64_t count = Product(context.input(i).shape, axis, rank);
+    const Shape& own = context.input(i).shape;
+    const int64_t count = own.empty() ? 1 : Product(own, axis, rank);
     if (context.input(i).affine() != to) {
       ScaleChange& part = parts.emplace_back(context.input(i).affine(), to);
       part.first = row;
