@@ -216,8 +216,18 @@ absl::Status Driver::RefitOnAllSamples() {
   if (state_.stored || !state_.samples->holds_out()) return absl::OkStatus();
   HeldOutTrial trial = {state_.samples->HeldOut()};
   if (state_.all_statistics && HeldOutSamplesMatter()) {
-    trial.stand_in = state_.draft.model;
-    TFLQ_RETURN_IF_ERROR(Refit([](const Draft&) { return true; }).status());
+    // A new fit draws all rounding errors anew, which can cost more than a few samples add.
+    const auto holds_up = [&](const Draft& refitted) {
+      const absl::StatusOr<Gain> gain = GainOn(
+          SomeSamples(state_.samples->all(), kMostFittingSamples, state_.samples->in_order()),
+          refitted);
+      return !gain.ok() || std::max(gain->total_db, gain->typical.db) > -kChanceDb;
+    };
+    const bool adds_few = state_.bench.statistics.samples < kEnoughSamples && !kept_.empty();
+    Model earlier = state_.draft.model;
+    TFLQ_ASSIGN_OR_RETURN(const bool refitted,
+                          Refit([&](const Draft& draft) { return !adds_few || holds_up(draft); }));
+    if (refitted) trial.stand_in = std::move(earlier);
   }
   state_.held_out = std::move(trial);
   return absl::OkStatus();

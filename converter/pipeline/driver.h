@@ -63,7 +63,8 @@ class Driver {
   absl::Status RescueIfRuined();
 
   // Once all is decided, applies the methods that were kept again, now to all samples. That doubles
-  // their time, so it is left out where the held-out samples would add little.
+  // their time, so it is left out where the held-out samples would add little. Of few samples, the
+  // earlier fit stays if the new one is clearly worse on all of them together.
   absl::Status RefitOnAllSamples();
 
  private:

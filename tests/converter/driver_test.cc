@@ -64,6 +64,26 @@ TEST_F(Driving, KeepsTheGoodMethodOfAGroupThatLoses) {
   EXPECT_TRUE(state_.record.notes.empty());
 }
 
+template <bool kSpoilsRefit>
+Applied ClipOnceAllAreFitted(const PipelineState& state, Workbench& bench) {
+  return kSpoilsRefit && !state.samples->holds_out() ? ClipTheInput(state, bench) : true;
+}
+
+TEST_F(Driving, FitsToAllSamplesAtTheEnd) {
+  Must(driver_.Try({std::array{Method{"harmless", ClipOnceAllAreFitted<false>}}}));
+  Must(driver_.RefitOnAllSamples());
+  EXPECT_EQ(state_.bench.statistics.samples, 48);
+  EXPECT_TRUE(state_.held_out->stand_in);
+}
+
+TEST_F(Driving, KeepsTheEarlierFitIfThatToAllSamplesIsWorse) {
+  Must(driver_.Try({std::array{Method{"fickle", ClipOnceAllAreFitted<true>}}}));
+  const double earlier = DraftDb();
+  Must(driver_.RefitOnAllSamples());
+  EXPECT_EQ(DraftDb(), earlier);
+  EXPECT_FALSE(state_.held_out->stand_in);
+}
+
 TEST_F(Driving, KeepsAndNamesOnlyTheMethodsThatApplied) {
   const double plain = DraftDb();
   Must(driver_.Try({std::array{Method{"scales", UseScaleSearch}, Method{"bias", UseBiasCorrection}},
