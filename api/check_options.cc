@@ -131,9 +131,16 @@ absl::Status CheckDataOptions(const Options& options, std::span<const Data> firs
 }
 
 absl::Status CheckConversionOptions(const Options& options) {
-  if (options.weight_bits != 4 && options.weight_bits != 8) {
-    return Misuse("--weight-bits must be 4 or 8");
+  if (options.weight_bits != 2 && options.weight_bits != 4 && options.weight_bits != 8) {
+    return Misuse("--weight-bits must be 2, 4 or 8");
   }
+  const bool seeks_size = options.auto_precision && !options.min_sqnr && !options.max_drop;
+  TFLQ_RETURN_IF_ERROR(Forbid(options.weight_bits == 8 && !options.recipe && !seeks_size,
+                              {{"keep-8-bit", !options.keep_8_bit.empty()}},
+                              "needs --weight-bits 4 or 2"));
+  TFLQ_RETURN_IF_ERROR(Forbid(options.mode == Mode::kFloat16 && options.max_size,
+                              {{"auto-precision", seeks_size}},
+                              "has no widths to choose from with --mode float16"));
   if (options.block_size < 0) return Misuse("--block-size cannot be negative");
   const Type io = options.io_type.value_or(Type::kFloat32);
   if (io != Type::kFloat32 && io != Type::kInt8 && io != Type::kUint8 && io != Type::kInt16) {
@@ -144,8 +151,8 @@ absl::Status CheckConversionOptions(const Options& options) {
       return Misuse("--pin ", pin.name, ": the scale must be a positive number");
     }
   }
-  if (options.auto_precision && !options.min_sqnr && !options.max_drop) {
-    return Misuse("--auto-precision needs a goal: --min-sqnr, or --max-drop");
+  if (seeks_size && !options.max_size) {
+    return Misuse("--auto-precision needs a goal: --min-sqnr, --max-drop or --max-size");
   }
   if (!options.c_name.empty()) {
     if (CIdentifier(options.c_name) != options.c_name)

@@ -12,6 +12,7 @@
 #include "calibration/sample_checks.h"
 #include "data/labels.h"
 #include "data/npz_writer.h"
+#include "runtime/decoder.h"
 #include "schema/input_metadata.h"
 #include "verification/escape.h"
 
@@ -36,6 +37,16 @@ Data SplitSignature(Data data, const Model& model) {
     return {data.path.substr(split + 1), nullptr, data.path.substr(0, split)};
   }
   return data;
+}
+
+// Data that names no signature of a language model with a cache is token sequences.
+absl::StatusOr<Entry> EntryFor(const Data& data, const Model& model) {
+  if (!data.signature.empty() || model.signatures.size() <= 1 || !HasDecodeSignature(model))
+    return FindEntry(model, data.signature);
+  if (HasSequenceEntry(model)) return FindEntry(model, kSequenceKey);
+  return Misuse("the model cannot be run on token sequences: ",
+                std::string(FindDecoder(model).status().message()),
+                ". Give each signature its own data, as SIGNATURE=PATH");
 }
 
 void AddLines(const DataDescription& data, std::string_view purpose, Feeds& feeds) {
@@ -174,7 +185,7 @@ absl::StatusOr<Feeds> OpenFeeds(const FeedRequest& request, const Model& model,
       return Misuse(request.purpose, " data needs either a path or a data set");
     }
     const Data data = SplitSignature(given, model);
-    TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, data.signature));
+    TFLQ_ASSIGN_OR_RETURN(const Entry entry, EntryFor(data, model));
     const auto open = [&](const Entry& fed) {
       return data.dataset ? OpenCallerData(data.dataset, model, fed, reading, settings.job)
                           : OpenData(data.path, model, fed, reading, settings.job);

@@ -2,6 +2,7 @@
 
 #include "api/fed_back_state.h"
 #include "converter/normalize/admit.h"
+#include "runtime/decoder.h"
 
 namespace tflq::api {
 
@@ -11,7 +12,16 @@ absl::StatusOr<OpenedModel> OpenModel(const Blob& file, const Options& options,
   absl::StatusOr<Model> runnable = RunnableModel(whole, options.signatures, settings.runtime);
   TFLQ_RETURN_IF_ERROR(Annotate(runnable.status(), NameOf(file)));
   TFLQ_ASSIGN_OR_RETURN(settings.runtime.fed_back, ResolveStates(*runnable, options));
+  // Data for a lone signature holds all of its inputs.
+  if (runnable->signatures.size() > 1 && HasDecodeSignature(*runnable)) {
+    settings.runtime.custom_ops.push_back(SequenceOperator());
+    *runnable = WithSequenceEntry(*std::move(runnable));
+  }
   return OpenedModel{std::move(whole), *std::move(runnable)};
+}
+
+Model WithEntriesOf(const Model& reference, const Model& other) {
+  return HasSequenceEntry(reference) ? WithSequenceEntry(other) : other;
 }
 
 absl::StatusOr<Model> OpenCandidate(const Blob& file, const Options& options,

@@ -122,7 +122,7 @@ constexpr OptionRow kForm[] = {
     {"mode", "MODE", kOnce, kQuantize, OneOf<&Options::mode, kModes>(),
      "int8 (default), int16x8, dynamic, weight-only or float16"},
     {"recipe", "FILE", kOnce, kQuantize, {kInputPath, SetRecipe},
-     "Rules in AI Edge Quantizer's JSON, in place of --mode"},
+     "An AI Edge Quantizer recipe or its name, in place of --mode"},
     {"target", "TARGET", kOnce, kQuantize, OneOf<&Options::target, kTargets>(),
      "litert (default), micro or ethos-u"},
     {"runtime", "RELEASE", kOnce, kQuantize, Field<&Options::runtime>(),
@@ -134,11 +134,13 @@ constexpr OptionRow kForm[] = {
     {"pin", "NAME=SCALE,ZERO_POINT", kRepeated, kQuantize, Field<&Options::pins>(kStructured),
      "Fix an input's or output's parameters"},
     {"weight-bits", "BITS", kOnce, kQuantize, Field<&Options::weight_bits>(),
-     "8 (default) or 4"},
+     "8 (default), 4 or 2"},
     {"block-size", "N", kOnce, kQuantize, Field<&Options::block_size>(),
-     "A scale for each block of N 4-bit weights"},
+     "A scale for each block of N narrow weights"},
     {"keep-float", "OP|REGEX", kRepeated, kQuantize, Field<&Options::keep_float>(),
      "Leave these operators in float; repeatable"},
+    {"keep-8-bit", "OP|REGEX", kRepeated, kQuantize, Field<&Options::keep_8_bit>(),
+     "Leave these layers 8-bit weights; repeatable"},
     {"int16", "OP|REGEX", kRepeated, kQuantize, Field<&Options::int16>(),
      "Give these operators int16 activations; repeatable"},
     {"per-tensor", "", kOptionalValue, kQuantize, Field<&Options::per_tensor>(kStructured),
@@ -161,7 +163,7 @@ constexpr OptionRow kAccuracy[] = {
     {"no-rescue", "", kSwitch, kQuantize, TurnsOff<&Options::rescue>(),
      "Do not widen ruinous operators or a box decoding"},
     {"auto-precision", "", kSwitch, kQuantize, Field<&Options::auto_precision>(),
-     "Widen operators until --min-sqnr or --max-drop holds"},
+     "Widen operators until --min-sqnr or --max-drop holds,\nor choose the weights' widths for --max-size"},
 };
 
 constexpr OptionRow kMeasuring[] = {

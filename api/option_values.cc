@@ -4,6 +4,7 @@
 #include "absl/strings/str_split.h"
 #include "api/bridge.h"
 #include "base/file.h"
+#include "converter/recipe/recipe.h"
 
 namespace tflq::api {
 
@@ -80,8 +81,18 @@ absl::Status Parse(const std::string& text, std::vector<float>& values) {
 }
 
 absl::Status SetRecipe(Options& options, const std::string& path) {
-  TFLQ_ASSIGN_OR_RETURN(const Bytes bytes, ReadFile(path));
-  options.recipe.emplace(bytes.span().begin(), bytes.span().end());
+  const absl::StatusOr<Bytes> bytes = ReadFile(path);
+  if (bytes.ok()) {
+    options.recipe.emplace(bytes->span().begin(), bytes->span().end());
+  } else if (IsRecipeName(path)) {
+    options.recipe = path;
+  } else if (path.find_first_of("./") != std::string::npos) {
+    return bytes.status();
+  } else {
+    return absl::Status(bytes.status().code(),
+                        Cat(std::string(bytes.status().message()),
+                            "; nor is it the name of a recipe, such as dynamic_wi4b32_afp32"));
+  }
   options.recipe_name = path;
   return absl::OkStatus();
 }

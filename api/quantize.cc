@@ -12,6 +12,7 @@
 #include "api/opened_model.h"
 #include "api/reporting.h"
 #include "converter/converter.h"
+#include "runtime/decoder.h"
 #include "schema/model_file.h"
 #include "verification/wording.h"
 
@@ -100,6 +101,7 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
   result.weight_bits = options.weight_bits;
   result.block_size = options.block_size;
   result.keep_float = options.keep_float;
+  result.keep_8_bit = options.keep_8_bit;
   result.int16 = options.int16;
   result.per_tensor = options.per_tensor;
   result.recipe = options.recipe;
@@ -167,9 +169,10 @@ std::vector<Feed> FeedsToVerify(const Model& model, const AllData& inputs,
 absl::Status NoteHeldOutFigure(const Model& reference, const Model& written,
                                const HeldOutTrial& held_out, const RunSettings& settings,
                                tflq::Report& findings) {
-  TFLQ_ASSIGN_OR_RETURN(const Comparison comparison,
-                        Compare(reference, held_out.stand_in ? *held_out.stand_in : written,
-                                held_out.feeds, {.run = settings}));
+  TFLQ_ASSIGN_OR_RETURN(
+      const Comparison comparison,
+      Compare(reference, WithEntriesOf(reference, held_out.stand_in ? *held_out.stand_in : written),
+              held_out.feeds, {.run = settings}));
   if (const std::optional<WorstOutput> worst = WorstSqnr(comparison)) {
     findings.notes.push_back(Cat("On ", Counted(comparison.samples, "held-out sample"), ", ",
                                  worst->what, " has an SQNR of ", Decibels(worst->sqnr_db), "."));
@@ -229,8 +232,10 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   if (held_out && !findings.held_out && inputs.evaluation.empty() && !options.auto_precision) {
     TFLQ_RETURN_IF_ERROR(NoteHeldOutFigure(model, written, *held_out, settings, findings));
   }
+  Model as_given = model;
+  RemoveSequenceEntry(as_given);
   const TargetReport target =
-      DescribeTarget(ToInternal(options.target), model, written, settings.runtime);
+      DescribeTarget(ToInternal(options.target), as_given, written, settings.runtime);
   AddTargetNotes(target, findings);
 
   Report report = Publish(findings, options);

@@ -1,8 +1,10 @@
 #include "api/reporting.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "api/choose_metric.h"
+#include "api/opened_model.h"
 #include "verification/escape.h"
 
 namespace tflq::api {
@@ -94,9 +96,17 @@ Gates GatesOf(const Options& options) {
           .max_float_ops = options.max_float_ops};
 }
 
-absl::Status Judge(const Trial& trial, const Options& options, const RunSettings& settings,
+absl::Status Judge(const Trial& given, const Options& options, const RunSettings& settings,
                    tflq::Report& findings) {
-  findings.census = TakeCensus(trial.candidate);
+  findings.census = TakeCensus(given.candidate);
+  std::deque<Model> copies;
+  const auto runnable = [&](const Model* model) {
+    return model ? &copies.emplace_back(WithEntriesOf(given.reference, *model)) : nullptr;
+  };
+  const Trial trial = {given.reference,      *runnable(&given.candidate),
+                       given.candidate_file, runnable(given.prepared),
+                       given.feeds,          given.metric,
+                       given.always_layers,  runnable(given.stand_in)};
   if (trial.stand_in != nullptr) {
     TFLQ_RETURN_IF_ERROR(AddStandInComparison(trial, options, settings, findings));
   } else if (!trial.feeds.empty()) {

@@ -36,7 +36,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 # Little of a conversion's time is spent in these, and -O1 compiles them a quarter faster.
-set(tflq_cold_folders annotations api c control converter graph layers loops metric normalize page
+set(tflq_cold_folders annotations api c control converter graph layers loops metric narrow normalize page
     pipeline plan quantize recipe reshape schema search special targets tools verification)
 
 # Precompiles the standard and Abseil headers once, for all the libraries that call this. A compiler

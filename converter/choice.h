@@ -19,6 +19,9 @@ struct Choice {
   int64_t min_weight_elements = 0;
   // Int8 activations with a zero point of 0.
   bool symmetric_activations = false;
+  // Not 0: a layer with float activations has its inputs rotated, in groups of at most so many,
+  // whether or not that seems to pay.
+  int forced_rotation = 0;
   // Who asked, where it was not the mode: "--keep-float 'head'". Shown as the reason.
   std::string reason;
 

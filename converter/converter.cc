@@ -7,7 +7,9 @@
 #include "converter/pipeline/box_decoding.h"
 #include "converter/pipeline/caller_interface.h"
 #include "converter/pipeline/driver.h"
+#include "converter/pipeline/language_models.h"
 #include "converter/pipeline/methods.h"
+#include "converter/pipeline/size_search.h"
 #include "converter/pipeline/state_parts.h"
 #include "converter/pipeline/steps.h"
 #include "converter/recipe/recipe.h"
@@ -22,12 +24,13 @@ constexpr Step kRequest[] = {
     {"warn of lost metadata", WarnOfLostMetadata},
     {"warn of trained weights", WarnOfTrainedWeights},
     {"suggest state", SuggestState},
+    {"admit sequences", AdmitSequences},
 };
 
 constexpr Step kCalibration[] = {
-    {"calibrate", GatherStatistics},    {"trained reach", ReachAsFarAsTraining},
-    {"box decoding", WidenBoxDecoding}, {"state copies", WidenStateCopies},
-    {"plain draft", BuildPlainDraft},
+    {"narrow weights", PrepareNarrowWeights}, {"calibrate", GatherStatistics},
+    {"trained reach", ReachAsFarAsTraining},  {"box decoding", WidenBoxDecoding},
+    {"state copies", WidenStateCopies},       {"plain draft", BuildPlainDraft},
 };
 
 constexpr Method kMethods[] = {
@@ -46,6 +49,7 @@ constexpr Method kRangeSearch[] = {{"range search", UseRangeSearch}};
 
 constexpr Step kEnding[] = {
     {"auto-precision", MeetPrecisionGoal},
+    {"dismiss sequences", DismissSequences},
     {"finish", FinishDraft},
 };
 
@@ -84,19 +88,22 @@ absl::Status ReadStatisticsFiles(std::span<const StatisticsFile> files, Pipeline
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> calibration,
-                                   std::span<const StatisticsFile> statistics,
-                                   const ConverterOptions& options) {
-  PipelineState state(model, calibration, options);
-  Driver driver(state);
+// All passes up to the plain draft.
+absl::Status Prepare(std::span<const StatisticsFile> statistics, PipelineState& state,
+                     Driver& driver) {
+  const ConverterOptions& options = state.options;
   TFLQ_RETURN_IF_ERROR(driver.Rewrite(NormalizationPasses()));
   TFLQ_RETURN_IF_ERROR(driver.Run(kRequest));
   if (options.graph_rewrites) TFLQ_RETURN_IF_ERROR(driver.Rewrite(UnrollingPasses()));
   TFLQ_RETURN_IF_ERROR(ReadStatisticsFiles(statistics, state));
   TFLQ_RETURN_IF_ERROR(ReshapeForTarget(driver, state));
   TFLQ_RETURN_IF_ERROR(driver.Run(kCalibration));
+  return absl::OkStatus();
+}
+
+// All passes after it.
+absl::StatusOr<Conversion> Complete(PipelineState& state, Driver& driver) {
+  const ConverterOptions& options = state.options;
   if (options.effort >= Effort::kNormal)
     TFLQ_RETURN_IF_ERROR(driver.Try({kMethods, Bar::kNoClearLoss, kMethodsUndone}));
   TFLQ_RETURN_IF_ERROR(driver.RescueIfRuined());
@@ -107,8 +114,44 @@ absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> cal
   TFLQ_RETURN_IF_ERROR(driver.RefitOnAllSamples());
   TFLQ_RETURN_IF_ERROR(driver.Run(kEnding));
   return Conversion{std::move(state.draft.model), std::move(state.bench.model),
-                    std::move(state.record), SaveRecipe(model, *state.request),
+                    std::move(state.record), SaveRecipe(state.original, *state.request),
                     std::move(state.held_out)};
+}
+
+// Widths are chosen on one conversion, and then asked of another as a recipe. So that recipe, once
+// saved, leads to the same rewrites and the same file.
+absl::StatusOr<Conversion> ConvertToSize(const Model& model, std::span<const Feed> calibration,
+                                         std::span<const StatisticsFile> statistics,
+                                         const ConverterOptions& options) {
+  SizeSearch search(options);
+  {
+    PipelineState state(model, calibration, search.options());
+    Driver driver(state);
+    TFLQ_RETURN_IF_ERROR(Prepare(statistics, state, driver));
+    TFLQ_RETURN_IF_ERROR(search.Measure(state));
+  }
+  while (true) {
+    search.ChooseWidths(model);
+    PipelineState state(model, calibration, search.options());
+    Driver driver(state);
+    TFLQ_RETURN_IF_ERROR(Prepare(statistics, state, driver));
+    if (!search.Accepts(state.draft)) continue;
+    TFLQ_ASSIGN_OR_RETURN(Conversion conversion, Complete(state, driver));
+    search.Record(conversion.record);
+    return conversion;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> calibration,
+                                   std::span<const StatisticsFile> statistics,
+                                   const ConverterOptions& options) {
+  if (SeeksSize(options)) return ConvertToSize(model, calibration, statistics, options);
+  PipelineState state(model, calibration, options);
+  Driver driver(state);
+  TFLQ_RETURN_IF_ERROR(Prepare(statistics, state, driver));
+  return Complete(state, driver);
 }
 
 absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
@@ -127,9 +170,11 @@ absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
   for (const auto& groups : variants) {
     TFLQ_ASSIGN_OR_RETURN(const Model graph, Lowered(model, signatures, settings, groups));
     if (!stored.entered.empty() && stored.CountMissing(graph) == 0) continue;
+    Model fed = graph;
+    TFLQ_RETURN_IF_ERROR(AddEntryForSequences(calibration, fed));
     TFLQ_ASSIGN_OR_RETURN(
         const Statistics statistics,
-        Calibrate(graph, calibration, {.channels = true, .histograms = true}, settings));
+        Calibrate(fed, calibration, {.channels = true, .histograms = true}, settings));
     stored.Complete(statistics, graph);
   }
   return WriteStatistics(stored, model);

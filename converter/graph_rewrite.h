@@ -28,6 +28,8 @@ struct RewriteContext {
   // The keys of the signatures to keep, or none to keep all; and whether that dropped any.
   std::span<const std::string> signatures;
   bool dropped_signatures = false;
+  // Composite operators stay, unless they are handed weights.
+  bool keeps_composites = false;
   // Constant folding works out shapes even where no operator asks for one.
   bool infer_all_shapes = false;
 

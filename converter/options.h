@@ -24,7 +24,7 @@ struct Pin {
   Affine params;
 };
 
-// What --auto-precision has to reach.
+// What --auto-precision has to reach. With neither figure, it is the size alone.
 struct PrecisionGoal {
   std::optional<double> min_sqnr_db;
   // In the units of `metric`, which it needs.
@@ -52,9 +52,10 @@ struct ConverterOptions {
   // Each is an operator type, or a regex that is searched in output tensor names.
   std::vector<std::string> keep_float;
   std::vector<std::string> int16;
+  std::vector<std::string> keep_8_bit;
   // Operator types, or "*" for all weights.
   std::vector<std::string> per_tensor;
-  // A recipe's JSON text. It takes the place of `mode`.
+  // A recipe's JSON text, or its name. It takes the place of `mode`.
   std::optional<std::string> recipe;
   // Its file, for messages. May be empty.
   std::string recipe_name;

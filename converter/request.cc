@@ -1,5 +1,8 @@
 #include "converter/request.h"
 
+#include "converter/narrow/rotate_layers.h"
+#include "runtime/decoder.h"
+
 namespace tflq {
 
 Request::Request(const Model& normalized, const Choice& choice) {
@@ -19,6 +22,10 @@ const Choice* Request::Find(Origin origin) const {
 
 const Choice& Request::Of(const Node& node) const {
   static const Choice usual;
+  static const Choice untouched = {.precision = Precision::kUntouched};
+  static const Choice in_float = {.precision = Precision::kFloat};
+  if (IsSequenceOperator(node)) return untouched;
+  if (IsRotation(node)) return in_float;
   const Choice* found = Find(node.origin);
   return found != nullptr ? *found : usual;
 }

@@ -20,6 +20,10 @@ class Request {
   // Of the model's float ends. Unset where neither the options nor the recipe say.
   std::optional<DType> input_type;
   std::optional<DType> output_type;
+  // See PlanOptions.
+  bool integer_tables = false;
+  // An algorithm that the recipe names and that needs samples, or empty.
+  std::string fitting_algorithm;
 
   // A node that a rewrite has made gets the choice of the node that it replaced.
   const Choice& Of(const Node& node) const;

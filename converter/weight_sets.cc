@@ -5,6 +5,7 @@
 #include <map>
 #include <string_view>
 
+#include "converter/record.h"
 #include "converter/roles.h"
 #include "runtime/registry.h"
 
@@ -17,17 +18,23 @@ std::string_view LeadingBytes(const Tensor& tensor) {
           std::min<size_t>(tensor.data.size(), 4096)};
 }
 
-bool HasWeights(const WeightSet& set, const Tensor& weights, const WeightGrouping& grouping) {
-  const Tensor& own = *set.weights;
-  return set.grouping == grouping && own.shape == weights.shape &&
-         TrainedScales(own, grouping) == TrainedScales(weights, grouping) &&
-         (own.data.data() == weights.data.data() ||
-          std::ranges::equal(own.data.span(), weights.data.span()));
+// Readers may differ in their least level.
+bool HasWeights(const WeightSet& set, const Tensor& weights, WeightGrouping grouping) {
+  grouping.least = set.grouping.least;
+  return set.grouping == grouping && HaveEqualValues(*set.weights, weights) &&
+         TrainedScales(*set.weights, grouping) == TrainedScales(weights, grouping);
+}
+
+bool CanShare(const WeightSet& set, const Tensor& table, const Encoding& encoding) {
+  return set.grouping.bits == 8 && set.grouping.scales == 1 && encoding.type == DType::kInt8 &&
+         encoding.params.zero_point == 0 && !table.trained && !set.weights->trained &&
+         set.fixed_scale.value_or(encoding.params.scale) == encoding.params.scale &&
+         HaveEqualValues(*set.weights, table);
 }
 
 }  // namespace
 
-std::vector<WeightSet> FindWeightSets(const Model& model, const Plan& plan,
+std::vector<WeightSet> FindWeightSets(const Model& model, const Choices& choices,
                                       const RuntimeOptions& runtime) {
   std::vector<WeightSet> sets;
   std::map<std::string_view, std::vector<size_t>> alike;
@@ -36,7 +43,7 @@ std::vector<WeightSet> FindWeightSets(const Model& model, const Plan& plan,
     for (int32_t n = 0; n < graph.nodes.size(); ++n) {
       const Node& node = graph.nodes[n];
       const OpDef& def = *FindOp(node, runtime);
-      const Choice& choice = plan[s].nodes[n].choice;
+      const Choice& choice = choices[s][n];
       const bool integer_weights = IsInteger(choice.precision) ||
                                    choice.precision == Precision::kDynamic ||
                                    choice.precision == Precision::kWeightOnly;
@@ -50,7 +57,9 @@ std::vector<WeightSet> FindWeightSets(const Model& model, const Plan& plan,
       const auto same = std::ranges::find_if(
           candidates, [&](size_t i) { return HasWeights(sets[i], weights, grouping); });
       if (same != candidates.end()) {
-        sets[*same].readers.push_back({s, n});
+        WeightSet& set = sets[*same];
+        set.readers.push_back({s, n});
+        set.grouping.least = std::max(set.grouping.least, grouping.least);
       } else {
         candidates.push_back(sets.size());
         sets.push_back({&weights, grouping, {{s, n}}});
@@ -60,14 +69,55 @@ std::vector<WeightSet> FindWeightSets(const Model& model, const Plan& plan,
   return sets;
 }
 
+std::vector<WeightSet> FindWeightSets(const Model& model, const Plan& plan,
+                                      const RuntimeOptions& runtime) {
+  std::vector<WeightSet> sets = FindWeightSets(model, ChoicesOf(plan), runtime);
+  for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
+    const Subgraph& graph = model.subgraphs[s];
+    for (int32_t n = 0; n < graph.nodes.size(); ++n) {
+      const Tensor* table = TableOf(graph, graph.nodes[n]);
+      if (table == nullptr || plan[s].nodes[n].choice.precision != Precision::kInt8) continue;
+      const Encoding& encoding =
+          plan[s].nodes[n].inputs[WeightsOperand(*FindOp(graph.nodes[n], runtime))];
+      for (WeightSet& set : sets) {
+        if (!CanShare(set, *table, encoding) ||
+            LeastScales(model, plan, set, runtime)[0] > encoding.params.scale) {
+          continue;
+        }
+        set.fixed_scale = encoding.params.scale;
+        set.readers.push_back({s, n});
+        break;
+      }
+    }
+  }
+  return sets;
+}
+
+int WeightsOperand(const OpDef& def) { return std::max(def.weights.input, 0); }
+
+const Tensor* TableOf(const Subgraph& graph, const Node& node) {
+  const bool gathers = node.code == OpCode::kGather && node.options.Int("axis") == 0 &&
+                       node.options.Int("batch_dims") == 0;
+  if (!gathers && node.code != OpCode::kEmbeddingLookup) return nullptr;
+  const Tensor& table = graph.tensors[node.inputs[gathers ? 0 : 1]];
+  return table.is_constant() && table.type == DType::kFloat32 && table.shape.size() == 2 ? &table
+                                                                                         : nullptr;
+}
+
+bool HaveEqualValues(const Tensor& a, const Tensor& b) {
+  return a.shape == b.shape &&
+         (a.data.data() == b.data.data() || std::ranges::equal(a.data.span(), b.data.span()));
+}
+
 std::vector<float> LeastScales(const Model& model, const Plan& plan, const WeightSet& set,
                                const RuntimeOptions& runtime) {
-  std::vector<float> least(set.grouping.scales);
+  std::vector<float> least(set.grouping.scales, set.fixed_scale.value_or(0));
   for (const auto [s, n] : set.readers) {
     const NodePlan& planned = plan[s].nodes[n];
     if (!IsInteger(planned.choice.precision)) continue;
     const Node& node = model.subgraphs[s].nodes[n];
     const OpDef& def = *FindOp(node, runtime);
+    if (def.weights.bias < 0) continue;
     const Encoding& input = DataEncoding(planned, def);
     const std::span<const float> bias = FloatBias(model.subgraphs[s], node, def);
     for (size_t c = 0; c < bias.size(); ++c) {

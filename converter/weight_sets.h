@@ -1,6 +1,7 @@
 #ifndef TFLQ_CONVERTER_WEIGHT_SETS_H_
 #define TFLQ_CONVERTER_WEIGHT_SETS_H_
 
+#include <optional>
 #include <vector>
 
 #include "converter/plan/plan.h"
@@ -17,12 +18,23 @@ struct WeightSet {
   WeightGrouping grouping;
   // In the float model, and in its order.
   std::vector<NodeId> readers;
+  // Of a set with one scale: the scale, where an integer lookup among its readers fixes that.
+  std::optional<float> fixed_scale = {};
 };
 
 // All the weights that a plan makes integers. Readers are in one set if their weights have equal
 // values and are to have the same form.
+std::vector<WeightSet> FindWeightSets(const Model& model, const Choices& choices,
+                                      const RuntimeOptions& runtime);
+// Also has the int8 lookups that can read a set's bytes as they are.
 std::vector<WeightSet> FindWeightSets(const Model& model, const Plan& plan,
                                       const RuntimeOptions& runtime);
+
+// The position of a reader's weights or table.
+int WeightsOperand(const OpDef& def);
+// The table of a node that looks up whole rows of a float constant, or null.
+const Tensor* TableOf(const Subgraph& graph, const Node& node);
+bool HaveEqualValues(const Tensor& a, const Tensor& b);
 
 // For each scale of a set, the least at which the bias of every reader fits its accumulator.
 std::vector<float> LeastScales(const Model& model, const Plan& plan, const WeightSet& set,

@@ -135,6 +135,16 @@ std::vector<float> SearchScales(std::span<const float> weights, std::span<const 
   return scales;
 }
 
+double SearchedError(std::span<const float> weights, const WeightGrouping& grouping) {
+  const std::vector<float> scales = SearchScales(weights, {}, grouping);
+  double error = 0;
+  for (int64_t at = 0; at < weights.size(); at += grouping.run) {
+    AddRoundingErrors(weights.subspan(at, grouping.run), {}, {&scales[grouping.ScaleOf(at)], 1},
+                      grouping.levels(), {&error, 1});
+  }
+  return error;
+}
+
 void RaiseScales(std::span<const float> least, std::vector<float>& scales) {
   for (size_t i = 0; i < scales.size(); ++i) scales[i] = std::max(scales[i], least[i]);
 }

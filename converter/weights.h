@@ -64,6 +64,9 @@ std::vector<float> MinMaxScales(std::span<const float> weights, const WeightGrou
 std::vector<float> SearchScales(std::span<const float> weights, std::span<const float> importance,
                                 const WeightGrouping& grouping);
 
+// The squared error of rounding to nearest at the searched scales.
+double SearchedError(std::span<const float> weights, const WeightGrouping& grouping);
+
 void RaiseScales(std::span<const float> least, std::vector<float>& scales);
 
 std::vector<int8_t> RoundWeights(std::span<const float> weights, const WeightGrouping& grouping,

@@ -3,8 +3,11 @@
 #include <cmath>
 
 #include "converter/fitting/refine.h"
+#include "converter/normalize/normalize.h"
 #include "converter/quantize/apply_plan.h"
+#include "runtime/decoder.h"
 #include "runtime/registry.h"
+#include "schema/model_file.h"
 
 namespace tflq {
 namespace {
@@ -37,6 +40,16 @@ Model Clipped(Model model, const std::map<TensorId, Range>& ranges) {
 }
 
 }  // namespace
+
+int64_t FinishedSize(Model model, const RuntimeOptions& runtime) {
+  // Room for the metadata that is still to be added.
+  int64_t bytes = 128;
+  RemoveSequenceEntry(model);
+  FinishModel(model, runtime);
+  for (const Bytes& piece : WriteModel(model).value_or(std::vector<Bytes>()))
+    bytes += std::ssize(piece);
+  return bytes;
+}
 
 absl::StatusOr<Draft> Workbench::Build(const Choices& choices) const {
   Draft draft;

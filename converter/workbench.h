@@ -18,6 +18,9 @@ struct Draft {
   FitCounts fitted;
 };
 
+// An upper bound on the bytes of the file that a draft's model becomes.
+int64_t FinishedSize(Model model, const RuntimeOptions& runtime);
+
 // A float model and all that is known of it: what drafts are made from.
 struct Workbench {
   Model model;

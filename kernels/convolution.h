@@ -79,8 +79,10 @@ class Convolution {
  public:
   virtual ~Convolution() = default;
 
-  // Comes before Run, and may be repeated. The weights must stay alive while they are in use.
+  // Comes before Run, and may be repeated. The weights must stay alive while they are in use,
+  // unless it copies them.
   virtual void SetWeights(const void* weights) = 0;
+  virtual bool CopiesWeights() const { return false; }
   virtual int64_t ScratchBytes() const { return 0; }
   // Threads may call this at once, each with its own scratch memory.
   virtual void Run(const void* input, void* output, void* scratch) const = 0;

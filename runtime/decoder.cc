@@ -12,6 +12,7 @@ const Tensor& InputOf(const Model& model, const Entry& entry, size_t input) {
 }
 
 bool IsDecodeKey(const std::string& key) { return key.starts_with("decode"); }
+bool IsPrefillKey(const std::string& key) { return key.starts_with("prefill"); }
 
 bool HoldsIndices(const Tensor& tensor) {
   return (tensor.type == DType::kInt32 || tensor.type == DType::kInt64) && tensor.size() > 0;
@@ -121,6 +122,8 @@ int64_t Decoder::PrefillCalls(int64_t tokens) const {
   return std::min((tokens + length - 1) / length, capacity / length);
 }
 
+bool IsDecoderKey(const std::string& key) { return IsDecodeKey(key) || IsPrefillKey(key); }
+
 bool HasDecodeSignature(const Model& model) {
   return std::ranges::any_of(model.signatures, IsDecodeKey, &Signature::key);
 }
@@ -144,7 +147,7 @@ absl::StatusOr<Decoder> FindDecoder(const Model& model) {
       std::min<int64_t>(model.subgraphs[decode->subgraph].tensors[logits->tensor].size(), 1 << 30));
   decoder.capacity = CapacityOf(model, decoder.decode);
   for (const Entry& entry : entries) {
-    if (!entry.key.starts_with("prefill")) continue;
+    if (!IsPrefillKey(entry.key)) continue;
     TFLQ_ASSIGN_OR_RETURN(DecoderCall prefill, read(entry));
     if (!HaveSameCaches(model, prefill, decoder.decode) || prefill.length > decoder.capacity)
       return Misuse("signature '", entry.key, "' does not fit the cache of '", decode->key, "'");

@@ -57,7 +57,8 @@ struct Decoder {
   int64_t PrefillCalls(int64_t tokens) const;
 };
 
-// Whether a signature has the name of a decoder's.
+// Whether a key is that of a decode or a prefill signature.
+bool IsDecoderKey(const std::string& key);
 bool HasDecodeSignature(const Model& model);
 // The error says what keeps the model from being run on tokens alone.
 absl::StatusOr<Decoder> FindDecoder(const Model& model);

@@ -114,9 +114,15 @@ class Reader {
     if (const auto* custom = from.details_as_CustomQuantization()) {
       quant.custom = View(custom->custom());
     } else if (const auto* blocks = from.details_as_BlockwiseQuantization()) {
-      TFLQ_RETURN_IF_ERROR(RefuseFieldsAfter(blocks, wire::BlockwiseQuantization::VT_BLOCK_SIZE,
+      TFLQ_RETURN_IF_ERROR(RefuseFieldsAfter(blocks, wire::BlockwiseQuantization::VT_BLOCK_SHAPE,
                                              "BlockwiseQuantization"));
-      quant.blocks = {blocks->scales(), blocks->zero_points(), blocks->block_size()};
+      const std::vector<int32_t> shape = copier_.List<int32_t>(blocks->block_shape());
+      quant.blocks = {blocks->scales(), blocks->zero_points(),
+                      shape.empty() ? blocks->block_size() : shape.back()};
+      if (!shape.empty() && NumElements(shape) != shape.back()) {
+        return Unsupported("its scales are for blocks of shape ", ShapeText(shape),
+                           ", and tflq reads only blocks within a row; start from the float model");
+      }
     } else if (const auto* axes = from.details_as_MultiAxisQuantization()) {
       quant.blocks = {axes->scales(), axes->zero_points(), axes->block_size(),
                       copier_.List<int32_t>(axes->quantized_dimensions())};

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/statistics.h"
+#include "runtime/decoder.h"
 #include "verification/classifier.h"
 #include "verification/comparison_warnings.h"
 #include "verification/in_order.h"
@@ -296,8 +297,11 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& candidat
                   comparison);
   }
   for (const Entry& entry : Entries(reference)) {
-    const auto fed = [&](const EntryPair& other) { return other.reference.key == entry.key; };
-    if (std::ranges::any_of(pair.entries, fed)) continue;
+    const auto fed = [&](const EntryPair& other) {
+      return other.reference.key == entry.key ||
+             (other.reference.key == kSequenceKey && IsDecoderKey(entry.key));
+    };
+    if (entry.key == kSequenceKey || std::ranges::any_of(pair.entries, fed)) continue;
     comparison.warnings.push_back(
         Cat("signature ", Quoted(entry.key), " has no data, and was not compared."));
   }

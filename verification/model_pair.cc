@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 
+#include "runtime/decoder.h"
 #include "verification/wording.h"
 
 namespace tflq {
@@ -136,7 +137,8 @@ absl::StatusOr<ModelPair> PairModels(const Model& reference, const Model& candid
   if (feeds.empty()) return Misuse("comparing two models needs data");
   ModelPair pair;
   Model renamed = candidate;
-  renamed.signatures.clear();
+  // The entry for token sequences calls the others by their names.
+  if (!HasSequenceEntry(candidate)) renamed.signatures.clear();
   for (const Feed& feed : feeds) {
     TFLQ_ENSURE(feed.samples && feed.samples->size() > 0, "there are no samples to compare on");
     TFLQ_ASSIGN_OR_RETURN(EntryPair entries, PairEntry(reference, candidate, feed.signature));

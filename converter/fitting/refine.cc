@@ -37,7 +37,7 @@ absl::Status FitUnreached(SetFitter& fitter, const std::function<bool(const Site
 
 class SweepFit {
  public:
-  SweepFit(const Model& model, const Model& quantized, std::span<const Stream> streams,
+  SweepFit(const Model& model, const Model& quantized, std::span<const SampleStream> streams,
            const RunSettings& settings, SetFitter& fitter)
       : model_(model),
         quantized_(quantized),
@@ -149,7 +149,7 @@ class SweepFit {
 
   const Model& model_;
   const Model& quantized_;
-  std::span<const Stream> streams_;
+  std::span<const SampleStream> streams_;
   const RunSettings& settings_;
   SetFitter& fitter_;
   std::vector<SweepStop> stops_;
@@ -203,7 +203,7 @@ absl::StatusOr<FitCounts> Refine(const Model& model, const Plan& plan, std::span
                                  Model& quantized) {
   if (!options.bias_correction && !options.weight_rounding) return FitCounts();
   SetFitter fitter(model, plan, options, settings, quantized);
-  std::vector<Stream> streams;
+  std::vector<SampleStream> streams;
   if (!HasCalledLayers(model, fitter)) {
     // Two models run, and a layer's inputs and outputs are both there for a moment.
     const StreamLimits limits = {settings.job.memory_budget / 4,
@@ -211,8 +211,9 @@ absl::StatusOr<FitCounts> Refine(const Model& model, const Plan& plan, std::span
     TFLQ_ASSIGN_OR_RETURN(streams, MakeStreams(model, feeds, settings, limits));
   }
   TFLQ_RETURN_IF_ERROR(FitUnreached(fitter, [&](const Site& site) {
-    return streams.empty() ? !feeds.empty()
-                           : std::ranges::count(streams, site.id.subgraph, &Stream::subgraph) > 0;
+    return streams.empty()
+               ? !feeds.empty()
+               : std::ranges::count(streams, site.id.subgraph, &SampleStream::subgraph) > 0;
   }));
   if (feeds.empty() || fitter.sets().empty()) return fitter.counts();
   TFLQ_RETURN_IF_ERROR(streams.empty()

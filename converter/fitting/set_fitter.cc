@@ -52,7 +52,7 @@ Site SetFitter::FindSite(NodeId id, const UseIndex& uses, int32_t n) const {
   const Node& node = graph.nodes[n];
   const OpDef& def = *FindOp(source.nodes[id.node], settings_.runtime);
   Site site = {id, LayerOf(source, source.nodes[id.node], def), n};
-  site.weights = node.inputs[def.weights.input];
+  site.weights = node.inputs[WeightsOperand(def)];
   // Weights may stand behind a DEQUANTIZE.
   if (uses.producer[site.weights] >= 0)
     site.weights = graph.nodes[uses.producer[site.weights]].inputs[0];
@@ -108,6 +108,7 @@ absl::StatusOr<std::vector<float>> SetFitter::RoundSet(size_t index, const Input
   LayerFit fit;
   if (layer != nullptr) {
     LayerTask task = {*layer, readers, set.grouping, least_scales};
+    task.largest_scale = set.fixed_scale.value_or(kInfinity);
     task.has_free_bias = std::ranges::all_of(sites, &Site::corrects_bias);
     task.corrects_bias = task.has_free_bias && sites.size() == 1;
     for (const Site& site : sites) {

@@ -40,7 +40,7 @@ int64_t BytesBesideLayers(const Subgraph& graph, const RuntimeOptions& runtime,
 
 class SequenceStreams {
  public:
-  SequenceStreams(const Model& model, const Decoder& decoder, std::vector<Stream>& streams)
+  SequenceStreams(const Model& model, const Decoder& decoder, std::vector<SampleStream>& streams)
       : model_(model), decoder_(decoder), streams_(streams) {}
 
   absl::Status Add(const SampleSource& source, const RuntimeOptions& runtime, StreamLimits limits) {
@@ -69,8 +69,8 @@ class SequenceStreams {
   }
 
  private:
-  Stream Start(const DecoderCall& call, bool borrows) const {
-    Stream stream = {call.entry.key, call.entry.subgraph};
+  SampleStream Start(const DecoderCall& call, bool borrows) const {
+    SampleStream stream = {call.entry.key, call.entry.subgraph};
     for (const DecoderCall::Cache& cache : call.caches)
       stream.caches.push_back(call.entry.inputs[cache.input].name);
     if (borrows) stream.lender = streams_.size() - 1;
@@ -84,7 +84,7 @@ class SequenceStreams {
   }
 
   void AddPrefill(const DecoderCall& call, int64_t start) {
-    Stream stream = Start(call, /*borrows=*/start > 0);
+    SampleStream stream = Start(call, /*borrows=*/start > 0);
     std::vector<Sample> samples;
     for (size_t s = 0; s < sequences_.size(); ++s) {
       samples.push_back(InputsBesideCaches(call, s, start));
@@ -98,7 +98,7 @@ class SequenceStreams {
 
   // The mask hides later positions, so all steps of a sequence can read the same, full cache.
   void AddDecode(int64_t prefilled, int64_t most_tokens) {
-    Stream stream = Start(decoder_.decode, /*borrows=*/true);
+    SampleStream stream = Start(decoder_.decode, /*borrows=*/true);
     stream.repeats = true;
     std::vector<std::pair<int64_t, int64_t>> steps;
     for (int64_t s = 0; s < sequences_.size(); ++s) {
@@ -116,15 +116,17 @@ class SequenceStreams {
 
   const Model& model_;
   const Decoder& decoder_;
-  std::vector<Stream>& streams_;
+  std::vector<SampleStream>& streams_;
   std::vector<std::vector<int32_t>> sequences_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::vector<Stream>> MakeStreams(const Model& model, std::span<const Feed> feeds,
-                                                const RunSettings& settings, StreamLimits limits) {
-  std::vector<Stream> streams;
+absl::StatusOr<std::vector<SampleStream>> MakeStreams(const Model& model,
+                                                      std::span<const Feed> feeds,
+                                                      const RunSettings& settings,
+                                                      StreamLimits limits) {
+  std::vector<SampleStream> streams;
   const RuntimeOptions& runtime = settings.runtime;
   const auto plain = [&](const Subgraph& graph) { return IsPlainGraph(model, graph, runtime); };
   if (feeds.empty() || !std::ranges::all_of(model.subgraphs, plain)) return streams;
@@ -133,7 +135,7 @@ absl::StatusOr<std::vector<Stream>> MakeStreams(const Model& model, std::span<co
     if (feed.signature == kSequenceKey && HasSequenceEntry(model)) {
       TFLQ_ASSIGN_OR_RETURN(const Decoder decoder, FindDecoder(model));
       // Without prefill, each step needs the one before it.
-      if (decoder.prefills.empty()) return std::vector<Stream>();
+      if (decoder.prefills.empty()) return std::vector<SampleStream>();
       TFLQ_RETURN_IF_ERROR(
           SequenceStreams(model, decoder, streams).Add(*feed.samples, runtime, limits));
       continue;

@@ -12,7 +12,7 @@ namespace tflq {
 
 // Samples that one signature runs on. Ordinary data gives a stream for each signature. Token
 // sequences give one for each call of prefill, and one whose samples are single steps of decode.
-struct Stream {
+struct SampleStream {
   std::string signature;
   int32_t subgraph = 0;
   // They lack the caches.
@@ -35,8 +35,10 @@ struct StreamLimits {
 };
 
 // With as many of the samples as the limits allow. Empty if wavefronts cannot run the feeds.
-absl::StatusOr<std::vector<Stream>> MakeStreams(const Model& model, std::span<const Feed> feeds,
-                                                const RunSettings& settings, StreamLimits limits);
+absl::StatusOr<std::vector<SampleStream>> MakeStreams(const Model& model,
+                                                      std::span<const Feed> feeds,
+                                                      const RunSettings& settings,
+                                                      StreamLimits limits);
 
 }  // namespace tflq
 

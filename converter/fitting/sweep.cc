@@ -16,7 +16,7 @@ int32_t TensorNamed(const std::vector<NamedTensor>& ends, const std::string& nam
 absl::Status Sweep::Load(const Model& model, const RunSettings& settings, bool keeps_outputs) {
   std::vector<Entry> entries;
   for (size_t s = 0; s < streams_.size(); ++s) {
-    const Stream& stream = streams_[s];
+    const SampleStream& stream = streams_[s];
     TFLQ_ASSIGN_OR_RETURN(Entry entry, FindEntry(model, stream.signature));
     entries.push_back(entry);
     const Subgraph& graph = model.subgraphs[entry.subgraph];
@@ -32,7 +32,7 @@ absl::Status Sweep::Load(const Model& model, const RunSettings& settings, bool k
                        lenders_uses.producer[output]});
     }
     std::ranges::stable_sort(loans, std::greater(), &Loan::first_reader);
-    const bool lends = std::ranges::count(streams_, std::optional(s), &Stream::lender) > 0;
+    const bool lends = std::ranges::count(streams_, std::optional(s), &SampleStream::lender) > 0;
     const auto is_cache = [&](const NamedTensor& end) {
       return std::ranges::count(stream.caches, end.name) > 0;
     };
@@ -72,7 +72,8 @@ void Sweep::ReplaceConstant(TensorId id, const Tensor& value) {
   }
 }
 
-std::vector<SweepStop> PlanStops(std::span<const Stream> streams, std::span<const WeightSet> sets) {
+std::vector<SweepStop> PlanStops(std::span<const SampleStream> streams,
+                                 std::span<const WeightSet> sets) {
   struct Reader {
     int32_t node = 0;
     size_t set = 0;

@@ -17,7 +17,7 @@ namespace tflq {
 class Sweep {
  public:
   // The streams must outlive it.
-  explicit Sweep(std::span<const Stream> streams) : streams_(streams) {}
+  explicit Sweep(std::span<const SampleStream> streams) : streams_(streams) {}
 
   absl::Status Load(const Model& model, const RunSettings& settings, bool keeps_outputs = false);
   // Runs a stream's nodes up to, but not including, `end`.
@@ -41,7 +41,7 @@ class Sweep {
 
   absl::Status Borrow(size_t stream, const Loan& loan);
 
-  std::span<const Stream> streams_;
+  std::span<const SampleStream> streams_;
   std::deque<Wavefront> fronts_;
   // For each stream, the one that is needed first at the back.
   std::vector<std::vector<Loan>> loans_;
@@ -64,7 +64,8 @@ struct SweepStop {
 
 // An order of stops that takes each stream past all its readers. Streams wait for each other at
 // shared weights, unless they read them in different orders.
-std::vector<SweepStop> PlanStops(std::span<const Stream> streams, std::span<const WeightSet> sets);
+std::vector<SweepStop> PlanStops(std::span<const SampleStream> streams,
+                                 std::span<const WeightSet> sets);
 
 }  // namespace tflq
 

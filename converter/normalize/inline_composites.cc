@@ -5,6 +5,7 @@
 #include "converter/normalize/passes.h"
 #include "graph/edit.h"
 #include "graph/query.h"
+#include "runtime/registry.h"
 
 namespace tflq {
 namespace {
@@ -108,9 +109,40 @@ void Splice(GraphEditor& editor, int32_t id, const Subgraph& body, const std::st
   editor.Erase(id);
 }
 
+// A constant, or one that is only widened or rearranged.
+bool StemsFromConstant(const GraphEditor& editor, int32_t tensor) {
+  for (int step = 0; step < 4 && editor.producer(tensor) >= 0; ++step) {
+    tensor = editor.node(editor.producer(tensor)).input(0);
+    if (tensor == kNoTensor) return false;
+  }
+  return editor.tensor(tensor).is_constant();
+}
+
+// Such weights are no constants in the decomposition, so they could not be quantized there.
+bool IsHandedWeights(const GraphEditor& editor, const Node& call, const Subgraph& body,
+                     const RuntimeOptions& runtime) {
+  std::vector<bool> handed(body.tensors.size());
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    handed[body.inputs[i]] = editor.tensor(call.inputs[i]).shape.size() >= 2 &&
+                             StemsFromConstant(editor, call.inputs[i]);
+  }
+  const auto is_handed = [&](int32_t tensor) { return tensor != kNoTensor && handed[tensor]; };
+  for (const Node& node : body.nodes) {
+    const OpDef& def = *FindOp(node, runtime);
+    if (def.weights.input >= 0 && is_handed(node.input(def.weights.input))) return true;
+    if (node.code == OpCode::kGather && is_handed(node.input(0))) return true;
+    if (def.flow == Flow::kCall && std::ranges::any_of(node.inputs, is_handed)) return true;
+    if ((def.flow == Flow::kCopy || def.flow == Flow::kConversion) && is_handed(node.input(0))) {
+      for (const int32_t output : node.outputs) handed[output] = true;
+    }
+  }
+  return false;
+}
+
 class Inliner {
  public:
-  explicit Inliner(Model& model) : model_(model), done_(model.subgraphs.size()) {}
+  Inliner(Model& model, const RewriteContext& context)
+      : model_(model), context_(context), done_(model.subgraphs.size()) {}
 
   int64_t count() const { return count_; }
 
@@ -136,6 +168,8 @@ class Inliner {
     TFLQ_RETURN_IF_ERROR(Flatten(called[0]));
     const Subgraph& body = model_.subgraphs[called[0]];
     TFLQ_RETURN_IF_ERROR(CheckCall(graph, call, body));
+    if (context_.keeps_composites && !IsHandedWeights(editor, call, body, context_.runtime))
+      return absl::OkStatus();
     const std::string prefix =
         call.outputs.empty() ? "" : Cat(graph.tensors[call.outputs[0]].name, "/");
     copied_ += Footprint(body, prefix.size());
@@ -148,6 +182,7 @@ class Inliner {
   }
 
   Model& model_;
+  const RewriteContext& context_;
   std::vector<bool> done_;
   int64_t copied_ = 0;
   int64_t count_ = 0;
@@ -155,8 +190,8 @@ class Inliner {
 
 }  // namespace
 
-RewriteCount InlineComposites(Model& model, RewriteContext&) {
-  Inliner inliner(model);
+RewriteCount InlineComposites(Model& model, RewriteContext& context) {
+  Inliner inliner(model, context);
   for (size_t s = 0; s < model.subgraphs.size(); ++s) TFLQ_RETURN_IF_ERROR(inliner.Flatten(s));
   RemoveUnreachableSubgraphs(model);
   return inliner.count();

@@ -24,7 +24,7 @@ RewriteCount Admit(Model& model, RewriteContext& context);
 // Makes constants of the variables that only dropped signatures wrote.
 RewriteCount FreezeVariables(Model& model, RewriteContext& context);
 
-// Each composite becomes a region that holds its decomposition.
+// Each composite that the context does not keep becomes a region that holds its decomposition.
 RewriteCount InlineComposites(Model& model, RewriteContext& context);
 
 // Where only a part of the model is integer, spells that part in float between conversions.

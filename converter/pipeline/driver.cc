@@ -1,5 +1,6 @@
 #include "converter/pipeline/driver.h"
 
+#include "converter/pipeline/language_models.h"
 #include "converter/pipeline/rewrite_check.h"
 #include "converter/search/layer_trials.h"
 #include "converter/search/rescue.h"
@@ -37,7 +38,8 @@ Driver::Driver(PipelineState& state)
       context_{.runtime = state.options.run.runtime,
                .integer_only = state.options.integer_only || state.target.lowers_all,
                .static_shapes = state.target.static_shapes,
-               .signatures = state.options.signatures} {}
+               .signatures = state.options.signatures,
+               .keeps_composites = KeepsComposites(state.original, state.options)} {}
 
 absl::Status Driver::Run(std::span<const Step> steps) {
   for (const Step& step : steps) {
@@ -150,7 +152,8 @@ absl::StatusOr<Driver::Gain> Driver::GainOn(std::vector<Feed> feeds, const Draft
 absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Bar bar) const {
   const bool named_by_user =
       state_.options.ranges && *state_.options.ranges != RangeMethod::kMinMax;
-  if (state_.samples->empty() || (named_by_user && bar == Bar::kNoClearLoss)) return true;
+  const bool needs_no_proof = named_by_user || IsNarrowLanguageModel(state_);
+  if (state_.samples->empty() || (needs_no_proof && bar == Bar::kNoClearLoss)) return true;
   TFLQ_ASSIGN_OR_RETURN(const Gain held_out, GainOn(state_.samples->HeldOut(), draft));
   if (bar != Bar::kNoClearLoss) {
     if (held_out.least_db() <= 0 || bar == Bar::kHeldOutGain) return held_out.least_db() > 0;
@@ -204,7 +207,7 @@ absl::StatusOr<bool> Driver::Refit(const std::function<bool(const Draft&)>& acce
 absl::Status Driver::RescueIfRuined() {
   const ConverterOptions& options = state_.options;
   if (!options.rescue || options.auto_precision || state_.bench.plan_options.integer_only ||
-      state_.samples->empty())
+      state_.samples->empty() || IsNarrowLanguageModel(state_))
     return absl::OkStatus();
   TFLQ_RETURN_IF_ERROR(
       Rescue(state_.bench, *state_.samples, {options.max_float_ops, options.max_size},

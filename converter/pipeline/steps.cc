@@ -33,7 +33,7 @@ absl::StatusOr<PlanOptions> PlanOptionsFor(const ConverterOptions& options,
                             .input_type = request.input_type.value_or(ends),
                             .output_type = request.output_type.value_or(ends),
                             .pins = options.pins,
-                            .integer_tables = !options.recipe,
+                            .integer_tables = request.integer_tables,
                             .runtime = options.run.runtime};
   if (integer_target &&
       (plan.input_type == DType::kFloat32 || plan.output_type == DType::kFloat32)) {

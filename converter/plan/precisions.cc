@@ -69,6 +69,7 @@ absl::StatusOr<Choices> ChoosePrecisions(const CalibratedModel& calibrated, cons
       for (const NodeId id : hazard.nodes) choices[id.subgraph][id.node] = InFloat(hazard.reason);
     }
   }
+  TFLQ_RETURN_IF_ERROR(AgreeOnTiedTables(calibrated, wanted, options, choices));
   AgreeAcrossCrossings(model, options.runtime, choices);
   if (options.integer_only || options.quantize_idle_copies) return choices;
   for (size_t s = 0; s < choices.size(); ++s)

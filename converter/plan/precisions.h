@@ -20,6 +20,10 @@ absl::StatusOr<Choices> ChoosePrecisions(const CalibratedModel& calibrated, cons
 absl::StatusOr<Choice> SupportedChoice(const CalibratedModel& calibrated,
                                        const PlanOptions& options, const UseIndex& uses, NodeId id,
                                        Choice wanted);
+// A table that is also a dense layer's weights takes one form in both, so that it is stored once,
+// unless different ones were asked for.
+absl::Status AgreeOnTiedTables(const CalibratedModel& calibrated, const Choices& wanted,
+                               const PlanOptions& options, Choices& choices);
 // All callers of a subgraph, and all nodes that touch a variable, must have one precision.
 void AgreeAcrossCrossings(const Model& model, const RuntimeOptions& runtime, Choices& choices);
 // Copies that touch float operators and no integer one would gain nothing but two conversions.

@@ -121,7 +121,7 @@ class SupportCheck {
       } else if (choice.block_size > 0) {
         choice.block_size = 0;
       } else if (choice.weight_bits < 8) {
-        choice.weight_bits = 8;
+        choice.weight_bits *= 2;
       } else if (choice.precision == Precision::kDynamic && weights != nullptr) {
         choice.precision = Precision::kWeightOnly;
       } else if (choice.precision == Precision::kInt16 &&

@@ -48,7 +48,7 @@ class OperandQuantizer {
 
   void QuantizeWeights(Node& node, const OpDef& def, const NodePlan& plan,
                        const StoredWeights& weights) {
-    int32_t& operand = node.inputs[def.weights.input];
+    int32_t& operand = node.inputs[WeightsOperand(def)];
     const auto [found, added] = stored_weights_.try_emplace({operand, &weights});
     if (added) weights.WriteTo(graph_, found->second = Twin(operand, DType::kInt8));
     operand = plan.choice.precision == Precision::kWeightOnly ? BehindDequantize(found->second)
@@ -139,6 +139,7 @@ std::vector<NodeWeights> RoundToNearest(const Model& model, const Plan& plan,
   for (const WeightSet& set : FindWeightSets(model, plan, runtime)) {
     const std::span<const float> values = set.weights->data.As<float>();
     std::optional<std::vector<float>> scales = TrainedScales(*set.weights, set.grouping);
+    if (set.fixed_scale) scales.emplace(1, *set.fixed_scale);
     if (!scales) scales = MinMaxScales(values, set.grouping);
     RaiseScales(LeastScales(model, plan, set, runtime), *scales);
     const auto stored = std::make_shared<const StoredWeights>(

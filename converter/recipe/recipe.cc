@@ -4,7 +4,10 @@
 
 #include "converter/recipe/formats.h"
 #include "converter/recipe/selection.h"
+#include "converter/roles.h"
+#include "converter/weight_sets.h"
 #include "graph/query.h"
+#include "runtime/registry.h"
 
 namespace tflq {
 namespace {
@@ -38,11 +41,18 @@ absl::StatusOr<Request> FromMode(const Model& model, const ConverterOptions& opt
     return Misuse(TFLQ_OPTION(weight_bits) " and " TFLQ_OPTION(
         per_tensor) " do not go with " TFLQ_OPTION(mode) " float16");
   }
-  if (options.block_size != 0 && (options.weight_bits != 4 || !weights_alone)) {
-    return Misuse(TFLQ_OPTION(block_size) " needs " TFLQ_OPTION(weight_bits) " 4, and " TFLQ_OPTION(
-        mode) " dynamic or weight-only");
+  if (options.block_size != 0 && (options.weight_bits == 8 || !weights_alone)) {
+    return Misuse(TFLQ_OPTION(block_size) " needs " TFLQ_OPTION(
+        weight_bits) " 4 or 2, and " TFLQ_OPTION(mode) " dynamic or weight-only");
   }
-  return Request(model, choice);
+  Request request(model, choice);
+  request.integer_tables = true;
+  return request;
+}
+
+absl::Status BundleRecipeError() {
+  return Misuse("it has rules for each model of a .litertlm bundle; save the list of rules for ",
+                "this .tflite file as a recipe of its own");
 }
 
 absl::StatusOr<Request> FromRecipe(const NamedModel& model, const ConverterOptions& options) {
@@ -50,11 +60,24 @@ absl::StatusOr<Request> FromRecipe(const NamedModel& model, const ConverterOptio
     return Misuse("it takes the place of " TFLQ_OPTION(mode) ", " TFLQ_OPTION(
         weight_bits) " and " TFLQ_OPTION(block_size) "; leave those out");
   }
+  if (const std::optional<Json> rules = NamedRules(*options.recipe))
+    return ReadRuleList(model, *rules);
+  if (IsBundleRecipeName(*options.recipe)) return BundleRecipeError();
   Json recipe;
   try {
     recipe = Json::parse(*options.recipe);
   } catch (const Json::exception& error) {
     return Misuse("it is not JSON: ", error.what());
+  }
+  // A bundle's recipe has one for each of its models, and may have one for all others.
+  if (recipe.is_object() && !recipe.contains("format") && !recipe.contains("version")) {
+    const auto is_part = [](const auto& item) { return item.key().starts_with("tf_lite_"); };
+    for (const auto& item : recipe.items()) {
+      if (is_part(item)) return BundleRecipeError();
+    }
+    const Json usual = recipe.size() == 1 ? recipe.value("default", Json()) : Json();
+    if (usual.is_array()) recipe = usual;
+    if (usual.is_string()) recipe = NamedRules(usual.get<std::string>()).value_or(recipe);
   }
   return recipe.is_array() ? ReadRuleList(model, recipe) : ReadSavedRecipe(model, recipe);
 }
@@ -64,7 +87,15 @@ struct LayerOption {
   const char* mention;
   void (*change)(Choice&, const std::string& label);
   bool takes_regex = true;
+  // It also changes the other readers of a node's weights, which would else be stored twice.
+  bool follows_weights = false;
 };
+
+const Tensor* LayerOrTable(const Subgraph& graph, const Node& node) {
+  if (const Tensor* table = TableOf(graph, node)) return table;
+  const OpDef* def = FindOp(node, {});
+  return def == nullptr ? nullptr : WeightsOf(graph, node, *def);
+}
 
 // The value names all nodes with "*", those of a type, or those with an output in whose name the
 // regex occurs.
@@ -87,13 +118,28 @@ absl::Status ApplyOption(const NamedModel& model, const LayerOption& option,
   };
 
   bool matched = false;
-  for (const Subgraph& graph : model.normalized.subgraphs) {
-    for (const Node& node : graph.nodes) {
-      if (std::ranges::none_of(model.NamesOf(graph, node), is_named)) continue;
-      request.Change(node.origin, [&](Choice& choice) { option.change(choice, label); });
-      matched = true;
+  std::vector<const Tensor*> changed_weights;
+  const auto change_where = [&](const auto& applies) {
+    for (const Subgraph& graph : model.normalized.subgraphs) {
+      for (const Node& node : graph.nodes) {
+        const Tensor* weights = option.follows_weights ? LayerOrTable(graph, node) : nullptr;
+        if (!applies(graph, node, weights) || (option.follows_weights && !weights)) continue;
+        request.Change(node.origin, [&](Choice& choice) { option.change(choice, label); });
+        if (weights != nullptr) changed_weights.push_back(weights);
+        matched = true;
+      }
     }
-  }
+  };
+  change_where([&](const Subgraph& graph, const Node& node, const Tensor*) {
+    return std::ranges::any_of(model.NamesOf(graph, node), is_named);
+  });
+  change_where([named = changed_weights](const Subgraph&, const Node&, const Tensor* weights) {
+    return weights != nullptr && std::ranges::any_of(named, [&](const Tensor* t) {
+             return HaveEqualValues(*t, *weights);
+           });
+  });
+  if (!matched && option.follows_weights)
+    return Misuse(label, " matches no operator with weights; the inspect command lists them");
   if (matched) return absl::OkStatus();
   if (search) return Misuse(label, " matches nothing; the inspect command lists the tensor names");
   return Misuse(label, " matches nothing; ", TypesPresent(model));
@@ -102,6 +148,13 @@ absl::Status ApplyOption(const NamedModel& model, const LayerOption& option,
 void MakePerTensor(Choice& choice, const std::string& /*label*/) {
   choice.per_channel = false;
   choice.block_size = 0;
+}
+
+void MakeEightBit(Choice& choice, const std::string& label) {
+  if (choice.weight_bits == 8) return;
+  choice.weight_bits = 8;
+  choice.block_size = 0;
+  choice.reason = label;
 }
 
 void MakeInt16(Choice& choice, const std::string& label) {
@@ -132,6 +185,7 @@ absl::StatusOr<Request> ResolveRequest(const Model& original, const Model& norma
   // The wider precision comes later, and so wins.
   const std::pair<LayerOption, const std::vector<std::string>&> by_layer[] = {
       {{TFLQ_OPTION(per_tensor), MakePerTensor, /*takes_regex=*/false}, options.per_tensor},
+      {{TFLQ_OPTION(keep_8_bit), MakeEightBit, true, /*follows_weights=*/true}, options.keep_8_bit},
       {{TFLQ_OPTION(int16), MakeInt16}, options.int16},
       {{TFLQ_OPTION(keep_float), MakeFloat}, options.keep_float}};
   for (const auto& [option, values] : by_layer) {

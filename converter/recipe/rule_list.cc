@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "converter/narrow/rotate_layers.h"
 #include "converter/recipe/formats.h"
 #include "converter/recipe/selection.h"
 #include "converter/roles.h"
@@ -11,9 +12,26 @@
 namespace tflq {
 namespace {
 
-enum Algorithm { kMinMax, kNoQuantize, kFloatCasting };
-constexpr std::string_view kAlgorithms[] = {"min_max_uniform_quantize", "no_quantize",
-                                            "float_casting"};
+// All but the first three choose scales or round in some way. Our own search and fitting take their
+// place, as they do that of plain min/max.
+enum Algorithm {
+  kMinMax,
+  kNoQuantize,
+  kFloatCasting,
+  kHadamard,
+  kDecomposedHadamard,
+  kGptq,
+  kOscar
+};
+constexpr std::string_view kAlgorithms[] = {"min_max_uniform_quantize",
+                                            "no_quantize",
+                                            "float_casting",
+                                            "HADAMARD_ROTATION",
+                                            "DECOMPOSED_HADAMARD_ROTATION",
+                                            "GPTQ",
+                                            "OSCAR",
+                                            "OCTAV",
+                                            "MSE"};
 enum Number { kSigned, kUnsigned, kReal };
 constexpr std::string_view kNumbers[] = {"INT", "UINT", "FLOAT"};
 constexpr std::string_view kGranularities[] = {"TENSORWISE",   "CHANNELWISE",   "BLOCKWISE_32",
@@ -26,6 +44,8 @@ struct TensorConfig {
   bool per_channel = false;
   int block_size = 0;
   Number number = kSigned;
+  // 0 for no limit.
+  int largest_rotation = 0;
 };
 
 struct Rule {
@@ -37,6 +57,7 @@ struct Rule {
   // What it makes of an input or output, if it can apply to one.
   std::optional<DType> end_type = DType::kFloat32;
   bool skip_checks = false;
+  std::string fitting_algorithm;
   bool matched = false;
 };
 
@@ -54,8 +75,11 @@ absl::StatusOr<TensorConfig> ReadTensorConfig(const Json& json) {
     if (granularity > 1 && config.block_size == 0) config.block_size = 8 << granularity;
   }
   config.per_channel |= config.block_size != 0;
-  // These tune algorithms that are refused, and mean nothing to the others.
-  fields.Find("algorithm_params");
+  config.largest_rotation = fields.Count("max_hadamard_size", 0);
+  // The other parameters tune what our own methods replace.
+  if (const Json* given = fields.Find("algorithm_params"); given != nullptr && given->is_object())
+    config.largest_rotation =
+        JsonFields(*given).Count("max_hadamard_size", config.largest_rotation);
   TFLQ_RETURN_IF_ERROR(fields.Finish());
   return config;
 }
@@ -101,9 +125,14 @@ absl::Status ReadOpConfig(const Json& json, Algorithm algorithm, Rule& rule) {
   rule.choice.per_channel = weights.per_channel;
   rule.choice.block_size = weights.block_size;
   TFLQ_RETURN_IF_ERROR(CheckWeights(rule.choice));
-  if (weights.block_size != 0 && (weights.bits != 4 || activation_json != nullptr)) {
-    return Misuse("blocks need 4-bit weights and float activations");
+  if (weights.block_size != 0 && activation_json != nullptr)
+    return Misuse("blocks need float activations");
+  if (algorithm == kHadamard || algorithm == kDecomposedHadamard) {
+    if (activation_json != nullptr) return Misuse("a Hadamard rotation needs float activations");
+    rule.choice.forced_rotation =
+        weights.largest_rotation > 0 ? weights.largest_rotation : kLargestRotation;
   }
+  if (algorithm == kGptq || algorithm == kOscar) rule.fitting_algorithm = kAlgorithms[algorithm];
   if (integer == dequantize || (!integer && activation_json != nullptr)) {
     return Misuse("it must have either INTEGER compute_precision, or FLOAT with ",
                   "explicit_dequantize and no activation_tensor_config");
@@ -178,7 +207,7 @@ bool WildcardCovers(const Rule& rule, OpCode code) {
               (choice.precision == Precision::kDynamic && choice.weight_bits == 8));
     case OpCode::kDepthwiseConv2D:
     case OpCode::kTransposeConv:
-      return choice.weight_bits == 8;
+      return choice.weight_bits == 8 && choice.block_size == 0;
     default:
       return false;
   }
@@ -246,6 +275,7 @@ absl::StatusOr<Request> ReadRuleList(const NamedModel& model, const Json& list) 
   TFLQ_ASSIGN_OR_RETURN(request.input_type, EndType(rules, model.normalized, "INPUT"));
   TFLQ_ASSIGN_OR_RETURN(request.output_type, EndType(rules, model.normalized, "OUTPUT"));
   for (const Rule& rule : rules) {
+    if (!rule.fitting_algorithm.empty()) request.fitting_algorithm = rule.fitting_algorithm;
     if (rule.matched) continue;
     return Misuse(rule.label, " (operation ", rule.operation, ", regex '", rule.regex,
                   "') matches nothing; ", TypesPresent(model));

@@ -5,6 +5,7 @@
 #include "calibration/statistics_v1.h"
 #include "converter/recipe/formats.h"
 #include "converter/recipe/selection.h"
+#include "converter/roles.h"
 #include "graph/query.h"
 
 namespace tflq {
@@ -62,6 +63,7 @@ Json ChoiceJson(const Choice& choice) {
   if (choice.block_size != 0) json["block_size"] = choice.block_size;
   if (choice.min_weight_elements != 0) json["min_weight_elements"] = choice.min_weight_elements;
   if (choice.symmetric_activations) json["symmetric_activations"] = true;
+  if (choice.forced_rotation != 0) json["forced_rotation"] = choice.forced_rotation;
   return json;
 }
 
@@ -76,10 +78,11 @@ absl::StatusOr<Choice> ReadChoice(JsonFields& fields) {
                 .per_channel = fields.Bool("per_channel", true),
                 .block_size = fields.Count("block_size", 0),
                 .min_weight_elements = fields.Count("min_weight_elements", 0),
-                .symmetric_activations = fields.Bool("symmetric_activations", false)};
+                .symmetric_activations = fields.Bool("symmetric_activations", false),
+                .forced_rotation = fields.Count("forced_rotation", 0)};
   TFLQ_RETURN_IF_ERROR(fields.Finish());
   TFLQ_RETURN_IF_ERROR(CheckWeights(choice));
-  if (choice.precision != Precision::kInt8) choice.reason = "the recipe";
+  if (choice.precision != Precision::kInt8) choice.reason = kRecipeReason;
   return choice;
 }
 
@@ -116,7 +119,7 @@ class ExceptionReader {
     fields.Require({"operators"});
     const std::span<const Json> operators = fields.List("operators");
     TFLQ_ASSIGN_OR_RETURN(Choice choice, ReadChoice(fields));
-    choice.reason = "the recipe";
+    choice.reason = kRecipeReason;
     for (const Json& entry : operators) TFLQ_RETURN_IF_ERROR(ReadOperator(entry, choice));
     return absl::OkStatus();
   }
@@ -188,6 +191,7 @@ absl::StatusOr<Request> ReadSavedRecipe(const NamedModel& model, const Json& rec
   fields.Require({"version", "default"});
   const std::optional<DType> input_type = ReadEndType(fields, "input_type");
   const std::optional<DType> output_type = ReadEndType(fields, "output_type");
+  const bool integer_tables = fields.Bool("integer_tables", false);
   const std::span<const Json> exceptions = fields.List("exceptions");
   TFLQ_RETURN_IF_ERROR(fields.Finish());
   JsonFields usual_fields(*fields.Find("default"));
@@ -196,6 +200,7 @@ absl::StatusOr<Request> ReadSavedRecipe(const NamedModel& model, const Json& rec
   Request request(model.normalized, *usual);
   request.input_type = input_type;
   request.output_type = output_type;
+  request.integer_tables = integer_tables;
 
   ExceptionReader reader(model, version);
   for (size_t i = 0; i < exceptions.size(); ++i) {
@@ -233,6 +238,11 @@ std::string SaveRecipe(const Model& original, const Request& request) {
                  {"version", kVersion},
                  {"default", usual},
                  {"exceptions", Json::array()}};
+  const auto has_float_activations = [](const auto& item) {
+    return !IsInteger(item.second.precision) && item.second.precision != Precision::kFloat;
+  };
+  if (request.integer_tables && std::ranges::any_of(request.All(), has_float_activations))
+    recipe["integer_tables"] = true;
   if (request.input_type) recipe["input_type"] = TypeName(*request.input_type);
   if (request.output_type) recipe["output_type"] = TypeName(*request.output_type);
   for (auto& [choice, operators] : groups) {

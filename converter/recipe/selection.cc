@@ -50,8 +50,8 @@ std::string TypesPresent(const NamedModel& model) {
 }
 
 absl::Status CheckWeights(const Choice& choice) {
-  if (choice.weight_bits != 8 && choice.weight_bits != 4) {
-    return Misuse("weights can have 8 or 4 bits, not ", choice.weight_bits);
+  if (choice.weight_bits != 8 && choice.weight_bits != 4 && choice.weight_bits != 2) {
+    return Misuse("weights can have 8, 4 or 2 bits, not ", choice.weight_bits);
   }
   if (choice.block_size < 0 || choice.block_size % 32 != 0) {
     return Misuse("the block size must be a multiple of 32, not ", choice.block_size);

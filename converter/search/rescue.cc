@@ -5,6 +5,7 @@
 
 #include "converter/normalize/normalize.h"
 #include "converter/search/widening.h"
+#include "runtime/decoder.h"
 #include "schema/model_file.h"
 #include "verification/census.h"
 #include "verification/wording.h"
@@ -47,15 +48,10 @@ double Merit(double health_db, double cost) {
 }
 
 bool Fits(const RescueLimits& limits, Model model, const RuntimeOptions& runtime) {
+  RemoveSequenceEntry(model);
   if (limits.float_operators && TakeCensus(model).FloatOperators() > *limits.float_operators)
     return false;
-  if (!limits.bytes) return true;
-  // Room for the metadata that is still to be added.
-  int64_t bytes = 128;
-  FinishModel(model, runtime);
-  for (const Bytes& piece : WriteModel(model).value_or(std::vector<Bytes>()))
-    bytes += std::ssize(piece);
-  return bytes <= *limits.bytes;
+  return !limits.bytes || FinishedSize(std::move(model), runtime) <= *limits.bytes;
 }
 
 class RescueSearch {

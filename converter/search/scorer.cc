@@ -4,6 +4,7 @@
 
 #include "calibration/tensor_bytes.h"
 #include "converter/normalize/normalize.h"
+#include "runtime/decoder.h"
 #include "schema/model_file.h"
 
 namespace tflq {
@@ -166,6 +167,7 @@ absl::StatusOr<Score> Scorer::Measure(const Model& candidate, std::string_view s
   if (!metric_) return score;
   if (!ObservesSamples()) {
     Model finished = candidate;
+    RemoveSequenceEntry(finished);
     FinishModel(finished, settings_.runtime);
     TFLQ_ASSIGN_OR_RETURN(const std::vector<Bytes> pieces, WriteModel(finished));
     absl::StatusOr<Observations> scores = metric_->ObserveFile(Join(pieces));

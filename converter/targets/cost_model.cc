@@ -78,7 +78,7 @@ int FormIndex(const Subgraph& graph, const Node& node, const OpDef& def) {
   if (has(DType::kInt8, false) && def.plan_operands != nullptr) return 1;
   if (has(DType::kInt16, false) || result == DType::kInt16) return 2;
   if (has(DType::kInt8, false) || result == DType::kInt8) return 1;
-  return has(DType::kInt8, true) || has(DType::kInt4, true) ? 3 : 0;
+  return has(DType::kInt8, true) || has(DType::kInt4, true) || has(DType::kInt2, true) ? 3 : 0;
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ namespace {
 std::string EthosUObstacle(const Subgraph& graph, const Node& node, const OpDef& def,
                            const Choice& choice) {
   if (IsInteger(choice.precision)) {
-    if (choice.weight_bits != 8) return "an Ethos-U has no int4 weights";
+    if (choice.weight_bits != 8)
+      return Cat("an Ethos-U has no int", choice.weight_bits, " weights");
     // The NPU has a few operators that its host lacks, such as GELU and TILE.
     if ((def.micro & FormOf(choice)) == 0 &&
         NpuObstacle(graph, node, ActivationType(choice.precision)).empty()) {

@@ -4,8 +4,29 @@
 
 namespace tflq {
 
+namespace {
+
+// What has the int4 form may still lack the int2 one, or blocks of other widths. LiteRT 2.3.0 loads
+// several of those, and computes them wrongly.
+std::string WidthObstacle(Runtime runtime, const Subgraph& graph, const Node& node,
+                          const OpDef& def, const Choice& choice) {
+  const bool table = def.weights.layout == WeightLayout::kTable;
+  if (choice.block_size > 0 && choice.weight_bits != 4 && !(table && choice.weight_bits == 2))
+    return Cat(OpName(node), " with ", choice.weight_bits, "-bit blocks");
+  if (choice.weight_bits != 2 || choice.precision == Precision::kWeightOnly) return "";
+  if (runtime == Runtime::kLiteRt && choice.precision != Precision::kInt16) {
+    if (def.weights.layout == WeightLayout::kDense) return "";
+    const Shape& shape = graph.tensors[node.inputs[def.weights.input]].shape;
+    // Each row is read from the start of a byte.
+    if (table && !shape.empty() && NumElements(std::span(shape).subspan(1)) % 4 == 0) return "";
+  }
+  return Cat(OpName(node), " with such int2 weights");
+}
+
+}  // namespace
+
 uint32_t FormOf(const Choice& choice) {
-  const uint32_t int4 = choice.weight_bits == 4 ? kInt4 : kNone;
+  const uint32_t int4 = choice.weight_bits < 8 ? kInt4 : kNone;
   if (choice.precision == Precision::kInt8) return kInt8 | int4;
   if (choice.precision == Precision::kInt16) return kInt16 | int4;
   if (choice.precision != Precision::kDynamic) return kFloat;
@@ -25,8 +46,13 @@ std::string RuntimeObstacle(Runtime runtime, const Subgraph& graph, const Node& 
                OpName(node));
   }
   if (missing != 0 || (choice.block_size > 0 && choice.precision != Precision::kDynamic)) {
-    return Cat(lacks, OpName(node), " with ", (missing & kInt4) != 0 ? "int4" : "blockwise",
+    return Cat(lacks, OpName(node), " with ",
+               (missing & kInt4) != 0 ? Cat("int", choice.weight_bits) : "blockwise",
                " weights in this mode");
+  }
+  if (def.weights.input >= 0 && choice.precision != Precision::kFloat) {
+    const std::string lacking = WidthObstacle(runtime, graph, node, def, choice);
+    if (!lacking.empty()) return lacks + lacking;
   }
   if ((form & kInt4) != 0 && (has & kInt4PerTensorOnly) != 0 && choice.per_channel) {
     return Cat(lacks, OpName(node),

@@ -71,7 +71,8 @@ TargetReport ReportLiteRt(const Model& original, const Model& quantized,
     const Subgraph& graph = quantized.subgraphs[s];
     const std::set<int32_t> read_outside = ReadOutsideXnnpack(graph);
     for (const Node& node : graph.nodes) {
-      if (node.outputs.empty()) continue;
+      // A composite's operators are judged in its decomposition.
+      if (node.outputs.empty() || node.code == OpCode::kStablehloComposite) continue;
       const Tensor& output = graph.tensors[node.outputs[0]];
       // XNNPACK widens stored weights only for its own operators.
       const bool widens_for_others = node.code == OpCode::kDequantize &&

@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "converter/normalize/normalize.h"
 #include "converter/roles.h"
+#include "converter/weights.h"
 #include "graph/edit.h"
 #include "graph/query.h"
 
@@ -91,7 +92,7 @@ Release FirstCorrect(const Subgraph& graph, const Node& node) {
 
 // Gives a copy of a weight tensor the type and the kind of scales that a choice leads to.
 void SketchWeights(const OpDef& def, const Choice& choice, Tensor& weights) {
-  weights.type = choice.weight_bits == 4 ? DType::kInt4 : DType::kInt8;
+  weights.type = WeightType(choice.weight_bits);
   weights.quant.scale.assign(choice.per_channel && def.weights.axis >= 0 ? 2 : 1, 1);
   if (choice.block_size > 0)
     weights.quant = {.blocks = BlockScales{.block_size = choice.block_size}};
@@ -137,7 +138,8 @@ Release OldestRelease(const Subgraph& graph, const Node& node, const OpDef& def,
       operand.type = int8_matrix && IsInteger(choice.precision) ? DType::kInt8 : activation;
       operand.quant = scaled;
     } else if (role == Role::kWeights && choice.precision == Precision::kWeightOnly) {
-      oldest = choice.weight_bits == 4 ? FirstWithVersion(OpCode::kDequantize, 6) : oldest;
+      if (choice.weight_bits < 8)
+        oldest = FirstWithVersion(OpCode::kDequantize, choice.weight_bits == 4 ? 6 : 7);
     } else if ((role == Role::kWeights || role == Role::kPrivate) &&
                (IsInteger(choice.precision) || choice.precision == Precision::kDynamic)) {
       SketchWeights(def, choice, operand);

@@ -42,6 +42,8 @@ class BandedConvolution final : public Convolution {
     doubles_suffice_ = !writes_output_ && DoublesSuffice(max_sum);
   }
 
+  bool CopiesWeights() const override { return true; }
+
   int64_t ScratchBytes() const override {
     if (writes_output_) return layout_.scratch_bytes;
     return layout_.scratch_bytes + 2 * sums_bytes_ + spec_.shape.out_c * sizeof(int64_t);

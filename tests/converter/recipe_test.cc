@@ -86,7 +86,7 @@ TEST(Rules, AWildcardSkipsOperatorsThatLackItsForm) {
       Recipe({Rule(".*", "*", Static()), Rule(".+", "*", Dynamic(4, "BLOCKWISE_64"))});
   EXPECT_EQ(Precisions(options), "int8 int8 int8 dynamic");
   EXPECT_EQ(Must(Resolve(options)).For(Network())[0][3],
-            (Choice{Precision::kDynamic, 4, true, 64, 0, false, "recipe rule 2"}));
+            (Choice{Precision::kDynamic, 4, true, 64, 0, false, 0, "recipe rule 2"}));
 }
 
 TEST(Rules, DecideTheEnds) {
@@ -113,9 +113,10 @@ TEST(Request, EachMistakeIsMisuseByName) {
       {{.recipe = "[[]]"}, "rule 1: expected a JSON object"},
       {{.recipe = R"({"format": "tflq-recipe", "version": 3})"}, "format version 3"},
       {Recipe({}), "no rules"},
-      {Recipe({Rule(".*", "*", Dynamic(), "OCTAV")}), "'OCTAV'"},
+      {Recipe({Rule(".*", "*", Dynamic(), "dequantized_weight_recovery")}),
+       "'dequantized_weight_recovery'"},
       {Recipe({Rule(".*", "*", Dynamic() + R"(, "speed": 1)")}), "unknown key 'speed'"},
-      {Recipe({Rule(".*", "*", Dynamic(2))}), "not 2"},
+      {Recipe({Rule(".*", "*", Dynamic(5))}), "not 5"},
       {Recipe({Rule(".*", "CONV")}), "unknown operation 'CONV'"},
       {Recipe({Rule(".*", "*"), Rule("tail", "*")}), "rule 2 (operation *, regex 'tail') matches"},
   };
@@ -135,7 +136,7 @@ TEST(SavedRecipe, ComesBackExactlyWhateverTheNames) {
     for (Tensor& tensor : model.subgraphs[1].tensors) tensor.name = name;
     Request request = Must(ResolveRequest(model, model, {}));
     request.output_type = DType::kInt16;
-    request.Set({0, 1}, {Precision::kDynamic, 4, false, 32, 7, true, "the recipe"});
+    request.Set({0, 1}, {Precision::kDynamic, 4, false, 32, 7, true, 0, "the recipe"});
     request.Set({0, 1, "gate"}, {.reason = "the recipe"});
     request.Set({1, 0, "gate"}, {.precision = Precision::kInt16, .reason = "the recipe"});
     request.Set({1, 2}, {.precision = Precision::kFloat, .reason = "the recipe"});

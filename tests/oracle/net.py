@@ -199,6 +199,23 @@ class Net(Builder):
         self.subgraph(caller)
         return index, outputs
 
+    def composite(self, name: str, arguments: list[int], body: Callable[..., Any]) -> Any:
+        """`body` gives the one output."""
+        index, (output,) = self.region(arguments, lambda *inner: [body(*inner)])
+        options = {"name": name, "composite_attributes": [0, 0, 1, 0, 0, 36, 1]}
+        return self.op(
+            "STABLEHLO_COMPOSITE", arguments, output, decomposition_subgraph_index=index, **options
+        )
+
+    def share_buffers(self) -> "Net":
+        """As exporters do for equal constants."""
+        first: dict[bytes, int] = {}
+        for tensor in (t for graph in self.model.subgraphs for t in graph.tensors if t.buffer):
+            tensor.buffer = first.setdefault(
+                self.model.buffers[tensor.buffer].data.tobytes(), tensor.buffer
+            )
+        return self
+
     def branch(self, condition: int, arguments: list[int], *bodies: Callable[..., Any]) -> Any:
         (first, outputs), (second, _) = (self.region(arguments, body) for body in bodies)
         indices = {"then_subgraph_index": first, "else_subgraph_index": second}
@@ -330,7 +347,9 @@ class Converted:
         return self.computing_in("float32", "int16")
 
 
-def convert(net: Net, *flags: Any, calib: Any = 64, status: int | None = 0) -> Converted:
+def convert(
+    net: Net, *flags: Any, calib: Any = 64, status: int | None = 0, threads: int = 1
+) -> Converted:
     """`calib` is a number of samples for every signature, or data by signature (None for none)."""
     original = net.build()
     if isinstance(calib, int):
@@ -342,7 +361,7 @@ def convert(net: Net, *flags: Any, calib: Any = 64, status: int | None = 0) -> C
         for key, data in calib.items():
             np.savez(path := Path(folder, f"{key}.npz"), **data)
             flags += ("--calib", f"{key}={path}" if key else path)
-        done = tool(source, "-o", result, "--threads", 1, *flags, status=status)
+        done = tool(source, "-o", result, "--threads", threads, *flags, status=status)
         assert result.exists() == (done.returncode in (0, 1)) and done.returncode >= 0, done
         model = result.read_bytes() if result.exists() else b""
     return Converted(net, original, model, done.stdout + done.stderr)

@@ -104,7 +104,7 @@ struct Options {
 
   // What to make. Without a mode or a recipe, int8.
   std::optional<Mode> mode;
-  // The JSON text of an AI Edge Quantizer recipe, or of Document::kRecipe.
+  // The JSON text of an AI Edge Quantizer recipe or the name of one, or Document::kRecipe.
   std::optional<std::string> recipe;
   Target target = Target::kLiteRt;
   bool integer_only = false;
@@ -191,6 +191,9 @@ struct Options {
   bool graph_rewrites = true;
   // The oldest release that must run the result, such as "tflite-2.14" or "litert-1.4".
   std::string runtime = {};
+
+  // As `keep_float`, for the layers whose weights keep 8 bits.
+  std::vector<std::string> keep_8_bit = {};
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

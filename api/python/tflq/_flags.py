@@ -37,6 +37,7 @@ class Flags(TypedDict, total=False):
     weight_bits: int
     block_size: int
     keep_float: str | Sequence[str]
+    keep_8_bit: str | Sequence[str]
     int16: str | Sequence[str]
     effort: Literal["fast", "normal", "best"]
     ranges: Literal["minmax", "percentile", "mse", "kl"]

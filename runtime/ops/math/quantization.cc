@@ -184,6 +184,7 @@ int QuantizeVersion(const Subgraph& graph, const Node& node) {
 
 int DequantizeVersion(const Subgraph& graph, const Node& node) {
   const Tensor& input = graph.tensors[node.inputs[0]];
+  if (input.type == DType::kInt2) return 7;
   if (input.type == DType::kInt4) return 6;
   if (input.quant.per_channel()) return 5;
   if (input.type == DType::kInt16 || input.type == DType::kFloat16) return 3;

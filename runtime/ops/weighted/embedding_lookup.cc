@@ -8,7 +8,7 @@
 namespace tflq {
 namespace {
 
-// LiteRT reads each row of an int4 table from the start of a byte, though none is padded.
+// LiteRT reads each row of a narrow table from the start of a byte, though none is padded.
 constexpr char kOddRows[] = "an int4 table needs rows of even length";
 
 bool HasOddRows(const Shape& table) {
@@ -16,7 +16,7 @@ bool HasOddRows(const Shape& table) {
 }
 
 // Copies rows from `expanded`, or else from the table, whose values it dequantizes where it must.
-absl::Status LookUp(const RunContext& run, const Bytes& expanded) {
+absl::Status LookUp(const RunContext& run, const Bytes& expanded, const Bytes& block_scales) {
   const TensorView &table = run.input(1), &output = run.output();
   const int64_t width = NumElements(std::span(table.shape).subspan(1));
   const int64_t row_bytes = ByteSize(output.type, width);
@@ -29,7 +29,7 @@ absl::Status LookUp(const RunContext& run, const Bytes& expanded) {
     if (table.type == output.type || !expanded.empty()) {
       std::memcpy(to, rows + row * row_bytes, row_bytes);
     } else {
-      DequantizeWeights(table, row * width,
+      DequantizeWeights(table, block_scales.As<uint16_t>(), row * width,
                         {reinterpret_cast<float*>(to), static_cast<size_t>(width)});
     }
     to += row_bytes;
@@ -43,7 +43,8 @@ absl::StatusOr<Bytes> ExpandTable(const PrepareContext& context) {
   const DType output = context.output().type;
   if (!table.tensor->sparsity && !table.quant().blocks) {
     if (table.type == output && TypeBits(output) >= 8) return Bytes();
-    if (output == DType::kFloat32 && (table.type == DType::kInt8 || table.type == DType::kInt4)) {
+    if (output == DType::kFloat32 &&
+        (table.type == DType::kInt8 || table.type == DType::kInt4 || table.type == DType::kInt2)) {
       TFLQ_RETURN_IF_ERROR(CheckWeightScales(table, 0));
       return Bytes();
     }
@@ -67,8 +68,13 @@ absl::StatusOr<Kernel> PrepareLookup(PrepareContext& context) {
   Shape output = table.shape;
   output[0] = indices.dim(0);
   TFLQ_RETURN_IF_ERROR(context.SetOutputShape(0, std::move(output)));
-  TFLQ_ASSIGN_OR_RETURN(Bytes expanded, ExpandTable(context));
-  return [expanded](const RunContext& run) { return LookUp(run, expanded); };
+  Bytes expanded, block_scales;
+  if (context.output().type == DType::kFloat32 && HasPlainBlocks(context.graph(), *table.tensor)) {
+    block_scales = context.graph().tensors[table.quant().blocks->scales].data;
+  } else {
+    TFLQ_ASSIGN_OR_RETURN(expanded, ExpandTable(context));
+  }
+  return [=](const RunContext& run) { return LookUp(run, expanded, block_scales); };
 }
 
 std::string LookupObstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
@@ -79,7 +85,7 @@ std::string LookupObstacle(const Subgraph& graph, const Node& node, Support form
 
 int LookupVersion(const Subgraph& graph, const Node& node) {
   const LayerForm form = FormOf(graph, node);
-  return HighestVersion({{form.int4 || form.per_channel, 4}});
+  return HighestVersion({{form.int4 || form.per_channel, 4}, {form.int2, 5}});
 }
 
 }  // namespace

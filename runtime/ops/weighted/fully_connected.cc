@@ -7,11 +7,17 @@
 namespace tflq {
 namespace {
 
+constexpr char kQuantSpec[] = "its quant_spec asks for a special quantized kernel";
+
+bool HasQuantSpec(const Node& node) { return !node.options.Ints("quant_spec").empty(); }
+
 absl::StatusOr<Kernel> PrepareDense(PrepareContext& context) {
   const TensorView &input = context.input(0), &weights = context.input(1);
   if (context.options().Int("weights_format") != 0) {
     return Unsupported("shuffled weights are not supported; start from the float model");
   }
+  if (HasQuantSpec(context.node()) && weights.type != DType::kFloat32)
+    return Unsupported(kQuantSpec, "; start from the float model");
   TFLQ_ENSURE(weights.rank() == 2 && weights.dim(1) > 0, "needs weights of rank 2, not ",
               ShapeText(weights.shape));
   const int32_t units = weights.dim(0), depth = weights.dim(1);
@@ -37,6 +43,7 @@ absl::StatusOr<Kernel> PrepareDense(PrepareContext& context) {
 
 std::string DenseObstacle(const Subgraph& graph, const Node& node, Support form, Runtime runtime) {
   if (runtime == Runtime::kMicro && HasInt4Beside(form, kInt16)) return kInt4NeedsInt8;
+  if (HasQuantSpec(node) && form != kFloat) return kQuantSpec;
   // Integer kernels take weights that are computed as int8 data.
   if (form == kInt8 || form == kInt16) return ComputedBias(graph, node);
   return ComputedOperand(graph, node);
@@ -60,7 +67,8 @@ int DenseVersion(const Subgraph& graph, const Node& node) {
                          {form.int4, 10},
                          {form.names_bias_type, 11},
                          {form.dynamic && form.per_channel, 12},
-                         {form.int16 && form.int4, 13}});
+                         {form.int16 && form.int4, 13},
+                         {form.int2, 14}});
 }
 
 }  // namespace

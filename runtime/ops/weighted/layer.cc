@@ -14,7 +14,8 @@ namespace tflq {
 namespace {
 
 bool IsAffineWeightType(DType type) {
-  return type == DType::kInt8 || type == DType::kUint8 || type == DType::kInt4;
+  return type == DType::kInt8 || type == DType::kUint8 || type == DType::kInt4 ||
+         type == DType::kInt2;
 }
 
 absl::Status MismatchedWeights(const TensorView& input, const TensorView& weights) {
@@ -64,6 +65,10 @@ absl::Status PreparedLayer::CheckFloatForm(const PrepareContext& context) {
                                 weights.type != DType::kFloat16 && weights.type != DType::kBfloat16;
   if (!tensor.is_constant() || is_plain_integer)
     return MismatchedWeights(context.input(rules_.inputs.data), weights);
+  if (HasPlainBlocks(context.graph(), tensor)) {
+    block_scales_ = context.graph().tensors[tensor.quant.blocks->scales].data;
+    return absl::OkStatus();
+  }
   TFLQ_ASSIGN_OR_RETURN(std::vector<float> values, RealValues(context.graph(), tensor));
   expanded_ = Bytes::Of(std::move(values));
   return absl::OkStatus();
@@ -142,7 +147,7 @@ Bytes PreparedLayer::LoadWeights(const TensorView& weights) const {
   if (spec_.is_float() && !expanded_.empty()) return expanded_;
   if (is_dynamic_) {
     std::vector<float> values(weights.size());
-    DequantizeWeights(weights, 0, values);
+    DequantizeWeights(weights, block_scales_.As<uint16_t>(), 0, values);
     return Bytes::Of(std::move(values));
   }
   Bytes stored = expanded_.empty() ? weights.tensor->data : expanded_;
@@ -166,6 +171,7 @@ PreparedLayer::Instance PreparedLayer::Instantiate(const RunContext& context) co
 PreparedLayer::Instance PreparedLayer::InstantiateWithWeights(const RunContext& context) const {
   Instance instance = Instantiate(context);
   instance.convolution->SetWeights(instance.weights.data());
+  if (instance.convolution->CopiesWeights()) instance.weights = {};
   return instance;
 }
 

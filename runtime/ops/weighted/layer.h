@@ -78,8 +78,10 @@ class PreparedLayer {
   ConvolutionSpec spec_;
   bool is_dynamic_ = false;
   bool is_constant_ = false;
-  // Weights that were stored in a rare form, such as sparse or blockwise.
+  // Weights that were stored in a rare form, such as a sparse one.
   Bytes expanded_;
+  // Float16, for blockwise weights.
+  Bytes block_scales_;
   // Packed at the first run, since many layers are prepared only for their shapes.
   mutable std::once_flag packed_;
   mutable Instance shared_;

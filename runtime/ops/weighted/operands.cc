@@ -3,26 +3,34 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/constants.h"
 #include "graph/query.h"
+#include "kernels/quantize.h"
 #include "runtime/ops/math/operands.h"
 
 namespace tflq {
 namespace {
 
-template <typename Read>
-void DequantizeWith(const TensorView& weights, int64_t first, std::span<float> values, Read read) {
+template <typename Stored>
+void DequantizeRuns(const TensorView& weights, std::span<const uint16_t> block_scales,
+                    int64_t first, const Stored* stored, std::span<float> values) {
   const QuantParams& quant = weights.quant();
-  const int64_t run = quant.per_channel()
+  const int64_t run = quant.blocks ? quant.blocks->block_size
+                      : quant.per_channel()
                           ? NumElements(std::span(weights.shape).subspan(quant.axis + 1))
                           : weights.size();
-  for (int64_t done = 0; done < values.size();) {
-    const int64_t channel = (first + done) / run % quant.scale.size();
-    const int64_t end = std::min<int64_t>(done + run - (first + done) % run, values.size());
-    const float scale = quant.scale[channel];
-    const auto zero_point = static_cast<int32_t>(quant.zero_point[channel]);
-    for (; done < end; ++done) {
-      values[done] = scale * static_cast<float>(read(first + done) - zero_point);
+  const int64_t scales = quant.blocks ? std::ssize(block_scales) : std::ssize(quant.scale);
+  int64_t group = first / run % scales;
+  for (int64_t done = 0, end = run - first % run; done < values.size(); done = end, end += run) {
+    const float scale = quant.blocks ? HalfToFloat(block_scales[group]) : quant.scale[group];
+    const auto zero_point = quant.blocks ? 0 : static_cast<int32_t>(quant.zero_point[group]);
+    if (run == 1) {
+      values[done] = scale * static_cast<float>(stored[done] - zero_point);
+    } else {
+      Dequantize(std::span(stored + done, stored + std::min<int64_t>(end, values.size())), scale,
+                 zero_point, &values[done]);
     }
+    if (++group == scales) group = 0;
   }
 }
 
@@ -68,18 +76,29 @@ absl::Status CheckWeightScales(const TensorView& weights, int axis) {
   return absl::OkStatus();
 }
 
-void DequantizeWeights(const TensorView& weights, int64_t first, std::span<float> values) {
-  const auto* bytes = weights.As<const uint8_t>();
-  if (weights.type == DType::kInt4) {
-    DequantizeWith(weights, first, values, [bytes](int64_t i) {
-      return static_cast<int8_t>(bytes[i / 2] << (i % 2 == 0 ? 4 : 0)) >> 4;
-    });
-  } else if (weights.type == DType::kInt8) {
-    DequantizeWith(weights, first, values,
-                   [bytes](int64_t i) { return static_cast<int8_t>(bytes[i]); });
-  } else {
-    DequantizeWith(weights, first, values, [bytes](int64_t i) { return bytes[i]; });
+bool HasPlainBlocks(const Subgraph& graph, const Tensor& weights) {
+  const std::optional<BlockScales>& blocks = weights.quant.blocks;
+  if (!blocks || blocks->axes || blocks->zero_points != kNoTensor || weights.sparsity ||
+      weights.quant.custom || !weights.is_constant() || blocks->block_size <= 0) {
+    return false;
   }
+  const Tensor& scales = graph.tensors[blocks->scales];
+  return (weights.type == DType::kInt4 || weights.type == DType::kInt2) &&
+         scales.type == DType::kFloat16 && !scales.sparsity &&
+         std::ssize(scales.data.As<uint16_t>()) * blocks->block_size == weights.size();
+}
+
+void DequantizeWeights(const TensorView& weights, std::span<const uint16_t> block_scales,
+                       int64_t first, std::span<float> values) {
+  if (weights.type == DType::kUint8)
+    return DequantizeRuns(weights, block_scales, first, weights.As<uint8_t>() + first, values);
+  if (weights.type == DType::kInt8)
+    return DequantizeRuns(weights, block_scales, first, weights.As<int8_t>() + first, values);
+  const int64_t per_byte = 8 / TypeBits(weights.type), skipped = first % per_byte;
+  const std::span<const uint8_t> packed(weights.As<uint8_t>(), weights.bytes());
+  const std::vector<int8_t> stored =
+      UnpackSubByte(weights.type, packed.subspan(first / per_byte), skipped + std::ssize(values));
+  DequantizeRuns(weights, block_scales, first, stored.data() + skipped, values);
 }
 
 }  // namespace tflq

@@ -20,8 +20,14 @@ absl::StatusOr<Range> OutputClamp(const Attributes& options, const TensorView& o
 // There must be one scale, or one for each index of `axis`; -1 allows only the former.
 absl::Status CheckWeightScales(const TensorView& weights, int axis);
 
-// The real values of int8, uint8 or int4 weights whose scales were checked, from element `first`.
-void DequantizeWeights(const TensorView& weights, int64_t first, std::span<float> values);
+// Whether the weights are signed integers in blocks, with constant float16 scales and no zero
+// points.
+bool HasPlainBlocks(const Subgraph& graph, const Tensor& weights);
+
+// The real values of integer weights, from element `first` on. They have passed CheckWeightScales,
+// or else have plain blocks with these scales.
+void DequantizeWeights(const TensorView& weights, std::span<const uint16_t> block_scales,
+                       int64_t first, std::span<float> values);
 
 // For an operator whose output has no elements.
 inline Kernel NothingToCompute() {

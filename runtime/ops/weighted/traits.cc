@@ -18,6 +18,7 @@ LayerForm FormOf(const Subgraph& graph, const Node& node, LayerInputs inputs) {
           .int16 = data == DType::kInt16,
           .dynamic = data == DType::kFloat32 && TypeBits(weights.type) <= 8,
           .int4 = weights.type == DType::kInt4,
+          .int2 = weights.type == DType::kInt2,
           .per_channel = weights.quant.per_channel(),
           .int32_bias = bias != kNoTensor && graph.tensors[bias].type == DType::kInt32,
           .names_bias_type = node.options.Int(kBiasType) != 0};

@@ -20,6 +20,7 @@ struct LayerForm {
   bool int16 = false;
   bool dynamic = false;
   bool int4 = false;
+  bool int2 = false;
   bool per_channel = false;
   bool int32_bias = false;
   bool names_bias_type = false;

@@ -1,0 +1,104 @@
+#include "converter/pipeline/language_models.h"
+
+#include <algorithm>
+
+#include "base/option_mention.h"
+#include "converter/narrow/divergence.h"
+#include "converter/narrow/rotate_layers.h"
+#include "converter/narrow/spell_lookups.h"
+#include "converter/normalize/normalize.h"
+#include "converter/recipe/recipe.h"
+#include "converter/roles.h"
+#include "converter/targets/release.h"
+#include "runtime/decoder.h"
+
+namespace tflq {
+
+bool KeepsComposites(const Model& original, const ConverterOptions& options) {
+  const bool integer_mode = options.mode == Mode::kInt8 || options.mode == Mode::kInt16x8;
+  const auto has_composite = [](const Subgraph& graph) {
+    return std::ranges::count(graph.nodes, OpCode::kStablehloComposite, &Node::code) > 0;
+  };
+  if ((integer_mode && !options.recipe) || options.target != Target::kLiteRt ||
+      options.integer_only || std::ranges::none_of(original.subgraphs, has_composite)) {
+    return false;
+  }
+  const absl::StatusOr<Release> release = ParseRelease(options.runtime);
+  if (release.ok() && *release < FirstWithVersion(OpCode::kStablehloComposite, 1)) return false;
+  // Only a normalized model shows what is asked of it.
+  Model model = original;
+  RewriteContext context = {.runtime = options.run.runtime, .signatures = options.signatures};
+  context.keeps_composites = true;
+  for (const GraphRewrite& pass : NormalizationPasses()) {
+    if (!pass.run(model, context).ok()) return false;
+  }
+  const absl::StatusOr<Request> request = ResolveRequest(original, model, options);
+  return request.ok() && std::ranges::none_of(request->All(), [](const auto& item) {
+           return IsInteger(item.second.precision);
+         });
+}
+
+absl::Status AddEntryForSequences(std::span<const Feed> feeds, Model& model) {
+  const auto feed = std::ranges::find(feeds, kSequenceKey, &Feed::signature);
+  if (feed == feeds.end() || HasSequenceEntry(model) || !HasDecodeSignature(model))
+    return absl::OkStatus();
+  TFLQ_ASSIGN_OR_RETURN(const Decoder decoder, FindDecoder(model));
+  Sample first(1);
+  if (feed->samples->size() > 0) TFLQ_RETURN_IF_ERROR(feed->samples->Read(0, first));
+  const int64_t length = std::clamp<int64_t>(NumElements(first[0].shape), 1, decoder.capacity);
+  AddSequenceEntry(decoder, static_cast<int32_t>(length), model);
+  return absl::OkStatus();
+}
+
+absl::Status AdmitSequences(PipelineState& state) {
+  TFLQ_RETURN_IF_ERROR(AddEntryForSequences(state.calibration, state.bench.model));
+  const std::optional<PrecisionGoal>& goal = state.options.auto_precision;
+  return goal ? AddEntryForSequences(goal->data, state.bench.model) : absl::OkStatus();
+}
+
+absl::Status DismissSequences(PipelineState& state) {
+  if (!HasSequenceEntry(state.bench.model)) return absl::OkStatus();
+  RemoveSequenceEntry(state.bench.model);
+  RemoveSequenceEntry(state.draft.model);
+  state.draft.plan.pop_back();
+  state.choices.pop_back();
+  return absl::OkStatus();
+}
+
+absl::Status PrepareNarrowWeights(PipelineState& state) {
+  const Request& request = *state.request;
+  ConversionRecord& record = state.record;
+  const bool fits = !state.samples->empty() && state.options.effort != Effort::kFast &&
+                    state.options.weight_rounding;
+  if (!request.fitting_algorithm.empty() && !fits) {
+    record.warnings.push_back(Cat("The recipe asks for ", request.fitting_algorithm,
+                                  ", but no weights were fitted. That needs " TFLQ_OPTION(
+                                      calib) ", and the normal or best " TFLQ_OPTION(effort) "."));
+  }
+  if (state.options.target != Target::kLiteRt) return absl::OkStatus();
+  Model& model = state.bench.model;
+  const RuntimeOptions& runtime = state.options.run.runtime;
+  if (state.options.graph_rewrites && request.integer_tables && !state.stored)
+    SpellLookups(model, request, runtime);
+  const bool where_it_pays = state.options.graph_rewrites && state.options.effort != Effort::kFast;
+  if (const int64_t rotated = RotateLayers(model, request, where_it_pays, runtime); rotated > 0) {
+    record.methods.emplace_back("rotation");
+    record.method_layers["rotation"] = rotated;
+  }
+  return absl::OkStatus();
+}
+
+bool IsNarrowLanguageModel(const PipelineState& state) {
+  const auto is_narrow = [](const std::vector<Choice>& graph) {
+    return std::ranges::any_of(graph, [](const Choice& choice) {
+      return choice.weight_bits < 8 && !IsInteger(choice.precision);
+    });
+  };
+  return std::ranges::any_of(state.choices, is_narrow) &&
+         std::ranges::any_of(state.bench.model.subgraphs, [](const Subgraph& graph) {
+           return std::ranges::any_of(graph.outputs,
+                                      [&](int32_t output) { return ScoresTokens(graph, output); });
+         });
+}
+
+}  // namespace tflq
