@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "calibration/padding.h"
 #include "kernels/statistics.h"
 
 namespace tflq {
@@ -35,8 +36,10 @@ class Collector : public Observer {
     for (const auto& tensors : statistics_.tensors) peak_samples_.emplace_back(tensors.size());
   }
 
-  void Begin(SampleId sample, std::string name, int32_t subgraph) {
+  void Begin(SampleId sample, std::string name, int32_t subgraph, PaddedSample padding) {
     sample_ = sample;
+    entered_ = subgraph;
+    padding_ = std::move(padding);
     name_ = std::move(name);
     ++statistics_.samples;
     statistics_.entered[subgraph] = true;
@@ -53,10 +56,11 @@ class Collector : public Observer {
       seen.channel_lo.assign(view.dim(-1), kInfinity);
       seen.channel_hi.assign(view.dim(-1), -kInfinity);
     }
-    const std::span<const float> values = view.Span<const float>();
+    const std::span<const float> values = RealValues(subgraph, tensor, view, scratch_[0]);
     if (values.empty()) return;
 
-    if (view.rank() == 0 || view.dim(-1) != seen.channel_lo.size()) {
+    if (view.rank() == 0 || view.dim(-1) != seen.channel_lo.size() ||
+        (subgraph == entered_ && !padding_.KeepsRows(tensor))) {
       seen.channel_lo.clear();
       seen.channel_hi.clear();
     }
@@ -76,11 +80,13 @@ class Collector : public Observer {
     if (program_.graph(subgraph).nodes[node].def->flow != Flow::kSoftmax) return;
     const Node& softmax = program_.model().subgraphs[subgraph].nodes[node];
     const int32_t input = softmax.inputs[0];
-    const std::span<const float> shares = slots[softmax.outputs[0]].view.Span<const float>();
     const TensorView& logits = slots[input].view;
     if (logits.type != DType::kFloat32 || logits.rank() == 0) return;
     float& floor = statistics_.tensors[subgraph][input].row_floor;
-    const std::span<const float> values = logits.Span<const float>();
+    const int32_t output = softmax.outputs[0];
+    const std::span<const float> values = RealValues(subgraph, input, logits, scratch_[0]);
+    const std::span<const float> shares =
+        RealValues(subgraph, output, slots[output].view, scratch_[1]);
     for (size_t at = 0; at < values.size(); at += logits.dim(-1)) {
       const float top = FindExtent(values.subspan(at, logits.dim(-1))).finite.hi;
       if (top > kMaskedRow) floor = std::min(floor, top);
@@ -100,6 +106,12 @@ class Collector : public Observer {
   Statistics Finish() { return std::move(statistics_); }
 
  private:
+  std::span<const float> RealValues(int32_t subgraph, int32_t tensor, const TensorView& view,
+                                    std::vector<float>& scratch) const {
+    const std::span<const float> all = view.Span<const float>();
+    return subgraph == entered_ ? padding_.RealValues(tensor, all, scratch) : all;
+  }
+
   static bool HasFixedChannels(const Tensor& tensor, int32_t channels) {
     return channels <= kMostChannels && !tensor.shape.empty() && tensor.shape.back() == channels &&
            (tensor.shape_signature.empty() || tensor.shape_signature.back() >= 0);
@@ -130,6 +142,9 @@ class Collector : public Observer {
   std::vector<std::vector<std::array<SampleId, 2>>> peak_samples_;
   SampleId sample_;
   std::string name_;
+  int32_t entered_ = 0;
+  PaddedSample padding_;
+  std::array<std::vector<float>, 2> scratch_;
 };
 
 }  // namespace
@@ -139,11 +154,12 @@ absl::StatusOr<Statistics> Calibrate(const Model& model, std::span<const Feed> f
   TFLQ_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
                         Program::Create(model, settings.runtime));
   std::vector<std::unique_ptr<Collector>> collectors(std::max(settings.job.threads, 1));
+  const std::vector<PaddingFinder> paddings = PaddingFindersFor(model, feeds, settings.runtime);
   const auto observe = [&](const SampleStep& step) {
     std::unique_ptr<Collector>& collector = collectors[step.worker];
     if (collector == nullptr) collector = std::make_unique<Collector>(*program, detail);
     collector->Begin({step.feed, step.index}, feeds[step.feed].samples->Name(step.index),
-                     step.entries[0].subgraph);
+                     step.entries[0].subgraph, paddings[step.feed].Of(step.sample));
     step.sessions[0]->SetObserver(collector.get());
     return step.Run(0);
   };

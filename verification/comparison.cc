@@ -11,6 +11,7 @@
 #include "verification/model_pair.h"
 #include "verification/parts.h"
 #include "verification/wording.h"
+#include "calibration/padding.h"
 
 namespace tflq {
 namespace {
@@ -18,6 +19,7 @@ namespace {
 // How one output is judged.
 struct OutputPlan {
   size_t index = 0;
+  int32_t tensor = kNoTensor;
   bool discrete = false;
   // For a classifier, the length of a row; else 0.
   int64_t scores = 0;
@@ -83,7 +85,7 @@ std::vector<OutputPlan> PlanOutputs(const Model& model, const Entry& entry,
                              TypeName(tensor.type), ", and was not compared."));
       continue;
     }
-    OutputPlan& plan = plans.emplace_back(OutputPlan{i, IsDiscrete(tensor)});
+    OutputPlan& plan = plans.emplace_back(OutputPlan{i, output, IsDiscrete(tensor)});
     if (IsClassifier(graph, output)) plan.scores = ScoresPerRow(tensor);
     if (HoldsReals(tensor)) plan.parts = FindParts(model, entry.subgraph, output, options);
     plan.judges_variation = JudgesVariation(graph, output);
@@ -126,10 +128,12 @@ Share EqualElements(const TensorView& want, const TensorView& got, const Values&
 }
 
 OutputTally TallyOutput(const OutputPlan& plan, const TensorView& want, const TensorView& got,
-                        Values& values) {
+                        const PaddedSample& padding, Values& values) {
   OutputTally tally;
   ToReal(want, values.want);
   ToReal(got, values.got);
+  padding.Clear(plan.tensor, values.want);
+  padding.Clear(plan.tensor, values.got);
   tally.shape_mismatches = values.want.size() != values.got.size();
   const size_t size = std::max(values.want.size(), values.got.size());
   values.want.resize(size);
@@ -140,6 +144,7 @@ OutputTally TallyOutput(const OutputPlan& plan, const TensorView& want, const Te
 
   if (plan.discrete) tally.agreement = EqualElements(want, got, values);
   for (size_t at = 0; plan.scores > 0 && at + plan.scores <= size; at += plan.scores) {
+    if (!padding.IsReal(plan.tensor, static_cast<int64_t>(at))) continue;
     tally.agreement.Add(PredictedClass(std::span(values.want).subspan(at, plan.scores)) ==
                         PredictedClass(std::span(values.got).subspan(at, plan.scores)));
   }
@@ -269,16 +274,18 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& candidat
 
   std::vector<InOrder<Tally>> tallies(feeds.size());
   std::vector<Values> scratch(std::max(1, options.run.job.threads));
+  const std::vector<PaddingFinder> paddings = PaddingFindersFor(reference, feeds, options.run.runtime);
   const auto tally_sample = [&](const SampleStep& step) -> absl::Status {
     for (const size_t program : {kReference, kCandidate}) TFLQ_RETURN_IF_ERROR(step.Run(program));
     const EntryPair& entries = pair.entries[step.feed];
     Values& values = scratch[step.worker];
+    const PaddedSample padding = paddings[step.feed].Of(step.sample);
     Tally tally;
     TallyInputs(step.sample, candidate.subgraphs[entries.candidate.subgraph], entries, tally);
     for (const OutputPlan& plan : plans[first[step.feed]]) {
       tally.outputs.push_back(TallyOutput(plan, step.Output(kReference, plan.index),
                                           step.Output(kCandidate, entries.output_of[plan.index]),
-                                          values));
+                                          padding, values));
     }
     if (step.feed == 0) TFLQ_RETURN_IF_ERROR(observer.Observe(step, entries, tally));
     tallies[step.feed].Add(step.index, std::move(tally));

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "calibration/padding.h"
 #include "calibration/tensor_bytes.h"
 #include "converter/fitting/wavefront.h"
 #include "converter/roles.h"
@@ -120,6 +121,15 @@ class SequenceStreams {
   std::vector<std::vector<int32_t>> sequences_;
 };
 
+absl::Status FindPadding(const PaddingFinder& finder, SampleStream& stream) {
+  Sample sample;
+  for (int64_t i = 0; finder.can_find() && i < stream.samples->size(); ++i) {
+    TFLQ_RETURN_IF_ERROR(stream.samples->Read(i, sample));
+    stream.present.push_back(finder.Of(sample).real_tokens());
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<SampleStream>> MakeStreams(const Model& model,
@@ -147,6 +157,7 @@ absl::StatusOr<std::vector<SampleStream>> MakeStreams(const Model& model,
     streams.push_back({feed.signature, entry.subgraph,
                        SubsetSource(feed.samples, EvenSubset(feed.samples->size(),
                                                              std::max<int64_t>(affordable, 2)))});
+    TFLQ_RETURN_IF_ERROR(FindPadding(PaddingFinder(model, entry, runtime), streams.back()));
   }
   return streams;
 }

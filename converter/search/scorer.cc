@@ -82,6 +82,7 @@ bool Scorer::ObservesSamples() const {
 
 absl::Status Scorer::RecordReference() {
   const Model model = WithSelectionInputs(reference_, reference_, selections_);
+  paddings_ = PaddingFindersFor(model, feeds_, settings_.runtime);
   double bytes = 0;
   for (const Feed& feed : feeds_) {
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
@@ -92,6 +93,7 @@ absl::Status Scorer::RecordReference() {
       const bool judged = tensor.type == DType::kFloat32 &&
                           !selections_.downstream.contains({entry.subgraph, output.tensor});
       outputs.names.push_back(output.name);
+      outputs.tensors.push_back(output.tensor);
       outputs.judged.push_back(judged);
       outputs.judges_variation.push_back(
           JudgesVariation(model.subgraphs[entry.subgraph], output.tensor));
@@ -209,12 +211,20 @@ absl::StatusOr<Score> Scorer::RunSamples(const Model& candidate, std::string_vie
         Buffers& buffer = buffers[step.worker];
         ReadOutputs(step, 0, buffer.got);
         if (programs.size() > 1) ReadOutputs(step, 1, buffer.want);
-        const std::vector<RealOutput>& want = rerun_ ? buffer.want : outputs.values[step.index];
+        std::span<const RealOutput> want = rerun_ ? buffer.want : outputs.values[step.index];
         if (ObservesSamples() && step.feed == 0) {
           TFLQ_ASSIGN_OR_RETURN(observed[step.index],
                                 metric_->Observe({step.index, step.sample, buffer.got, want}));
         }
         if (!measures_error_) return absl::OkStatus();
+        if (const PaddedSample padding = paddings_[step.feed].Of(step.sample); !padding.empty()) {
+          if (!rerun_) buffer.want = outputs.values[step.index];
+          want = buffer.want;
+          for (size_t i = 0; i < want.size(); ++i) {
+            padding.Clear(outputs.tensors[i], buffer.want[i].values);
+            padding.Clear(outputs.tensors[i], buffer.got[i].values);
+          }
+        }
         const std::vector<ErrorSums>& own = errors[step.feed][step.index] =
             outputs.Errors(want, buffer.got);
         for (size_t i = 0, piece = 0; i < want.size();

@@ -9,6 +9,7 @@
 #include "verification/metric/metric.h"
 #include "verification/parts.h"
 #include "verification/spread.h"
+#include "calibration/padding.h"
 
 namespace tflq {
 
@@ -75,6 +76,7 @@ class Scorer {
  private:
   struct FeedOutputs {
     std::vector<std::string> names;
+    std::vector<int32_t> tensors;
     std::vector<bool> judged;
     std::vector<bool> judges_variation;
     std::vector<OutputParts> parts;
@@ -107,6 +109,7 @@ class Scorer {
   std::vector<Observation> observed_;
   bool measures_error_ = true;
   std::vector<FeedOutputs> wanted_;
+  std::vector<PaddingFinder> paddings_;
   // Set where the outputs would not fit the memory budget, and are computed anew each time.
   std::shared_ptr<const Program> rerun_;
 };

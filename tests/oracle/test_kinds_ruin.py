@@ -59,7 +59,12 @@ def attention(weigh):
     + [("padding", -1e4), ("padding", -100.0), ("both", -3.4e38)],
 )
 def test_a_mask_sets_no_range(form, big):
-    assert_all_int8(attention(lambda n, s: n.softmax(MASKS[form](n, s, big))), 26)
+    net = attention(lambda n, s: n.softmax(MASKS[form](n, s, big)))
+    result = assert_all_int8(net, 20)
+    # Calibration leaves the padding out, so its rows may be less exact than the real tokens'.
+    data = net.data(16, 2)
+    mask = data.get("mask", np.ones((16, 1, 1, TOKENS)))[:, :, 0]
+    assert result.sqnr(part=mask == (0 if form == "input" else 1), data=data) > 26
 
 
 @pytest.mark.parametrize("flags", [FAST, ("--integer-only", "--io-type", "uint8")])

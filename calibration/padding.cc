@@ -1,0 +1,177 @@
+#include "calibration/padding.h"
+
+#include <algorithm>
+
+#include "calibration/token_axes.h"
+#include "graph/pattern.h"
+
+namespace tflq {
+namespace {
+
+// A term below this leaves a key no share in a softmax.
+constexpr float kHidingTerm = -1000;
+
+struct KeyMask {
+  int32_t mask = kNoTensor;
+  int32_t scores = kNoTensor;
+  std::optional<float> hiding_value;
+};
+
+std::optional<KeyMask> FindKeyMask(const Subgraph& graph, const UseIndex& uses,
+                                   const RuntimeOptions& runtime) {
+  const auto is_softmax = [](const Node& node) {
+    return node.code == OpCode::kSoftmax || node.code == OpCode::kLogSoftmax;
+  };
+  const auto softmax = std::ranges::find_if(graph.nodes, is_softmax);
+  if (softmax == graph.nodes.end()) return std::nullopt;
+  const std::vector<bool> weighted = FindWeightedTensors(graph, runtime);
+  for (int32_t n = uses.producer[softmax->inputs[0]]; n >= 0;) {
+    const Node& node = graph.nodes[n];
+    const bool selects = node.code == OpCode::kSelectV2 || node.code == OpCode::kSelect;
+    if (!selects && !IsReshape(node.code) && node.code != OpCode::kAdd) break;
+    const int scores = selects                    ? (weighted[node.inputs[1]] ? 1 : 2)
+                       : weighted[node.inputs[0]] ? 0
+                                                  : 1;
+    const int32_t mask = node.input(selects ? 0 : 1 - scores);
+    if (node.input(scores) == kNoTensor) break;
+    if (!IsReshape(node.code) && !weighted[mask] && !graph.tensors[mask].is_constant()) {
+      return KeyMask{mask, node.inputs[scores],
+                     selects ? std::optional(scores == 1 ? 0.0f : 1.0f) : std::nullopt};
+    }
+    n = uses.producer[node.inputs[scores]];
+  }
+  return std::nullopt;
+}
+
+// For each tensor, whether `tensor` depends on it.
+std::vector<bool> SourcesOf(const Subgraph& graph, int32_t tensor) {
+  std::vector<bool> needed(graph.tensors.size());
+  needed[tensor] = true;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (std::ranges::none_of(node->outputs, [&](int32_t t) { return needed[t]; })) continue;
+    for (const int32_t input : node->inputs) {
+      if (input != kNoTensor) needed[input] = true;
+    }
+  }
+  return needed;
+}
+
+}  // namespace
+
+const PaddedSample::Layout* PaddedSample::LayoutOf(int32_t tensor, int64_t size) const {
+  if (real_.empty() || tensor >= layouts_->tensors.size()) return nullptr;
+  const Layout& layout = layouts_->tensors[tensor];
+  return layout.token_stride > 0 && layout.size == size ? &layout : nullptr;
+}
+
+bool PaddedSample::IsReal(int32_t tensor, int64_t element) const {
+  if (real_.empty() || layouts_->tensors[tensor].token_stride == 0) return true;
+  const Layout& layout = layouts_->tensors[tensor];
+  const int64_t text = element / layout.batch_stride % layouts_->batch * layouts_->tokens;
+  return real_[text + element / layout.token_stride % layouts_->tokens] &&
+         real_[text + element / layout.key_stride % layouts_->tokens];
+}
+
+std::span<const float> PaddedSample::RealValues(int32_t tensor, std::span<const float> values,
+                                                std::vector<float>& scratch) const {
+  const Layout* layout = LayoutOf(tensor, std::ssize(values));
+  if (layout == nullptr) return values;
+  scratch.clear();
+  const int64_t run = layout->run();
+  for (int64_t at = 0; at < layout->size; at += run) {
+    if (IsReal(tensor, at)) scratch.insert(scratch.end(), &values[at], &values[at] + run);
+  }
+  return scratch;
+}
+
+bool PaddedSample::KeepsRows(int32_t tensor) const {
+  if (layouts_ == nullptr) return true;
+  const Layout& layout = layouts_->tensors[tensor];
+  return layout.token_stride == 0 || layout.run() % layout.width == 0;
+}
+
+void PaddedSample::Clear(int32_t tensor, std::span<float> values) const {
+  const Layout* layout = LayoutOf(tensor, std::ssize(values));
+  if (layout == nullptr) return;
+  const int64_t run = layout->run();
+  for (int64_t at = 0; at < layout->size; at += run) {
+    if (!IsReal(tensor, at)) std::fill_n(&values[at], run, 0.0f);
+  }
+}
+
+PaddingFinder::PaddingFinder(const Model& model, const Entry& entry,
+                             const RuntimeOptions& runtime) {
+  if (entry.inputs.empty()) return;
+  const Subgraph& graph = model.subgraphs[entry.subgraph];
+  const std::optional<KeyMask> found = FindKeyMask(graph, UseIndex(graph), runtime);
+  if (!found) return;
+  const Shape& mask_shape = graph.tensors[found->mask].shape;
+  if (mask_shape.size() < 2 || mask_shape.back() < 2 || NumElements(mask_shape) == 0) return;
+  PaddedSample::Layouts layouts = {.batch = mask_shape.front(), .tokens = mask_shape.back()};
+
+  const std::vector<bool> scored = SourcesOf(graph, found->scores);
+  AxisStrides tokens(graph.tensors.size());
+  AxisStrides texts(graph.tensors.size());
+  std::vector<int32_t> inputs;
+  for (const NamedTensor& input : entry.inputs) {
+    inputs.push_back(input.tensor);
+    const Tensor& tensor = graph.tensors[input.tensor];
+    if (!scored[input.tensor] || tensor.shape.size() < 2 || tensor.shape[0] != layouts.batch ||
+        tensor.shape[1] != layouts.tokens || tensor.size() == 0) {
+      continue;
+    }
+    texts[input.tensor] = {tensor.size() / layouts.batch};
+    tokens[input.tensor] = {texts[input.tensor][0] / layouts.tokens};
+  }
+  if (!FollowAxis(graph, layouts.tokens, runtime, tokens)) return;
+  if (layouts.batch > 1 && !FollowAxis(graph, layouts.batch, runtime, texts)) return;
+  for (size_t t = 0; t < tokens.size(); ++t) {
+    const Tensor& tensor = graph.tensors[t];
+    PaddedSample::Layout& layout = layouts.tensors.emplace_back();
+    if (tokens[t].empty() || (layouts.batch > 1 && texts[t].empty())) continue;
+    layout = {tensor.size(), tensor.shape.back(), std::ranges::max(tokens[t]),
+              layouts.batch > 1 ? texts[t][0] : tensor.size(), std::ranges::min(tokens[t])};
+  }
+
+  const std::vector<bool> needed = SourcesOf(graph, found->mask);
+  std::vector<Node> nodes;
+  std::ranges::copy_if(graph.nodes, std::back_inserter(nodes), [&](const Node& node) {
+    return std::ranges::any_of(node.outputs, [&](int32_t t) { return needed[t]; });
+  });
+  absl::StatusOr<Excerpt> mask =
+      Excerpt::Of(graph, std::move(nodes), inputs, {found->mask}, runtime);
+  if (!mask.ok()) return;
+  mask_ = *std::move(mask);
+  hiding_value_ = found->hiding_value;
+  layouts_ = std::make_shared<const PaddedSample::Layouts>(std::move(layouts));
+}
+
+PaddedSample PaddingFinder::Of(const Sample& sample) const {
+  PaddedSample padded;
+  if (!mask_) return padded;
+  padded.layouts_ = layouts_;
+  // A sample that the mask's nodes refuse fails in the model too, with a better message.
+  const auto outputs = mask_->Run(sample);
+  const int64_t count = layouts_->batch * layouts_->tokens;
+  if (!outputs.ok() || (*outputs)[0].empty() || (*outputs)[0].size() % count != 0) return padded;
+  const std::vector<float>& mask = (*outputs)[0];
+  padded.real_.resize(count);
+  const int64_t per_text = std::ssize(mask) / layouts_->batch;
+  for (int64_t i = 0; i < std::ssize(mask); ++i) {
+    if (hiding_value_ ? mask[i] != *hiding_value_ : mask[i] > kHidingTerm)
+      padded.real_[i / per_text * layouts_->tokens + i % layouts_->tokens] = true;
+  }
+  const int64_t real = std::count(padded.real_.begin(), padded.real_.end(), true);
+  if (real == 0 || real == count) padded.real_.clear();
+  return padded;
+}
+
+std::vector<PaddingFinder> PaddingFindersFor(const Model& model, std::span<const Feed> feeds,
+                                             const RuntimeOptions& runtime) {
+  std::vector<PaddingFinder> paddings;
+  for (const Feed& feed : feeds)
+    paddings.emplace_back(model, FindEntry(model, feed.signature).value_or(Entry()), runtime);
+  return paddings;
+}
+
+}  // namespace tflq

@@ -1,0 +1,95 @@
+#ifndef TFLQ_CALIBRATION_PADDING_H_
+#define TFLQ_CALIBRATION_PADDING_H_
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "calibration/sample_source.h"
+#include "runtime/excerpt.h"
+
+namespace tflq {
+
+// Texts are padded to a fixed length, and an attention mask hides the padding from the real tokens.
+// What the model computes for the padding is thrown away, but it is often most of the data. So it
+// stays out of statistics, of fitting and of the figures for each token.
+
+class PaddingFinder;
+
+// The padding of one sample.
+class PaddedSample {
+ public:
+  // Without any.
+  PaddedSample() = default;
+
+  bool empty() const { return real_.empty(); }
+  // For each text of the batch, for each token.
+  const std::vector<bool>& real_tokens() const { return real_; }
+  // Whether an element of a tensor, in the shape that the file gives it, belongs to no padding.
+  bool IsReal(int32_t tensor, int64_t element) const;
+  // The values of the real tokens, in their order. The result may point into `scratch`.
+  std::span<const float> RealValues(int32_t tensor, std::span<const float> values,
+                                    std::vector<float>& scratch) const;
+  // Whether RealValues leaves the rows of this tensor whole.
+  bool KeepsRows(int32_t tensor) const;
+  // Makes the padding's values zero.
+  void Clear(int32_t tensor, std::span<float> values) const;
+
+ private:
+  friend class PaddingFinder;
+
+  // The distances from one token to the next, and from one text of the batch to the next.
+  struct Layout {
+    int64_t size = 0;
+    int32_t width = 0;
+    int64_t token_stride = 0;
+    int64_t batch_stride = 0;
+    // Scores have a token axis for the keys too, until they are masked. Otherwise as the first.
+    int64_t key_stride = 0;
+
+    // So many neighbouring elements are all real, or all padding.
+    int64_t run() const { return std::min(key_stride, batch_stride); }
+  };
+  struct Layouts {
+    int64_t batch = 1;
+    int64_t tokens = 0;
+    // A token stride of 0 for tensors that have no token axis.
+    std::vector<Layout> tensors;
+  };
+
+  // Null if the tensor has no padding, or another size than in the file.
+  const Layout* LayoutOf(int32_t tensor, int64_t size) const;
+
+  std::shared_ptr<const Layouts> layouts_;
+  // [batch, tokens]
+  std::vector<bool> real_;
+};
+
+// Tells the padding in the samples of one entry of a float model. A token is padding if the first
+// attention's mask hides it from every query, however the inputs encode that.
+class PaddingFinder {
+ public:
+  // Finds nothing where there is no such mask, or where padding reaches the real tokens anyway.
+  PaddingFinder(const Model& model, const Entry& entry, const RuntimeOptions& runtime);
+
+  bool can_find() const { return mask_.has_value(); }
+  // Any thread may call this.
+  PaddedSample Of(const Sample& sample) const;
+
+ private:
+  std::shared_ptr<const PaddedSample::Layouts> layouts_;
+  // From the entry's inputs to the mask.
+  std::optional<Excerpt> mask_;
+  // For a mask of booleans: the value that hides a key.
+  std::optional<float> hiding_value_;
+};
+
+// One for each feed. A feed that names no entry gets one that finds nothing.
+std::vector<PaddingFinder> PaddingFindersFor(const Model& model, std::span<const Feed> feeds,
+                                             const RuntimeOptions& runtime);
+
+}  // namespace tflq
+
+#endif  // TFLQ_CALIBRATION_PADDING_H_
