@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/names.h"
+
 namespace tflq {
 namespace {
 
@@ -50,7 +52,7 @@ std::string Describe(const Subgraph& graph, const Node& node) {
   if (node.outputs.empty() || static_cast<size_t>(node.outputs[0]) >= graph.tensors.size()) {
     return OpName(node);
   }
-  return Cat(OpName(node), " '", graph.tensors[node.outputs[0]].name, "'");
+  return Cat(OpName(node), " '", ShortName(graph.tensors[node.outputs[0]].name), "'");
 }
 
 Activation FusedActivation(const Node& node) {

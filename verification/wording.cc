@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/status.h"
+#include "graph/names.h"
 
 namespace tflq {
 
@@ -31,15 +32,6 @@ std::string Counted(int64_t count, std::string_view noun) {
   return Cat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-std::string Quoted(std::string_view name) {
-  constexpr size_t kLongest = 72;
-  if (name.size() <= kLongest) return Cat("'", name, "'");
-  const auto inside_character = [&](size_t i) { return (name[i] & 0xc0) == 0x80; };
-  size_t head = 48;
-  size_t tail = name.size() - 20;
-  while (head > 0 && inside_character(head)) --head;
-  while (tail < name.size() && inside_character(tail)) ++tail;
-  return Cat("'", name.substr(0, head), "...", name.substr(tail), "'");
-}
+std::string Quoted(std::string_view name) { return Cat("'", ShortName(name), "'"); }
 
 }  // namespace tflq
