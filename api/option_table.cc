@@ -207,6 +207,8 @@ constexpr OptionRow kOutput[] = {
      "The gates as JUnit XML"},
     {"layers", "", kSwitch, kQuantize, Field<&Options::layers>(),
      "List the worst layers even if all is well"},
+    {"operators", "", kSwitch, kInspect, Field<&Options::operators>(),
+     "List each operator with its name and its region"},
     {"layer-csv", "FILE", kOnce, kJudging, Writes(Document::kLayerCsv),
      "Layer errors as TensorFlow's debugger writes them"},
     {"model-explorer", "FILE", kOnce, kJudging, Writes(Document::kModelExplorer),

@@ -3,6 +3,7 @@
 #include "api/choose_metric.h"
 #include "api/opened_model.h"
 #include "api/reporting.h"
+#include "converter/converter.h"
 #include "converter/loops/loops.h"
 #include "verification/inspection.h"
 
@@ -59,8 +60,10 @@ absl::StatusOr<Report> InspectFile(const Blob& given, const Options& options) {
   // Lists that cannot be lowered stay, and are named among the operators without a kernel.
   if (!LowerTensorLists(lowered, context).ok()) lowered = model;
   Report report;
-  report.summary = RenderInspection(model, facts, settings.runtime, &lowered);
-  report.json = RenderInspectionJson(model, facts, settings.runtime, &lowered);
+  const Model marked = WithRegions(model, settings);
+  report.summary = RenderInspection(marked, facts, settings.runtime, &lowered);
+  if (options.operators) report.summary += RenderOperatorList(marked);
+  report.json = RenderInspectionJson(marked, facts, settings.runtime, &lowered);
   return report;
 }
 

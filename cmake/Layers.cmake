@@ -37,7 +37,7 @@ endif()
 
 # Little of a conversion's time is spent in these, and -O1 compiles them a quarter faster.
 set(tflq_cold_folders annotations api c control converter graph layers loops metric narrow normalize page
-    pipeline plan quantize recipe reshape schema search special targets tools verification)
+    pipeline plan quantize recipe reshape schema search special targets transformer tools verification)
 
 # Precompiles the standard and Abseil headers once, for all the libraries that call this. A compiler
 # cache saves more, and cannot cache a file that uses such a header.

@@ -12,8 +12,10 @@
 #include "converter/pipeline/size_search.h"
 #include "converter/pipeline/state_parts.h"
 #include "converter/pipeline/steps.h"
+#include "converter/pipeline/transformer_step.h"
 #include "converter/recipe/recipe.h"
 #include "converter/reshape/reshape.h"
+#include "converter/transformer/file_regions.h"
 
 namespace tflq {
 namespace {
@@ -28,6 +30,7 @@ constexpr Step kRequest[] = {
 };
 
 constexpr Step kCalibration[] = {
+    {"transformer", RewriteTransformer},
     {"narrow weights", PrepareNarrowWeights}, {"calibrate", GatherStatistics},
     {"trained reach", ReachAsFarAsTraining},  {"box decoding", WidenBoxDecoding},
     {"state copies", WidenStateCopies},       {"plain draft", BuildPlainDraft},
@@ -152,6 +155,12 @@ absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> cal
   Driver driver(state);
   TFLQ_RETURN_IF_ERROR(Prepare(statistics, state, driver));
   return Complete(state, driver);
+}
+
+Model WithRegions(const Model& model, const RunSettings& settings) {
+  absl::StatusOr<Model> normalized = Lowered(model, {}, settings);
+  return normalized.ok() ? WithTransformerRegions(model, *std::move(normalized), settings.runtime)
+                         : model;
 }
 
 absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,

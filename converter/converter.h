@@ -46,6 +46,10 @@ absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
                                                  const std::vector<std::string>& signatures,
                                                  const RunSettings& settings);
 
+// The model with its operators in the regions of a transformer that a conversion would find. One
+// that cannot be converted has none.
+Model WithRegions(const Model& model, const RunSettings& settings);
+
 }  // namespace tflq
 
 #endif  // TFLQ_CONVERTER_CONVERTER_H_

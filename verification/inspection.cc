@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "graph/names.h"
 #include "graph/query.h"
 #include "runtime/registry.h"
 #include "verification/json_values.h"
@@ -81,6 +82,38 @@ Json EndsJson(const Subgraph& graph, const std::vector<NamedTensor>& ends) {
   return list;
 }
 
+std::string OutputName(const Subgraph& graph, const Node& node) {
+  return node.outputs.empty() ? "" : graph.tensors[node.outputs[0]].name;
+}
+
+std::string RegionCounts(const Model& model) {
+  std::map<std::string, int> counts;
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Region& region : graph.regions) ++counts[RegionKindName(region.kind)];
+  }
+  std::vector<std::string> words;
+  for (const auto& [kind, count] : counts) words.push_back(Cat(count, " ", kind));
+  return absl::StrJoin(words, ", ");
+}
+
+Json OperatorsJson(const Model& model) {
+  Json list = Json::array();
+  for (size_t s = 0; s < model.subgraphs.size(); ++s) {
+    const Subgraph& graph = model.subgraphs[s];
+    for (const Node& node : graph.nodes) {
+      const Region* region = node.region < 0 ? nullptr : &graph.regions[node.region];
+      list.push_back(
+          {{"subgraph", s},
+           {"type", OpName(node)},
+           {"name", OutputName(graph, node)},
+           {"short_name", ShortName(OutputName(graph, node))},
+           {"region", region == nullptr ? Json() : Json(ShortName(region->name))},
+           {"region_kind", region == nullptr ? Json() : Json(RegionKindName(region->kind))}});
+    }
+  }
+  return list;
+}
+
 }  // namespace
 
 std::string RenderInspection(const Model& model, const ModelFileFacts& file,
@@ -102,6 +135,8 @@ std::string RenderInspection(const Model& model, const ModelFileFacts& file,
                                            census.conversions > 0 ? Cat(census.conversions)
                                                                   : DescribeCensus(census)));
   }
+  if (const std::string regions = RegionCounts(model); !regions.empty())
+    block.Row("regions", regions);
   for (const auto& [type, count] : inventory.constants) {
     block.Row("constants", Counted(count, type + " value"));
   }
@@ -117,6 +152,23 @@ std::string RenderInspection(const Model& model, const ModelFileFacts& file,
                (model.signatures.size() > 1
                     ? ", unless " TFLQ_OPTION(signature) " leaves out those that use them."
                     : "."));
+  }
+  return block.text();
+}
+
+std::string RenderOperatorList(const Model& model) {
+  TextBlock block;
+  for (size_t s = 0; s < model.subgraphs.size(); ++s) {
+    const Subgraph& graph = model.subgraphs[s];
+    block.Line(Cat("subgraph ", s));
+    for (size_t n = 0; n < graph.nodes.size(); ++n) {
+      const Node& node = graph.nodes[n];
+      const std::string region =
+          node.region < 0 ? ""
+                          : Cat(RegionKindName(graph.regions[node.region].kind), " ", node.region);
+      block.Line(absl::StrFormat("  %5d  %-24s %-16s %s", n, OpName(node), region,
+                                 Quoted(OutputName(graph, node))));
+    }
   }
   return block.text();
 }
@@ -146,6 +198,7 @@ std::string RenderInspectionJson(const Model& model, const ModelFileFacts& file,
                    {"entries", entries},
                    {"operator_counts", CensusJson(inventory.census)},
                    {"operator_types", types},
+                   {"operators", OperatorsJson(model)},
                    {"unsupported_operators", inventory.unsupported},
                    {"constant_values", inventory.constants},
                    {"metadata", metadata},

@@ -17,6 +17,8 @@ std::string RenderInspection(const Model& model, const ModelFileFacts& file,
 std::string RenderInspectionJson(const Model& model, const ModelFileFacts& file,
                                  const RuntimeOptions& options = {},
                                  const Model* lowered = nullptr);
+// A line for each operator, with the name that flags and messages know it by, and its region.
+std::string RenderOperatorList(const Model& model);
 
 }  // namespace tflq
 

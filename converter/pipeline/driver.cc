@@ -5,6 +5,7 @@
 #include "converter/search/layer_trials.h"
 #include "converter/search/rescue.h"
 #include "converter/search/scorer.h"
+#include "converter/search/widen_transformer.h"
 
 namespace tflq {
 namespace {
@@ -209,9 +210,12 @@ absl::Status Driver::RescueIfRuined() {
   if (!options.rescue || options.auto_precision || state_.bench.plan_options.integer_only ||
       state_.samples->empty() || IsNarrowLanguageModel(state_))
     return absl::OkStatus();
-  TFLQ_RETURN_IF_ERROR(
-      Rescue(state_.bench, *state_.samples, {options.max_float_ops, options.max_size},
-             std::bind_front(&Driver::Refit, this), state_.choices, state_.draft, state_.record));
+  const RescueLimits limits = {options.max_float_ops, options.max_size};
+  TFLQ_RETURN_IF_ERROR(WidenTransformer(state_.bench, *state_.samples, limits, state_.choices,
+                                        state_.draft, state_.record));
+  TFLQ_RETURN_IF_ERROR(Rescue(state_.bench, *state_.samples, limits,
+                              std::bind_front(&Driver::Refit, this), state_.choices, state_.draft,
+                              state_.record));
   return Show("rescue", state_.draft.model);
 }
 

@@ -7,6 +7,7 @@
 #include "converter/layer.h"
 #include "converter/ranges/headroom.h"
 #include "converter/roles.h"
+#include "converter/transformer/token_ranges.h"
 #include "graph/query.h"
 #include "kernels/statistics.h"
 #include "runtime/registry.h"
@@ -386,6 +387,8 @@ Ranges ChooseRanges(const Model& model, const Statistics& statistics, const Rang
   for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
     ranges.int8.push_back(RangeChooser(model, s, statistics, options, runtime, false).Choose());
     ranges.int16.push_back(RangeChooser(model, s, statistics, options, runtime, true).Choose());
+    AdjustTransformerRanges(model.subgraphs[s], statistics.tensors[s], false, ranges.int8.back());
+    AdjustTransformerRanges(model.subgraphs[s], statistics.tensors[s], true, ranges.int16.back());
   }
   return ranges;
 }

@@ -5,7 +5,9 @@
 #include "converter/recipe/formats.h"
 #include "converter/recipe/selection.h"
 #include "converter/roles.h"
+#include "converter/transformer/file_regions.h"
 #include "converter/weight_sets.h"
+#include "graph/names.h"
 #include "graph/query.h"
 #include "runtime/registry.h"
 
@@ -97,8 +99,8 @@ const Tensor* LayerOrTable(const Subgraph& graph, const Node& node) {
   return def == nullptr ? nullptr : WeightsOf(graph, node, *def);
 }
 
-// The value names all nodes with "*", those of a type, or those with an output in whose name the
-// regex occurs.
+// The value names all nodes with "*", those of a type or in a kind of region, those with that short
+// name, or those with an output in whose name the regex occurs.
 absl::Status ApplyOption(const NamedModel& model, const LayerOption& option,
                          const std::string& value, Request& request) {
   const std::string label = Cat(option.mention, " '", value, "'");
@@ -113,8 +115,12 @@ absl::Status ApplyOption(const NamedModel& model, const LayerOption& option,
   }
   const auto is_named = [&](const NamedOperator& op) {
     if (!search) return value == "*" || OpName(op.node) == type;
-    return std::ranges::any_of(op.node.outputs,
-                               [&](int32_t t) { return search(op.graph.tensors[t].name); });
+    if (op.node.region >= 0 && RegionKindName(op.graph.regions[op.node.region].kind) == value)
+      return true;
+    return std::ranges::any_of(op.node.outputs, [&](int32_t t) {
+      const std::string& name = op.graph.tensors[t].name;
+      return ShortName(name) == value || search(name);
+    });
   };
 
   bool matched = false;
@@ -139,9 +145,12 @@ absl::Status ApplyOption(const NamedModel& model, const LayerOption& option,
            });
   });
   if (!matched && option.follows_weights)
-    return Misuse(label, " matches no operator with weights; the inspect command lists them");
+    return Misuse(label, " matches no operator with weights; `inspect " TFLQ_OPTION(
+                             operators) "` lists them");
   if (matched) return absl::OkStatus();
-  if (search) return Misuse(label, " matches nothing; the inspect command lists the tensor names");
+  if (search)
+    return Misuse(label, " matches nothing; `inspect " TFLQ_OPTION(
+                             operators) "` lists the names and regions");
   return Misuse(label, " matches nothing; ", TypesPresent(model));
 }
 
@@ -173,7 +182,13 @@ void MakeFloat(Choice& choice, const std::string& label) {
 
 absl::StatusOr<Request> ResolveRequest(const Model& original, const Model& normalized,
                                        const ConverterOptions& options) {
-  const NamedModel model = {original, normalized};
+  // Finding the regions takes time, so it waits for an option that names one.
+  const bool names_region = std::ranges::any_of(options.keep_float, IsRegionKindName) ||
+                            std::ranges::any_of(options.int16, IsRegionKindName) ||
+                            std::ranges::any_of(options.keep_8_bit, IsRegionKindName);
+  const Model marked =
+      names_region ? WithTransformerRegions(original, normalized, options.run.runtime) : original;
+  const NamedModel model = {marked, normalized};
   absl::StatusOr<Request> request =
       options.recipe ? FromRecipe(model, options) : FromMode(normalized, options);
   if (!request.ok() && !options.recipe) return request;

@@ -24,6 +24,7 @@ absl::StatusOr<int64_t> SpellSums(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> SplitLargeWindows(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> SpellPools(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> SpellActivations(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> SpellGelus(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> SpellReshapes(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> UnfuseBlockwiseActivations(Model& model, RewriteContext& context);
 

@@ -24,6 +24,12 @@ constexpr GraphRewrite kForLiteRt[] = {
     {"spell activations", SpellActivations, "activations spelled in operators that XNNPACK takes"},
 };
 
+constexpr GraphRewrite kForMicro[] = {
+    {"spell GELUs", SpellGelus,
+     "GELU operators approximated to within 0.005, since TFLite Micro has none",
+     /*changes_rounding=*/true},
+};
+
 constexpr GraphRewrite kRepairs[] = {
     {"unfuse blockwise activations", UnfuseBlockwiseActivations, "", false, /*required=*/true},
 };
@@ -32,6 +38,7 @@ constexpr GraphRewrite kRepairs[] = {
 
 std::span<const GraphRewrite> ReshapingPasses() { return kReshaping; }
 std::span<const GraphRewrite> LiteRtPasses() { return kForLiteRt; }
+std::span<const GraphRewrite> MicroPasses() { return kForMicro; }
 std::span<const GraphRewrite> RepairPasses() { return kRepairs; }
 
 }  // namespace tflq

@@ -16,6 +16,8 @@ std::span<const GraphRewrite> ReshapingPasses();
 // Spells operators that XNNPACK leaves out in int8, or that LiteRT runs slowly or wrongly, in
 // others.
 std::span<const GraphRewrite> LiteRtPasses();
+// Spellings of what TFLite Micro lacks.
+std::span<const GraphRewrite> MicroPasses();
 
 // Replaces forms that a runtime computes wrongly. These are never turned off.
 std::span<const GraphRewrite> RepairPasses();

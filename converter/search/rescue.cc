@@ -47,13 +47,6 @@ double Merit(double health_db, double cost) {
          (kWeightOfRuin - 1) * std::clamp(health_db, 0.0, kRuinedDb) - kPriceDb * cost;
 }
 
-bool Fits(const RescueLimits& limits, Model model, const RuntimeOptions& runtime) {
-  RemoveSequenceEntry(model);
-  if (limits.float_operators && TakeCensus(model).FloatOperators() > *limits.float_operators)
-    return false;
-  return !limits.bytes || FinishedSize(std::move(model), runtime) <= *limits.bytes;
-}
-
 class RescueSearch {
  public:
   RescueSearch(const WideningSearch& search, std::vector<Sensitivity> ranking,
@@ -165,6 +158,13 @@ std::string HealthText(const ScoredPiece& piece) {
 }
 
 }  // namespace
+
+bool Fits(const RescueLimits& limits, Model model, const RuntimeOptions& runtime) {
+  RemoveSequenceEntry(model);
+  if (limits.float_operators && TakeCensus(model).FloatOperators() > *limits.float_operators)
+    return false;
+  return !limits.bytes || FinishedSize(std::move(model), runtime) <= *limits.bytes;
+}
 
 absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const RescueLimits& limits,
                     const RefitIf& refit, Choices& choices, Draft& draft,

@@ -15,6 +15,9 @@ struct RescueLimits {
   std::optional<int64_t> bytes;
 };
 
+// Whether a draft's model is within them, once it is finished.
+bool Fits(const RescueLimits& limits, Model model, const RuntimeOptions& runtime);
+
 // Fits the model to the held-out samples too, and keeps that draft if it passes the test.
 using RefitIf = std::function<absl::StatusOr<bool>(const std::function<bool(const Draft&)>& test)>;
 

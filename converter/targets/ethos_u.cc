@@ -299,7 +299,7 @@ std::string CpuFallbackReason(const Subgraph& graph, const Node& node) {
         (type != DType::kInt32 || !npu->takes_int32)) {
       return Cat("the NPU does not have it for ", TypeName(type));
     }
-    if (needs_scales && !tensor->quant.quantized())
+    if (needs_scales && type != DType::kInt32 && !tensor->quant.quantized())
       return Cat("'", tensor->name, "' is not quantized");
   }
   if (node.code == kConv2D || node.code == kDepthwiseConv2D || node.code == kFullyConnected ||

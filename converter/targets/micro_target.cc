@@ -1,5 +1,6 @@
 #include <set>
 
+#include "converter/reshape/reshape.h"
 #include "converter/roles.h"
 #include "converter/targets/kernel_support.h"
 #include "converter/targets/micro.h"
@@ -63,6 +64,7 @@ const TargetDescription kMicroTarget = {.runtime = Runtime::kMicro,
                                         .static_shapes = true,
                                         .lowers_all = true,
                                         .avoids_float = true,
+                                        .rewrites = MicroPasses,
                                         .obstacle = MicroObstacle,
                                         .check = CheckMicro,
                                         .report = ReportMicro,

@@ -144,7 +144,7 @@ def test_a_mask_stays_on_the_cpu(tmp_path):
 @pytest.mark.parametrize(
     ("item", "words"),
     [
-        (layer("GELU", [X], X), "has no GELU"),
+        (layer("TILE", [X, [1, 2, 1, 1]], (1, 8, 6, 8)), "has no TILE"),
         (layer("CONCATENATION", [(2,)] * 11, (22,)), "at most 10 inputs"),
         (transpose((2,) * 6, [5, 4, 3, 2, 1, 0]), "up to rank 5"),
         (layer("GATHER", [(4,), const([1], "int64")], (1,)), "int32 indices"),

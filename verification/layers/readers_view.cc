@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/constants.h"
 #include "runtime/registry.h"
 #include "verification/census.h"
 
@@ -26,6 +27,17 @@ ReadersView ViewOfOperand(const Subgraph& graph, const Node& node, const OpDef* 
   }
   if (node.code == OpCode::kSoftmax) {
     return SoftmaxView(graph.tensors[node.inputs[operand]], node.options.Float("beta"));
+  }
+  // Scores are seen through the mask that is added to them.
+  const Tensor& input = graph.tensors[node.inputs[operand]];
+  if (node.code == OpCode::kAdd && after.row > 0 &&
+      input.size() == graph.tensors[node.outputs[0]].size())
+    return after;
+  if (node.code == OpCode::kMinimum && node.inputs.size() == 2) {
+    const Tensor& bound = graph.tensors[node.inputs[1 - operand]];
+    const auto values =
+        bound.is_constant() && bound.size() == 1 ? RealValues(graph, bound) : std::vector<float>();
+    if (values.ok() && !values->empty()) return {{-kInfinity, values->front()}};
   }
   return {operand == 0 ? def->responsive : kAllReals};
 }

@@ -194,6 +194,8 @@ struct Options {
 
   // As `keep_float`, for the layers whose weights keep 8 bits.
   std::vector<std::string> keep_8_bit = {};
+  // Inspect lists each operator in its summary.
+  bool operators = false;
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

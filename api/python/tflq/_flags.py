@@ -59,6 +59,7 @@ class Flags(TypedDict, total=False):
     max_size: int | str
     max_float_ops: int
     layers: bool
+    operators: bool
     c_name: str
     dump_inputs: str | PathLike[str]
     output_name: str

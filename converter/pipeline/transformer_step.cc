@@ -1,0 +1,352 @@
+#include "converter/pipeline/transformer_step.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "calibration/calibrate.h"
+#include "converter/normalize/passes.h"
+#include "converter/pipeline/rewrite_check.h"
+#include "converter/reshape/passes.h"
+#include "converter/roles.h"
+#include "converter/search/scorer.h"
+#include "converter/transformer/rewrites.h"
+#include "graph/validate.h"
+#include "runtime/registry.h"
+#include "verification/wording.h"
+
+namespace tflq {
+namespace {
+
+// Outlying neurons fire on few tokens, so their survey needs the most. The others need only the
+// rough sizes of things.
+constexpr int64_t kTokensForNeurons = 6144;
+constexpr int64_t kTokensForLengths = 1024;
+constexpr int64_t kFewestSurveyedSamples = 2;
+constexpr int64_t kMostSurveyedSamples = 128;
+// Reordered float sums stay above 80 dB, and a wrong rewrite gives under 20.
+constexpr double kSameOutputsDb = 45;
+// Below the first figure the plain model is no alternative, and the trial's difference is chance.
+constexpr double kHopelessDb = 10;
+constexpr double kLeastTrialGainDb = 0.5;
+
+struct TransformerRewrite {
+  std::string_view name;
+  int64_t (*run)(Model&, const TransformerContext&);
+  // For the summary, after a number; empty for what users need not know of.
+  std::string_view counted_noun = {};
+  std::string_view done = {};
+  // Not 0: a new survey of about so many tokens is taken before it.
+  int64_t surveyed_tokens = 0;
+};
+
+constexpr TransformerRewrite kRespellings[] = {
+    {"plain layers", SpellPlainLayers},
+    {"fuse GELUs", FuseGelus, "GELU", "fused"},
+};
+
+constexpr TransformerRewrite kIntegerEnds[] = {
+    {"integer masks", LookUpMasks, "mask", "looked up or dropped"},
+    {"integer pooling", PoolInIntegers, "pooling", "made a product"},
+};
+
+constexpr TransformerRewrite kForIntegers[] = {
+    {"rotate streams", RotateStreams, "residual stream", "rotated"},
+    {"centre keys", CentreKeys, "set", "of keys centred", kTokensForNeurons},
+    {"balance values", BalanceValues, "set", "of values balanced"},
+    {"split softmaxes", SplitSoftmaxes, "long attention", "split in two"},
+    {"group neurons", GroupNeurons, "block", "split by neurons"},
+    {"shrink tokens", ShrinkMassiveTokens, "sum", "with massive tokens shrunk", kTokensForLengths},
+    {"integer norms", SpellIntegerNorms, "norm", "respelled", kTokensForLengths},
+};
+
+// A float model, and what has been done to it.
+struct RewrittenModel {
+  Model model;
+  std::vector<std::string> changes;
+  std::vector<std::string> notes;
+};
+
+bool HasTrainedRanges(const Model& model) {
+  return std::ranges::any_of(model.subgraphs, [](const Subgraph& graph) {
+    return std::ranges::any_of(graph.tensors,
+                               [](const Tensor& t) { return t.trained.has_value(); });
+  });
+}
+
+// The integer precision that most nodes are asked in.
+Precision MainPrecision(const Choices& choices) {
+  int64_t lead_of_int16 = 0;
+  for (const std::vector<Choice>& graph : choices) {
+    lead_of_int16 += std::ranges::count(graph, Precision::kInt16, &Choice::precision) -
+                     std::ranges::count(graph, Precision::kInt8, &Choice::precision);
+  }
+  return lead_of_int16 > 0 ? Precision::kInt16 : Precision::kInt8;
+}
+
+// Asks the target about a small node of this type with two computed operands at most.
+bool TargetHas(const PipelineState& state, OpCode code, Precision precision) {
+  Subgraph sketch;
+  sketch.tensors.assign(3, {.shape = {1, 8, 8}, .has_rank = true});
+  Node node = {.code = code, .outputs = {2}};
+  const OpDef& def = *FindOp(node, state.options.run.runtime);
+  for (int32_t i = 0; i < def.min_inputs; ++i) node.inputs.push_back(i);
+  const Choice choice = {.precision = precision};
+  const std::optional<Release> release = state.bench.plan_options.release;
+  return state.target.obstacle(sketch, node, def, choice).empty() &&
+         (!release || OldestRelease(sketch, node, def, choice) <= *release);
+}
+
+std::string RecognitionNote(const PartCounts& parts) {
+  std::string note = Cat("Transformer parts: ", Counted(parts.norms, "norm"), ", ",
+                         Counted(parts.attentions, "attention"), " and ",
+                         Counted(parts.feed_forwards, "feed-forward block"), ".");
+  std::vector<std::string> unknown;
+  if (parts.unknown_norms > 0)
+    unknown.push_back(Counted(parts.unknown_norms, "other normalization"));
+  if (parts.unknown_attentions > 0)
+    unknown.push_back(Cat(parts.unknown_attentions, " other SOFTMAX"));
+  if (unknown.empty()) return note;
+  return Cat(note, " Not recognized, and left alone: ", absl::StrJoin(unknown, " and "), ".");
+}
+
+// Weights take a byte each in the file, and four here.
+std::string SizeNote(const Model& before, const Model& after) {
+  const int64_t added = (BytesOfConstants(after) - BytesOfConstants(before)) / 4;
+  if (added <= 0) return "That adds no weights.";
+  return Cat(
+      "That adds ", ByteCount(added), " of weights (",
+      Percentage(400 * static_cast<double>(added) / static_cast<double>(BytesOfConstants(before))),
+      ").");
+}
+
+std::string LeftOutNote(std::string_view rewrite) {
+  return Cat("The rewrite '", rewrite, "' changed this model's float outputs, so it was left out.");
+}
+
+// The few layers that a rotation adds carry the whole stream, so they keep 8 bits.
+void KeepBridgesIn8Bits(const Model& model, Request& request) {
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Node& node : graph.nodes) {
+      Choice choice = request.Of(node);
+      if (!IsBridgeLayer(node) || choice.weight_bits == 8) continue;
+      choice.weight_bits = 8;
+      choice.block_size = 0;
+      choice.reason = "it turns the residual stream";
+      request.Set(node.origin, choice);
+    }
+  }
+}
+
+absl::Status RotateForNarrowWeights(PipelineState& state) {
+  const auto is_narrow = [](const auto& item) { return item.second.weight_bits < 8; };
+  if (std::ranges::none_of(state.request->All(), is_narrow)) return absl::OkStatus();
+  const RunSettings& run = state.options.run;
+  const TransformerContext context = {run.runtime, *state.request, Precision::kFloat};
+  Model model = state.bench.model;
+  SpellPlainLayers(model, context);
+  SweepDeadNodes(model, run.runtime);
+  const int64_t streams = RotateStreams(model, context);
+  if (streams == 0) return absl::OkStatus();
+  if (!state.samples->empty() &&
+      !CheckSameOutputs(state.bench.model, model, state.samples->Some(1), run, false).ok()) {
+    state.record.notes.push_back(LeftOutNote("rotate streams"));
+    return absl::OkStatus();
+  }
+  state.record.notes.push_back(Cat("A rotation of the residual stream is folded into the weights. ",
+                                   SizeNote(state.bench.model, model)));
+  RemoveUnusedTensors(model);
+  KeepBridgesIn8Bits(model, *state.request);
+  state.bench.model = std::move(model);
+  return absl::OkStatus();
+}
+
+class TransformerStep {
+ public:
+  explicit TransformerStep(PipelineState& state)
+      : state_(state),
+        run_(state.options.run),
+        context_{run_.runtime, *state.request,
+                 MainPrecision(state.request->For(state.bench.model))} {
+    context_.has_operator = [this](OpCode code) {
+      return TargetHas(state_, code, context_.precision);
+    };
+  }
+
+  absl::Status Run() {
+    RewrittenModel plain = {state_.bench.model};
+    // The marks are only for the counts here.
+    Model marked = plain.model;
+    const PartCounts found = MarkTransformerRegions(marked, run_.runtime);
+    if (found.norms == 0 && found.attentions == 0) return absl::OkStatus();
+    if (state_.stored || state_.samples->empty()) {
+      state_.record.notes.push_back(
+          Cat(RecognitionNote(found),
+              " The rewrites that let integers hold them need samples, and "
+              "cannot use statistics files; give " TFLQ_OPTION(calib) " alone."));
+      return absl::OkStatus();
+    }
+    MeasureRows(marked);
+    TFLQ_ASSIGN_OR_RETURN(same_outputs_,
+                          Scorer::ForGate(plain.model, state_.samples->Some(1), run_, nullptr));
+
+    TFLQ_RETURN_IF_ERROR(ApplyChecked(kRespellings, plain));
+    const PartCounts parts = MarkTransformerRegions(plain.model, run_.runtime);
+    TFLQ_RETURN_IF_ERROR(ApplyChecked(kIntegerEnds, plain));
+    RewrittenModel rewritten = plain;
+    TFLQ_RETURN_IF_ERROR(ApplyChecked(kForIntegers, rewritten));
+    UnmarkNorms(plain.model);
+    for (Model* model : {&plain.model, &rewritten.model})
+      TFLQ_RETURN_IF_ERROR(SpellForTarget(*model));
+    TFLQ_ASSIGN_OR_RETURN(const bool gains, Gains(plain.model, rewritten.model));
+
+    std::vector<std::string>& notes = state_.record.notes;
+    notes.push_back(RecognitionNote(parts));
+    notes.insert(notes.end(), rewritten.notes.begin(), rewritten.notes.end());
+    if (!gains)
+      notes.emplace_back(
+          "The rewrites for transformers gained nothing on a few samples, and were left out.");
+    RewrittenModel& kept = gains ? rewritten : plain;
+    if (!kept.changes.empty()) {
+      notes.push_back(Cat("Rewritten for integers: ", absl::StrJoin(kept.changes, ", "), ". ",
+                          SizeNote(state_.bench.model, kept.model)));
+    }
+    RemoveUnusedTensors(kept.model);
+    KeepBridgesIn8Bits(kept.model, *state_.request);
+    state_.bench.model = std::move(kept.model);
+    return absl::OkStatus();
+  }
+
+ private:
+  void MeasureRows(Model& model) {
+    ForEachGraph(model, [&](GraphEditor& editor, int32_t) {
+      for (const Norm& norm : FindNorms(editor, run_.runtime)) {
+        const Tensor& input = editor.tensor(norm.input);
+        widths_.insert(WidthOf(input));
+        tokens_ = std::max(tokens_, input.size() / WidthOf(input));
+      }
+      return 0;
+    });
+  }
+
+  int64_t SamplesFor(int64_t tokens) const {
+    return std::clamp(tokens / tokens_, kFewestSurveyedSamples, kMostSurveyedSamples);
+  }
+
+  // A norm's region stands for its integer spelling, whose ranges follow rules of their own.
+  static void UnmarkNorms(Model& model) {
+    for (Subgraph& graph : model.subgraphs) {
+      for (Node& node : graph.nodes) {
+        const std::string_view kind = RegionKind(graph, node);
+        if (kind == kNormRegion || kind == kResidualRegion) node.region = -1;
+      }
+    }
+  }
+
+  // A GELU that was fused may be one that the target has to spell.
+  absl::Status SpellForTarget(Model& model) const {
+    RewriteContext context = {.runtime = run_.runtime, .request = &*state_.request};
+    return context_.has_operator(OpCode::kGelu) || run_.runtime.rounding != Runtime::kMicro
+               ? absl::OkStatus()
+               : SpellGelus(model, context).status();
+  }
+
+  absl::Status Apply(const TransformerRewrite& rewrite, RewrittenModel& rewritten) {
+    if (rewrite.surveyed_tokens > 0) {
+      const std::vector<Feed> feeds = state_.samples->Some(SamplesFor(rewrite.surveyed_tokens));
+      TFLQ_ASSIGN_OR_RETURN(context_.survey, Survey::Of(rewritten.model, feeds, widths_, run_));
+    }
+    const int64_t changes = rewrite.run(rewritten.model, context_);
+    if (changes == 0) return absl::OkStatus();
+    SweepDeadNodes(rewritten.model, run_.runtime);
+    if (!rewrite.counted_noun.empty())
+      rewritten.changes.push_back(Cat(Counted(changes, rewrite.counted_noun), " ", rewrite.done));
+    const auto& show = state_.options.after_pass;
+    return show ? show(rewrite.name, rewritten.model) : absl::OkStatus();
+  }
+
+  absl::StatusOr<bool> KeepsOutputs(const Model& model) const {
+    if (!Validate(model, run_.runtime.limits).ok()) return false;
+    const absl::StatusOr<Score> score = same_outputs_->Measure(model, "");
+    if (absl::IsCancelled(score.status())) return score.status();
+    return score.ok() && score->WorstDb() >= kSameOutputsDb;
+  }
+
+  // Checking takes a run of the model, so the rewrites are checked one by one only if they fail
+  // together.
+  absl::Status ApplyChecked(std::span<const TransformerRewrite> rewrites,
+                            RewrittenModel& rewritten) {
+    RewrittenModel together = rewritten;
+    absl::Status status;
+    for (size_t i = 0; i < rewrites.size() && status.ok(); ++i)
+      status = Apply(rewrites[i], together);
+    if (absl::IsCancelled(status)) return status;
+    TFLQ_ASSIGN_OR_RETURN(const bool all_fine, KeepsOutputs(together.model));
+    if (status.ok() && all_fine) {
+      rewritten = std::move(together);
+      return absl::OkStatus();
+    }
+    for (const TransformerRewrite& rewrite : rewrites) {
+      RewrittenModel next = rewritten;
+      TFLQ_RETURN_IF_ERROR(Apply(rewrite, next));
+      TFLQ_ASSIGN_OR_RETURN(const bool fine, KeepsOutputs(next.model));
+      if (fine) {
+        rewritten = std::move(next);
+      } else {
+        rewritten.notes.push_back(LeftOutNote(rewrite.name));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // With min/max ranges from a few samples, and one precision throughout, so that a saved recipe
+  // leads to the same decision as the run that saved it.
+  absl::StatusOr<double> TrialDb(const Model& model, const Scorer& scorer) const {
+    Workbench bench = state_.bench;
+    bench.model = model;
+    bench.plan_options.integer_only = true;
+    const std::vector<Feed> feeds = state_.samples->Some(SamplesFor(kTokensForLengths));
+    TFLQ_ASSIGN_OR_RETURN(bench.statistics, Calibrate(model, feeds, {}, run_));
+    bench.UpdateRanges();
+    // Rotation spreads what all tokens share over all weights, whose rounding then shifts the
+    // outputs.
+    bench.fit_options.bias_correction =
+        state_.options.bias_correction && state_.options.effort != Effort::kFast;
+    bench.feeds = feeds;
+    const Choices choices = Request(model, {.precision = context_.precision}).For(model);
+    absl::StatusOr<Draft> draft = bench.Build(choices);
+    if (!draft.ok()) {
+      bench.plan_options.integer_only = false;
+      draft = bench.Build(choices);
+    }
+    return (draft.ok() ? scorer.Measure(draft->model, "") : draft.status())
+        .value_or(Score::OfFailure())
+        .WorstDb();
+  }
+
+  absl::StatusOr<bool> Gains(const Model& plain, const Model& rewritten) const {
+    const std::vector<Feed> feeds = SomeSamples(
+        state_.samples->HeldOut(), SamplesFor(kTokensForLengths / 2), state_.samples->in_order());
+    TFLQ_ASSIGN_OR_RETURN(const Scorer scorer, Scorer::Create(plain, feeds, run_));
+    TFLQ_ASSIGN_OR_RETURN(const double before, TrialDb(plain, scorer));
+    if (before < kHopelessDb) return true;
+    TFLQ_ASSIGN_OR_RETURN(const double after, TrialDb(rewritten, scorer));
+    return after > before + kLeastTrialGainDb;
+  }
+
+  PipelineState& state_;
+  const RunSettings& run_;
+  TransformerContext context_;
+  std::optional<Scorer> same_outputs_;
+  std::set<int32_t> widths_;
+  // In one sample.
+  int64_t tokens_ = 1;
+};
+
+}  // namespace
+
+absl::Status RewriteTransformer(PipelineState& state) {
+  if (!state.options.graph_rewrites || HasTrainedRanges(state.bench.model)) return absl::OkStatus();
+  return state.calibrates ? TransformerStep(state).Run() : RotateForNarrowWeights(state);
+}
+
+}  // namespace tflq

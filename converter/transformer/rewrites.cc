@@ -1,0 +1,43 @@
+#include "converter/transformer/rewrites.h"
+
+#include <map>
+
+#include "converter/normalize/passes.h"
+
+namespace tflq {
+
+int64_t ForEachGraph(Model& model,
+                     const std::function<int64_t(GraphEditor&, int32_t subgraph)>& rewrite) {
+  int64_t changes = 0;
+  for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
+    GraphEditor editor(model.subgraphs[s]);
+    changes += rewrite(editor, s);
+  }
+  return changes;
+}
+
+void SweepDeadNodes(Model& model, const RuntimeOptions& runtime) {
+  RewriteContext context = {.runtime = runtime};
+  RemoveDeadCode(model, context).IgnoreError();
+}
+
+int64_t BytesOfConstants(const Model& model) {
+  std::set<const uint8_t*> counted;
+  int64_t bytes = 0;
+  for (const Subgraph& graph : model.subgraphs) {
+    for (const Node& node : graph.nodes) {
+      for (const int32_t input : node.inputs) {
+        if (input != kNoTensor && counted.insert(graph.tensors[input].data.data()).second)
+          bytes += std::ssize(graph.tensors[input].data);
+      }
+    }
+  }
+  return bytes;
+}
+
+void MarkChanged(Tensor& tensor, std::string_view step) {
+  tensor.name = Cat(tensor.name, "/", step);
+  tensor.origin = tensor.origin.Step(step);
+}
+
+}  // namespace tflq
