@@ -59,6 +59,16 @@ class RescueSearch {
 
   bool hit_limit() const { return hit_limit_; }
 
+  // An operator that stays in int8 between widened ones rounds the same wide values as they did,
+  // and a few samples easily miss the harm of that.
+  absl::StatusOr<Widening> WithoutHoles(const Widening& widening) const {
+    Widening filled = search_.WithEnclosed(widening);
+    if (filled == widening) return widening;
+    TFLQ_ASSIGN_OR_RETURN(const WideningTrial trial, search_.Try(std::move(filled)));
+    const bool harmless = trial.score.HealthDb() > best_.score.HealthDb() - kUncertaintyDb;
+    return harmless && Fits(limits_, trial.draft.model, runtime_) ? trial.widening : widening;
+  }
+
   absl::StatusOr<Widening> Run(int saving_trials) {
     TFLQ_ASSIGN_OR_RETURN(best_, search_.Try({}));
     plain_cost_ = best_.cost;
@@ -214,8 +224,10 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const Res
           bench, search.planned(), SomeSamples(judged, kProbes, samples.in_order()),
           {.negligible = std::pow(10.0, -kHealthyDb / 10), .most_measurements = affordable}));
   RescueSearch rescue(search, std::move(ranking), limits, bench.run.runtime);
-  TFLQ_ASSIGN_OR_RETURN(const Widening widening,
-                        rescue.Run(std::min(affordable / 4, kMostRescueTrials)));
+  TFLQ_ASSIGN_OR_RETURN(Widening widening, rescue.Run(std::min(affordable / 4, kMostRescueTrials)));
+  if (few) {
+    TFLQ_ASSIGN_OR_RETURN(widening, rescue.WithoutHoles(widening));
+  }
 
   Draft rescued;
   Score after = before;

@@ -78,6 +78,31 @@ Widening WideningSearch::First(const std::vector<Sensitivity>& ranking, size_t c
   return widening;
 }
 
+Widening WideningSearch::WithEnclosed(const Widening& widening) const {
+  Widening filled = widening;
+  const Choice in_float = {.precision = Precision::kFloat, .reason = reason_};
+  for (int32_t s = 0; s < planned_.size(); ++s) {
+    const Subgraph& graph = bench_.model.subgraphs[s];
+    const UseIndex uses(graph);
+    for (int32_t n = 0; n < graph.nodes.size(); ++n) {
+      if (planned_[s][n].precision != Precision::kInt8 || widening.contains({s, n})) continue;
+      const auto comes_wide = [&](int32_t t) {
+        return t == kNoTensor || graph.tensors[t].is_constant() ||
+               widening.contains({s, uses.producer[t]});
+      };
+      const auto goes_wide = [&](int32_t t) {
+        const auto is_wide = [&](const Use& use) { return widening.contains({s, use.node}); };
+        return !uses.consumers[t].empty() && std::ranges::all_of(uses.consumers[t], is_wide);
+      };
+      const Node& node = graph.nodes[n];
+      if (!node.outputs.empty() && std::ranges::all_of(node.inputs, comes_wide) &&
+          std::ranges::all_of(node.outputs, goes_wide))
+        filled[{s, n}] = HasLargeWeights({s, n}) ? Cheaper({s, n}, in_float) : in_float;
+    }
+  }
+  return filled;
+}
+
 Choices WideningSearch::Applied(const Widening& widening) const {
   Choices choices = asked_;
   for (const auto& [id, choice] : widening) choices[id.subgraph][id.node] = choice;

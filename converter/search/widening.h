@@ -44,6 +44,8 @@ class WideningSearch {
   // `narrow_weights`, large weights keep 8 bits.
   Widening First(const std::vector<Sensitivity>& ranking, size_t count,
                  bool narrow_weights = false) const;
+  // With the int8 operators that read only from widened ones, and that only those read.
+  Widening WithEnclosed(const Widening& widening) const;
   Choices Applied(const Widening& widening) const;
   absl::StatusOr<WideningTrial> Try(Widening widening) const;
 
