@@ -8,8 +8,8 @@ namespace tflq {
 namespace {
 
 constexpr int64_t kPanelColumns = 32;
-// The scales that are tried for a block, as shares of the one at which its weights just fit. On
-// SmolLM2-135M, those outside this range hardly ever win.
+// The scales that are tried for a block, as shares of the one at which its weights just fit. They
+// reach from a little spare room to clipping the largest weight by two levels.
 constexpr int kBlockScales = 12;
 constexpr float kLargestBlockShare = 1.08f;
 constexpr float kLeastBlockShare = 0.76f;

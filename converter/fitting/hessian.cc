@@ -17,10 +17,10 @@ constexpr int64_t kWidestSideBySide = 512;
 constexpr float kDamping = 0.1f;
 constexpr float kNarrowDamping = 0.2f;
 constexpr float kLeastDamping = 1e-4f;
-constexpr float kNarrowPower = 1;
 // The share of the damping that goes by the mean diagonal, and not by each column's own.
 constexpr float kRidge = 0.1f;
-// Noise is regressed only with so many patches for each column.
+// Noise is regressed only with so many patches for each column. Narrow weights are damped more, and
+// so can do with fewer.
 constexpr float kPatchesNeeded = 2;
 constexpr float kNarrowPatchesNeeded = 0.5f;
 // A lookup's Hessian is a multiple of the identity. This is its share of the mean diagonal of the
@@ -74,8 +74,8 @@ bool Factor(const Moments& moments, const std::vector<int64_t>& order,
   for (int64_t j = 0; j < d; ++j) typical += moments.Product(j, j) / static_cast<float>(d);
   // Few patches show correlations that are not real, so the damping grows as they get fewer.
   const float scarcity = static_cast<float>(d) / static_cast<float>(moments.rows);
-  const float first_damping = options.narrow ? kNarrowDamping * std::pow(scarcity, kNarrowPower)
-                                             : kDamping * std::pow(scarcity, 1.5f);
+  const float first_damping =
+      options.narrow ? kNarrowDamping * scarcity : kDamping * std::pow(scarcity, 1.5f);
   factor = Matrix(d, d);
   for (float damping = first_damping + kLeastDamping; typical > 0 && damping < 1e4f;
        damping *= 10) {

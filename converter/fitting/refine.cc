@@ -16,7 +16,7 @@ constexpr std::string_view kStage = "fitting";
 // Where layers cannot be fitted one at a time, the model is run once for each of so many batches.
 constexpr size_t kMostRounds = 8;
 // Only a decoder's last layers need steps of decode, each of which costs as much as several tokens
-// of prefill. Tuned on SmolLM2-135M.
+// of prefill. With these, SmolLM2-135M comes out as well as without a cache.
 constexpr int64_t kDecodedTokens = 1024;
 
 SetFitter::Inputs NoInputs(const SetFitter& fitter, size_t set) {

@@ -24,8 +24,8 @@ constexpr int32_t kSmallestRotation = 16;
 constexpr int64_t kOutputsPerGroupMember = 3;
 // And its float matrix takes at most a sixteenth of the bytes of the model's weights at 4 bits.
 constexpr double kWeightsPerMatrixEntry = 128;
-// Weights that are normal already, as after a rotation that was folded in, gain under this by
-// chance. Tuned on SmolLM2-135M.
+// Weights that are normal already, as after a rotation that was folded in, gain or lose a
+// few hundredths of a decibel by chance.
 constexpr float kLeastGainDb = 0.1f;
 constexpr int64_t kJudgedRows = 256;
 
@@ -88,7 +88,11 @@ int32_t GroupSize(const Model& model, const Choices& choices, const WeightSet& s
     has_layer |= is_layer;
     forced = std::max(forced, choices[s][n].forced_rotation);
   }
-  if (forced == 0 && !(has_layer && set.grouping.bits < 8)) return 0;
+  // Beside narrow layers, an 8-bit dynamic one still gains by how its kernel rounds its input.
+  const NodeId first = set.readers[0];
+  const bool gains =
+      set.grouping.bits < 8 || choices[first.subgraph][first.node].precision == Precision::kDynamic;
+  if (forced == 0 && !(has_layer && gains)) return 0;
   const int64_t limit =
       forced > 0 ? forced : std::min(affordable, shape[0] / kOutputsPerGroupMember);
   const auto size = static_cast<int32_t>(
@@ -174,6 +178,8 @@ int64_t RotateLayers(Model& model, const Request& request, bool where_it_pays,
   double weights_in_all = 0;
   for (const WeightSet& set : sets) weights_in_all += static_cast<double>(set.weights->size());
   const auto affordable = static_cast<int64_t>(std::sqrt(weights_in_all / kWeightsPerMatrixEntry));
+  where_it_pays &=
+      std::ranges::any_of(sets, [](const WeightSet& set) { return set.grouping.bits < 8; });
   for (const WeightSet& set : sets) {
     const auto [s, n] = set.readers[0];
     if (set.weights->size() < choices[s][n].min_weight_elements) continue;

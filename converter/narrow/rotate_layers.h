@@ -20,8 +20,9 @@ namespace tflq {
 // The size of a group sets the cost: so many float products for each input.
 inline constexpr int kLargestRotation = 128;
 
-// Rotates the layers with float activations whose choice forces it. With `where_it_pays`, it also
-// rotates those under 8 bits whose weights then round better. Returns how many sets of weights.
+// Rotates the layers with float activations whose choice forces it. With `where_it_pays`, and in a
+// model with weights under 8 bits, it also rotates those whose weights then round better. Returns
+// how many sets of weights.
 int64_t RotateLayers(Model& model, const Request& request, bool where_it_pays,
                      const RuntimeOptions& runtime);
 

@@ -76,6 +76,11 @@ absl::StatusOr<WidthChoice> WidthChoice::Measure(const Workbench& bench, const C
                                           divergence_per_error[i] * ErrorAt(sets[i], grouping)});
     }
   }
+  for (size_t i = 0; i < sets.size(); ++i) {
+    if (!result.layers_[i].widths.empty()) continue;
+    const WeightGrouping& planned = sets[i].grouping;
+    result.layers_[i].widths = {{planned.bits, planned.block_size, StoredBytes(sets[i], planned)}};
+  }
   return result;
 }
 

@@ -2,10 +2,12 @@
 
 #include "converter/pipeline/language_models.h"
 #include "converter/pipeline/rewrite_check.h"
+#include "converter/roles.h"
 #include "converter/search/layer_trials.h"
 #include "converter/search/rescue.h"
 #include "converter/search/scorer.h"
 #include "converter/search/widen_transformer.h"
+#include "runtime/registry.h"
 
 namespace tflq {
 namespace {
@@ -24,6 +26,22 @@ constexpr int64_t kLayerTrialSamples = 8;
 constexpr int64_t kEnoughSamples = 64;
 // A held-out sample that reaches this many times as far as all fitted ones is of another kind.
 constexpr float kNewKindStretch = 2;
+
+int64_t CountChangedLayers(const Model& before, const Model& after, const RuntimeOptions& runtime) {
+  const auto weights_of = [&](const Model& model) {
+    std::set<const uint8_t*> all;
+    for (const Subgraph& graph : model.subgraphs) {
+      for (const Node& node : graph.nodes) {
+        if (const Tensor* weights = WeightsOf(graph, node, *FindOp(node, runtime)))
+          all.insert(weights->data.data());
+      }
+    }
+    return all;
+  };
+  const std::set<const uint8_t*> old = weights_of(before);
+  return std::ranges::count_if(weights_of(after),
+                               [&](const uint8_t* w) { return !old.contains(w); });
+}
 
 }  // namespace
 
@@ -120,6 +138,12 @@ absl::StatusOr<Driver::Verdict> Driver::TryTogether(std::span<const Method> meth
   TFLQ_ASSIGN_OR_RETURN(Draft draft, BuildWithoutLosingFits(bench));
   TFLQ_ASSIGN_OR_RETURN(const bool keep, IsWorthKeeping(draft, bar));
   if (!keep) return Verdict::kUndone;
+  for (const Method& method : methods) {
+    if (method.rewrites && std::ranges::count(applied, method.name) > 0) {
+      state_.record.method_layers[std::string(method.name)] =
+          CountChangedLayers(state_.bench.model, bench.model, bench.run.runtime);
+    }
+  }
   if (!plain_) plain_ = std::move(state_.bench);
   state_.bench = std::move(bench);
   state_.draft = std::move(draft);

@@ -46,7 +46,7 @@ bool SizeSearch::Accepts(const Draft& plain) {
   constexpr int kMostRounds = 8;
   bytes_ = FinishedSize(plain.model, options_.run.runtime);
   const int64_t excess = bytes_ - *options_.max_size;
-  // Wider layers lose their rotations, which may leave room worth another choice.
+  // Wider layers may lose their rotations, which may leave room worth another choice.
   const bool has_room = rounds_ == 0 && -excess > bytes_ / 100 && bytes_ < outcome_.bytes;
   const bool can_shrink = excess > 0 && outcome_.bytes <= aim_;
   if ((!has_room && !can_shrink) || ++rounds_ == kMostRounds) return true;

@@ -51,7 +51,8 @@ absl::Status AgreeOnTiedTables(const CalibratedModel& calibrated, const Choices&
         if (lookup.precision == Precision::kInt8 && layer.weight_bits == 8) {
           if (!IsInteger(layer.precision)) continue;
           lookup.symmetric_activations = true;
-          layer.per_channel = false;
+          if (std::exchange(layer.per_channel, false))
+            layer.reason = "its weights are also a table, so they have one scale";
           continue;
         }
         if (options.integer_only || graph.nodes[n].code != OpCode::kEmbeddingLookup) continue;

@@ -58,6 +58,9 @@ Release FirstCorrect(const Subgraph& graph, const Node& node) {
       if (narrow || (wide && input.shape.size() > 2)) return Release::kLiteRt1_2;
       if (second.quant.per_channel()) return Release::kTflite2_10;
       break;
+    case OpCode::kEmbeddingLookup:
+      if (second.quant.blocks) return narrow ? Release::kLiteRt2_0 : Release::kLiteRt2_3;
+      break;
     case OpCode::kConv2D:
       if (narrow && input.type != DType::kInt8) return Release::kLiteRt1_2;
       break;

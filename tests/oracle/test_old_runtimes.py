@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from builder import parse
-from net import Net, convert, decibels
+from builder import Spec, parse
+from net import Net, convert, decibels, integers
 from operator_catalog import LAYERS, OTHERS, model_of
 
 RELEASES = dict(item.split("=") for item in os.environ.get("TFLQ_OLD_RUNTIMES", "").split())
@@ -26,7 +26,18 @@ FORMS = [
     ),
     ("FULLY_CONNECTED", "--mode dynamic --weight-bits 4 --block-size 32"),
     ("FULLY_CONNECTED", "--mode dynamic --per-tensor"),
+    *(
+        (name, f"--mode dynamic --weight-bits {form}")
+        for name in ["FULLY_CONNECTED", "EMBEDDING_LOOKUP"]
+        for form in ["2", "2 --block-size 32"]
+    ),
+    ("EMBEDDING_LOOKUP", "--mode dynamic --weight-bits 4 --block-size 32"),
 ]
+
+
+def lookup(n, _):
+    ids = n.feed("ids", (6,), integers(0, 40), "int32")
+    return n.op("EMBEDDING_LOOKUP", [ids, n.weights(40, 64)], Spec((6, 64)))
 
 
 def order(release):
@@ -68,7 +79,10 @@ def failures(python, folder, wanted):
 
 @pytest.fixture(scope="module")
 def catalog(tmp_path_factory):
-    folder, steps = tmp_path_factory.mktemp("catalog"), LAYERS | OTHERS
+    folder, steps = (
+        tmp_path_factory.mktemp("catalog"),
+        LAYERS | OTHERS | {"EMBEDDING_LOOKUP": lookup},
+    )
     made = [
         write(folder, i, model_of(steps[name]), "--no-graph-rewrites", *flags.split())
         for i, (name, flags) in enumerate(FORMS)
