@@ -1,13 +1,28 @@
 #include "converter/search/scorer.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "calibration/tensor_bytes.h"
+#include "converter/narrow/divergence.h"
 #include "converter/normalize/normalize.h"
 #include "runtime/decoder.h"
 #include "schema/model_file.h"
 
 namespace tflq {
+namespace {
+
+void CentreRows(RealOutput& output) {
+  const auto width = static_cast<size_t>(output.shape.back());
+  for (size_t at = 0; at < output.values.size(); at += width) {
+    const std::span<float> row = std::span(output.values).subspan(at, width);
+    const auto mean = static_cast<float>(std::accumulate(row.begin(), row.end(), 0.0) /
+                                         static_cast<double>(width));
+    for (float& value : row) value -= mean;
+  }
+}
+
+}  // namespace
 
 double ScoredPiece::HealthDb() const {
   // With these allowances, an output counts as ruined about where the summary starts to warn of it.
@@ -76,6 +91,15 @@ absl::StatusOr<Scorer> Scorer::ForGate(const Model& reference, std::vector<Feed>
   return scorer;
 }
 
+void Scorer::CentreTokenScores() {
+  for (size_t f = 0; f < feeds_.size(); ++f) {
+    const Subgraph& graph =
+        reference_.subgraphs[FindEntry(reference_, feeds_[f].signature)->subgraph];
+    for (size_t i = 0; i < wanted_[f].tensors.size(); ++i)
+      wanted_[f].centred[i] = ScoresTokens(graph, wanted_[f].tensors[i]);
+  }
+}
+
 bool Scorer::ObservesSamples() const {
   return metric_ && metric_->input() != MetricInput::kModelFile;
 }
@@ -94,6 +118,7 @@ absl::Status Scorer::RecordReference() {
                           !selections_.downstream.contains({entry.subgraph, output.tensor});
       outputs.names.push_back(output.name);
       outputs.tensors.push_back(output.tensor);
+      outputs.centred.push_back(false);
       outputs.judged.push_back(judged);
       outputs.judges_variation.push_back(
           JudgesVariation(model.subgraphs[entry.subgraph], output.tensor));
@@ -217,12 +242,15 @@ absl::StatusOr<Score> Scorer::RunSamples(const Model& candidate, std::string_vie
                                 metric_->Observe({step.index, step.sample, buffer.got, want}));
         }
         if (!measures_error_) return absl::OkStatus();
-        if (const PaddedSample padding = paddings_[step.feed].Of(step.sample); !padding.empty()) {
+        const PaddedSample padding = paddings_[step.feed].Of(step.sample);
+        if (!padding.empty() || std::ranges::any_of(outputs.centred, std::identity())) {
           if (!rerun_) buffer.want = outputs.values[step.index];
           want = buffer.want;
           for (size_t i = 0; i < want.size(); ++i) {
-            padding.Clear(outputs.tensors[i], buffer.want[i].values);
-            padding.Clear(outputs.tensors[i], buffer.got[i].values);
+            for (RealOutput* output : {&buffer.want[i], &buffer.got[i]}) {
+              padding.Clear(outputs.tensors[i], output->values);
+              if (outputs.centred[i]) CentreRows(*output);
+            }
           }
         }
         const std::vector<ErrorSums>& own = errors[step.feed][step.index] =

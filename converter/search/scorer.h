@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "calibration/padding.h"
 #include "calibration/sample_loop.h"
 #include "converter/search/selections.h"
 #include "verification/metric/metric.h"
 #include "verification/parts.h"
 #include "verification/spread.h"
-#include "calibration/padding.h"
 
 namespace tflq {
 
@@ -70,6 +70,10 @@ class Scorer {
 
   absl::StatusOr<Score> Measure(const Model& candidate, std::string_view stage) const;
 
+  // From now on a language model's logits are compared without each row's mean. A softmax ignores
+  // that, and in GPT-2 it is most of the signal.
+  void CentreTokenScores();
+
   // From now on scores have no pieces, which may save running the float model. It needs a metric.
   void MeasureOnlyMetric() { measures_error_ = false; }
 
@@ -77,6 +81,7 @@ class Scorer {
   struct FeedOutputs {
     std::vector<std::string> names;
     std::vector<int32_t> tensors;
+    std::vector<bool> centred;
     std::vector<bool> judged;
     std::vector<bool> judges_variation;
     std::vector<OutputParts> parts;

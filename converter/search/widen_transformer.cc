@@ -16,7 +16,7 @@
 namespace tflq {
 namespace {
 
-// Under the first, DINOv2's cosine is below 0.99 and SmolLM2's perplexity 8% up. The second leaves
+// Under the first, an embedding's cosine is below 0.99. The second leaves
 // room for the chance in a figure from a few samples.
 constexpr double kPoorTransformerDb = 18;
 constexpr double kUsableTransformerDb = 20;
@@ -50,7 +50,8 @@ int64_t CountTokens(const Model& model, const RuntimeOptions& runtime) {
 std::vector<WideningCandidate> ListCandidates(const Model& model) {
   std::vector<WideningCandidate> candidates = {{"the norms and the residual stream", true},
                                                {"the feed-forward blocks", true},
-                                               {"the attentions", true}};
+                                               {"the attentions", true},
+                                               {"the head", true}};
   const size_t first_stretch = candidates.size();
   candidates.resize(first_stretch + kStretches);
   for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
@@ -67,6 +68,12 @@ std::vector<WideningCandidate> ListCandidates(const Model& model) {
       if (kind == kNormRegion || kind == kResidualRegion) candidates[0].nodes.push_back({s, n});
       if (kind == kFeedForwardRegion) candidates[1].nodes.push_back({s, n});
       if (kind == kAttentionRegion) candidates[2].nodes.push_back({s, n});
+    }
+    // The head is what follows the last norm or block.
+    for (auto n = static_cast<int32_t>(graph.nodes.size()) - 1; ended && n >= 0; --n) {
+      const std::string_view kind = RegionKind(graph, graph.nodes[n]);
+      if (!kind.empty() && kind != kPoolingRegion) break;
+      candidates[3].nodes.push_back({s, n});
     }
     for (int32_t n = 0; n < graph.nodes.size(); ++n) {
       WideningCandidate& stretch = candidates[first_stretch + blocks[n] * kStretches / (block + 1)];
@@ -143,12 +150,14 @@ absl::Status WidenTransformer(const Workbench& bench, const SampleSets& samples,
   const auto has_blocks = [](const Subgraph& graph) {
     return std::ranges::count(graph.regions, kFeedForwardRegion, &Region::kind) > 0;
   };
-  if (tokens == 0 || std::ranges::none_of(bench.model.subgraphs, has_blocks)) return absl::OkStatus();
+  if (tokens == 0 || std::ranges::none_of(bench.model.subgraphs, has_blocks))
+    return absl::OkStatus();
   const int64_t count = std::clamp<int64_t>(kTokensOfTrials / tokens, 1, kMostTrialSamples);
   TFLQ_ASSIGN_OR_RETURN(
-      const Scorer scorer,
+      Scorer scorer,
       Scorer::Create(bench.model, SomeSamples(samples.HeldOut(), count, samples.in_order()),
                      bench.run));
+  scorer.CentreTokenScores();
   const Score before = scorer.Measure(draft.model, "").value_or(Score::OfFailure());
   if (before.HealthDb() >= kPoorTransformerDb) return absl::OkStatus();
 

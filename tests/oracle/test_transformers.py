@@ -264,3 +264,19 @@ def test_narrow_weights_take_a_rotation_without_data_where_the_gains_are_even(no
     assert result.sqnr(backends=["xnnpack"]) > plain.sqnr(backends=["xnnpack"]) + 1
     uneven = convert(HeavyColumn(replace(even, outlying_channels=12)), *flags, calib=0)
     assert "is folded into the weights" not in uneven.text
+
+
+def test_a_common_offset_of_the_logits_does_not_hide_their_noise():
+    class Offset(Transformer):
+        def finish(self, x):
+            weights = self.reader(VOCABULARY) + 40 * self.reader(1)
+            return self.layer(x, weights)
+
+    net = Offset(replace(DECODER, massive=0))
+    data = net.data(16, 2)
+
+    def centred_db(result):
+        outputs = (run_real(result.original, data, "optimized")["y"], result.run(data)["y"])
+        return decibels(*(y - y.mean(-1, keepdims=True) for y in outputs))
+
+    assert centred_db(convert(net)) > centred_db(convert(net, "--no-rescue")) + 3
