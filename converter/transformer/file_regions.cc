@@ -11,6 +11,7 @@ Model WithTransformerRegions(const Model& original, Model normalized,
                              const RuntimeOptions& runtime) {
   const Request request(normalized, {});
   SpellPlainLayers(normalized, {runtime, request});
+  SweepDeadNodes(normalized, runtime);
   MarkTransformerRegions(normalized, runtime);
   Model marked = original;
   for (const Subgraph& graph : normalized.subgraphs) {

@@ -5,7 +5,8 @@
 #include "converter/transformer/rewrites.h"
 
 // Brings the layers that write and read the residual stream into one form, a dense layer or a
-// convolution with nothing but reshapes after it, so that the later rewrites can change their weights.
+// convolution with nothing but reshapes after it, so that the later rewrites can change their
+// weights.
 
 namespace tflq {
 namespace {
@@ -38,6 +39,34 @@ bool SpellAsDense(GraphEditor& editor, int32_t id) {
   }
   Replacement with(editor, id);
   with.Finish(DenseNode(editor, with, "dense", node.inputs[0], weights));
+  return true;
+}
+
+// With an open batch, Keras flattens the tokens before a dense layer and restores them after it, by
+// shapes that it computes.
+bool SkipFlattening(GraphEditor& editor, int32_t id) {
+  int32_t rows = kNoTensor;
+  int32_t result = kNoTensor;
+  const Pattern layer =
+      Op(OpCode::kFullyConnected, {Op(OpCode::kReshape, {rows})}).WithAnyActivation();
+  if (!Op(OpCode::kReshape, {layer.Private().As(result)}).MatchAt(editor, id)) return false;
+  const Node& last = editor.node(id);
+  Node dense = editor.node(editor.producer(result));
+  const Tensor& matrix = editor.tensor(dense.inputs[1]);
+  const Shape& before = OpenShapeOf(editor.tensor(rows));
+  if (last.input(1) == kNoTensor || editor.tensor(last.inputs[1]).is_constant() ||
+      dense.options.table().empty() || !matrix.is_constant() || matrix.shape.size() != 2 ||
+      before.empty() || before.back() != matrix.shape[1] ||
+      OpenShapeOf(editor.tensor(last.outputs[0])) != WithWidth(before, matrix.shape[0])) {
+    return false;
+  }
+  dense.inputs[0] = rows;
+  dense.options.Set("keep_num_dims", 1);
+  dense.version = std::max(dense.version, 5);
+  dense.outputs = last.outputs;
+  const int32_t producer = editor.producer(result);
+  editor.Erase(id);
+  editor.Replace(producer, std::move(dense));
   return true;
 }
 
@@ -74,7 +103,8 @@ bool FoldIntoDense(GraphEditor& editor, int32_t id) {
     weights->matrix = Bytes::Of(std::move(scaled));
   }
   SetWeights(editor, producer, *weights);
-  for (const int32_t changed : std::set{result, reshaped}) MarkChanged(editor.tensor(changed), "folded");
+  for (const int32_t changed : std::set{result, reshaped})
+    MarkChanged(editor.tensor(changed), "folded");
   if (editor.tensor(reshaped).shape == editor.tensor(node.outputs[0]).shape)
     return Bypass(editor, id, reshaped);
   Replacement with(editor, id);
@@ -116,9 +146,10 @@ int64_t SpellPlainLayers(Model& model, const TransformerContext& context) {
   const std::set<const uint8_t*> shared = SharedConstants(model);
   return ApplyRule(model, [&](GraphEditor& editor, int32_t id) {
     const Node& node = editor.node(id);
-    const bool is_shared = node.input(1) != kNoTensor && shared.contains(editor.tensor(node.inputs[1]).data.data());
-    return (!is_shared && SpellAsDense(editor, id)) || FoldIntoDense(editor, id) ||
-           CancelPermutations(editor, id, context.runtime);
+    const bool is_shared =
+        node.input(1) != kNoTensor && shared.contains(editor.tensor(node.inputs[1]).data.data());
+    return (!is_shared && SpellAsDense(editor, id)) || SkipFlattening(editor, id) ||
+           FoldIntoDense(editor, id) || CancelPermutations(editor, id, context.runtime);
   });
 }
 

@@ -7,11 +7,12 @@
 #include "converter/transformer/rewrites.h"
 
 // A few tokens of a transformer are tens to hundreds of times as long as the rest (Massive
-// Activations, Sun et al. 2024), and no rotation mends that. But a norm ignores the length of a row.
-// So such tokens are multiplied by a factor below 1, before the layer that makes them large rounds its
-// output. They point in a few directions, so a small layer can tell their length ahead. The factor
-// need not be precise, as long as all terms of the sum get the same one. For ordinary tokens it is
-// exactly 1. In a pre-norm model the stream keeps the factor, and every later branch gets it too.
+// Activations, Sun et al. 2024), and no rotation mends that. But a norm ignores the length of a
+// row. So such tokens are multiplied by a factor below 1, before the layer that makes them large
+// rounds its output. They point in a few directions, so a small layer can tell their length ahead.
+// The factor need not be precise, as long as all terms of the sum get the same one. For ordinary
+// tokens it is exactly 1. In a pre-norm model the stream keeps the factor, and every later branch
+// gets it too.
 
 namespace tflq {
 namespace {
@@ -75,7 +76,10 @@ struct LargeTerm {
 class ShrunkSum {
  public:
   ShrunkSum(GraphEditor& editor, int32_t root, int32_t gain)
-      : editor_(editor), with_(editor, root), shape_(OpenShapeOf(editor.tensor(with_.output()))), gain_(gain) {}
+      : editor_(editor),
+        with_(editor, root),
+        shape_(OpenShapeOf(editor.tensor(with_.output()))),
+        gain_(gain) {}
 
   // `carried` has the gain already, and may be absent. The others go from the shortest up.
   void AddSmallTerms(int32_t carried, const std::vector<int32_t>& terms) {
@@ -94,7 +98,8 @@ class ShrunkSum {
     const Directions scaled = directions / length;
     int32_t reach = rest_ == kNoTensor ? kNoTensor : Dense(rest_, scaled);
     for (const LargeTerm& term : large_) {
-      const Eigen::Map<const Directions> matrix(term.weights.Row(0).data(), term.weights.units, term.weights.depth);
+      const Eigen::Map<const Directions> matrix(term.weights.Row(0).data(), term.weights.units,
+                                                term.weights.depth);
       reach = Plus(reach, Dense(term.input, scaled.lazyProduct(matrix)));
     }
     const int32_t squares = AddSumOfSquares(editor_, with_, NextStep(), reach);
@@ -111,7 +116,8 @@ class ShrunkSum {
     for (LargeTerm& term : large_) {
       // The bias is multiplied by the gain too, so it is a layer that reads the gain.
       if (const std::vector<float> bias = std::exchange(term.weights.bias, {}); !bias.empty()) {
-        sum = Plus(sum, AddDense(editor_, with_, NextStep(), gain_, {term.weights.units, 1, Bytes::Of(bias)}));
+        sum = Plus(sum, AddDense(editor_, with_, NextStep(), gain_,
+                                 {term.weights.units, 1, Bytes::Of(bias)}));
       }
       const int32_t output = AddDense(editor_, with_, NextStep(), term.input, term.weights);
       // It stays what flags and reports know as that layer.
@@ -145,7 +151,8 @@ class ShrunkSum {
                      Bytes::Of(std::vector(matrix.data(), matrix.data() + matrix.size()))});
   }
   int32_t Shaped(int32_t rows) {
-    return AddReshape(editor_, with_, NextStep(), rows, WithWidth(shape_, WidthOf(editor_.tensor(rows))));
+    return AddReshape(editor_, with_, NextStep(), rows,
+                      WithWidth(shape_, WidthOf(editor_.tensor(rows))));
   }
 
   GraphEditor& editor_;
@@ -160,7 +167,10 @@ class ShrunkSum {
 class TokenShrinker {
  public:
   TokenShrinker(GraphEditor& editor, int32_t subgraph, const TransformerContext& context)
-      : editor_(editor), subgraph_(subgraph), context_(context), norms_(FindNorms(editor, context.runtime)) {}
+      : editor_(editor),
+        subgraph_(subgraph),
+        context_(context),
+        norms_(FindNorms(editor, context.runtime)) {}
 
   int64_t Run() {
     // A sum may have a gain if all that it leads to can take one, so this goes backward.
@@ -169,7 +179,8 @@ class TokenShrinker {
     }
     for (auto norm = norms_.rbegin(); norm != norms_.rend(); ++norm) Admit(norm->input);
     int64_t shrunk = 0;
-    for (auto sum = admitted_.rbegin(); sum != admitted_.rend(); ++sum) shrunk += Rebuild(*sum) ? 1 : 0;
+    for (auto sum = admitted_.rbegin(); sum != admitted_.rend(); ++sum)
+      shrunk += Rebuild(*sum) ? 1 : 0;
     return shrunk;
   }
 
@@ -179,7 +190,9 @@ class TokenShrinker {
   bool OnlyNormsRead(int32_t tensor, bool or_sums) const {
     return !editor_.is_output(tensor) && std::ranges::all_of(editor_.uses(tensor), [&](Use use) {
       const Node& reader = editor_.node(use.node);
-      if (norm_nodes_.contains(use.node) || (or_sums && carries_.contains({use.node, tensor}))) return true;
+      if (reader.code == OpCode::kShape || norm_nodes_.contains(use.node) ||
+          (or_sums && carries_.contains({use.node, tensor})))
+        return true;
       const bool selects = reader.code != OpCode::kMean && PassesRowsOn(reader);
       return selects && OnlyNormsRead(reader.outputs[0], false);
     });
@@ -200,10 +213,10 @@ class TokenShrinker {
     const ResidualSum sum = FindResidualSum(editor_, tensor);
     const size_t rows = Seen(tensor).lengths.size();
     const auto is_whole = [&](int32_t term) {
-      const bool shapes_known = ShapeUpToBatch(editor_.graph(), tensor) ||
-                                OpenShapeOf(editor_.tensor(term)) == OpenShapeOf(editor_.tensor(tensor));
-      return shapes_known && Seen(term).lengths.size() == rows &&
-             editor_.tensor(term).size() == editor_.tensor(tensor).size();
+      const bool shapes_known =
+          ShapeUpToBatch(editor_.graph(), tensor) ||
+          OpenShapeOf(editor_.tensor(term)) == OpenShapeOf(editor_.tensor(tensor));
+      return shapes_known && Seen(term).lengths.size() == rows;
     };
     if (sum.terms.size() < 2 || rows == 0 || sums_.contains(tensor) ||
         !std::ranges::all_of(sum.terms, is_whole) || !OnlyNormsRead(tensor, true)) {
@@ -224,13 +237,15 @@ class TokenShrinker {
   std::optional<LargeTerm> AsLargeTerm(int32_t term, float median) const {
     const int32_t id = editor_.producer(term);
     std::optional<DenseWeights> weights = DenseAt(editor_, id);
-    if (!weights || !editor_.HasOneUse(term) || FusedActivation(editor_.node(id)) != Activation::kNone ||
+    if (!weights || !editor_.HasOneUse(term) ||
+        FusedActivation(editor_.node(id)) != Activation::kNone ||
         std::ranges::max(Seen(term).lengths) <= kLargeTerm * median) {
       return std::nullopt;
     }
     const int32_t input = editor_.node(id).inputs[0];
     if (!ShapeUpToBatch(editor_.graph(), input) &&
-        WithWidth(OpenShapeOf(editor_.tensor(input)), weights->units) != OpenShapeOf(editor_.tensor(term))) {
+        WithWidth(OpenShapeOf(editor_.tensor(input)), weights->units) !=
+            OpenShapeOf(editor_.tensor(term))) {
       return std::nullopt;
     }
     return LargeTerm{input, *std::move(weights), id};
@@ -240,17 +255,21 @@ class TokenShrinker {
   bool Rebuild(int32_t tensor) {
     const RowSurvey& seen = Seen(tensor);
     std::vector<int32_t> terms = sums_.at(tensor).terms;
-    const auto with_gain = std::ranges::find_if(terms, [&](int32_t term) { return gains_.contains(term); });
+    const auto with_gain =
+        std::ranges::find_if(terms, [&](int32_t term) { return gains_.contains(term); });
     const int32_t carried = with_gain == terms.end() ? kNoTensor : *with_gain;
     std::erase(terms, carried);
-    TokenGain gain = carried != kNoTensor ? gains_.at(carried)
-                                          : TokenGain{kNoTensor, std::vector<float>(seen.lengths.size(), 1)};
+    TokenGain gain = carried != kNoTensor
+                         ? gains_.at(carried)
+                         : TokenGain{kNoTensor, std::vector<float>(seen.lengths.size(), 1)};
     const float median = Median(seen.lengths);
     float longest = 0;
-    for (size_t r = 0; r < seen.lengths.size(); ++r) longest = std::max(longest, gain.values[r] * seen.lengths[r]);
-    const float massive = context_.precision == Precision::kInt16           ? kMassiveInInt16
-                          : OnlyNormsRead(tensor, false) || carried != kNoTensor ? kMassiveBeforeNorm
-                                                                            : kMassiveInStream;
+    for (size_t r = 0; r < seen.lengths.size(); ++r)
+      longest = std::max(longest, gain.values[r] * seen.lengths[r]);
+    const float massive = context_.precision == Precision::kInt16 ? kMassiveInInt16
+                          : OnlyNormsRead(tensor, false) || carried != kNoTensor
+                              ? kMassiveBeforeNorm
+                              : kMassiveInStream;
     const Directions directions = median > 0 && longest > massive * median
                                       ? DirectionsOf(seen.longest_rows, kLargeTerm * median)
                                       : Directions();
@@ -292,7 +311,8 @@ class TokenShrinker {
 }  // namespace
 
 int64_t ShrinkMassiveTokens(Model& model, const TransformerContext& context) {
-  if (!context.has_operator(OpCode::kBatchMatmul) || !context.has_operator(OpCode::kRsqrt)) return 0;
+  if (!context.has_operator(OpCode::kBatchMatmul) || !context.has_operator(OpCode::kRsqrt))
+    return 0;
   return ForEachGraph(model, [&](GraphEditor& editor, int32_t subgraph) {
     return TokenShrinker(editor, subgraph, context).Run();
   });

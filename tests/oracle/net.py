@@ -137,7 +137,7 @@ class Net(Builder):
 
     def matmul(self, a: int, b: int, adj_x: bool = False, adj_y: bool = False) -> Any:
         left, right = self.shape(a), self.shape(b)
-        batch = np.broadcast_shapes(left[:-2], right[:-2])
+        batch = left[:-2] if left[:-2] == right[:-2] else np.broadcast_shapes(left[:-2], right[:-2])
         shape = (*batch, left[-1 if adj_x else -2], right[-2 if adj_y else -1])
         return self.op("BATCH_MATMUL", [a, b], Spec(shape), adj_x=adj_x, adj_y=adj_y)
 

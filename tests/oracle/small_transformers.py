@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from flatbuffers import flexbuffers
 
+from builder import Spec
 from net import Net, integers, normal
 
 VOCABULARY = 200
@@ -20,7 +21,7 @@ class Layout:
     activation: str = "gelu"  # gelu, tanh_gelu, relu, gated
     mask: str = "select"  # select, arithmetic, tokens, causal, none
     head: str = "pool"  # pool, first, tokens, tied
-    products: str = "dense"  # dense, matmul
+    products: str = "dense"  # dense, matmul, flattened
     width: int = 48
     tokens: int = 12
     blocks: int = 2
@@ -85,7 +86,18 @@ class Transformer(Net):
         bias = self.random.normal(0, 0.1, len(weights)) if bias is None else bias
         if self.layout.products == "dense":
             return self.dense(x, len(weights), w=self.floats(weights), bias=self.floats(bias))
+        if self.layout.products == "flattened":
+            return self.zip("ADD", self.flattened_dense(x, weights), bias.astype("f"))
         return self.zip("ADD", self.matmul(x, self.floats(weights.T.copy())), bias.astype("f"))
+
+    def flattened_dense(self, x, weights):
+        """As Keras writes it for an open batch, with shapes that are computed."""
+        units, depth = weights.shape
+        extents = self.op("SHAPE", [x], Spec((3,), "int32"), out_type=2)
+        kept = self.zip("MUL", extents, np.int32([1, 1, 0]))
+        shape = self.zip("ADD", kept, np.int32([0, 0, units]))
+        rows = self.dense(self.reshape(x, -1, depth), units, w=self.floats(weights), bias=None)
+        return self.op("RESHAPE", [rows, shape], Spec((*self.shape(x)[:2], units)))
 
     def matrix(self, units, depth, gain=1.0):
         return self.random.normal(0, gain / depth**0.5, (units, depth))

@@ -24,6 +24,7 @@ LAYOUTS = {
     "onnx": Layout(norm="onnx", products="matmul", mask="arithmetic", width=40),
     "onnx post-norm": replace(POST_NORM, norm="onnx", products="matmul", head="first"),
     "flax": Layout(norm="moments", mask="none", head="first", width=54),
+    "open batch": Layout(norm="keras", products="flattened", mask="none", head="tokens", batch=-1),
     "decoder": DECODER,
     "composite": replace(DECODER, norm="composite"),
     "batch": replace(POST_NORM, batch=3, tokens=11),
