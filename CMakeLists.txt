@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(tflq VERSION 0.1.0 LANGUAGES C CXX
+project(tflq VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Post-training quantizer for TensorFlow Lite models")
 
 option(TFLQ_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
@@ -7,11 +7,16 @@ option(TFLQ_BUILD_BENCHMARKS "Build the kernel benchmarks, with Google Benchmark
 option(TFLQ_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(TFLQ_UNITY_BUILD "Compile each folder as one file, which more than halves a whole build" ON)
 option(TFLQ_WITH_CODECS "Build the readers of image, archive and other data files" ON)
+option(TFLQ_STATIC_RUNTIME "Link the C and C++ runtimes in, so that the program is one file" OFF)
 option(TFLQ_WERROR "Treat compiler warnings as errors" OFF)
 
+include(cmake/Compiler.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Embed.cmake)
+include(cmake/Licenses.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/TflqQuantize.cmake)
+tflq_write_licenses()
 
 # Each layer uses only those above it.
 add_subdirectory(base)

@@ -11,24 +11,36 @@ if(TFLQ_WITH_CODECS)
 else()
   target_sources(tflq_api PRIVATE no_codecs.cc)
 endif()
+if(WIN32)
+  target_compile_definitions(tflq_api PUBLIC TFLQ_BUILDING_LIBRARY)
+endif()
 tflq_unite_folders(tflq_api)
 tflq_share_precompiled_headers(tflq_api)
 
-# A shared library that holds every layer, and shows only what its version script names. The host
+# A shared library that holds every layer, and shows only the symbols that match `exports`. The host
 # program may then have other versions of FlatBuffers, Abseil and Eigen, as TensorFlow Lite does.
-function(tflq_add_public_library name alias script soversion)
+function(tflq_add_public_library name alias exports version_node soversion)
   add_library(${name} SHARED ${ARGN})
   add_library(tflq::${alias} ALIAS ${name})
   target_link_libraries(${name} PRIVATE tflq_api)
   target_include_directories(${name} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   tflq_unite_folders(${name})
-  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${script})
-  target_link_options(${name} PRIVATE LINKER:--version-script=${script})
-  set_target_properties(${name} PROPERTIES EXPORT_NAME ${alias} LINK_DEPENDS ${script}
+  tflq_link_runtime(${name})
+  # A Windows library shows only what the headers mark.
+  if(APPLE)
+    target_link_options(${name} PRIVATE LINKER:-exported_symbol,_${exports})
+  elseif(NOT WIN32)
+    set(script ${CMAKE_CURRENT_BINARY_DIR}/${name}.map)
+    file(CONFIGURE OUTPUT ${script} CONTENT "${version_node} { global: ${exports}; local: *; };\n")
+    target_link_options(${name} PRIVATE LINKER:--version-script=${script})
+    set_target_properties(${name} PROPERTIES LINK_DEPENDS ${script})
+  endif()
+  set_target_properties(${name} PROPERTIES EXPORT_NAME ${alias}
                         VERSION ${PROJECT_VERSION} SOVERSION ${soversion})
 endfunction()
 
 # The C++ structs grow with each minor version; the C interface keeps its binary form.
-tflq_add_public_library(tflq tflq exports.map ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+# The first pattern is the start of the mangled names in tflq::api::v1.
+tflq_add_public_library(tflq tflq _ZN4tflq3api2v1* "" ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(tflq INTERFACE cxx_std_20)
-tflq_add_public_library(tflq_c c c/exports.map ${PROJECT_VERSION_MAJOR} c/commands.cc c/options.cc)
+tflq_add_public_library(tflq_c c tflq_* TFLQ_1 ${PROJECT_VERSION_MAJOR} c/commands.cc c/options.cc)

@@ -1,7 +1,5 @@
 #include "api/feeds.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <map>
 
@@ -9,6 +7,7 @@
 #include "api/caller_data.h"
 #include "api/check_options.h"
 #include "api/fed_back_state.h"
+#include "base/system/paths.h"
 #include "calibration/sample_checks.h"
 #include "data/labels.h"
 #include "data/npz_writer.h"
@@ -21,19 +20,19 @@ namespace {
 
 constexpr size_t kSkippedSamplesNamed = 5;
 
-bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
-
 // Paths and signature keys may both contain '=', so the model's keys decide where to split.
 Data SplitSignature(Data data, const Model& model) {
   if (!data.signature.empty()) return data;
   for (const Signature& signature : model.signatures) {
     if (!data.path.starts_with(signature.key + "=")) continue;
     std::string rest = data.path.substr(signature.key.size() + 1);
-    if (Exists(rest) || !Exists(data.path)) return {std::move(rest), nullptr, signature.key};
+    if (sys::Exists(rest) || !sys::Exists(data.path))
+      return {std::move(rest), nullptr, signature.key};
   }
   // A misspelt key is better reported as that than as a missing file.
   const size_t split = data.path.find('=');
-  if (split != std::string::npos && !Exists(data.path) && Exists(data.path.substr(split + 1))) {
+  if (split != std::string::npos && !sys::Exists(data.path) &&
+      sys::Exists(data.path.substr(split + 1))) {
     return {data.path.substr(split + 1), nullptr, data.path.substr(0, split)};
   }
   return data;

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_join.h"
+#include "base/system/paths.h"
 
 namespace tflq::api {
 namespace {
@@ -13,7 +14,7 @@ constexpr int64_t kGoldenSamples = 2;
 
 std::string SymbolOf(const Options& options) {
   if (!options.c_name.empty()) return options.c_name;
-  const std::string file = options.output_name.substr(options.output_name.rfind('/') + 1);
+  const std::string file = options.output_name.substr(sys::NameStart(options.output_name));
   return CIdentifier(file.substr(0, file.find('.')));
 }
 

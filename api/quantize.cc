@@ -1,9 +1,5 @@
 #include <algorithm>
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include "api/bundles.h"
 #include "api/check_options.h"
 #include "api/choose_metric.h"
@@ -11,6 +7,7 @@
 #include "api/firmware.h"
 #include "api/opened_model.h"
 #include "api/reporting.h"
+#include "base/system/processes.h"
 #include "converter/converter.h"
 #include "runtime/decoder.h"
 #include "schema/model_file.h"
@@ -124,13 +121,6 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
   return result;
 }
 
-// glibc would keep freed blocks of up to 32 MB, and they would count towards the peak.
-void ReturnFreedMemory() {
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
-}
-
 // Gives up the model and each piece as it goes, so that the weights are never in memory twice.
 absl::StatusOr<Bytes> Serialize(Model model) {
   TFLQ_ASSIGN_OR_RETURN(std::vector<Bytes> pieces, WriteModel(model));
@@ -144,7 +134,7 @@ absl::StatusOr<Bytes> Serialize(Model model) {
     file.insert(file.end(), piece.data(), piece.data() + piece.size());
     piece = {};
     if (file.size() - returned < kReturnEveryBytes) continue;
-    ReturnFreedMemory();
+    sys::ReturnFreedMemory();
     returned = file.size();
   }
   return Bytes::Of(std::move(file));

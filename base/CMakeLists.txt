@@ -1,2 +1,8 @@
-tflq_add_layer(base PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::span
-               Threads::Threads)
+set(other_system windows)
+if(WIN32)
+  set(other_system posix)
+endif()
+
+tflq_add_layer(base EXCLUDE ^system/${other_system}/
+               PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::span
+                      Threads::Threads)

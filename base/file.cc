@@ -1,8 +1,5 @@
 #include "base/file.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
@@ -11,6 +8,9 @@
 #include <system_error>
 
 #include "absl/strings/numbers.h"
+#include "base/system/files.h"
+#include "base/system/paths.h"
+#include "base/system/processes.h"
 
 namespace tflq {
 namespace {
@@ -30,8 +30,8 @@ absl::Status FileError(int error, std::string_view verb, const std::string& path
 
 // The open descriptor that a path such as /dev/stdout stands for.
 std::optional<int> NamedDescriptor(const std::string& path) {
-  if (path == "/dev/stdout") return STDOUT_FILENO;
-  if (path == "/dev/stderr") return STDERR_FILENO;
+  if (path == "/dev/stdout") return 1;
+  if (path == "/dev/stderr") return 2;
   for (const std::string_view folder : {"/dev/fd/", "/proc/self/fd/"}) {
     int number = 0;
     if (path.starts_with(folder) && absl::SimpleAtoi(path.substr(folder.size()), &number)) {
@@ -57,11 +57,12 @@ std::filesystem::path FollowLinks(std::filesystem::path path) {
 absl::StatusOr<Bytes> ReadFile(const std::string& path) {
   // Vector kernels read a little past a constant, which may be the last thing in a model.
   constexpr size_t kSlack = 64;
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
-                                                             std::fclose);
-  struct stat before {};
-  if (!file || fstat(fileno(file.get()), &before) != 0) return FileError(errno, "read", path);
-  const size_t expected = S_ISREG(before.st_mode) ? before.st_size : 0;
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
+      sys::OpenStream(path, sys::Access::kRead), std::fclose);
+  const std::optional<sys::FileFacts> before = file ? sys::FactsOf(file.get()) : std::nullopt;
+  if (!before) return FileError(errno, "read", path);
+  if (before->size > PTRDIFF_MAX - kSlack) return FileError(EFBIG, "read", path);
+  const size_t expected = before->is_regular ? before->size : 0;
   // Unlike a vector, realloc neither clears the memory nor has to copy it in order to grow.
   std::unique_ptr<uint8_t, void (*)(void*)> memory(nullptr, std::free);
   size_t size = 0;
@@ -76,9 +77,9 @@ absl::StatusOr<Bytes> ReadFile(const std::string& path) {
     size += std::fread(grown + size, 1, room - size, file.get());
     if (std::ferror(file.get())) return FileError(errno, "read", path);
   }
-  struct stat after {};
-  TFLQ_ENSURE(fstat(fileno(file.get()), &after) == 0 && after.st_size == before.st_size,
-              "cannot read ", path, ": it changed while it was read");
+  const std::optional<sys::FileFacts> after = sys::FactsOf(file.get());
+  TFLQ_ENSURE(after && after->size == before->size, "cannot read ", path,
+              ": it changed while it was read");
   const std::span<const uint8_t> view(memory.get(), size);
   return Bytes(std::move(memory), view);
 }
@@ -91,23 +92,22 @@ absl::StatusOr<std::unique_ptr<PendingFile>> PendingFile::Create(const std::stri
 
 int PendingFile::Open() {
   const std::optional<int> descriptor = NamedDescriptor(path_);
-  struct stat facts {};
-  const bool exists = stat(path_.c_str(), &facts) == 0;
-  if (descriptor || (exists && !S_ISREG(facts.st_mode))) {
-    stream_ = descriptor ? fdopen(dup(*descriptor), "wb") : std::fopen(path_.c_str(), "wbe");
+  const std::optional<sys::FileFacts> old = descriptor ? std::nullopt : sys::FactsOf(path_);
+  if (descriptor || (old && !old->is_regular)) {
+    stream_ = descriptor ? sys::OpenDescriptor(*descriptor)
+                         : sys::OpenStream(path_, sys::Access::kOverwrite);
     return stream_ == nullptr ? errno : 0;
   }
-  if (exists ? access(path_.c_str(), W_OK) != 0 : errno != ENOENT || path_.empty()) return errno;
-  const std::filesystem::path target = FollowLinks(path_);
-  target_ = target.string();
+  if (old ? !sys::MayWrite(path_) : errno != ENOENT || path_.empty()) return errno;
+  target_ = sys::PathText(FollowLinks(sys::ToPath(path_)));
+  const std::string folder = target_.substr(0, sys::NameStart(target_));
   for (int attempt = 0; attempt < kHiddenNames; ++attempt) {
-    const std::string name = target.parent_path() / Cat(".tflq-", getpid(), "-", attempt, ".tmp");
-    stream_ = std::fopen(name.c_str(), "wbxe");
+    const std::string name = Cat(folder, ".tflq-", sys::ProcessId(), "-", attempt, ".tmp");
+    stream_ = sys::OpenStream(name, sys::Access::kCreate);
     if (stream_ == nullptr && errno == EEXIST) continue;
     if (stream_ == nullptr) return errno;
     hidden_path_ = name;
-    // Some file systems have no permissions, which is no reason to fail.
-    if (exists) static_cast<void>(fchmod(fileno(stream_), facts.st_mode & 0777));
+    if (old) sys::SetPermissions(stream_, old->permissions);
     return 0;
   }
   return EEXIST;
@@ -115,7 +115,7 @@ int PendingFile::Open() {
 
 PendingFile::~PendingFile() {
   if (stream_ != nullptr) std::fclose(stream_);
-  if (!hidden_path_.empty()) std::remove(hidden_path_.c_str());
+  if (!hidden_path_.empty()) sys::Remove(hidden_path_);
 }
 
 absl::Status PendingFile::Error(int number) const { return FileError(number, "write", path_); }
@@ -132,7 +132,7 @@ absl::Status PendingFile::Close() {
 
 absl::Status PendingFile::Publish() {
   TFLQ_RETURN_IF_ERROR(Close());
-  if (!is_direct() && std::rename(hidden_path_.c_str(), target_.c_str()) != 0) return Error(errno);
+  if (!is_direct() && !sys::Rename(hidden_path_, target_)) return Error(errno);
   hidden_path_.clear();
   return absl::OkStatus();
 }

@@ -4,12 +4,8 @@
 #include <atomic>
 #include <mutex>
 #include <new>
-#include <thread>
 
-#ifdef __linux__
-#include <sched.h>
-#endif
-
+#include "base/system/processes.h"
 #include "base/thread_pool.h"
 
 namespace tflq {
@@ -37,13 +33,7 @@ absl::Status Job::Report(std::string_view stage, int64_t done, int64_t total) co
   return absl::CancelledError("cancelled");
 }
 
-int AvailableThreads() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-}
+int AvailableThreads() { return sys::ProcessorCount(); }
 
 absl::Status ParallelFor(const Job& job, std::string_view stage, int64_t count,
                          const std::function<absl::Status(int worker, int64_t index)>& body) {

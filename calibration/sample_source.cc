@@ -6,6 +6,8 @@
 #include <numeric>
 #include <random>
 
+#include "absl/numeric/int128.h"
+
 namespace tflq {
 namespace {
 
@@ -139,7 +141,9 @@ std::vector<int64_t> EvenSubset(int64_t size, int64_t count, uint64_t seed) {
   count = std::clamp<int64_t>(count, 0, size);
   // The standard fixes this generator's numbers, unlike those of its distributions.
   std::mt19937_64 random(seed);
-  const auto start = [&](int64_t i) { return static_cast<int64_t>(__int128{size} * i / count); };
+  const auto start = [&](int64_t i) {
+    return static_cast<int64_t>(absl::int128(size) * i / count);
+  };
   std::vector<int64_t> indices(count);
   for (int64_t i = 0; i < count; ++i) {
     indices[i] = start(i) + static_cast<int64_t>(random() % (start(i + 1) - start(i)));

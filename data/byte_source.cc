@@ -1,23 +1,23 @@
 #include "data/byte_source.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <system_error>
+
+#include "base/system/files.h"
 
 namespace tflq::data_io {
 namespace {
-
-constexpr char kCannotSpool[] = "cannot write a temporary file (TMPDIR sets its folder)";
 
 absl::Status SystemError(std::string_view action) {
   const int number = errno;
   const std::string message = Cat(action, ": ", std::generic_category().message(number));
   return number == ENOENT ? absl::NotFoundError(message) : absl::UnavailableError(message);
+}
+
+absl::Status CannotSpool() {
+  return SystemError(
+      Cat("cannot write a temporary file (", sys::kTemporaryFolderVariable, " sets its folder)"));
 }
 
 absl::Status CheckBounds(int64_t offset, int64_t length, int64_t size) {
@@ -29,8 +29,7 @@ absl::Status CheckBounds(int64_t offset, int64_t length, int64_t size) {
 BytesPtr FileBytes(FilePtr file, int64_t size) {
   return std::make_shared<ByteSource>(size, [file](int64_t offset, std::span<uint8_t> out) {
     while (!out.empty()) {
-      const ssize_t got = pread(fileno(file.get()), out.data(), out.size(), offset);
-      if (got < 0 && errno == EINTR) continue;
+      const int64_t got = sys::ReadAt(file.get(), offset, out);
       if (got < 0) return SystemError("cannot read");
       TFLQ_ENSURE(got > 0, "the file became shorter while it was read");
       offset += got;
@@ -59,17 +58,15 @@ absl::StatusOr<std::vector<uint8_t>> ByteSource::Peek(int64_t length) const {
 }
 
 absl::StatusOr<BytesPtr> OpenFile(const std::string& path) {
-  // Without O_NONBLOCK, opening a pipe would wait for its writer.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  std::FILE* stream = descriptor < 0 ? nullptr : fdopen(descriptor, "rb");
+  std::FILE* stream = sys::OpenStream(path, sys::Access::kReadWithoutWaiting);
   if (stream == nullptr) return SystemError("cannot open");
   FilePtr file(stream, std::fclose);
-  struct stat facts = {};
-  if (fstat(descriptor, &facts) != 0) return SystemError("cannot open");
-  TFLQ_ENSURE(S_ISREG(facts.st_mode),
+  const std::optional<sys::FileFacts> facts = sys::FactsOf(stream);
+  if (!facts) return SystemError("cannot open");
+  TFLQ_ENSURE(facts->is_regular,
               "not a regular file; data is read more than once, so save it to a file first");
-  TFLQ_ENSURE(facts.st_size > 0, "the file is empty");
-  return FileBytes(std::move(file), facts.st_size);
+  TFLQ_ENSURE(facts->size > 0, "the file is empty");
+  return FileBytes(std::move(file), facts->size);
 }
 
 BytesPtr MemoryBytes(std::vector<uint8_t> bytes) {
@@ -89,19 +86,14 @@ absl::StatusOr<BytesPtr> SliceBytes(BytesPtr source, int64_t offset, int64_t len
 }
 
 absl::StatusOr<FilePtr> CreateNamelessFile() {
-  const char* folder = std::getenv("TMPDIR");
-  std::string path = Cat(folder != nullptr && *folder != 0 ? folder : "/tmp", "/tflq.XXXXXX");
-  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
-  std::FILE* stream = descriptor < 0 ? nullptr : fdopen(descriptor, "w+b");
-  if (stream == nullptr) return SystemError(kCannotSpool);
-  unlink(path.c_str());
+  std::FILE* stream = sys::OpenNamelessFile();
+  if (stream == nullptr) return CannotSpool();
   return FilePtr(stream, std::fclose);
 }
 
 absl::StatusOr<BytesPtr> WrittenBytes(FilePtr file) {
-  if (std::fflush(file.get()) != 0 || fseeko(file.get(), 0, SEEK_END) != 0)
-    return SystemError(kCannotSpool);
-  return FileBytes(file, ftello(file.get()));
+  if (std::fflush(file.get()) != 0 || sys::Seek(file.get(), 0, SEEK_END) != 0) return CannotSpool();
+  return FileBytes(file, sys::Tell(file.get()));
 }
 
 absl::Status ForEachChunk(const ByteSource& source,
@@ -130,7 +122,7 @@ absl::Status Spool::Append(std::span<const uint8_t> bytes) {
   for (const std::span<const uint8_t> piece : {std::span(held), bytes}) {
     if (!piece.empty()) std::fwrite(piece.data(), 1, piece.size(), file_.get());
   }
-  return std::ferror(file_.get()) ? SystemError(kCannotSpool) : absl::OkStatus();
+  return std::ferror(file_.get()) ? CannotSpool() : absl::OkStatus();
 }
 
 absl::StatusOr<BytesPtr> Spool::Finish() && {

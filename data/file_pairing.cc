@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/system/paths.h"
 #include "data/names.h"
 
 namespace tflq::data_io {
@@ -11,9 +12,9 @@ namespace {
 // "/cats/17" for ".\Cats\17.JPG". A table may give a stem such as "take.2", whose end must stay.
 std::string PathKey(std::string name, bool any_extension) {
   std::ranges::replace(name, '\\', '/');
-  std::filesystem::path path = "/" + Folded(name);
+  std::filesystem::path path = sys::ToPath("/" + Folded(name));
   if (any_extension || IsSampleOrTable(name)) path.replace_extension();
-  return path.lexically_normal();
+  return sys::PathText(path.lexically_normal());
 }
 
 std::string LastPart(const std::string& key) { return key.substr(key.rfind('/') + 1); }

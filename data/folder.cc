@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "base/system/paths.h"
 #include "data/formats/zip.h"
 
 namespace tflq::data_io {
@@ -24,18 +25,20 @@ bool ComesBefore(const std::string& a, const std::string& b) {
 
 absl::Status AddFolder(const std::string& below, std::set<fs::path>& visited, Listing& tree) {
   const std::string folder = tree.prefix + below;
+  const fs::path path = sys::ToPath(folder);
   std::error_code error;
   // Symbolic links can lead back to a folder that was already listed.
-  if (!visited.insert(fs::canonical(folder, error)).second && !error) {
+  if (!visited.insert(fs::canonical(path, error)).second && !error) {
     ++tree.ignored;
     return absl::OkStatus();
   }
   if (!below.empty()) tree.names.push_back(below);
   std::vector<std::string> names;
-  for (fs::directory_iterator next(folder, error); !error && next != fs::directory_iterator();
+  for (fs::directory_iterator next(path, error); !error && next != fs::directory_iterator();
        next.increment(error)) {
     std::error_code dangling;
-    names.push_back(next->path().filename().string() + (next->is_directory(dangling) ? "/" : ""));
+    names.push_back(sys::PathText(next->path().filename()) +
+                    (next->is_directory(dangling) ? "/" : ""));
   }
   TFLQ_ENSURE(!error, folder, ": cannot list the folder: ", error.message());
   tree.ignored += static_cast<int64_t>(std::erase_if(names, IsHidden));
@@ -56,7 +59,7 @@ absl::StatusOr<Listing> ListArchive(const std::string& path, const Limits& limit
   for (const ZipMember& member : members) {
     std::string name = member.name;
     std::ranges::replace(name, '\\', '/');
-    name = fs::path(name).lexically_normal().relative_path().string();
+    name = sys::PathText(sys::ToPath(name).lexically_normal().relative_path());
     tree.ignored += IsHidden(name) && !name.ends_with('/') ? 1 : 0;
     if (name.empty() || IsHidden(name)) continue;
     by_path->emplace(tree.prefix + name, member);
@@ -88,7 +91,7 @@ constexpr std::string_view kMaskWords =
 
 // "a/17" for "a/17.png".
 std::string WithoutExtension(const std::string& name) {
-  return fs::path(name).replace_extension().string();
+  return sys::PathText(sys::ToPath(name).replace_extension());
 }
 
 // The folders and files that hold masks or other annotations. A name such as "mask" is not enough,
@@ -130,7 +133,7 @@ std::set<std::string> FindAnnotations(const std::vector<std::string>& names) {
 // "labels.npy" and "index.csv", but not "label_3_take_1.npy", which is a sample.
 bool IsLabelFile(const std::string& name, FileKind kind) {
   if (kind == FileKind::kImage || kind == FileKind::kSound) return false;
-  const std::string stem = fs::path(name).stem().string();
+  const std::string stem = sys::PathText(sys::ToPath(name).stem());
   if (!IsSampleFile(name) && IsAmong(Folded(stem), " index metadata manifest readme license "))
     return true;
   return IsLabelName(stem) && stem.find_first_of("0123456789") == std::string::npos;
@@ -181,8 +184,7 @@ void NotePairs(Listing& listing) {
 }  // namespace
 
 absl::StatusOr<Listing> ListTree(const std::string& path, const Limits& limits) {
-  std::error_code error;
-  if (!fs::is_directory(path, error)) return Named(ListArchive(path, limits), path);
+  if (!sys::IsFolder(path)) return Named(ListArchive(path, limits), path);
   Listing tree = {.prefix = path.ends_with('/') ? path : path + "/"};
   std::set<fs::path> visited;
   TFLQ_RETURN_IF_ERROR(AddFolder("", visited, tree));
@@ -215,7 +217,7 @@ absl::StatusOr<Listing> SamplesOf(Listing listing) {
         folders.push_back(name.substr(0, name.size() - 1));
       continue;
     }
-    const bool by_content = !fs::path(name).has_extension();
+    const bool by_content = !sys::ToPath(name).has_extension();
     const FileKind kind =
         by_content ? KindOfContent(listing.open(listing.prefix + name)) : KindOfFile(name);
     const bool is_sample = by_content ? kind != FileKind::kOther : IsSampleFile(name);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 
+#include "base/system/paths.h"
 #include "data/file_pairing.h"
 #include "data/formats/npy.h"
 #include "data/label_table.h"
@@ -72,10 +72,8 @@ absl::StatusOr<LabelList> ReadNamedLabels(std::vector<NamedArray> arrays,
 
 absl::StatusOr<LabelList> ReadLabelList(const std::string& path, const DataDescription& data,
                                         const LabelOptions& options) {
-  std::error_code error;
   const FileKind kind = KindOfFile(path);
-  const bool is_folder =
-      path.empty() || kind == FileKind::kZip || std::filesystem::is_directory(path, error);
+  const bool is_folder = path.empty() || kind == FileKind::kZip || sys::IsFolder(path);
   const bool has_keys = !is_folder && (kind == FileKind::kNpz || kind == FileKind::kSafetensors);
   if (!options.array.empty() && !has_keys)
     return Misuse(TFLQ_OPTION(label_array) " needs an .npz or .safetensors file");

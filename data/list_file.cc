@@ -1,7 +1,8 @@
 #include "data/list_file.h"
 
 #include <algorithm>
-#include <filesystem>
+
+#include "base/system/paths.h"
 
 namespace tflq::data_io {
 namespace {
@@ -16,8 +17,7 @@ bool NamesData(const std::string& cell) {
 std::optional<std::string> FindFile(const std::string& folder, std::string name) {
   std::ranges::replace(name, '\\', '/');
   for (const std::string& form : {name, Normalized(name, true), Normalized(name, false)}) {
-    std::error_code error;
-    if (std::filesystem::exists(std::filesystem::path(folder) / form, error)) return form;
+    if (sys::Exists(sys::JoinPath(folder, form))) return form;
   }
   return std::nullopt;
 }
@@ -61,7 +61,7 @@ absl::StatusOr<std::vector<Listing>> ReadListFile(const std::string& path, size_
   if (KindOfFile(path) != FileKind::kText && KindOfFile(path) != FileKind::kTable) return listings;
   TFLQ_ASSIGN_OR_RETURN(BytesPtr file, OpenFile(path));
   TFLQ_ASSIGN_OR_RETURN(const Table table, Table::Open(std::move(file)));
-  const std::string beside = path.substr(0, path.rfind('/') + 1);
+  const std::string beside = path.substr(0, sys::NameStart(path));
   const auto exists = [&](const std::string& name) {
     return FindFile(beside, name) || FindFile("", name);
   };
@@ -88,8 +88,9 @@ absl::StatusOr<std::vector<Listing>> ReadListFile(const std::string& path, size_
   }
   for (Listing& listing : listings) {
     // Names count from the list's own folder, unless they are found only from the working one.
-    const auto found = std::ranges::find_if(
-        listing.names, [&](const auto& name) { return !name.starts_with('/') && exists(name); });
+    const auto found = std::ranges::find_if(listing.names, [&](const auto& name) {
+      return !sys::ToPath(name).has_root_path() && exists(name);
+    });
     if (found != listing.names.end() && !FindFile(beside, *found)) listing.prefix = "";
     for (std::string& name : listing.names) name = FindFile(listing.prefix, name).value_or(name);
   }

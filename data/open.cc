@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/system/paths.h"
 #include "data/list_file.h"
 #include "data/many_files.h"
 
@@ -49,7 +50,7 @@ absl::StatusOr<std::vector<Listing>> ListByInput(const Listing& tree, const Requ
 // One listing whose files each feed all inputs, or one for each input. Empty for a file of samples.
 absl::StatusOr<std::vector<Listing>> ListPath(const std::string& path, const Request& request) {
   std::error_code error;
-  const bool is_folder = fs::is_directory(path, error);
+  const bool is_folder = fs::is_directory(sys::ToPath(path), error);
   if (error) return absl::NotFoundError(Cat(path, ": cannot open: ", error.message()));
   if (!is_folder && KindOfFile(path) != FileKind::kZip)
     return Named(ReadListFile(path, request.inputs.size()), path);
@@ -67,26 +68,28 @@ absl::Status CheckOutput(const std::string& output, const std::string& path,
                          std::span<const Listing> listings) {
   const bool is_data = IsSampleOrTable(output);
   std::error_code error;
-  const bool exists = fs::is_regular_file(output, error);
+  const fs::path written = sys::ToPath(output);
+  const bool exists = fs::is_regular_file(written, error);
   const bool may_be_sample =
       exists && (is_data || KindOfContent(OpenFile(output)) != FileKind::kOther);
-  bool replaces = exists && fs::equivalent(output, path, error);
+  bool replaces = exists && fs::equivalent(written, sys::ToPath(path), error);
   for (const Listing& listing : listings) {
     for (size_t i = 0; may_be_sample && !replaces && i < listing.names.size(); ++i)
-      replaces = fs::equivalent(output, listing.Path(i), error);
+      replaces = fs::equivalent(written, sys::ToPath(listing.Path(i)), error);
   }
   TFLQ_ENSURE(!replaces, output, ": this output would overwrite a sample of ", path);
-  if (!is_data || !fs::is_directory(path, error)) return absl::OkStatus();
-  const fs::path inside = fs::relative(fs::absolute(output, error), path, error);
-  // A path that leaves the folder begins with a dot, as a hidden one does.
-  TFLQ_ENSURE(error || inside.string().starts_with('.'), output,
+  if (!is_data || !sys::IsFolder(path)) return absl::OkStatus();
+  const fs::path inside = fs::relative(fs::absolute(written, error), sys::ToPath(path), error);
+  // A path that leaves the folder begins with a dot, as a hidden one does. One on another drive is
+  // empty.
+  TFLQ_ENSURE(error || inside.empty() || sys::PathText(inside).starts_with('.'), output,
               ": this output would land among the samples of ", path,
               ", and be read as one next time; write it outside that folder");
   return absl::OkStatus();
 }
 
 bool HaveSameStems(const Listing& a, const Listing& b) {
-  const auto stem = [](const std::string& name) { return fs::path(name).stem(); };
+  const auto stem = [](const std::string& name) { return sys::ToPath(name).stem(); };
   return std::ranges::equal(a.names, b.names, {}, stem, stem);
 }
 

@@ -58,7 +58,8 @@ int64_t NumElements(std::span<const int32_t> shape) {
   int64_t count = 1;
   for (const int32_t extent : shape) {
     if (extent <= 0) return 0;
-    if (__builtin_mul_overflow(count, extent, &count) || count > kMost) count = kMost;
+    // The product of two 32-bit numbers cannot overflow, which spares most shapes the division.
+    count = count > INT32_MAX && count > kMost / extent ? kMost : std::min(count * extent, kMost);
   }
   return count;
 }

@@ -5,12 +5,13 @@
 #include <type_traits>
 #include <utility>
 
+#include "kernels/transpose.h"
+
 namespace tflq {
 namespace {
 
 // Copies are bound by memory, so the 16-byte vectors that every target has are enough.
 constexpr int kVectorBytes = 16;
-using Vector = uint8_t __attribute__((vector_size(kVectorBytes)));
 
 template <int kBytes>
 using Fixed = std::integral_constant<int64_t, kBytes>;
@@ -73,57 +74,6 @@ void FillPlane(const uint8_t* from, uint8_t* to, CopyAxis rows, int64_t row_byte
   }
 }
 
-// Alternates the elements of the lower (0) or upper (1) halves of two vectors.
-template <int kWidth, int kHalf, size_t... kByte>
-Vector Interleave(Vector a, Vector b, std::index_sequence<kByte...>) {
-  return __builtin_shufflevector(a, b,
-                                 (kByte / kWidth % 2 * kVectorBytes + kHalf * kVectorBytes / 2 +
-                                  kByte / (2 * kWidth) * kWidth + kByte % kWidth)...);
-}
-
-// A perfect shuffle rotates the bits of an element's position by one, so log2(side) of them swap
-// its row and column.
-template <int kWidth>
-void TransposeTile(const uint8_t* from, int64_t from_stride, uint8_t* to, int64_t to_stride) {
-  constexpr int kSide = kVectorBytes / kWidth;
-  constexpr auto kBytes = std::make_index_sequence<kVectorBytes>();
-  Vector rows[kSide];
-#pragma GCC unroll 16
-  for (int i = 0; i < kSide; ++i) std::memcpy(&rows[i], from + i * from_stride, kVectorBytes);
-#pragma GCC unroll 4
-  for (int round = 0; round < __builtin_ctz(kSide); ++round) {
-    Vector next[kSide];
-#pragma GCC unroll 8
-    for (int i = 0; i < kSide / 2; ++i) {
-      next[2 * i] = Interleave<kWidth, 0>(rows[i], rows[i + kSide / 2], kBytes);
-      next[2 * i + 1] = Interleave<kWidth, 1>(rows[i], rows[i + kSide / 2], kBytes);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < kSide; ++i) rows[i] = next[i];
-  }
-#pragma GCC unroll 16
-  for (int i = 0; i < kSide; ++i) std::memcpy(to + i * to_stride, &rows[i], kVectorBytes);
-}
-
-// Both axes hold at least one tile; the last tile of each overlaps its neighbour.
-template <int kWidth>
-void TransposePlane(const uint8_t* from, uint8_t* to, CopyAxis rows, CopyAxis columns) {
-  constexpr int64_t kSide = kVectorBytes / kWidth;
-  // The source lines of one band stay in cache until all their bytes are used.
-  constexpr int64_t kBand = 128;
-  for (int64_t band = 0; band < columns.count; band += kBand) {
-    const int64_t band_end = std::min(band + kBand, columns.count);
-    for (int64_t r = 0; r < rows.count; r += kSide) {
-      const int64_t row = std::min(r, rows.count - kSide);
-      for (int64_t c = band; c < band_end; c += kSide) {
-        const int64_t column = std::min(c, columns.count - kSide);
-        TransposeTile<kWidth>(from + row * kWidth + column * columns.from, columns.from,
-                              to + row * rows.to + column * kWidth, rows.to);
-      }
-    }
-  }
-}
-
 }  // namespace
 
 void CopyBlocks(const uint8_t* from, uint8_t* to, CopyAxis axis, int64_t block) {
@@ -170,8 +120,8 @@ void StridedCopy::ChooseInnerAxes() {
   if (reads == last) return;
   std::rotate(reads, reads + 1, last);
   CopyAxis& rows = last[-1];
-  const int64_t side = kVectorBytes / block_;
-  transposes_ = kVectorBytes % block_ == 0 && rows.count >= side && last->count >= side;
+  const int64_t side = kTransposeTileBytes / block_;
+  transposes_ = kTransposeTileBytes % block_ == 0 && rows.count >= side && last->count >= side;
   // Too narrow for a tile, as an image's three channels are: the longer loop goes inside.
   if (!transposes_ && rows.count > last->count) std::swap(rows, *last);
 }
@@ -190,10 +140,8 @@ void StridedCopy::RunFrom(size_t depth, const uint8_t* from, uint8_t* to) const 
   }
   const CopyAxis columns = axes_.back();
   if (transposes_) {
-    if (block_ == 1) return TransposePlane<1>(from, to, rows, columns);
-    if (block_ == 2) return TransposePlane<2>(from, to, rows, columns);
-    if (block_ == 4) return TransposePlane<4>(from, to, rows, columns);
-    return TransposePlane<8>(from, to, rows, columns);
+    return TransposeElements(from, columns.from, to, rows.to, columns.count, rows.count,
+                             static_cast<int>(block_));
   }
   const int64_t row_bytes = columns.count * block_;
   const bool fills = columns.from == 0 && columns.to == block_ && row_bytes >= kVectorBytes &&

@@ -1,7 +1,3 @@
-# Only the header-only part of FlatBuffers is used. The compiler must match the headers' version.
-find_path(TFLQ_FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
-find_program(TFLQ_FLATC flatc REQUIRED DOC "A flatc that runs on the build machine")
-
 file(GLOB schemas CONFIGURE_DEPENDS *.fbs)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set(outputs ${generated}/model_reflection.inc)
@@ -15,8 +11,8 @@ add_custom_command(
   COMMAND ${TFLQ_FLATC} --cpp --scoped-enums --no-warnings -o ${generated} ${schemas}
   COMMAND ${TFLQ_FLATC} --binary --schema --no-warnings -o ${generated} model.fbs
   COMMAND ${CMAKE_COMMAND} -DINPUT=${generated}/model.bfbs
-          -DOUTPUT=${generated}/model_reflection.inc -P embed.cmake
-  DEPENDS ${schemas} embed.cmake
+          -DOUTPUT=${generated}/model_reflection.inc -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${schemas} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
   COMMENT "Compiling the FlatBuffers schemas"
   VERBATIM)

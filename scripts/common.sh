@@ -52,5 +52,6 @@ install_python_packages() {
 configure() {
   local generator=(-G Ninja)
   [[ ! -f $1/CMakeCache.txt ]] || generator=()
-  cmake -S . -B "$1" "${generator[@]}" --log-level=WARNING -DTFLQ_WERROR="${TFLQ_WERROR:-OFF}" "${@:2}"
+  cmake -S . -B "$1" "${generator[@]}" --log-level=WARNING -DTFLQ_WERROR="${TFLQ_WERROR:-OFF}" \
+    "${@:2}"
 }

@@ -1,8 +1,13 @@
-find_package(GTest REQUIRED)
-
 add_subdirectory(support)
 
 add_custom_target(unit_tests)
+
+# On Linux a test of the shared libraries could not be linked statically.
+function(tflq_link_test_runtime target)
+  if(MINGW)
+    tflq_link_runtime(${target})
+  endif()
+endfunction()
 
 # One program for each folder of tests.
 function(tflq_add_tests folder)
@@ -14,15 +19,21 @@ function(tflq_add_tests folder)
   add_executable(${name} ${sources})
   tflq_unite_folders(${name})
   # Optimizing the tests themselves would triple their build time.
-  target_compile_options(${name} PRIVATE -O0)
+  target_compile_options(${name} PRIVATE $<IF:$<BOOL:${MSVC}>,/Od,-O0>)
   target_link_libraries(${name} PRIVATE ${ARGN} GTest::gtest_main)
+  tflq_link_test_runtime(${name})
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
   add_dependencies(unit_tests ${name})
 endfunction()
 
 tflq_add_tests(base tflq_base)
+add_executable(base_test_child base/child/main.cc)
+target_link_libraries(base_test_child PRIVATE tflq_base)
+tflq_link_test_runtime(base_test_child)
+target_compile_definitions(base_test PRIVATE TFLQ_CHILD_PROGRAM="$<TARGET_FILE:base_test_child>")
+add_dependencies(base_test base_test_child)
 
-tflq_add_tests(kernels tflq_kernels hwy::hwy)
+tflq_add_tests(kernels tflq_kernels hwy::hwy Dependency::gemmlowp)
 
 tflq_add_tests(graph tflq_graph tflq_test_support)
 

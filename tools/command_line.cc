@@ -2,40 +2,31 @@
 
 #include <CLI/CLI.hpp>
 
+#include "tools/completion.h"
+#include "tools/manual.h"
+
 namespace tflq::cli {
 namespace {
 
 using api::Arity;
 using api::OptionRow;
 
-struct CommandInfo {
-  Command command;
-  std::string_view word;
-  const char* description;
-};
+constexpr char kOverview[] =
+    "\n"
+    "  quantize_model --calib data/ model.tflite    writes model_int8.tflite\n"
+    "  quantize_model verify REFERENCE CANDIDATE    compares two models on data\n"
+    "  quantize_model run MODEL                     saves a model's outputs\n"
+    "  quantize_model inspect MODEL                 describes a model\n"
+    "  quantize_model calibrate MODEL               saves statistics for --stats\n\n"
+    "Each command has its own --help.\n";
 
-constexpr CommandInfo kCommands[] = {
-    {kQuantize, "",
-     "Quantizes a float TensorFlow Lite model, then reads the result back and verifies it.\n\n"
-     "  quantize_model --calib data/ model.tflite    writes model_int8.tflite\n"
-     "  quantize_model verify REFERENCE CANDIDATE    compares two models on data\n"
-     "  quantize_model run MODEL                     saves a model's outputs\n"
-     "  quantize_model inspect MODEL                 describes a model\n"
-     "  quantize_model calibrate MODEL               saves statistics for --stats\n\n"
-     "Each command has its own --help.\n"},
-    {kVerify, "verify", "Compares two models on data, whoever made them, and applies gates.\n"},
-    {kRun, "run", "Runs a model, and saves its outputs in their stored types as .npz.\n"},
-    {kInspect, "inspect", "Describes a model's signatures, operators and quantization.\n"},
-    {kCalibrate, "calibrate", "Saves statistics that --stats can merge and reuse.\n"},
+constexpr unsigned char kLicenses[] = {
+#include "licenses.inc"
 };
-
-constexpr char kFooter[] =
-    "Exit status: 0 done; 1 a gate failed; 2 wrong usage; 3 input that cannot be handled,\n"
-    "or output that cannot be written.";
 
 CLI::Option* AddFlag(const OptionRow& flag, CLI::App& app) {
-  const std::string name(flag.name);
-  const std::string names = (name == "output" ? "-o,--" : name == "quiet" ? "-q,--" : "--") + name;
+  std::string names = "--" + std::string(flag.name);
+  if (const char letter = ShortName(flag)) names = std::string{'-', letter, ','} + names;
   if (flag.arity == Arity::kSwitch) return app.add_flag(names)->disable_flag_override();
   if (flag.arity == Arity::kOptionalValue) return app.add_flag(names + "{*}")->take_all();
   // Exactly one value for each use, so that no flag swallows the model's path.
@@ -43,6 +34,34 @@ CLI::Option* AddFlag(const OptionRow& flag, CLI::App& app) {
   option->required(flag.arity == Arity::kRequired || flag.arity == Arity::kRequiredRepeated);
   if (flag.arity == Arity::kRepeated || flag.arity == Arity::kRequiredRepeated) option->take_all();
   return option;
+}
+
+// What one of ProgramFlags() prints.
+std::string AboutProgram(const OptionRow& flag, const std::string& value, const CLI::App& app,
+                         const std::string& version) {
+  if (flag.name == "help") return app.help();
+  if (flag.name == "version") return "quantize_model " + version + "\n";
+  if (flag.name == "licenses") return {std::begin(kLicenses), std::end(kLicenses)};
+  if (flag.name == "manual") return ManualPage(version);
+  for (const api::Word& shell : flag.binding.words) {
+    if (shell.text == value) return CompletionScript(static_cast<Shell>(shell.value));
+  }
+  throw CLI::ValidationError("--completion", "'" + value + "' is not bash, zsh or fish");
+}
+
+// These flags end the parsing at once, so that they need no model.
+void AddProgramFlags(Command command, const std::string& version, CLI::App& app) {
+  app.set_help_flag();
+  for (const OptionRow& flag : ProgramFlags().rows) {
+    if ((flag.commands & command) == 0) continue;
+    AddFlag(flag, app)
+        ->description(flag.help)
+        ->group(ProgramFlags().title)
+        ->trigger_on_parse()
+        ->each([&](const std::string& value) {
+          throw CLI::CallForVersion(AboutProgram(flag, value, app, version), 0);
+        });
+  }
 }
 
 }  // namespace
@@ -54,18 +73,19 @@ const std::string* CommandLine::Find(std::string_view name) const {
   return nullptr;
 }
 
-CommandLine ParseCommandLine(int argc, const char* const* argv, const std::string& version) {
+CommandLine ParseCommandLine(const std::vector<std::string>& arguments,
+                             const std::string& version) {
   const CommandInfo* info = &kCommands[0];
   for (const CommandInfo& other : std::span(kCommands).subspan(1)) {
-    if (argc > 1 && other.word == argv[1]) info = &other;
+    if (arguments.size() > 1 && other.word == arguments[1]) info = &other;
   }
   const int skipped = info->word.empty() ? 0 : 1;
   const std::string program = "quantize_model" + std::string(skipped, ' ') + info->word.data();
 
-  CLI::App app(info->description, program);
-  app.footer(kFooter);
+  CLI::App app(std::string(info->description) + "\n" + (info->word.empty() ? kOverview : ""),
+               program);
+  app.footer(std::string("Exit status: ") + kExitStatuses);
   app.get_formatter()->column_width(34);
-  app.set_version_flag("--version", "quantize_model " + version, "Print the version and exit");
   std::vector<CLI::Option*> models;
   if (info->command == kVerify) {
     models = {app.add_option("REFERENCE")->description("The float model"),
@@ -81,15 +101,15 @@ CommandLine ParseCommandLine(int argc, const char* const* argv, const std::strin
       options.emplace_back(&flag, AddFlag(flag, app)->description(flag.help)->group(group.title));
     }
   }
+  AddProgramFlags(info->command, version, app);
 
   CommandLine line;
   line.command = info->command;
   try {
-    app.parse(argc - skipped, argv + skipped);
+    // CLI11 takes the arguments from the back.
+    app.parse(std::vector(arguments.rbegin(), arguments.rend() - 1 - skipped));
   } catch (const CLI::CallForVersion& request) {
-    line.help = std::string(request.what()) + "\n";
-  } catch (const CLI::Success&) {
-    line.help = app.help();
+    line.help = request.what();
   } catch (const CLI::ParseError& error) {
     line.usage_error = std::string(error.what()) + "; see " + program + " --help";
   }

@@ -5,12 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "api/option_table.h"
+#include "tools/commands.h"
 
 namespace tflq::cli {
-
-using api::Command;
-using enum api::Command;
 
 struct Setting {
   std::string name;
@@ -32,7 +29,7 @@ struct CommandLine {
   const std::string* Find(std::string_view name) const;
 };
 
-CommandLine ParseCommandLine(int argc, const char* const* argv, const std::string& version);
+CommandLine ParseCommandLine(const std::vector<std::string>& arguments, const std::string& version);
 
 }  // namespace tflq::cli
 

@@ -4,9 +4,9 @@
 #include <cstdio>
 #include <exception>
 
+#include "base/system/program.h"
 #include "tflq/tflq.h"
 #include "tools/command_line.h"
-#include "tools/heap.h"
 #include "tools/output_files.h"
 #include "tools/terminal.h"
 
@@ -16,7 +16,7 @@ namespace {
 enum ExitStatus { kDone = 0, kGateFailed = 1, kWrongUsage = 2, kCannotHandle = 3 };
 
 ExitStatus Fail(const api::Status& status) {
-  Complain(Interrupted() ? "interrupted" : status.message);
+  Complain(sys::Interrupted() ? "interrupted" : status.message);
   return status.code == api::Code::kUsage ? kWrongUsage : kCannotHandle;
 }
 
@@ -57,7 +57,7 @@ api::Result<api::Report> Execute(const CommandLine& line, const api::Options& op
 }
 
 ExitStatus Print(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return kDone;
+  if (sys::WriteText(stdout, text)) return kDone;
   return Fail({api::Code::kBadInput, "standard output cannot be written"});
 }
 
@@ -88,12 +88,12 @@ ExitStatus Main(CommandLine line) {
   options->progress = [&](std::string_view stage, int64_t done, int64_t total) {
     bar.Update(stage, done, total);
     // The run command writes its own output, so it has to be stopped before the end of a stage.
-    return !Interrupted() && (done < total || watch.Check().ok());
+    return !sys::Interrupted() && (done < total || watch.Check().ok());
   };
   const api::Result<api::Report> report = Execute(line, *options);
   bar.Clear();
   if (const api::Status status = watch.Check(); !status.ok()) return Fail(status);
-  if (!report.ok() || Interrupted()) return Fail(report.status());
+  if (!report.ok() || sys::Interrupted()) return Fail(report.status());
   if (const api::Status status = SaveOutputs(line, *report); !status.ok()) return Fail(status);
   return Present(line, *report);
 }
@@ -103,11 +103,12 @@ ExitStatus Main(CommandLine line) {
 
 int main(int argc, char** argv) {
   using namespace tflq::cli;  // NOLINT(google-build-using-namespace)
-  TuneHeap();
-  CatchInterrupts();
+  tflq::sys::TuneHeap();
+  tflq::sys::CatchInterrupts();
   try {
-    const int status = Main(ParseCommandLine(argc, argv, tflq::api::Version()));
-    ExitIfInterrupted();
+    const int status =
+        Main(ParseCommandLine(tflq::sys::Arguments(argc, argv), tflq::api::Version()));
+    tflq::sys::ExitIfInterrupted();
     return status;
   } catch (const std::exception& error) {
     Complain(error.what());

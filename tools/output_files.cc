@@ -1,12 +1,12 @@
 #include "tools/output_files.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
 
 #include "base/file.h"
+#include "base/system/files.h"
+#include "base/system/paths.h"
 
 namespace tflq::cli {
 namespace {
@@ -33,7 +33,9 @@ std::vector<std::string> InputPaths(const CommandLine& line) {
   return paths;
 }
 
-bool SameFile(const fs::path& a, const fs::path& b) {
+bool SameFile(const std::string& one, const std::string& other) {
+  const fs::path a = sys::ToPath(one);
+  const fs::path b = sys::ToPath(other);
   std::error_code error;
   if (fs::exists(a, error)) return fs::is_regular_file(a, error) && fs::equivalent(a, b, error);
   const auto resolved = [&](const fs::path& path) {
@@ -44,15 +46,14 @@ bool SameFile(const fs::path& a, const fs::path& b) {
 }
 
 // The errno that writing would meet, or 0.
-int WriteError(const fs::path& path) {
-  std::error_code error;
-  const fs::file_status status = fs::status(path, error);
-  if (error && error.value() != ENOENT) return error.value();
-  if (fs::is_directory(status) || !path.has_filename()) return EISDIR;
-  if (fs::exists(status) && access(path.c_str(), W_OK) != 0) return errno;
-  if (fs::is_other(status)) return 0;
-  const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
-  return access(folder.c_str(), W_OK | X_OK) == 0 ? 0 : errno;
+int WriteError(const std::string& path) {
+  const std::optional<sys::FileFacts> facts = sys::FactsOf(path);
+  if (!facts && errno != ENOENT) return errno;
+  const size_t name = sys::NameStart(path);
+  if (sys::IsFolder(path) || name == path.size()) return EISDIR;
+  if (facts && !sys::MayWrite(path)) return errno;
+  if (facts && !facts->is_regular) return 0;
+  return sys::MayWrite(path.substr(0, name) + ".") ? 0 : errno;
 }
 
 // A path, and what is to be written there.
@@ -97,11 +98,11 @@ std::string DefaultOutput(const CommandLine& line) {
   const std::string* mode = line.Find("mode");
   std::string suffix = mode ? *mode : line.Find("recipe") ? "quantized" : "int8";
   std::ranges::replace(suffix, '-', '_');
-  fs::path path = line.models[0];
+  fs::path path = sys::ToPath(line.models[0]);
   const bool is_bundle = path.extension() == ".task";
   if (is_bundle || path.extension() == ".tflite" || path.extension() == ".lite")
     path.replace_extension();
-  return path.string() + "_" + suffix + (is_bundle ? ".task" : ".tflite");
+  return sys::PathText(path) + "_" + suffix + (is_bundle ? ".task" : ".tflite");
 }
 
 void ResolveStandardOutput(CommandLine& line) {
@@ -154,8 +155,9 @@ ModelWatch::ModelWatch(const CommandLine& line) {
 
 ModelWatch::Stamp ModelWatch::StampOf(const std::string& path) {
   std::error_code error;
-  if (!fs::is_regular_file(path, error)) return {};
-  return {fs::file_size(path, error), fs::last_write_time(path, error).time_since_epoch().count()};
+  const fs::path file = sys::ToPath(path);
+  if (!fs::is_regular_file(file, error)) return {};
+  return {fs::file_size(file, error), fs::last_write_time(file, error).time_since_epoch().count()};
 }
 
 api::Status ModelWatch::Check() const {

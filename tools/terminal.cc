@@ -1,28 +1,16 @@
 #include "tools/terminal.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <atomic>
-#include <csignal>
 #include <cstdio>
 #include <string>
+
+#include "base/system/program.h"
 
 namespace tflq::cli {
 namespace {
 
-constexpr int kGraceSeconds = 2;
 constexpr int kBarWidth = 24;
 constexpr std::chrono::milliseconds kRedrawInterval{100};
-
-std::atomic<int> caught_signal = 0;
-
-void OnSignal(int number) {
-  ExitIfInterrupted();
-  caught_signal = number;
-  std::signal(SIGALRM, OnSignal);
-  alarm(kGraceSeconds);
-}
 
 }  // namespace
 
@@ -30,28 +18,10 @@ void Complain(std::string_view message) {
   std::string line(message);
   std::ranges::replace_if(
       line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  std::fflush(stdout);
-  std::fprintf(stderr, "quantize_model: %s\n", line.c_str());
+  sys::WriteText(stderr, "quantize_model: " + line + "\n");
 }
 
-void CatchInterrupts() {
-  for (int number : {SIGINT, SIGTERM}) {
-    // A background job was told to ignore Ctrl-C, and goes on doing so.
-    if (std::signal(number, OnSignal) == SIG_IGN) std::signal(number, SIG_IGN);
-  }
-  // A file size limit is then an error like a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
-}
-
-bool Interrupted() { return caught_signal != 0; }
-
-void ExitIfInterrupted() {
-  if (!Interrupted()) return;
-  std::signal(caught_signal, SIG_DFL);
-  std::raise(caught_signal);
-}
-
-ProgressBar::ProgressBar(bool wanted) : enabled_(wanted && isatty(STDERR_FILENO)) {}
+ProgressBar::ProgressBar(bool wanted) : enabled_(wanted && sys::IsTerminal(stderr)) {}
 
 void ProgressBar::Update(std::string_view stage, int64_t done, int64_t total) {
   if (!enabled_) return;

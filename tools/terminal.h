@@ -10,13 +10,6 @@ namespace tflq::cli {
 // One line on standard error, after the program's name, with control characters made harmless.
 void Complain(std::string_view message);
 
-// Ctrl-C and SIGTERM ask the work to stop, so that it cleans up. If it has not stopped after two
-// seconds, or at a second signal, the process ends all the same.
-void CatchInterrupts();
-bool Interrupted();
-// Ends the process by the signal that was caught, if one was, as shells expect.
-void ExitIfInterrupted();
-
 // Draws on standard error, and only if that is a terminal.
 class ProgressBar {
  public:

@@ -77,45 +77,48 @@ std::optional<std::string_view> PartOf(const tflq_report* report, std::string_vi
 
 }  // namespace
 
-// GCC does not carry the header's visibility over to a definition inside a namespace.
-#pragma GCC visibility push(default)
+// GCC does not carry the header's attributes over to a definition inside a namespace.
 extern "C" {
 
-const char* tflq_version() { return Version(); }
+TFLQ_C_EXPORT const char* tflq_version() { return Version(); }
 
-tflq_code tflq_quantize(const tflq_model* model, const tflq_options* options,
-                        tflq_report** report) {
+TFLQ_C_EXPORT tflq_code tflq_quantize(const tflq_model* model, const tflq_options* options,
+                                      tflq_report** report) {
   return Execute(model, options, report, Quantize);
 }
 
-tflq_code tflq_verify(const tflq_model* reference, const tflq_model* candidate,
-                      const tflq_options* options, tflq_report** report) {
+TFLQ_C_EXPORT tflq_code tflq_verify(const tflq_model* reference, const tflq_model* candidate,
+                                    const tflq_options* options, tflq_report** report) {
   return Execute(reference, options, report, [&](const Blob& first, const Options& chosen) {
     const Result<Blob> second = BlobOf(candidate);
     return second.ok() ? Verify(first, *second, chosen) : second.status();
   });
 }
 
-tflq_code tflq_inspect(const tflq_model* model, const tflq_options* options, tflq_report** report) {
+TFLQ_C_EXPORT tflq_code tflq_inspect(const tflq_model* model, const tflq_options* options,
+                                     tflq_report** report) {
   return Execute(model, options, report, Inspect);
 }
 
-tflq_code tflq_calibrate(const tflq_model* model, const tflq_options* options,
-                         tflq_report** report) {
+TFLQ_C_EXPORT tflq_code tflq_calibrate(const tflq_model* model, const tflq_options* options,
+                                       tflq_report** report) {
   return Execute(model, options, report, Calibrate);
 }
 
-void tflq_report_destroy(tflq_report* report) { delete report; }
+TFLQ_C_EXPORT void tflq_report_destroy(tflq_report* report) { delete report; }
 
-int tflq_report_passed(const tflq_report* report) { return report != nullptr && report->passed; }
+TFLQ_C_EXPORT int tflq_report_passed(const tflq_report* report) {
+  return report != nullptr && report->passed;
+}
 
-const char* tflq_report_get(const tflq_report* report, const char* part, size_t* size) {
+TFLQ_C_EXPORT const char* tflq_report_get(const tflq_report* report, const char* part,
+                                          size_t* size) {
   const std::optional<std::string_view> found = PartOf(report, part ? part : "");
   if (size != nullptr) *size = found ? found->size() : 0;
   return found ? found->data() : nullptr;
 }
 
-tflq_code tflq_report_save(tflq_report* report, const char* part, const char* path) {
+TFLQ_C_EXPORT tflq_code tflq_report_save(tflq_report* report, const char* part, const char* path) {
   if (report == nullptr) return TFLQ_USAGE;
   Status status = Guarded([&] {
     const std::optional<std::string_view> found = PartOf(report, TextOf(part));
@@ -128,5 +131,4 @@ tflq_code tflq_report_save(tflq_report* report, const char* part, const char* pa
 }
 
 }  // extern "C"
-#pragma GCC visibility pop
 }  // namespace tflq::api::c

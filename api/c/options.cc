@@ -128,11 +128,10 @@ tflq_code Update(tflq_options* handle, const Change& change) {
 
 }  // namespace
 
-// GCC does not carry the header's visibility over to a definition inside a namespace.
-#pragma GCC visibility push(default)
+// GCC does not carry the header's attributes over to a definition inside a namespace.
 extern "C" {
 
-tflq_options* tflq_options_create() {
+TFLQ_C_EXPORT tflq_options* tflq_options_create() {
   tflq_options* options = nullptr;
   (void)Guarded([&] {
     options = new tflq_options;
@@ -141,25 +140,26 @@ tflq_options* tflq_options_create() {
   return options;
 }
 
-void tflq_options_destroy(tflq_options* options) { delete options; }
+TFLQ_C_EXPORT void tflq_options_destroy(tflq_options* options) { delete options; }
 
-const char* tflq_options_error(const tflq_options* options) {
+TFLQ_C_EXPORT const char* tflq_options_error(const tflq_options* options) {
   return options == nullptr ? "" : options->failure.message.c_str();
 }
 
-tflq_code tflq_options_set(tflq_options* options, const char* name, const char* value) {
+TFLQ_C_EXPORT tflq_code tflq_options_set(tflq_options* options, const char* name,
+                                         const char* value) {
   return Update(options, [&] { return SetOption(options->options, TextOf(name), TextOf(value)); });
 }
 
-tflq_code tflq_options_set_bytes(tflq_options* options, const char* name, const void* data,
-                                 size_t size) {
+TFLQ_C_EXPORT tflq_code tflq_options_set_bytes(tflq_options* options, const char* name,
+                                               const void* data, size_t size) {
   return Update(options, [&] {
     return SetBytes(options->options, TextOf(name), static_cast<const uint8_t*>(data), size);
   });
 }
 
-tflq_code tflq_options_add_dataset(tflq_options* options, const char* name,
-                                   const tflq_dataset* dataset) {
+TFLQ_C_EXPORT tflq_code tflq_options_add_dataset(tflq_options* options, const char* name,
+                                                 const tflq_dataset* dataset) {
   return Update(options, [&]() -> Status {
     tflq_dataset copy;
     if (Status status = ReadStruct(dataset, "tflq_dataset", copy); !status.ok()) return status;
@@ -172,7 +172,8 @@ tflq_code tflq_options_add_dataset(tflq_options* options, const char* name,
   });
 }
 
-tflq_code tflq_options_add_custom_op(tflq_options* options, const tflq_custom_op* op) {
+TFLQ_C_EXPORT tflq_code tflq_options_add_custom_op(tflq_options* options,
+                                                   const tflq_custom_op* op) {
   return Update(options, [&]() -> Status {
     tflq_custom_op copy;
     if (Status status = ReadStruct(op, "tflq_custom_op", copy); !status.ok()) return status;
@@ -182,7 +183,8 @@ tflq_code tflq_options_add_custom_op(tflq_options* options, const tflq_custom_op
   });
 }
 
-tflq_code tflq_options_set_progress(tflq_options* options, tflq_progress progress, void* user) {
+TFLQ_C_EXPORT tflq_code tflq_options_set_progress(tflq_options* options, tflq_progress progress,
+                                                  void* user) {
   return Update(options, [&] {
     options->options.progress = [=](std::string_view stage, int64_t done, int64_t total) {
       return !progress || progress(user, std::string(stage).c_str(), done, total) == TFLQ_OK;
@@ -191,24 +193,24 @@ tflq_code tflq_options_set_progress(tflq_options* options, tflq_progress progres
   });
 }
 
-tflq_code tflq_options_set_metric(tflq_options* options, tflq_metric metric, void* user) {
+TFLQ_C_EXPORT tflq_code tflq_options_set_metric(tflq_options* options, tflq_metric metric,
+                                                void* user) {
   return Update(options, [&] {
     options->options.custom_metric = metric ? MetricOf(metric, user) : nullptr;
     return Status{};
   });
 }
 
-tflq_code tflq_sink_add(tflq_sink* sink, const tflq_tensor* tensor) {
+TFLQ_C_EXPORT tflq_code tflq_sink_add(tflq_sink* sink, const tflq_tensor* tensor) {
   if (sink == nullptr) return TFLQ_USAGE;
   if (sink->failure.ok()) sink->failure = Guarded([&] { return AddTensor(tensor, *sink); });
   return CodeOf(sink->failure);
 }
 
-tflq_code tflq_sink_fail(tflq_sink* sink, const char* message) {
+TFLQ_C_EXPORT tflq_code tflq_sink_fail(tflq_sink* sink, const char* message) {
   if (sink) sink->failure = Guarded([&] { return Status{Code::kBadInput, TextOf(message)}; });
   return TFLQ_BAD_INPUT;
 }
 
 }  // extern "C"
-#pragma GCC visibility pop
 }  // namespace tflq::api::c

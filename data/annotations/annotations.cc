@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/file.h"
+#include "base/system/paths.h"
 #include "data/annotations/readers.h"
 #include "data/file_pairing.h"
 #include "data/image/resize.h"
@@ -36,12 +37,12 @@ LabelKind KindOfFolder(const std::string& folder) {
   const std::vector texts = files(".txt"), pictures = files(".png"), arrays = files(".npy");
   if (texts.size() > std::max(pictures.size(), arrays.size())) return LabelKind::kBoxes;
   if (!pictures.empty()) return LabelKind::kMasks;
-  return arrays.empty() ? LabelKind::kNone : KindOfArray(fs::path(folder) / arrays[0], 0);
+  return arrays.empty() ? LabelKind::kNone : KindOfArray(sys::JoinPath(folder, arrays[0]), 0);
 }
 
 absl::StatusOr<Labels> ReadByKind(LabelKind kind, const AnnotationRequest& request) {
   std::error_code error;
-  const bool is_folder = fs::is_directory(request.path, error);
+  const bool is_folder = fs::is_directory(sys::ToPath(request.path), error);
   if (error) return absl::NotFoundError(Cat("cannot open: ", error.message()));
   if (kind != LabelKind::kBoxes) return ReadLabelArrays(kind, request);
   return is_folder ? ReadYoloBoxes(request) : ReadCocoBoxes(request);
@@ -50,19 +51,21 @@ absl::StatusOr<Labels> ReadByKind(LabelKind kind, const AnnotationRequest& reque
 }  // namespace
 
 std::string LabelFileType(const std::string& path) {
-  return absl::AsciiStrToLower(fs::path(path).extension().string());
+  return absl::AsciiStrToLower(sys::PathText(sys::ToPath(path).extension()));
 }
 
 absl::StatusOr<std::vector<std::string>> LabelFilesIn(const std::string& folder,
                                                       std::string_view type) {
   std::vector<std::string> names;
   std::error_code error;
-  for (fs::recursive_directory_iterator at(folder, error), end; !error && at != end;
+  const fs::path root = sys::ToPath(folder);
+  for (fs::recursive_directory_iterator at(root, error), end; !error && at != end;
        at.increment(error)) {
-    if (at->path().filename().string().starts_with('.')) {
+    const std::string name = sys::PathText(at->path().filename());
+    if (name.starts_with('.')) {
       at.disable_recursion_pending();
-    } else if (LabelFileType(at->path()) == type) {
-      names.push_back(at->path().lexically_relative(folder));
+    } else if (LabelFileType(name) == type) {
+      names.push_back(sys::PathText(at->path().lexically_relative(root)));
     }
   }
   TFLQ_ENSURE(!error, "cannot be listed: ", error.message());
@@ -115,8 +118,7 @@ absl::StatusOr<Labels> ReadAnnotations(LabelKind kind, const AnnotationRequest& 
 }
 
 LabelKind GuessLabelKind(const std::string& path) {
-  std::error_code error;
-  if (std::filesystem::is_directory(path, error)) return data_io::KindOfFolder(path);
+  if (sys::IsFolder(path)) return data_io::KindOfFolder(path);
   if (error) return LabelKind::kNone;
   const std::string type = data_io::LabelFileType(path);
   if (type == ".json") {

@@ -1,8 +1,8 @@
 // Masks and next tokens: a whole number for each pixel or position of a sample.
 
 #include <algorithm>
-#include <filesystem>
 
+#include "base/system/paths.h"
 #include "data/annotations/readers.h"
 #include "data/image/decode.h"
 #include "data/input_spec.h"
@@ -57,7 +57,7 @@ absl::StatusOr<AnnotationReader> OpenLabelFolder(const AnnotationRequest& reques
   std::vector<std::string> paths;
   for (int64_t i = 0; i < std::ssize(places); ++i) {
     TFLQ_ENSURE(places[i] >= 0, "no file in it is named after ", request.samples.Name(i));
-    paths.push_back(std::filesystem::path(request.path) / files[places[i]]);
+    paths.push_back(sys::JoinPath(request.path, files[places[i]]));
   }
   return [paths = std::move(paths), limits = request.options.limits](int64_t sample) {
     return Named(ReadLabelFile(paths[sample], limits), paths[sample]);
@@ -114,8 +114,7 @@ absl::StatusOr<StoredArray> OpenLabelArray(const std::string& path, const std::s
 }
 
 absl::StatusOr<Labels> ReadLabelArrays(LabelKind kind, const AnnotationRequest& request) {
-  std::error_code error;
-  TFLQ_ASSIGN_OR_RETURN(AnnotationReader read, std::filesystem::is_directory(request.path, error)
+  TFLQ_ASSIGN_OR_RETURN(AnnotationReader read, sys::IsFolder(request.path)
                                                    ? OpenLabelFolder(request)
                                                    : OpenLabelStack(request));
   if (kind != LabelKind::kMasks) return Labels{.read = std::move(read)};

@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "base/file.h"
+#include "base/system/files.h"
 
 namespace tflq::data_io {
 namespace {
@@ -45,9 +46,9 @@ struct ZipSource {
       case ZIP_SOURCE_WRITE:
         return std::fwrite(data, 1, length, output) == length ? static_cast<int64_t>(length) : -1;
       case ZIP_SOURCE_SEEK_WRITE:
-        return fseeko(output, seek->offset, seek->whence);
+        return sys::Seek(output, seek->offset, seek->whence);
       case ZIP_SOURCE_TELL_WRITE:
-        return ftello(output);
+        return sys::Tell(output);
       case ZIP_SOURCE_ERROR:
         std::ranges::copy(std::array{ZIP_ER_READ, EIO}, static_cast<int*>(data));
         return 2 * sizeof(int);

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "data/image/blend.h"
+#include "kernels/transpose.h"
 
 namespace tflq::data_io {
 namespace {
@@ -52,54 +53,6 @@ Blend TriangleBlend(int32_t from, Window window, int32_t to) {
   return blend;
 }
 
-// Strides are in bytes.
-struct Transposition {
-  const uint8_t* in;
-  size_t in_stride;
-  uint8_t* out;
-  size_t out_stride;
-
-  template <size_t kDepth>
-  void MovePixels(size_t first_row, size_t rows, size_t first_column, size_t columns) const {
-    for (size_t y = first_row; y < rows; ++y) {
-      for (size_t x = first_column; x < columns; ++x) {
-        std::memcpy(out + x * out_stride + y * kDepth, in + y * in_stride + x * kDepth, kDepth);
-      }
-    }
-  }
-
-  void MoveFourByFour(size_t y, size_t x) const {
-    using Four = uint32_t __attribute__((vector_size(16)));
-    const auto load = [&](size_t row) {
-      Four pixels;
-      std::memcpy(&pixels, in + (y + row) * in_stride + 4 * x, sizeof(pixels));
-      return pixels;
-    };
-    const auto store = [&](size_t column, Four pixels) {
-      std::memcpy(out + (x + column) * out_stride + 4 * y, &pixels, sizeof(pixels));
-    };
-    const Four a = load(0);
-    const Four b = load(1);
-    const Four c = load(2);
-    const Four d = load(3);
-    store(0, Four{a[0], b[0], c[0], d[0]});
-    store(1, Four{a[1], b[1], c[1], d[1]});
-    store(2, Four{a[2], b[2], c[2], d[2]});
-    store(3, Four{a[3], b[3], c[3], d[3]});
-  }
-};
-
-void Transpose(Transposition move, size_t rows, size_t columns, int32_t depth) {
-  if (depth == 1) return move.MovePixels<1>(0, rows, 0, columns);
-  const size_t even_rows = rows / 4 * 4;
-  const size_t even_columns = columns / 4 * 4;
-  for (size_t y = 0; y < even_rows; y += 4) {
-    for (size_t x = 0; x < even_columns; x += 4) move.MoveFourByFour(y, x);
-  }
-  move.MovePixels<4>(0, even_rows, even_columns, columns);
-  move.MovePixels<4>(even_rows, rows, 0, columns);
-}
-
 // Blends the columns or the rows of a deep image, without rounding.
 Image BlendDeep(const Image& image, const Blend& blend, bool columns) {
   const auto extent = static_cast<int32_t>(blend.runs.size());
@@ -134,11 +87,11 @@ Image ResampleWidth(Image image, Window window, int32_t width) {
   Image result(width, image.height(), image.depth());
   for (size_t y = 0; y < image.height(); y += band) {
     const size_t rows = std::min(band, image.height() - y);
-    Transpose({image.row(y), image.row_bytes(), columns.data(), kLineBytes}, rows, image.width(),
-              image.depth());
+    TransposeElements(image.row(y), image.row_bytes(), columns.data(), kLineBytes, rows,
+                      image.width(), image.depth());
     BlendLines(blend, columns.data(), kLineBytes, blended.data());
-    Transpose({blended.data(), kLineBytes, result.row(y), result.row_bytes()}, width, rows,
-              image.depth());
+    TransposeElements(blended.data(), kLineBytes, result.row(y), result.row_bytes(), width, rows,
+                      image.depth());
   }
   return result;
 }

@@ -152,7 +152,9 @@ HWY_EXPORT(FillMicrokernels);
 Microkernels BestMicrokernels() {
   Microkernels kernels;
   HWY_DYNAMIC_DISPATCH(FillMicrokernels)(kernels);
-#if HWY_ARCH_X86
+#ifdef _MSC_VER
+  kernels.has_quads = false;
+#elif HWY_ARCH_X86
   // Not hwy::SupportedTargets(), which asks the processor each time: slow in a virtual machine.
   kernels.has_quads = kernels.has_quads && __builtin_cpu_supports("avx512vnni");
 #endif

@@ -78,7 +78,10 @@ def test_the_libraries_export_their_headers_and_nothing_else(installed):
 def test_the_command_line_quantizes_only_through_public_headers():
     sources = "".join(path.read_text() for path in (ROOT / "tools").glob("*.[ch]*"))
     inner = set(re.findall(r'#include "((?!tflq/|tools/).*)"', sources))
-    assert inner == {"api/option_table.h", "base/file.h"}
+    assert {name for name in inner if not name.startswith(("absl/", "base/"))} == {
+        "api/option_table.h",
+        "licenses.inc",
+    }
 
 
 def test_add_subdirectory_configures_without_codecs_or_tests(tmp_path):

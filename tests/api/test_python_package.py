@@ -62,6 +62,7 @@ def test_options_are_the_flags(tflq):
     flags = {name.replace("-", "_") for name in re.findall(r"--([a-z][a-z0-9-]+)", helps)}
     outputs = {"json", "report", "junit", "layer_csv", "model_explorer", "save_recipe", "output"}
     others = {"help", "version", "quiet", "calib", "c_array", "golden"}
+    others |= {"licenses", "manual", "completion"}
     extras = {"documents", "output_name", "custom_ops", "custom_metric", "progress"}
     assert set(tflq.Options.__annotations__) == flags - outputs - others | extras
 

@@ -212,7 +212,9 @@ TEST_F(Arrays, DamageIsFoundInSmallAndLargeArchives) {
     };
     options_.max_samples = 0;
     EXPECT_TRUE(read_all().ok());
-    std::fstream(Path("a.npz"), std::ios::in | std::ios::out).seekp(1000).put(1);
+    std::fstream(sys::ToPath(Path("a.npz")), std::ios::in | std::ios::out | std::ios::binary)
+        .seekp(1000)
+        .put(1);
     EXPECT_TRUE(FailsWith(read_all(), "checksum"));
     options_.max_samples = 1;
     EXPECT_TRUE(FailsWith(read_all(), "checksum"));
@@ -229,7 +231,7 @@ TEST_F(Arrays, WrittenArchiveDoesNotDependOnOrderAndReadsBack) {
       Must(writer->Put(i, 1, DType::kFloat32, Shape{i + 1}, AsBytes(Raw(values))));
       Must(writer->Put(i, 0, DType::kFloat32, Shape{1}, AsBytes(Raw<float>({values[0] + 5}))));
     }
-    EXPECT_FALSE(std::filesystem::exists(Path(name)));
+    EXPECT_FALSE(sys::Exists(Path(name)));
     return writer->Finish();
   };
   Must(write("a.npz", {0, 1, 2}));
@@ -237,7 +239,7 @@ TEST_F(Arrays, WrittenArchiveDoesNotDependOnOrderAndReadsBack) {
   EXPECT_EQ(Content("a.npz"), Content("b.npz"));
   EXPECT_EQ(Must(Values("a.npz")), Rows({{5, 0}, {6, 1, 1}, {7, 2, 2, 2}}));
   EXPECT_TRUE(FailsWith(write("c.npz", {0, 2}), "never written"));
-  EXPECT_FALSE(std::filesystem::exists(Path("c.npz")));
+  EXPECT_FALSE(sys::Exists(Path("c.npz")));
 }
 
 }  // namespace

@@ -2,12 +2,13 @@
 #define TFLQ_TESTS_DATA_SUPPORT_H_
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <string>
 #include <vector>
 
+#include "base/process.h"
+#include "base/system/paths.h"
 #include "data/byte_source.h"
 #include "data/formats/npy.h"
 #include "data/open.h"
@@ -37,22 +38,19 @@ inline std::string Npy(const Shape& shape, const std::vector<float>& values) {
 // A test with a folder of its own, and a model that consists of its inputs.
 class DataTest : public ::testing::Test {
  protected:
-  DataTest() : folder_(::testing::TempDir() + "tflq_data_XXXXXX") {
-    if (mkdtemp(folder_.data()) == nullptr) throw std::runtime_error("no temporary folder");
-  }
-  ~DataTest() override { std::filesystem::remove_all(folder_); }
+  DataTest() { std::filesystem::create_directory(sys::ToPath(folder_)); }
 
   std::string Path(const std::string& name) const { return folder_ + "/" + name; }
   std::string Put(const std::string& name, const std::string& content) const {
-    std::filesystem::create_directories(std::filesystem::path(Path(name)).parent_path());
-    std::ofstream(Path(name), std::ios::binary) << content;
+    std::filesystem::create_directories(sys::ToPath(Path(name)).parent_path());
+    std::ofstream(sys::ToPath(Path(name)), std::ios::binary) << content;
     return Path(name);
   }
   std::string Content(const std::string& name) const {
     return std::string(AsText(Must(Must(OpenFile(Path(name)))->Read(0, Size(name)))));
   }
   int64_t Size(const std::string& name) const {
-    return static_cast<int64_t>(std::filesystem::file_size(Path(name)));
+    return static_cast<int64_t>(std::filesystem::file_size(sys::ToPath(Path(name))));
   }
 
   // Extents of -1 are free.
@@ -94,7 +92,8 @@ class DataTest : public ::testing::Test {
   DataOptions options_;
 
  private:
-  std::string folder_;
+  const TemporaryFolder temporary_ = Must(TemporaryFolder::Create());
+  const std::string folder_ = temporary_.Path("mes données");
   testing::ModelBuilder builder_;
 };
 

@@ -6,6 +6,7 @@ add_executable(fuzz_test findings_test.cc)
 target_compile_definitions(fuzz_test PRIVATE
                            TFLQ_FINDINGS_DIR="${CMAKE_CURRENT_SOURCE_DIR}/findings")
 target_link_libraries(fuzz_test PRIVATE tflq_fuzz_targets GTest::gtest_main)
+tflq_link_test_runtime(fuzz_test)
 add_test(NAME fuzz_test COMMAND fuzz_test --gtest_brief=1)
 add_dependencies(unit_tests fuzz_test)
 

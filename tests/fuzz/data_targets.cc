@@ -1,8 +1,9 @@
-#include <unistd.h>
-
 #include <filesystem>
 #include <fstream>
 
+#include "base/system/files.h"
+#include "base/system/paths.h"
+#include "base/system/processes.h"
 #include "data/annotations/annotations.h"
 #include "data/byte_source.h"
 #include "data/labels.h"
@@ -16,12 +17,13 @@ namespace {
 class ScratchFile {
  public:
   ScratchFile(Input content, std::string_view extension)
-      : path_(std::filesystem::temp_directory_path() / Cat("tflq_fuzz_", getpid(), extension)) {
-    std::ofstream(path_, std::ios::binary) << data_io::AsText(content);
+      : path_(sys::JoinPath(sys::PathText(std::filesystem::temp_directory_path()),
+                            Cat("tflq_fuzz_", sys::ProcessId(), extension))) {
+    std::ofstream(sys::ToPath(path_), std::ios::binary) << data_io::AsText(content);
   }
   ScratchFile(const ScratchFile&) = delete;
   ScratchFile& operator=(const ScratchFile&) = delete;
-  ~ScratchFile() { unlink(path_.c_str()); }
+  ~ScratchFile() { sys::Remove(path_); }
 
   const std::string& path() const { return path_; }
 

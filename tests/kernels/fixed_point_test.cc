@@ -1,6 +1,6 @@
 #include "kernels/fixed_point.h"
 
-#include <gemmlowp/fixedpoint/fixedpoint.h>
+#include <fixedpoint/fixedpoint.h>
 #include <gtest/gtest.h>
 
 #include <random>

@@ -6,16 +6,17 @@
 namespace tflq {
 namespace {
 
-constexpr char kPage[] =
+constexpr unsigned char kPage[] = {
 #include "report_page.inc"
-    ;
+};
 
 }  // namespace
 
 std::string RenderHtml(const Report& report) {
+  const absl::string_view page(reinterpret_cast<const char*>(kPage), sizeof(kPage));
   // One pass, so that a name which looks like a placeholder stays a name.
   return absl::StrReplaceAll(
-      kPage, {{"{{title}}", EscapeForXml(report.candidate.path)}, {"{{data}}", PageData(report)}});
+      page, {{"{{title}}", EscapeForXml(report.candidate.path)}, {"{{data}}", PageData(report)}});
 }
 
 }  // namespace tflq

@@ -11,7 +11,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifndef _WIN32
 #define TFLQ_C_EXPORT __attribute__((visibility("default")))
+#elif defined(TFLQ_BUILDING_LIBRARY)
+#define TFLQ_C_EXPORT __declspec(dllexport)
+#else
+#define TFLQ_C_EXPORT
+#endif
 
 #ifdef __cplusplus
 extern "C" {

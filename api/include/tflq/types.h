@@ -9,7 +9,13 @@
 #include <utility>
 #include <vector>
 
+#ifndef _WIN32
 #define TFLQ_EXPORT __attribute__((visibility("default")))
+#elif defined(TFLQ_BUILDING_LIBRARY)
+#define TFLQ_EXPORT __declspec(dllexport)
+#else
+#define TFLQ_EXPORT
+#endif
 
 namespace tflq::api {
 inline namespace v1 {

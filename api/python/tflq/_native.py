@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from collections.abc import Sequence
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -92,8 +93,9 @@ _FUNCTIONS: dict[str, list[Any]] = {
     "tflq_report_get": [c_void_p, c_void_p, c_char_p, POINTER(c_size_t)],
 }
 
+_SUFFIX = {"darwin": ".dylib", "win32": ".dll"}.get(sys.platform, ".so")
 # CDLL releases the GIL around every call.
-library = ctypes.CDLL(str(Path(__file__).with_name("libtflq_c.so")))
+library = ctypes.CDLL(str(Path(__file__).with_name("libtflq_c" + _SUFFIX)))
 for _name, (_result, *_arguments) in _FUNCTIONS.items():
     getattr(library, _name).restype = _result
     getattr(library, _name).argtypes = _arguments

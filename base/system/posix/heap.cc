@@ -1,7 +1,7 @@
-#include "tools/heap.h"
-
 #include <cstddef>
 #include <cstdlib>
+
+#include "base/system/program.h"
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -9,7 +9,7 @@
 #include <unistd.h>
 #endif
 
-namespace tflq::cli {
+namespace tflq::sys {
 
 #ifdef __GLIBC__
 namespace {
@@ -46,4 +46,4 @@ void TuneHeap() {
 void TuneHeap() {}
 #endif
 
-}  // namespace tflq::cli
+}  // namespace tflq::sys
