@@ -60,6 +60,7 @@ absl::Status ParallelFor(const Job& job, std::string_view stage, int64_t count,
     }
   };
 
+  job.pool->Allow(job.threads);
   job.pool->Run(static_cast<int>(std::min<int64_t>(job.threads, count)), work);
   return failure.ok() ? job.Report(stage, count, count) : failure;
 }

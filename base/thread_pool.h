@@ -13,6 +13,9 @@ namespace tflq {
 
 // Threads that stay between loops. Fitting a model takes hundreds of loops of under a millisecond,
 // and starting or waking a thread for each would cost a good part of that.
+//
+// Loops may nest. A thread that has run out of work joins the newest loop that has room, so the
+// last samples of a pass get the threads that the others have left.
 class ThreadPool {
  public:
   ThreadPool() = default;
@@ -21,26 +24,47 @@ class ThreadPool {
   ~ThreadPool();
 
   // Calls work(0) on this thread, and work(1) to work(workers - 1) on those others that come before
-  // it returns. None comes if the pool is in use. `work` must not throw.
+  // it returns. `work` must not throw.
   void Run(int workers, const std::function<void(int worker)>& work);
 
- private:
-  void Grow(int helpers);
-  void Serve(int worker);
-  template <typename Condition>
-  std::unique_lock<std::mutex> Await(const Condition& holds);
+  // The pool whose work this thread is doing, or null.
+  static ThreadPool* Current();
+  // Raises the number of threads that all loops together may keep busy.
+  void Allow(int threads);
+  int IdleThreads() const { return allowed_ - busy_; }
 
-  std::atomic<bool> in_use_ = false;
-  std::vector<std::thread> helpers_;
+ private:
+  struct Loop {
+    const std::function<void(int)>* work = nullptr;
+    int workers = 1;
+    // The loop that it was started in.
+    const Loop* outer = nullptr;
+    int joined = 1;
+    int at_work = 0;
+  };
+  struct Place {
+    ThreadPool* pool = nullptr;
+    const Loop* loop = nullptr;
+  };
+
+  void Work(const Loop& loop, int worker);
+  void Grow(int helpers);
+  Loop* OpenLoopWithin(const Loop* own) const;
+  // Joins the loops inside `own`, or any if that is null, until `done` holds.
+  template <typename Condition>
+  void HelpUntil(const Loop* own, const Condition& done);
+
+  static thread_local Place place_;
 
   // The mutex guards all changes below; the atomic members are also polled without it.
   std::mutex mutex_;
   std::condition_variable changed_;
-  const std::function<void(int)>* work_ = nullptr;
-  int workers_ = 0;
-  std::atomic<uint64_t> round_ = 0;
-  std::atomic<int> at_work_ = 0;
-  std::atomic<bool> closing_ = false;
+  std::vector<std::thread> helpers_;
+  std::vector<Loop*> open_;
+  std::atomic<uint64_t> changes_ = 0;
+  std::atomic<int> allowed_ = 1;
+  std::atomic<int> busy_ = 0;
+  bool closing_ = false;
 };
 
 }  // namespace tflq

@@ -5,10 +5,13 @@
 #include <cstdlib>
 #include <utility>
 
+#include "base/idle_threads.h"
 #include "kernels/reference/convolution.h"
 #include "kernels/requantizer.h"
 #include "kernels/simd/band.h"
+#include "kernels/simd/own_scratch.h"
 #include "kernels/simd/packed_weights.h"
+#include "kernels/simd/winograd.h"
 
 namespace tflq::simd {
 namespace {
@@ -49,24 +52,33 @@ class BandedConvolution final : public Convolution {
     return layout_.scratch_bytes + 2 * sums_bytes_ + spec_.shape.out_c * sizeof(int64_t);
   }
 
+  // A piece is one panel of one band, or a whole band where the panels leave sums to rescale.
   void Run(const void* input, void* output, void* scratch) const override {
     const WindowGeometry& w = spec_.shape.window;
     const int64_t image_bytes = int64_t{w.in_h} * w.in_w * w.in_c * ElementBytes(spec_.input.type);
     const int64_t row_bytes =
         int64_t{w.out_w} * spec_.shape.out_c * ElementBytes(spec_.output.type);
-    auto* next = static_cast<uint8_t*>(output);
-    for (int64_t i = 0; i < w.batch; ++i) {
-      for (int64_t row = 0; row < w.out_h; row += layout_.rows) {
-        const Band band{static_cast<const uint8_t*>(input) + i * image_bytes, row,
+    const int64_t bands = (w.out_h + layout_.rows - 1) / layout_.rows;
+    const int64_t pieces = writes_output_ ? std::ssize(weights_.panels()) : 1;
+    const int64_t work =
+        int64_t{w.batch} * w.out_h * w.out_w * spec_.shape.out_c * spec_.shape.depth();
+    SplitAmongIdleThreads(w.batch * bands * pieces, work, [&](int64_t first, int64_t end) {
+      const OwnScratch own(first == 0 ? scratch : nullptr, ScratchBytes());
+      for (int64_t index = first / pieces; first < end; ++index) {
+        const int64_t image = index / bands, row = index % bands * layout_.rows;
+        const int64_t count = std::min(end, (index + 1) * pieces) - first;
+        const Band band{static_cast<const uint8_t*>(input) + image * image_bytes, row,
                         std::min(layout_.rows, w.out_h - row)};
+        uint8_t* rows = static_cast<uint8_t*>(output) + (image * w.out_h + row) * row_bytes;
         if (writes_output_) {
-          RunPanels(band, static_cast<uint8_t*>(scratch), next);
+          RunPanels(band, weights_.panels().subspan(first - index * pieces, count), own.data(),
+                    rows);
         } else {
-          SumAndRescale(band, static_cast<uint8_t*>(scratch), next);
+          SumAndRescale(band, own.data(), rows);
         }
-        next += band.rows * row_bytes;
+        first += count;
       }
-    }
+    });
   }
 
  private:
@@ -93,7 +105,8 @@ class BandedConvolution final : public Convolution {
     return true;
   }
 
-  void RunPanels(const Band& band, uint8_t* scratch, void* output) const {
+  void RunPanels(const Band& band, std::span<const PackedWeights::Panel> panels, uint8_t* scratch,
+                 void* output) const {
     const int64_t value_bytes = writes_output_ ? ElementBytes(spec_.output.type) : kWordBytes;
     const uint8_t* input = StageBand(kernels_, spec_, layout_, band, scratch);
     PanelJob job{.pixel_offsets =
@@ -106,7 +119,7 @@ class BandedConvolution final : public Convolution {
                  // Ties differ only in negative results, which a ReLU clamps away.
                  .breaks_ties = spec_.rescaling == Rescaling::kDoubleRounding &&
                                 spec_.clamp.lo < static_cast<float>(spec_.output.zero_point)};
-    for (const PackedWeights::Panel& panel : weights_.panels()) {
+    for (const PackedWeights::Panel& panel : panels) {
       job.input = input + panel.input_offset;
       job.panel = weights_.words(panel);
       job.output = static_cast<uint8_t*>(output) + panel.first_channel * value_bytes;
@@ -128,11 +141,11 @@ class BandedConvolution final : public Convolution {
                    .clamp = spec_.clamp};
     if (splits_input_) {
       band.part = Part::kHigh;
-      RunPanels(band, scratch, free + sums_bytes_);
+      RunPanels(band, weights_.panels(), scratch, free + sums_bytes_);
       job.high_sums = reinterpret_cast<const int32_t*>(free + sums_bytes_);
       band.part = Part::kLow;
     }
-    RunPanels(band, scratch, job.sums);
+    RunPanels(band, weights_.panels(), scratch, job.sums);
     if (!doubles_suffice_) {
       return RescaleSingly(job, reinterpret_cast<int64_t*>(free + 2 * sums_bytes_), output);
     }
@@ -183,8 +196,12 @@ class RowTimesMatrix final : public Convolution {
 
   void Run(const void* input, void* output, void* /*scratch*/) const override {
     auto* products = static_cast<float*>(output);
-    kernels_.dot_rows(static_cast<const float*>(input), weights_, spec_.shape.out_c,
-                      spec_.shape.depth(), products);
+    const int64_t depth = spec_.shape.depth(), units = spec_.shape.out_c;
+    // Memory limits the speed, so each product counts as several.
+    SplitAmongIdleThreads(units, 8 * units * depth, [&](int64_t first, int64_t end) {
+      kernels_.dot_rows(static_cast<const float*>(input), weights_ + first * depth, end - first,
+                        depth, products + first);
+    });
     for (int32_t c = 0; c < spec_.shape.out_c; ++c) {
       products[c] = spec_.clamp.Clamp(products[c] + spec_.float_bias[c]);
     }
@@ -223,6 +240,7 @@ void FlattenPointwise(WindowGeometry& w) {
 
 std::unique_ptr<Convolution> MakeConvolution(ConvolutionSpec spec, const Microkernels& kernels) {
   if (kernels.choose != nullptr && !IsTooDeep(spec)) {
+    if (SuitsWinograd(spec)) return MakeWinogradConvolution(std::move(spec), kernels);
     FlattenPointwise(spec.shape.window);
     if (RowTimesMatrix::Suits(spec)) {
       return std::make_unique<RowTimesMatrix>(kernels, std::move(spec));

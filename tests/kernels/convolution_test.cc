@@ -9,10 +9,12 @@
 #include <utility>
 #include <vector>
 
+#include "base/job.h"
 #include "hwy/targets.h"
 #include "kernels/reference/convolution.h"
 #include "kernels/reference/pooling.h"
 #include "kernels/simd/pooling.h"
+#include "kernels/simd/winograd.h"
 
 namespace tflq {
 namespace {
@@ -221,6 +223,47 @@ TEST(TunedConvolution, Int16RescaledExactly) {
 }
 TEST(TunedConvolution, Int16Weights) {
   ExpectTunedEqualsReference({kInt16, kInt16, kInt16, Rescaling::kWide});
+}
+
+TEST(TunedConvolution, WinogradTilesGiveTheDirectSums) {
+  Chance chance;
+  // Whole tiles; tiles past both edges in two images and several chunks; and no padding.
+  for (const WindowGeometry window :
+       {WindowGeometry{1, 16, 16, 16, 16, 16, 3, 3, 1, 1, 1, 1, 1, 1},
+        WindowGeometry{2, 18, 27, 32, 18, 27, 3, 3, 1, 1, 1, 1, 1, 1},
+        WindowGeometry{1, 17, 16, 48, 15, 14, 3, 3, 1, 1, 1, 1, 0, 0}}) {
+    const ConvolutionSpec spec =
+        RandomSpec(chance, GroupedShape(window, 48, 1), {kFloat, kFloat, kFloat});
+    ASSERT_TRUE(simd::SuitsWinograd(spec));
+    const Buffer input = chance.Values(kFloat, InputSize(window));
+    const Buffer weights = chance.Values(kFloat, spec.shape.out_c * spec.shape.depth());
+    const Buffer want = Convolve(*reference::MakeConvolution(spec), spec, input, weights);
+    OnEveryTarget([&] {
+      EXPECT_TRUE(Agree(kFloat, Convolve(*simd::MakeConvolution(spec), spec, input, weights), want));
+    });
+  }
+}
+
+TEST(TunedConvolution, GivesTheSameBytesWhenSplitAmongThreads) {
+  Chance chance;
+  const WindowGeometry window = {2, 37, 30, 32, 37, 30, 3, 3, 1, 1, 1, 1, 1, 1};
+  for (const ConvolutionShape& shape :
+       {GroupedShape(window, 32, 1), GroupedShape(window, 35, 1), DenseShape(50, 600, 203),
+        DenseShape(1, 900, 1003)}) {
+    for (const Form& form : {Form{kFloat, kFloat, kFloat}, Form{kInt8, kInt8, kInt8},
+                             Form{kInt16, kInt8, kInt16, Rescaling::kWide}}) {
+      const ConvolutionSpec spec = RandomSpec(chance, shape, form);
+      const Buffer input = chance.Values(form.input, InputSize(shape.window));
+      const Buffer weights = chance.Values(form.weights, shape.out_c * shape.depth());
+      const Buffer alone = Convolve(*simd::MakeConvolution(spec), spec, input, weights);
+      Buffer split;
+      ASSERT_TRUE(ParallelFor({.threads = 5}, "", 1, [&](int, int64_t) {
+                    split = Convolve(*simd::MakeConvolution(spec), spec, input, weights);
+                    return absl::OkStatus();
+                  }).ok());
+      EXPECT_EQ(split, alone);
+    }
+  }
 }
 
 TEST(TunedConvolution, KeepsSumsPast32Bits) {
