@@ -236,7 +236,7 @@ constexpr OptionRow kResources[] = {
      "Round as litert (default), micro or ethos-u does"},
     {"threads", "N", kOnce, kReadsData, Field<&Options::threads>(),
      "(default: one for each processor)"},
-    {"memory-budget", "SIZE", kOnce, kQuantize, ByteSizeField<&Options::memory_budget>(),
+    {"memory-budget", "SIZE", kOnce, kReadsData, ByteSizeField<&Options::memory_budget>(),
      "For cached samples and activations (default: 1G)"},
     {"kernels", "KIND", kOnce, kReadsData, OneOf<&Options::kernels, kKernelKinds>(),
      "tuned (default) or reference"},

@@ -4,5 +4,5 @@ if(WIN32)
 endif()
 
 tflq_add_layer(base EXCLUDE ^system/${other_system}/
-               PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::span
+               PUBLIC absl::status absl::statusor absl::strings absl::str_format absl::span absl::function_ref
                       Threads::Threads)

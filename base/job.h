@@ -32,7 +32,7 @@ int AvailableThreads();
 // Calls body(worker, index) for each index in [0, count), with worker below job.threads. Indices
 // are handed out in rising order. Of several failures the one with the lowest index is returned,
 // so the result does not depend on timing. An empty stage reports no progress. A loop inside
-// another gets threads only if the outer one has a single index.
+// another gets the threads that the outer one leaves idle.
 absl::Status ParallelFor(const Job& job, std::string_view stage, int64_t count,
                          const std::function<absl::Status(int worker, int64_t index)>& body);
 

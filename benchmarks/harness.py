@@ -4,10 +4,12 @@ import argparse
 import os
 import platform
 import re
+import resource
 import subprocess
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 DEFAULT_TOOL = Path(__file__).resolve().parents[1] / "build/bin/quantize_model"
@@ -50,6 +52,32 @@ def wall_seconds(command: Command, repeats: int = 1) -> float:
         output_of(command)
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+@dataclass(frozen=True)
+class Cost:
+    wall: float
+    cpu: float
+    peak_bytes: int
+
+
+def cost_of(command: Command, scratch: Path, repeats: int) -> Cost:
+    """The least of each figure. A child of Python would report Python's peak memory as its own,
+    which is why GNU time stands between them."""
+    runs = []
+    for _ in range(repeats):
+        start, before = time.perf_counter(), children_cpu_seconds()
+        output_of(["time", "--format=%M", f"--output={scratch / 'peak'}", *command])
+        wall, cpu = time.perf_counter() - start, children_cpu_seconds() - before
+        runs.append((wall, cpu, 1024 * int((scratch / "peak").read_text())))
+    cost = Cost(*map(min, zip(*runs, strict=True)))
+    progress(f"{' '.join(map(str, command[1:]))[-200:]}: {cost}")
+    return cost
+
+
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def progress(message: str) -> None:

@@ -1,15 +1,13 @@
-"""Measures how quantize_model scales with threads, samples, operators and the model's size.
+"""Measures how quantize_model scales with threads, samples, operators, signatures, labelled files
+and the model's size.
 
 Exits with 1 if the thread count changes an output's bytes. Needs GNU time.
 """
 
 import argparse
 import itertools
-import resource
 import tempfile
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import corpus
@@ -17,37 +15,13 @@ import models
 import numpy as np
 import synthetic
 from corpus import Case
-from harness import Command, new_parser, output_of, print_setup, print_table, progress, wall_seconds
+from harness import Command, Cost, cost_of, new_parser, print_setup, print_table, wall_seconds
 
-PARTS = ("threads", "samples", "operators", "size")
+PARTS = ("threads", "samples", "operators", "signatures", "labels", "size")
 EFFORTS = ("fast", "normal")
+DEEP_SAMPLES = 32
+FILES_IN_A_FOLDER = 4
 DEFAULT_CASES = ("cifar10_resnet8", "vww_mobilenet_v1", "imagenet_mobilenet_v2_035_144")
-
-
-@dataclass(frozen=True)
-class Cost:
-    wall: float
-    cpu: float
-    peak_bytes: int
-
-
-def cost_of(command: Command, scratch: Path, repeats: int) -> Cost:
-    """The least of each figure. A child of Python would report Python's peak memory as its own,
-    which is why GNU time stands between them."""
-    runs = []
-    for _ in range(repeats):
-        start, before = time.perf_counter(), children_cpu_seconds()
-        output_of(["time", "--format=%M", f"--output={scratch / 'peak'}", *command])
-        wall, cpu = time.perf_counter() - start, children_cpu_seconds() - before
-        runs.append((wall, cpu, 1024 * int((scratch / "peak").read_text())))
-    cost = Cost(*map(min, zip(*runs, strict=True)))
-    progress(f"{' '.join(map(str, command[1:]))}: {cost}")
-    return cost
-
-
-def children_cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def growth_cells(small: Cost, large: Cost) -> list[str]:
@@ -59,11 +33,13 @@ def growth_cells(small: Cost, large: Cost) -> list[str]:
     ]
 
 
-def print_growth(title: str, commands: Sequence[Command], scratch: Path, repeats: int) -> None:
+def print_growth(
+    title: str, commands: Sequence[Command], args: argparse.Namespace, scratch: Path
+) -> None:
     rows = []
-    for effort in EFFORTS:
+    for effort in args.effort or (*EFFORTS, "best"):
         flags: Command = ["--effort", effort, "-o", scratch / "q.tflite"]
-        costs = [cost_of([*command, *flags], scratch, repeats) for command in commands]
+        costs = [cost_of([*command, *flags], scratch, args.repeats) for command in commands]
         rows.append([effort, *growth_cells(*costs)])
     print_table(title, ["Effort", "Time", "CPU time", "Peak memory"], rows)
 
@@ -103,21 +79,57 @@ def scale_threads(args: argparse.Namespace, cases: Sequence[Case], scratch: Path
 def scale_samples(args: argparse.Namespace, case: Case, scratch: Path) -> None:
     commands = [array_command(args.tool, case, count, scratch) for count in args.samples]
     title = f"From {args.samples[0]:,} to {args.samples[1]:,} samples, `{case.name}`"
-    print_growth(title, commands, scratch, args.repeats)
+    print_growth(title, commands, args, scratch)
+
+
+def write_deep_samples(file: Path) -> None:
+    shape = (DEEP_SAMPLES, *synthetic.DEEP_INPUT_SHAPE)
+    samples = np.random.default_rng(0).standard_normal(shape, np.float32)
+    np.savez(file, allow_pickle=False, **{synthetic.INPUT_NAME: samples})
 
 
 def scale_operators(args: argparse.Namespace, scratch: Path) -> None:
-    samples = np.random.default_rng(0).standard_normal(
-        (32, *synthetic.DEEP_INPUT_SHAPE), np.float32
-    )
-    np.savez(scratch / "deep.npz", allow_pickle=False, **{synthetic.INPUT_NAME: samples})
+    write_deep_samples(scratch / "deep.npz")
     commands = []
     for count in args.operators:
         model = scratch / f"deep_{count}.tflite"
         synthetic.write_deep_model(model, count)
         commands.append([args.tool, "--calib", scratch / "deep.npz", model])
-    title = f"From {args.operators[0]:,} to {args.operators[1]:,} operators, {len(samples)} samples"
-    print_growth(title, commands, scratch, args.repeats)
+    title = f"From {args.operators[0]:,} to {args.operators[1]:,} operators, {DEEP_SAMPLES} samples"
+    print_growth(title, commands, args, scratch)
+
+
+def scale_signatures(args: argparse.Namespace, scratch: Path) -> None:
+    write_deep_samples(scratch / "deep.npz")
+    commands = []
+    for count in args.signatures:
+        model, keys = scratch / f"signatures_{count}.tflite", [f"s{i}" for i in range(count)]
+        synthetic.write_model_with_signatures(model, keys)
+        commands.append([args.tool, *(f"--calib={key}={scratch}/deep.npz" for key in keys), model])
+    title = f"From {args.signatures[0]:,} to {args.signatures[1]:,} signatures, each with samples"
+    print_growth(title, commands, args, scratch)
+
+
+def scale_labels(args: argparse.Namespace, scratch: Path) -> None:
+    """Every folder has files of the same names, as the frames of videos do."""
+    model, costs = scratch / "classifier.tflite", []
+    synthetic.write_classifier(model, FILES_IN_A_FOLDER)
+    scores = np.eye(FILES_IN_A_FOLDER, dtype=np.float32)
+    for count in args.labels:
+        data, table, rows = scratch / f"files_{count}", scratch / "labels.csv", []
+        for index in range(count):
+            folder, label = divmod(index, FILES_IN_A_FOLDER)
+            (data / f"take{folder}").mkdir(parents=True, exist_ok=True)
+            np.save(data / f"take{folder}/{label}.npy", scores[label])
+            rows.append(f"take{folder}/{label}.npy,{label}\n")
+        table.write_text("".join(rows))
+        command: Command = [args.tool, "verify", model, model, "--data", data, "--labels", table]
+        costs.append(cost_of(command, scratch, args.repeats))
+    print_table(
+        f"From {args.labels[0]:,} to {args.labels[1]:,} labelled files that share their names",
+        ["Command", "Time", "CPU time", "Peak memory"],
+        [["verify", *growth_cells(*costs)]],
+    )
 
 
 def scale_size(args: argparse.Namespace, scratch: Path) -> None:
@@ -131,7 +143,6 @@ def scale_size(args: argparse.Namespace, scratch: Path) -> None:
         ["Float model", "Result", "Peak memory", "Peak / model", "Time", "CPU time"],
         [[*(f"{size / 1e9:.2f} GB" for size in sizes), f"{sizes[2] / sizes[0]:.2f}", *times]],
     )
-    print("The peak counts the pages of the mapped input file.\n")
 
 
 def main() -> None:
@@ -144,10 +155,16 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--samples", type=int, nargs=2, default=[1000, 10000], metavar="N")
     parser.add_argument("--operators", type=int, nargs=2, default=[500, 5000], metavar="N")
+    parser.add_argument("--signatures", type=int, nargs=2, default=[20, 200], metavar="N")
+    parser.add_argument("--labels", type=int, nargs=2, default=[2000, 20000], metavar="N")
+    parser.add_argument(
+        "--effort", choices=(*EFFORTS, "best"), action="append", help="repeatable; default: all"
+    )
     parser.add_argument("--gigabytes", type=float, default=2.5, help="default: %(default)s")
     args = parser.parse_intermixed_args()
     parts, cases = args.part or PARTS, []
-    if min(args.repeats, *args.samples) < 1 or min(args.operators) < 5 or args.gigabytes <= 0:
+    counts = (args.repeats, *args.samples, *args.signatures, *args.labels)
+    if min(counts) < 1 or min(args.operators) < 5 or args.gigabytes <= 0:
         parser.error("counts and sizes must be positive, and a model has at least 5 operators")
     if {"threads", "samples"} & set(parts):
         if args.corpus is None:
@@ -161,6 +178,10 @@ def main() -> None:
             scale_samples(args, cases[0], Path(folder))
         if "operators" in parts:
             scale_operators(args, Path(folder))
+        if "signatures" in parts:
+            scale_signatures(args, Path(folder))
+        if "labels" in parts:
+            scale_labels(args, Path(folder))
         if "size" in parts:
             scale_size(args, Path(folder))
     if not same_bytes:

@@ -13,16 +13,20 @@ DEEP_INPUT_SHAPE = (1, 8, 8, 16)
 
 
 class _Graph:
-    """One subgraph, whose last operator gives the output."""
+    """Operators go to the latest subgraph, whose last operator gives its output."""
 
     def __init__(self, shape: Sequence[int]) -> None:
         self.shape = shape
-        self.graph = schema.SubGraphT(tensors=[], operators=[], inputs=[0])
         self.model = schema.ModelT(
-            version=3, subgraphs=[self.graph], operatorCodes=[], buffers=[schema.BufferT()]
+            version=3, subgraphs=[], operatorCodes=[], buffers=[schema.BufferT()]
         )
         self.codes: list[int] = []
-        self.graph.tensors.append(schema.TensorT(shape=list(shape), name=INPUT_NAME))
+        self.start_subgraph()
+
+    def start_subgraph(self) -> None:
+        first = schema.TensorT(shape=list(self.shape), name=INPUT_NAME)
+        self.graph = schema.SubGraphT(tensors=[first], operators=[], inputs=[0])
+        self.model.subgraphs.append(self.graph)
 
     def tensor(self, shape: Sequence[int], buffer: Any = None) -> int:
         index = len(self.graph.tensors)
@@ -55,9 +59,40 @@ class _Graph:
 
 
 def write_deep_model(file: Path, operators: int) -> None:
+    graph = _Graph(DEEP_INPUT_SHAPE)
+    _add_blocks(graph, operators // 5, np.random.default_rng(0))
+    file.write_bytes(models.pack(graph.model))
+
+
+def write_model_with_signatures(file: Path, keys: Sequence[str]) -> None:
+    """Each signature has a subgraph of two blocks, with weights of its own."""
+    graph, random = _Graph(DEEP_INPUT_SHAPE), np.random.default_rng(0)
+    graph.model.signatureDefs = []
+    for index, key in enumerate(keys):
+        if index > 0:
+            graph.start_subgraph()
+        _add_blocks(graph, 2, random)
+        graph.model.signatureDefs.append(
+            schema.SignatureDefT(
+                inputs=[schema.TensorMapT(INPUT_NAME, 0)],
+                outputs=[schema.TensorMapT("output", graph.graph.outputs[0])],
+                signatureKey=key,
+                subgraphIndex=index,
+            )
+        )
+    file.write_bytes(models.pack(graph.model))
+
+
+def write_classifier(file: Path, classes: int) -> None:
+    """Each input value is the score of one class."""
+    graph = _Graph((1, classes))
+    graph.op("SOFTMAX", [0], schema.SoftmaxOptionsT(beta=1.0))
+    file.write_bytes(models.pack(graph.model))
+
+
+def _add_blocks(graph: _Graph, blocks: int, random: np.random.Generator) -> None:
     """Blocks of five operators. Each damps its input and adds the model's, so that neither the
     signal nor the quantization noise grows with depth."""
-    graph, random = _Graph(DEEP_INPUT_SHAPE), np.random.default_rng(0)
     channels = DEEP_INPUT_SHAPE[-1]
     relu = {"fusedActivationFunction": schema.ActivationFunctionType.RELU}
     dense = {"strideW": 1, "strideH": 1}
@@ -70,7 +105,7 @@ def write_deep_model(file: Path, operators: int) -> None:
         return graph.op(name, [source, constant(shape, 0.2), constant([channels], 0.1)], options)
 
     x, pointwise, depthwise = 0, (channels, 1, 1, channels), (1, 3, 3, channels)
-    for _ in range(operators // 5):
+    for _ in range(blocks):
         x = layer("CONV_2D", x, pointwise, schema.Conv2DOptionsT(**dense, **relu))
         options = schema.DepthwiseConv2DOptionsT(depthMultiplier=1, **dense, **relu)
         x = layer("DEPTHWISE_CONV_2D", x, depthwise, options)
@@ -79,7 +114,6 @@ def write_deep_model(file: Path, operators: int) -> None:
         )
         x = layer("CONV_2D", x, pointwise, schema.Conv2DOptionsT(**dense))
         x = graph.op("ADD", [x, 0], schema.AddOptionsT())
-    file.write_bytes(models.pack(graph.model))
 
 
 def write_large_model(file: Path, size: float) -> None:

@@ -29,6 +29,12 @@ size_t HistogramStride(size_t size) {
   return stride;
 }
 
+int64_t BytesOfHistograms(const Model& model) {
+  int64_t nodes = 0;
+  for (const Subgraph& graph : model.subgraphs) nodes += std::ssize(graph.nodes);
+  return nodes * Histogram::kBins * static_cast<int64_t>(sizeof(uint64_t));
+}
+
 class Collector : public Observer {
  public:
   Collector(const Program& program, Detail detail)
@@ -163,7 +169,8 @@ absl::StatusOr<Statistics> Calibrate(const Model& model, std::span<const Feed> f
     step.sessions[0]->SetObserver(collector.get());
     return step.Run(0);
   };
-  TFLQ_RETURN_IF_ERROR(ForEachSample({&program, 1}, feeds, settings, "calibrating", observe));
+  TFLQ_RETURN_IF_ERROR(ForEachSample({&program, 1}, feeds, settings, "calibrating", observe,
+ detail.histograms ? BytesOfHistograms(model) : 0));
   Statistics statistics(model);
   for (const auto& collector : collectors) {
     if (collector != nullptr) statistics.Merge(collector->Finish());

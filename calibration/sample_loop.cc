@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "calibration/sample_workers.h"
 #include "runtime/registry.h"
 
 namespace tflq {
@@ -32,12 +33,28 @@ absl::StatusOr<std::vector<Entry>> EntriesFor(
   return entries;
 }
 
-struct Worker {
-  Sample sample;
-  std::vector<std::unique_ptr<Session>> sessions;
-};
+int64_t StatedElements(const Model& model, int32_t subgraph, std::span<const NamedTensor> ends) {
+  int64_t elements = 0;
+  for (const NamedTensor& end : ends)
+    elements += model.subgraphs[subgraph].tensors[end.tensor].size();
+  return elements;
+}
+
+// A worker has a sample, and compares outputs as floats: both models', for the errors and again for
+// a metric.
+int64_t BytesOfEnds(const Model& model, const Entry& entry) {
+  constexpr int64_t kCopiesOfOutputs = 4;
+  return static_cast<int64_t>(sizeof(float)) *
+         (StatedElements(model, entry.subgraph, entry.inputs) +
+          kCopiesOfOutputs * StatedElements(model, entry.subgraph, entry.outputs));
+}
 
 }  // namespace
+
+int AffordableThreads(const Job& job, int64_t bytes_each) {
+  return static_cast<int>(std::clamp<int64_t>(
+      job.memory_budget / 2 / std::max<int64_t>(bytes_each, 1), 1, std::max(job.threads, 1)));
+}
 
 bool CarriesState(const Model& model, const RunSettings& settings) {
   return !settings.reset_state && IsStateful(model, settings.runtime);
@@ -60,25 +77,33 @@ absl::Status SampleStep::Run(size_t program) const {
 absl::Status ForEachSample(std::span<const std::shared_ptr<const Program>> programs,
                            std::span<const Feed> feeds, const RunSettings& settings,
                            std::string_view stage,
-                           const std::function<absl::Status(const SampleStep&)>& body) {
+                           const std::function<absl::Status(const SampleStep&)>& body,
+ int64_t worker_bytes) {
   const bool stateful = std::ranges::any_of(programs, [](const auto& p) { return p->stateful(); });
   Job job = settings.job;
   job.threads = stateful && !settings.reset_state ? 1 : std::max(job.threads, 1);
-  std::vector<Worker> workers(job.threads);
+  const Model& model = programs[0]->model();
+  std::vector<std::vector<Entry>> entries;
+  int64_t end_bytes = 0;
+  for (const Feed& feed : feeds) {
+    TFLQ_ASSIGN_OR_RETURN(entries.emplace_back(), EntriesFor(programs, feed.signature));
+    end_bytes = std::max(end_bytes, BytesOfEnds(model, entries.back()[0]));
+  }
+  SampleWorkers workers(programs, job, worker_bytes + end_bytes);
+  job.threads = workers.size();
+  std::vector<Sample> samples(job.threads);
   for (size_t f = 0; f < feeds.size(); ++f) {
     const SampleSource& source = *feeds[f].samples;
-    TFLQ_ASSIGN_OR_RETURN(const std::vector<Entry> entries,
-                          EntriesFor(programs, feeds[f].signature));
-    const auto step = [&](int w, int64_t index) -> absl::Status {
-      Worker& worker = workers[w];
-      for (size_t p = worker.sessions.size(); p < programs.size(); ++p) {
-        worker.sessions.push_back(std::make_unique<Session>(programs[p]));
-      }
+    const int64_t stated = StatedElements(model, entries[f][0].subgraph, entries[f][0].inputs);
+    const auto step = [&](int thread, int64_t index) -> absl::Status {
+      Sample& sample = samples[thread];
+      TFLQ_RETURN_IF_ERROR(source.Read(index, sample));
+      SampleWorkers::Loan loan(workers, sample, stated);
+      const auto sessions = loan.OpenSessions();
       if (stateful && settings.reset_state) {
-        for (const auto& session : worker.sessions) session->ResetState();
+        for (const auto& session : sessions) session->ResetState();
       }
-      TFLQ_RETURN_IF_ERROR(source.Read(index, worker.sample));
-      const absl::Status status = body({w, f, index, worker.sample, worker.sessions, entries});
+      const absl::Status status = body({loan.worker(), f, index, sample, sessions, entries[f]});
       return status.ok() ? status : Annotate(status, source.Name(index));
     };
     TFLQ_RETURN_IF_ERROR(ParallelFor(job, stage, source.size(), step));

@@ -20,6 +20,10 @@ struct RunSettings {
   bool reset_state = false;
 };
 
+// How many of the job's threads half of its memory budget holds, if each takes so many bytes. The
+// other half is for what the threads share. At least 1.
+int AffordableThreads(const Job& job, int64_t bytes_each);
+
 // Whether samples must be run in their order.
 bool CarriesState(const Model& model, const RunSettings& settings);
 
@@ -45,11 +49,14 @@ struct SampleStep {
 };
 
 // Reads every sample of every feed and hands it to `body`, which runs the programs it wants to.
-// Errors get the sample's name. Workers are numbered below settings.job.threads.
+// Errors get the sample's name. Workers are numbered below settings.job.threads, and there are
+// only as many as the memory budget holds. `worker_bytes` is what `body` holds for each, beyond a
+// few copies of the outputs.
 absl::Status ForEachSample(std::span<const std::shared_ptr<const Program>> programs,
                            std::span<const Feed> feeds, const RunSettings& settings,
                            std::string_view stage,
-                           const std::function<absl::Status(const SampleStep&)>& body);
+                           const std::function<absl::Status(const SampleStep&)>& body,
+ int64_t worker_bytes = 0);
 
 }  // namespace tflq
 

@@ -12,7 +12,7 @@ struct SizeRecorder : Observer {
   void OnTensor(int32_t subgraph, int32_t tensor, const TensorView& view) override {
     bytes[subgraph][tensor] = std::max<int64_t>(bytes[subgraph][tensor], view.bytes());
   }
-  std::vector<std::vector<int64_t>> bytes;
+  TensorBytes bytes;
 };
 
 int64_t ElementsOf(const Sample& sample) {
@@ -32,18 +32,9 @@ absl::StatusOr<Sample> LargestSample(const SampleSource& source, int64_t count, 
   return largest;
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<std::vector<int64_t>>> TensorBytesOn(const Model& model,
-                                                                const Feed& feed,
-                                                                const RunSettings& settings) {
-  SizeRecorder sizes;
-  for (const Subgraph& graph : model.subgraphs) {
-    std::vector<int64_t>& bytes = sizes.bytes.emplace_back();
-    for (const Tensor& tensor : graph.tensors)
-      bytes.push_back(ByteSize(tensor.type, tensor.size()));
-  }
-  TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
+// Empty if the shapes in the file are large enough for all samples.
+absl::StatusOr<Sample> LargestOversizeSample(const Model& model, const Entry& entry,
+                                             const SampleSource& source) {
   int64_t stated = 0;
   bool is_open = false;
   for (const NamedTensor& input : entry.inputs) {
@@ -52,17 +43,35 @@ absl::StatusOr<std::vector<std::vector<int64_t>>> TensorBytesOn(const Model& mod
     is_open |= std::ranges::count(tensor.shape_signature, -1) > 0 ||
                (tensor.shape.empty() && !tensor.has_rank);
   }
-  if (!is_open) return sizes.bytes;
-  const SampleSource& source = *feed.samples;
-  TFLQ_ASSIGN_OR_RETURN(Sample largest, LargestSample(source, kShapeProbes, stated));
-  if (largest.empty()) return sizes.bytes;
-  TFLQ_ASSIGN_OR_RETURN(largest, LargestSample(source, source.size(), stated));
-  TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(model, settings.runtime));
-  Session session(program);
-  session.SetObserver(&sizes);
-  // A sample that cannot be run fails again, under its name, when it is used.
-  session.Run(entry, largest).IgnoreError();
-  return sizes.bytes;
+  if (!is_open) return Sample();
+  TFLQ_ASSIGN_OR_RETURN(const Sample probed, LargestSample(source, kShapeProbes, stated));
+  return probed.empty() ? probed : LargestSample(source, source.size(), stated);
+}
+
+}  // namespace
+
+absl::StatusOr<TensorBytes> TensorBytesOn(const Model& model, std::span<const Feed> feeds,
+                                          const RunSettings& settings) {
+  SizeRecorder sizes;
+  for (const Subgraph& graph : model.subgraphs) {
+    std::vector<int64_t>& bytes = sizes.bytes.emplace_back();
+    for (const Tensor& tensor : graph.tensors)
+      bytes.push_back(ByteSize(tensor.type, tensor.size()));
+  }
+  std::shared_ptr<const Program> program;
+  for (const Feed& feed : feeds) {
+    TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
+    TFLQ_ASSIGN_OR_RETURN(const Sample largest, LargestOversizeSample(model, entry, *feed.samples));
+    if (largest.empty()) continue;
+    if (!program) {
+      TFLQ_ASSIGN_OR_RETURN(program, Program::Create(model, settings.runtime));
+    }
+    Session session(program);
+    session.SetObserver(&sizes);
+    // A sample that cannot be run fails again, under its name, when it is used.
+    session.Run(entry, largest).IgnoreError();
+  }
+  return std::move(sizes.bytes);
 }
 
 }  // namespace tflq

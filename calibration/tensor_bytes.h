@@ -7,11 +7,13 @@
 
 namespace tflq {
 
-// For each subgraph and tensor, the bytes that it takes on the largest of the feed's samples. A
-// file states 1 for an extent that can change, so its shapes may be far too small to budget by.
-absl::StatusOr<std::vector<std::vector<int64_t>>> TensorBytesOn(const Model& model,
-                                                                const Feed& feed,
-                                                                const RunSettings& settings);
+// For each subgraph and tensor.
+using TensorBytes = std::vector<std::vector<int64_t>>;
+
+// The bytes that each tensor takes on the largest of the feeds' samples. A file states 1 for an
+// extent that can change, so its shapes may be far too small to budget by.
+absl::StatusOr<TensorBytes> TensorBytesOn(const Model& model, std::span<const Feed> feeds,
+                                          const RunSettings& settings);
 
 }  // namespace tflq
 

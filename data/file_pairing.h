@@ -16,9 +16,9 @@ std::string FileStem(const std::string& name);
 // only between several matches.
 class FilePairing {
  public:
-  // How a label's name is like "cats/17.jpg": "17_mask.png", "dogs/17", "train/cats/17",
-  // "Cats/17.png" and the name itself.
-  enum Likeness { kSuffixed, kSameStem, kNested, kSamePath, kSameName };
+  // How a label's name is like "cats/17.jpg": "17_mask.png", "dogs/17" and "train/cats/17". Closer
+  // still are "Cats/17.png" and the name itself.
+  enum Likeness { kSuffixed, kSameStem, kNested };
 
   FilePairing(const std::vector<std::string>& names, Likeness least);
 
@@ -27,9 +27,16 @@ class FilePairing {
   absl::StatusOr<std::vector<size_t>> Claim(const std::string& file);
 
  private:
+  using Index = std::multimap<std::string, size_t>;
+
+  std::vector<size_t> MostAlike(const std::string& file, const std::string& key) const;
+
   const std::vector<std::string>& names_;
   Likeness least_;
-  std::multimap<std::string, size_t> by_stem_;
+  // By the path written backwards, so that paths with the same ending lie together.
+  Index by_end_;
+  // Empty unless suffixes are allowed.
+  Index by_stem_;
   std::map<size_t, std::string> owners_;
 };
 

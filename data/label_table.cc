@@ -218,12 +218,14 @@ absl::StatusOr<LabelList> ReadLabelTable(const std::string& path, const DataDesc
                                          const LabelOptions& options) {
   std::set<std::string> stems;
   for (const std::string& name : data.files) stems.insert(FileStem(name));
+  std::set<std::string> folders;
+  for (const std::string& name : data.classes) folders.insert(Folded(name));
   // A label or an index before a path must not be taken for the start of its first folder.
   const auto exists = [&](const std::string& name) {
     const std::string folder = name.substr(0, name.find_first_of("/\\"));
     return stems.contains(FileStem(name)) &&
            (folder == name || folder.find_first_of(",;|\t ") == folder.npos ||
-            std::ranges::count(data.classes, Folded(folder), Folded) > 0);
+            folders.contains(Folded(folder)));
   };
   TFLQ_ASSIGN_OR_RETURN(BytesPtr bytes, OpenFile(path));
   LabelFile file;

@@ -1,8 +1,6 @@
 #ifndef TFLQ_DATA_LABEL_TABLE_H_
 #define TFLQ_DATA_LABEL_TABLE_H_
 
-#include <algorithm>
-
 #include "data/formats/table.h"
 #include "data/labels.h"
 
@@ -41,13 +39,6 @@ absl::StatusOr<std::optional<LabelList>> ReadClassList(const LabelFile& file,
 
 // The number that each class folder stands for: its name if all are numbers, else its position.
 std::vector<double> FolderLabels(const std::vector<std::string>& classes);
-
-// Narrows the candidates to those for which `wanted` holds, unless it holds for none.
-template <typename T, typename Predicate>
-void Prefer(std::vector<T>& candidates, const Predicate& wanted) {
-  if (candidates.size() > 1 && std::ranges::any_of(candidates, wanted))
-    std::erase_if(candidates, std::not_fn(wanted));
-}
 
 // The position of the largest value in a one-hot or smoothed row.
 std::optional<double> HotIndex(std::span<const double> row);

@@ -1,6 +1,8 @@
 #ifndef TFLQ_DATA_NAMES_H_
 #define TFLQ_DATA_NAMES_H_
 
+#include <algorithm>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -45,6 +47,13 @@ bool IsAmong(std::string_view word, std::string_view list);
 bool IsLabelName(const std::string& name);
 // Whether a column is headed as those that number or name the rows are.
 bool IsIndexName(const std::string& name);
+
+// Narrows the candidates to those for which `wanted` holds, unless it holds for none.
+template <typename T, typename Predicate>
+void Prefer(std::vector<T>& candidates, const Predicate& wanted) {
+  if (candidates.size() > 1 && std::ranges::any_of(candidates, wanted))
+    std::erase_if(candidates, std::not_fn(wanted));
+}
 
 // "'a', 'b'", cut short where there are many.
 std::string NameList(std::span<const std::string> names);

@@ -42,6 +42,12 @@ std::vector<NamedTensor> ByTensorName(const Subgraph& graph, const std::vector<i
   return named;
 }
 
+Entry EntryOf(const Model& model, const Signature& signature) {
+  const Subgraph& graph = model.subgraphs[signature.subgraph];
+  return {signature.key, signature.subgraph, InGraphOrder(signature.inputs, graph.inputs),
+          InGraphOrder(signature.outputs, graph.outputs)};
+}
+
 }  // namespace
 
 std::string OpName(const Node& node) {
@@ -116,12 +122,7 @@ UseIndex::UseIndex(const Subgraph& graph)
 
 std::vector<Entry> Entries(const Model& model) {
   std::vector<Entry> entries;
-  for (const Signature& signature : model.signatures) {
-    const Subgraph& graph = model.subgraphs[signature.subgraph];
-    entries.push_back({signature.key, signature.subgraph,
-                       InGraphOrder(signature.inputs, graph.inputs),
-                       InGraphOrder(signature.outputs, graph.outputs)});
-  }
+  for (const Signature& signature : model.signatures) entries.push_back(EntryOf(model, signature));
   if (entries.empty() && !model.subgraphs.empty()) {
     const Subgraph& graph = model.subgraphs[0];
     entries.push_back(
@@ -131,6 +132,8 @@ std::vector<Entry> Entries(const Model& model) {
 }
 
 absl::StatusOr<Entry> FindEntry(const Model& model, std::string_view key) {
+  const auto named = std::ranges::find(model.signatures, key, &Signature::key);
+  if (named != model.signatures.end()) return EntryOf(model, *named);
   std::vector<Entry> entries = Entries(model);
   std::string keys;
   for (Entry& entry : entries) {

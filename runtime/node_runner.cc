@@ -79,6 +79,14 @@ std::vector<Slot> MakeSlots(const Subgraph& graph) {
   return slots;
 }
 
+int64_t ConstantBytes(const Subgraph& graph, const Node& node) {
+  int64_t bytes = 0;
+  for (const int32_t input : node.inputs) {
+    if (input != kNoTensor) bytes += std::ssize(graph.tensors[input].data);
+  }
+  return bytes;
+}
+
 void RoundToTrainedGrid(Slot& slot) {
   TensorView& view = slot.view;
   const std::optional<TrainedParams>& trained = view.tensor->trained;
@@ -116,6 +124,12 @@ absl::StatusOr<PreparedNode> PrepareNode(const NodeSite& site, std::span<Slot> s
 }
 
 NodeRunner::NodeRunner(Host* host) : host_(host) {}
+
+int64_t NodeRunner::ScratchBytes() const {
+  int64_t bytes = 0;
+  for (const Storage& buffer : scratch_) bytes += static_cast<int64_t>(buffer.capacity());
+  return bytes;
+}
 
 absl::Status NodeRunner::Run(const NodeSite& site, std::span<Slot> slots,
                              const PreparedNode& shared, PreparedNode& own) {

@@ -27,6 +27,9 @@ std::vector<Slot> MakeSlots(const Subgraph& graph);
 // Rounds a float tensor that has trained parameters to their grid, as the pair that was lifted did.
 void RoundToTrainedGrid(Slot& slot);
 
+// Of the constants that a node reads, which its kernel may keep a packed copy of.
+int64_t ConstantBytes(const Subgraph& graph, const Node& node);
+
 struct NodeSite {
   const Model& model;
   const Subgraph& graph;
@@ -47,6 +50,8 @@ class NodeRunner {
   // prepares anew unless that fits.
   absl::Status Run(const NodeSite& site, std::span<Slot> slots, const PreparedNode& shared,
                    PreparedNode& own);
+
+  int64_t ScratchBytes() const;
 
  private:
   Host* host_;

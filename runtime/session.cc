@@ -183,6 +183,22 @@ class Session::Impl : public Host {
     }
   }
 
+  int64_t HeldBytes() const {
+    size_t bytes = runner_.ScratchBytes();
+    for (const int32_t subgraph : opened_) {
+      const Frame& frame = frames_[subgraph];
+      const Subgraph& graph = program_->model().subgraphs[subgraph];
+      bytes += frame.arena.capacity();
+      for (const Slot& slot : frame.slots) bytes += slot.storage.capacity();
+      // A kernel that this session prepared for itself has packed its own copy of the weights.
+      for (size_t n = 0; n < frame.own.size(); ++n) {
+        if (frame.own[n].kernel) bytes += ConstantBytes(graph, graph.nodes[n]);
+      }
+    }
+    for (const Array& state : states_) bytes += state.bytes.size();
+    return static_cast<int64_t>(bytes);
+  }
+
   const Program& program() const { return *program_; }
   void SetObserver(Observer* observer) { observer_ = observer; }
   const TensorView& View(int32_t subgraph, int32_t tensor) const {
@@ -228,6 +244,7 @@ class Session::Impl : public Host {
       frame.results.push_back(&frame.slots[output].view);
     }
     frame.ready = true;
+    opened_.push_back(subgraph);
     return absl::OkStatus();
   }
 
@@ -258,6 +275,7 @@ class Session::Impl : public Host {
 
   std::shared_ptr<const Program> program_;
   std::vector<Frame> frames_;
+  std::vector<int32_t> opened_;
   NodeRunner runner_;
   Feedback feedback_;
   Observer* observer_ = nullptr;
@@ -276,6 +294,7 @@ Session::~Session() = default;
 const Program& Session::program() const { return impl_->program(); }
 void Session::SetObserver(Observer* observer) { impl_->SetObserver(observer); }
 void Session::ResetState() { impl_->ResetState(); }
+int64_t Session::HeldBytes() const { return impl_->HeldBytes(); }
 
 absl::Status Session::Run(const Entry& entry, std::span<const Array> inputs) {
   return impl_->Run(entry, inputs);

@@ -41,6 +41,9 @@ class Session {
   // Puts variables and all other state back as they were before the first run.
   void ResetState();
 
+  // About how much memory the runs so far have left it with.
+  int64_t HeldBytes() const;
+
  private:
   class Impl;
   std::unique_ptr<Impl> impl_;

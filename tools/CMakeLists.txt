@@ -1,5 +1,5 @@
 add_executable(quantize_model command_line.cc commands.cc completion.cc main.cc manual.cc
-               output_files.cc terminal.cc)
+               output_files.cc terminal.cc time_left.cc)
 add_executable(tflq::quantize_model ALIAS quantize_model)
 target_link_libraries(quantize_model PRIVATE tflq_api CLI11::CLI11)
 # Unoptimized, CLI11 adds milliseconds to every start; at -O2 it adds much to the build.

@@ -9,7 +9,7 @@
 namespace tflq::cli {
 namespace {
 
-constexpr int kBarWidth = 24;
+constexpr int kBarWidth = 16;
 constexpr std::chrono::milliseconds kRedrawInterval{100};
 
 }  // namespace
@@ -26,13 +26,16 @@ ProgressBar::ProgressBar(bool wanted) : enabled_(wanted && sys::IsTerminal(stder
 void ProgressBar::Update(std::string_view stage, int64_t done, int64_t total) {
   if (!enabled_) return;
   const auto now = std::chrono::steady_clock::now();
-  if (now < next_draw_) return;
+  // A new stage may not report again for a long time, so it is drawn at once.
+  if (!time_left_.Update(stage, done, total, now) && now < next_draw_) return;
   next_draw_ = now + kRedrawInterval;
   drawn_ = true;
   std::string bar(total > 0 ? std::clamp<int64_t>(done, 0, total) * kBarWidth / total : 0, '#');
   bar.resize(kBarWidth, '.');
-  std::fprintf(stderr, "\r[%s] %.30s %lld/%lld\x1b[K", bar.c_str(), std::string(stage).c_str(),
-               static_cast<long long>(done), static_cast<long long>(total));
+  const std::string left = time_left_.Text();
+  std::fprintf(stderr, "\r[%s] %.24s %lld/%lld%s%s\x1b[K", bar.c_str(), std::string(stage).c_str(),
+               static_cast<long long>(done), static_cast<long long>(total),
+               left.empty() ? "" : ", ", left.c_str());
 }
 
 void ProgressBar::Clear() {

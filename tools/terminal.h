@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "tools/time_left.h"
+
 namespace tflq::cli {
 
 // One line on standard error, after the program's name, with control characters made harmless.
@@ -21,6 +23,7 @@ class ProgressBar {
  private:
   bool enabled_;
   bool drawn_ = false;
+  TimeLeft time_left_;
   std::chrono::steady_clock::time_point next_draw_;
 };
 

@@ -141,6 +141,7 @@ absl::StatusOr<std::vector<SampleStream>> MakeStreams(const Model& model,
   const auto plain = [&](const Subgraph& graph) { return IsPlainGraph(model, graph, runtime); };
   if (feeds.empty() || !std::ranges::all_of(model.subgraphs, plain)) return streams;
   limits.bytes /= std::ssize(feeds);
+  TFLQ_ASSIGN_OR_RETURN(const TensorBytes sizes, TensorBytesOn(model, feeds, settings));
   for (const Feed& feed : feeds) {
     if (feed.signature == kSequenceKey && HasSequenceEntry(model)) {
       TFLQ_ASSIGN_OR_RETURN(const Decoder decoder, FindDecoder(model));
@@ -151,7 +152,6 @@ absl::StatusOr<std::vector<SampleStream>> MakeStreams(const Model& model,
       continue;
     }
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
-    TFLQ_ASSIGN_OR_RETURN(const auto sizes, TensorBytesOn(model, feed, settings));
     const int64_t affordable = limits.bytes / BytesBesideLayers(model.subgraphs[entry.subgraph],
                                                                 runtime, sizes[entry.subgraph]);
     streams.push_back({feed.signature, entry.subgraph,

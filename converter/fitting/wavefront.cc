@@ -166,7 +166,8 @@ void Wavefront::StartWorkers() {
 
 absl::StatusOr<int64_t> Wavefront::AffordableSamples(const SourcePtr& samples) const {
   const Subgraph& source = model_.subgraphs[entry_.subgraph];
-  TFLQ_ASSIGN_OR_RETURN(auto all_sizes, TensorBytesOn(model_, {entry_.key, samples}, settings_));
+  const Feed feed = {entry_.key, samples};
+  TFLQ_ASSIGN_OR_RETURN(TensorBytes all_sizes, TensorBytesOn(model_, {&feed, 1}, settings_));
   std::vector<int64_t>& sizes = all_sizes[entry_.subgraph];
   for (const auto& [widened, node] : wideners_) sizes[widened] = 0;
   int64_t bytes = PlanArena(source, sizes).bytes;

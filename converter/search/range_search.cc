@@ -1,7 +1,9 @@
 #include "converter/search/range_search.h"
 
+#include <cmath>
 #include <numeric>
 
+#include "calibration/range_estimators.h"
 #include "converter/fitting/wavefront.h"
 #include "converter/roles.h"
 #include "kernels/quantize.h"
@@ -28,10 +30,17 @@ constexpr double kClearlyLess = 0.85;
 constexpr double kWorkBudget = 4e12;
 constexpr double kWorkPerElement = 16;
 constexpr double kRunsPerTensor = 3;
+// A trial runs all that follows its tensor, so trying every tensor would take time in the square of
+// the model's depth. One trial of each chosen tensor may together cost this many whole runs, which
+// covers every tensor of a MobileNet.
+constexpr double kMostWholeRuns = 48;
 
-double WorkOfOneRun(const Subgraph& graph, const RuntimeOptions& runtime) {
-  double work = 1;
-  for (const Node& node : graph.nodes) {
+// For each node, the work of running it and all later ones. One more entry follows the last node's.
+std::vector<double> WorkFromEachNode(const Subgraph& graph, const RuntimeOptions& runtime) {
+  std::vector<double> work(graph.nodes.size() + 1, 1);
+  for (size_t n = graph.nodes.size(); n-- > 0;) {
+    const Node& node = graph.nodes[n];
+    work[n] = work[n + 1];
     if (node.outputs.empty()) continue;
     const Tensor& output = graph.tensors[node.outputs[0]];
     const OpDef& def = *FindOp(node, runtime);
@@ -40,7 +49,7 @@ double WorkOfOneRun(const Subgraph& graph, const RuntimeOptions& runtime) {
       depth = static_cast<double>(graph.tensors[node.inputs[def.weights.input]].size()) /
               output.shape.back();
     }
-    work += static_cast<double>(output.size()) * (kWorkPerElement + depth);
+    work[n] += static_cast<double>(output.size()) * (kWorkPerElement + depth);
   }
   return work;
 }
@@ -95,8 +104,9 @@ class RangeSearch {
         if (open) wanted.emplace_back(n, node.outputs[i]);
       }
     }
-    const double work = kRunsPerTensor * static_cast<double>(wanted.size() + 1) *
-                        WorkOfOneRun(graph_, bench_.run.runtime);
+    const std::vector<double> work_from = WorkFromEachNode(graph_, bench_.run.runtime);
+    KeepMostPromising(work_from, wanted);
+    const double work = kRunsPerTensor * static_cast<double>(wanted.size() + 1) * work_from[0];
     TFLQ_ASSIGN_OR_RETURN(const int64_t affordable, front_.AffordableSamples(source));
     samples_ = std::min(
         {source->size(), affordable, static_cast<int64_t>(std::min(kWorkBudget / work, 256.0))});
@@ -119,6 +129,33 @@ class RangeSearch {
   }
 
  private:
+  // Clipping gains most where a tensor's rare values reach far beyond its usual ones.
+  void KeepMostPromising(const std::vector<double>& work_from,
+                         std::vector<std::pair<int32_t, int32_t>>& wanted) const {
+    std::multimap<float, size_t> by_usual_share;
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      const Histogram& histogram =
+          bench_.statistics.tensors[entry_.subgraph][wanted[i].second].histogram;
+      const Range whole =
+          WithZero(bench_.ranges.int8[entry_.subgraph].unclipped[wanted[i].second]);
+      const bool known = !histogram.empty() && std::isnormal(whole.width());
+      by_usual_share.emplace(known ? PercentileRange(histogram, whole).width() / whole.width() : 1,
+                             i);
+    }
+    std::vector<std::pair<int32_t, int32_t>> kept;
+    std::vector<bool> chosen(wanted.size());
+    double room = kMostWholeRuns * work_from[0];
+    for (const auto& [share, i] : by_usual_share) {
+      // Setting up a trial goes through the whole graph, so none counts as less than this.
+      room -= std::max(work_from[wanted[i].first + 1], work_from[0] / 8);
+      chosen[i] = room >= 0;
+    }
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      if (chosen[i]) kept.push_back(wanted[i]);
+    }
+    wanted = std::move(kept);
+  }
+
   absl::Status BuildTail(int32_t first_node) {
     Model model = {.subgraphs = {graph_}};
     Subgraph& graph = model.subgraphs[0];

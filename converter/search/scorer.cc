@@ -107,10 +107,10 @@ bool Scorer::ObservesSamples() const {
 absl::Status Scorer::RecordReference() {
   const Model model = WithSelectionInputs(reference_, reference_, selections_);
   paddings_ = PaddingFindersFor(model, feeds_, settings_.runtime);
+  TFLQ_ASSIGN_OR_RETURN(const TensorBytes sizes, TensorBytesOn(model, feeds_, settings_));
   double bytes = 0;
   for (const Feed& feed : feeds_) {
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
-    TFLQ_ASSIGN_OR_RETURN(const auto sizes, TensorBytesOn(model, feed, settings_));
     FeedOutputs& outputs = wanted_.emplace_back();
     for (const NamedTensor& output : entry.outputs) {
       const Tensor& tensor = model.subgraphs[entry.subgraph].tensors[output.tensor];

@@ -89,7 +89,7 @@ TEST(TensorBytes, AreThoseOfTheLargestSampleWhereExtentsAreFree) {
   b.Output(features, "y");
   std::vector<Sample> samples(100, {FloatArray({1, 2, 2, 2}, std::vector<float>(8))});
   samples[37] = {FloatArray({1, 5, 6, 2}, std::vector<float>(60))};
-  EXPECT_EQ(Must(TensorBytesOn(b.Build(), FeedOf(samples)[0], {}))[0][features], 5 * 6 * 8 * 4);
+  EXPECT_EQ(Must(TensorBytesOn(b.Build(), FeedOf(samples), {}))[0][features], 5 * 6 * 8 * 4);
 }
 
 }  // namespace

@@ -4,12 +4,11 @@
 #include <array>
 #include <memory>
 
-#include "calibration/tensor_bytes.h"
 #include "kernels/statistics.h"
 #include "runtime/registry.h"
 #include "verification/census.h"
 #include "verification/in_order.h"
-#include "verification/layers/probe.h"
+#include "verification/layers/batches.h"
 
 namespace tflq {
 namespace {
@@ -19,6 +18,8 @@ constexpr int kBins = 60;
 constexpr float kHistogramMargin = 0.25f;
 // Above this, an operator only copies, or differs as two float implementations do.
 constexpr double kNoErrorDb = 90;
+// Smaller batches would hold more samples to fit channel maps to, but each one runs both models.
+constexpr int64_t kLeastHeldSamples = 3;
 
 const Tensor& TensorOf(const Model& model, TensorKey key) {
   return model.subgraphs[key.first].tensors[key.second];
@@ -76,23 +77,6 @@ LayerAnalysis ListLayers(const Correspondence& models) {
   return analysis;
 }
 
-// What the traces of one sample take, going by the shapes in the files.
-absl::StatusOr<double> TraceBytes(const ModelPair& pair, std::span<const Feed> feeds,
-                                  const RunSettings& settings) {
-  double bytes = 1;
-  for (const Feed& feed : feeds) {
-    const Model& model = pair.programs[0]->model();
-    TFLQ_ASSIGN_OR_RETURN(const auto sizes, TensorBytesOn(model, feed, settings));
-    for (size_t s = 0; s < sizes.size(); ++s) {
-      for (size_t t = 0; t < sizes[s].size(); ++t) {
-        if (!model.subgraphs[s].tensors[t].is_constant()) bytes += static_cast<double>(sizes[s][t]);
-      }
-    }
-  }
-  // The candidate's integers take a quarter as much, or half in int16.
-  return 1.5 * bytes;
-}
-
 // A probe for each worker, made when it is first needed.
 class Probes {
  public:
@@ -109,7 +93,7 @@ class Probes {
   std::vector<std::unique_ptr<Probe>> probes_;
 };
 
-absl::StatusOr<std::vector<Traces>> GatherTraces(const Correspondence& models,
+absl::StatusOr<std::vector<Traces>> GatherTraces(const Correspondence& models, const LayerBatch& batch,
                                                  std::span<const Feed> feeds,
                                                  const RunSettings& run) {
   std::vector<int64_t> starts = {0};
@@ -117,7 +101,7 @@ absl::StatusOr<std::vector<Traces>> GatherTraces(const Correspondence& models,
   std::vector<Traces> traces(starts.back());
   const auto record = [&](const SampleStep& step) -> absl::Status {
     TFLQ_ASSIGN_OR_RETURN(traces[starts[step.feed] + step.index],
-                          RecordTraces(step, models.matches));
+                          RecordTraces(step, batch.traced));
     return absl::OkStatus();
   };
   TFLQ_RETURN_IF_ERROR(ForEachSample(models.pair.programs, feeds, run, "matching layers", record));
@@ -126,10 +110,17 @@ absl::StatusOr<std::vector<Traces>> GatherTraces(const Correspondence& models,
 
 // Goes layer by layer: once the maps of an operator's inputs are known it can run alone, and its
 // output is then clean enough to fit a line to.
-absl::Status FitChannelMaps(std::span<const Layer> layers, std::span<const Traces> traces,
-                            const Job& job, Correspondence& models) {
+absl::Status FitChannelMaps(const LayerBatch& batch, std::span<const Traces> traces, Job job,
+                            Correspondence& models) {
+  job.threads = AffordableThreads(job, batch.probe_bytes);
   Probes probes(models, job);
-  for (const Layer& layer : layers) {
+  std::map<TensorKey, std::vector<const Traces*>> reaching;
+  for (const Traces& sample : traces) {
+    for (const auto& [key, values] : sample.candidate) reaching[key].push_back(&sample);
+  }
+  for (const Layer& layer : batch.layers) {
+    TFLQ_RETURN_IF_ERROR(
+        job.Report("matching channels", &layer - batch.layers.data(), std::ssize(batch.layers)));
     const TensorKey counterpart = models.Counterpart(KeyOf(layer));
     const Shape& shape = TensorOf(models.pair.reference(), counterpart).shape;
     // QUANTIZE and DEQUANTIZE pass on their input's map. A model's outputs are never mapped, since
@@ -137,7 +128,8 @@ absl::Status FitChannelMaps(std::span<const Layer> layers, std::span<const Trace
     const bool fixed =
         IsConversion(models.pair.candidate().subgraphs[layer.subgraph].nodes[layer.node]) ||
         models.matches[layer.subgraph].views[layer.tensor].reaches_output;
-    if (shape.empty() || fixed || models.maps.contains(counterpart)) continue;
+    const std::vector<const Traces*>& samples = reaching[KeyOf(layer)];
+    if (samples.empty() || shape.empty() || fixed || models.maps.contains(counterpart)) continue;
     const float half_step = layer.params.scale / 2;
     const Range unsaturated =
         layer.representable.empty()
@@ -147,15 +139,15 @@ absl::Status FitChannelMaps(std::span<const Layer> layers, std::span<const Trace
     const auto fit_sample = [&](int worker, int64_t index) {
       ChannelFit fit(std::max(shape.back(), 0));
       Probe& probe = probes[worker];
-      for (size_t turn = 0; turn < probe.Turns(traces[index], KeyOf(layer)); ++turn) {
-        const Readings& values = probe.Read(traces[index], KeyOf(layer), layer.node, turn);
+      for (size_t turn = 0; turn < probe.Turns(*samples[index], KeyOf(layer)); ++turn) {
+        const Readings& values = probe.Read(*samples[index], KeyOf(layer), layer.node, turn);
         fit.Add(values.want, values.isolated.empty() ? values.accumulated : values.isolated,
                 unsaturated);
       }
       fits.Add(index, std::move(fit));
       return absl::OkStatus();
     };
-    TFLQ_RETURN_IF_ERROR(ParallelFor(job, "", traces.size(), fit_sample));
+    TFLQ_RETURN_IF_ERROR(ParallelFor(job, "", std::ssize(samples), fit_sample));
     if (auto map = fits.total().Solve(/*known_equalized=*/!models.maps.empty())) {
       models.maps[counterpart] = *std::move(map);
     }
@@ -171,17 +163,18 @@ struct LayerTally {
   std::array<uint64_t, kBins> histogram = {};
 };
 
+// Only the layers that a sample reached, which are few where a model has many signatures.
 struct Tally {
-  std::vector<LayerTally> layers;
+  std::map<TensorKey, LayerTally> layers;
 
   void Merge(const Tally& other) {
-    for (size_t i = 0; i < layers.size(); ++i) {
-      const LayerTally& more = other.layers[i];
-      layers[i].accumulated.Merge(more.accumulated);
-      layers[i].isolated.Merge(more.isolated);
-      layers[i].observed = Hull(layers[i].observed, more.observed);
-      layers[i].clipped.Merge(more.clipped);
-      for (int bin = 0; bin < kBins; ++bin) layers[i].histogram[bin] += more.histogram[bin];
+    for (const auto& [key, more] : other.layers) {
+      LayerTally& sums = layers[key];
+      sums.accumulated.Merge(more.accumulated);
+      sums.isolated.Merge(more.isolated);
+      sums.observed = Hull(sums.observed, more.observed);
+      sums.clipped.Merge(more.clipped);
+      for (int bin = 0; bin < kBins; ++bin) sums.histogram[bin] += more.histogram[bin];
     }
   }
 };
@@ -213,16 +206,21 @@ void TallyReadings(const Correspondence& models, const Layer& layer, Readings& v
   if (!values.isolated.empty()) tally.isolated.Add(values.want, values.isolated);
 }
 
-absl::StatusOr<Tally> Measure(const Correspondence& models, std::span<const Layer> layers,
+absl::StatusOr<Tally> Measure(const Correspondence& models, const LayerBatch& batch,
                               std::span<const Feed> feeds, const RunSettings& run) {
   Probes probes(models, run.job);
+  std::map<TensorKey, const Layer*> layer_of;
+  for (const Layer& layer : batch.layers) layer_of[KeyOf(layer)] = &layer;
   std::vector<InOrder<Tally>> tallies(feeds.size());
   const auto measure = [&](const SampleStep& step) -> absl::Status {
-    TFLQ_ASSIGN_OR_RETURN(const Traces traces, RecordTraces(step, models.matches));
+    TFLQ_ASSIGN_OR_RETURN(const Traces traces, RecordTraces(step, batch.traced));
     Probe& probe = probes[step.worker];
     Tally tally;
-    for (const Layer& layer : layers) {
-      LayerTally& sums = tally.layers.emplace_back();
+    for (const auto& [key, values] : traces.candidate) {
+      const auto found = layer_of.find(key);
+      if (found == layer_of.end()) continue;
+      const Layer& layer = *found->second;
+      LayerTally& sums = tally.layers[key];
       for (size_t turn = 0; turn < probe.Turns(traces, KeyOf(layer)); ++turn) {
         TallyReadings(models, layer, probe.Read(traces, KeyOf(layer), layer.node, turn), sums);
       }
@@ -231,10 +229,21 @@ absl::StatusOr<Tally> Measure(const Correspondence& models, std::span<const Laye
     return absl::OkStatus();
   };
   TFLQ_RETURN_IF_ERROR(
-      ForEachSample(models.pair.programs, feeds, run, "measuring layers", measure));
+      ForEachSample(models.pair.programs, feeds, run, "measuring layers", measure,
+ batch.trace_bytes + batch.probe_bytes));
   Tally total = tallies[0].total();
   for (size_t f = 1; f < feeds.size(); ++f) total.Merge(tallies[f].total());
   return total;
+}
+
+void Record(const Correspondence& models, const LayerTally& sums, Layer& layer) {
+  layer.accumulated = sums.accumulated;
+  if (sums.isolated.count > 0) layer.isolated = sums.isolated;
+  layer.rescaled = models.maps.contains(models.Counterpart(KeyOf(layer)));
+  layer.observed = sums.observed;
+  layer.clipped = sums.clipped;
+  if (!layer.representable.empty())
+    layer.histogram.assign(sums.histogram.begin(), sums.histogram.end());
 }
 
 }  // namespace
@@ -251,27 +260,22 @@ absl::StatusOr<LayerAnalysis> AnalyzeLayers(const Model& reference, const Model&
       SomeSamples(feeds, std::max<int64_t>(options.max_samples, 1), consecutive);
   for (const Feed& feed : chosen) analysis.samples += feed.samples->size();
 
-  if (options.undo_equalization) {
-    TFLQ_ASSIGN_OR_RETURN(const double each, TraceBytes(pair, chosen, options.run));
-    const double affordable = static_cast<double>(options.run.job.memory_budget) / each;
+  // Half of the budget holds traces of several samples, and the other half the threads.
+  const int64_t room = options.run.job.memory_budget / 2;
+  TFLQ_ASSIGN_OR_RETURN(
+      const std::vector<LayerBatch> batches,
+      SplitIntoBatches(models, analysis.layers, chosen, options.run, room / kLeastHeldSamples));
+  // A later batch may still map a tensor that an earlier one reads, so all maps come first.
+  for (size_t b = 0; options.undo_equalization && b < batches.size(); ++b) {
+    const int64_t affordable = room / std::max<int64_t>(batches[b].trace_bytes, 1);
     const std::vector<Feed> held =
-        SomeSamples(chosen, static_cast<int64_t>(std::max(affordable, 1.0)), consecutive);
-    TFLQ_ASSIGN_OR_RETURN(const auto traces, GatherTraces(models, held, options.run));
-    TFLQ_RETURN_IF_ERROR(FitChannelMaps(analysis.layers, traces, options.run.job, models));
+        SomeSamples(chosen, std::max<int64_t>(affordable, 1), consecutive);
+    TFLQ_ASSIGN_OR_RETURN(const auto traces, GatherTraces(models, batches[b], held, options.run));
+    TFLQ_RETURN_IF_ERROR(FitChannelMaps(batches[b], traces, options.run.job, models));
   }
-
-  TFLQ_ASSIGN_OR_RETURN(const Tally total, Measure(models, analysis.layers, chosen, options.run));
-  for (size_t i = 0; i < analysis.layers.size(); ++i) {
-    Layer& layer = analysis.layers[i];
-    const LayerTally& sums = total.layers[i];
-    layer.accumulated = sums.accumulated;
-    if (sums.isolated.count > 0) layer.isolated = sums.isolated;
-    layer.rescaled = models.maps.contains(models.Counterpart(KeyOf(layer)));
-    layer.observed = sums.observed;
-    layer.clipped = sums.clipped;
-    if (!layer.representable.empty()) {
-      layer.histogram.assign(sums.histogram.begin(), sums.histogram.end());
-    }
+  for (const LayerBatch& batch : batches) {
+    TFLQ_ASSIGN_OR_RETURN(Tally total, Measure(models, batch, chosen, options.run));
+    for (Layer& layer : batch.layers) Record(models, total.layers[KeyOf(layer)], layer);
   }
   // No sample reached these, such as the layers of a branch that was never taken.
   std::erase_if(analysis.layers, [](const Layer& layer) { return layer.accumulated.count == 0; });

@@ -1,7 +1,6 @@
 #include "verification/layers/probe.h"
 
 #include <algorithm>
-#include <set>
 
 #include "kernels/quantize.h"
 
@@ -14,18 +13,17 @@ constexpr int kMostDepth = 3;
 
 class Recorder : public Observer {
  public:
-  // Without `only`, it keeps every tensor.
-  Recorder(Trace& trace, const std::set<TensorKey>* only) : trace_(trace), only_(only) {}
+  Recorder(Trace& trace, const std::set<TensorKey>& only) : trace_(trace), only_(only) {}
 
   void OnTensor(int32_t subgraph, int32_t tensor, const TensorView& view) override {
-    if (only_ != nullptr && !only_->contains({subgraph, tensor})) return;
+    if (!only_.contains({subgraph, tensor})) return;
     std::vector<Array>& turns = trace_[{subgraph, tensor}];
     if (turns.size() < kMostTurns) turns.push_back(ToArray(view));
   }
 
  private:
   Trace& trace_;
-  const std::set<TensorKey>* only_;
+  const std::set<TensorKey>& only_;
 };
 
 absl::Status Record(const SampleStep& step, size_t program, Recorder recorder) {
@@ -68,17 +66,42 @@ bool Store(std::span<const float> values, const TensorView& view) {
   }
 }
 
+void AddWithCounterpart(const Correspondence& models, TensorKey tensor, TracedTensors& traced) {
+  traced.candidate.insert(tensor);
+  if (const TensorKey counterpart = models.Counterpart(tensor); counterpart.second != kNoTensor)
+    traced.reference.insert(counterpart);
+}
+
+// Follows Probe::RunAlone, which goes on to an input's producer where the reference has no value.
+void AddInputs(const Correspondence& models, int32_t subgraph, int32_t node, int depth,
+               TracedTensors& traced) {
+  const Subgraph& graph = models.pair.candidate().subgraphs[subgraph];
+  const GraphMatch& match = models.matches[subgraph];
+  for (const int32_t input : graph.nodes[node].inputs) {
+    if (input == kNoTensor || graph.tensors[input].is_constant()) continue;
+    AddWithCounterpart(models, {subgraph, input}, traced);
+    const auto [reference, counterpart] = models.Counterpart({subgraph, input});
+    const bool has_value = counterpart != kNoTensor && HoldsReals(graph.tensors[input]) &&
+                           models.pair.reference().subgraphs[reference].tensors[counterpart].size() ==
+                               graph.tensors[input].size();
+    if (!has_value && match.is_activation[input] && match.producer[input] >= 0 && depth < kMostDepth)
+      AddInputs(models, subgraph, match.producer[input], depth + 1, traced);
+  }
+}
+
 }  // namespace
 
-absl::StatusOr<Traces> RecordTraces(const SampleStep& step, std::span<const GraphMatch> matches) {
-  std::set<TensorKey> wanted;
-  for (const GraphMatch& match : matches) {
-    for (const int32_t tensor : match.counterpart)
-      wanted.insert({match.reference_subgraph, tensor});
-  }
+TracedTensors TensorsToTrace(const Correspondence& models, TensorKey tensor, int32_t node) {
+  TracedTensors traced;
+  AddWithCounterpart(models, tensor, traced);
+  AddInputs(models, tensor.first, node, /*depth=*/0, traced);
+  return traced;
+}
+
+absl::StatusOr<Traces> RecordTraces(const SampleStep& step, const TracedTensors& wanted) {
   Traces traces;
-  TFLQ_RETURN_IF_ERROR(Record(step, kReference, {traces.reference, &wanted}));
-  TFLQ_RETURN_IF_ERROR(Record(step, kCandidate, {traces.candidate, nullptr}));
+  TFLQ_RETURN_IF_ERROR(Record(step, kReference, {traces.reference, wanted.reference}));
+  TFLQ_RETURN_IF_ERROR(Record(step, kCandidate, {traces.candidate, wanted.candidate}));
   return traces;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <utility>
 #include <vector>
@@ -23,9 +24,6 @@ struct Traces {
   Trace candidate;
 };
 
-// Runs both models on the step's sample.
-absl::StatusOr<Traces> RecordTraces(const SampleStep& step, std::span<const GraphMatch> matches);
-
 // How the two models relate.
 struct Correspondence {
   const ModelPair& pair;
@@ -38,6 +36,18 @@ struct Correspondence {
     return {match.reference_subgraph, match.counterpart[tensor.second]};
   }
 };
+
+// The tensors that the traces have to hold.
+struct TracedTensors {
+  std::set<TensorKey> reference;
+  std::set<TensorKey> candidate;
+};
+
+// Those that Probe::Read needs for a tensor of the candidate that `node` makes.
+TracedTensors TensorsToTrace(const Correspondence& models, TensorKey tensor, int32_t node);
+
+// Runs both models on the step's sample.
+absl::StatusOr<Traces> RecordTraces(const SampleStep& step, const TracedTensors& wanted);
 
 // The real values of one tensor, all of the same length unless empty.
 struct Readings {
