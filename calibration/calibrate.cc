@@ -170,7 +170,7 @@ absl::StatusOr<Statistics> Calibrate(const Model& model, std::span<const Feed> f
     return step.Run(0);
   };
   TFLQ_RETURN_IF_ERROR(ForEachSample({&program, 1}, feeds, settings, "calibrating", observe,
- detail.histograms ? BytesOfHistograms(model) : 0));
+                                     detail.histograms ? BytesOfHistograms(model) : 0));
   Statistics statistics(model);
   for (const auto& collector : collectors) {
     if (collector != nullptr) statistics.Merge(collector->Finish());

@@ -56,7 +56,7 @@ absl::Status ForEachSample(std::span<const std::shared_ptr<const Program>> progr
                            std::span<const Feed> feeds, const RunSettings& settings,
                            std::string_view stage,
                            const std::function<absl::Status(const SampleStep&)>& body,
- int64_t worker_bytes = 0);
+                           int64_t worker_bytes = 0);
 
 }  // namespace tflq
 

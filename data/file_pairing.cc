@@ -43,7 +43,8 @@ std::vector<size_t> FilePairing::MostAlike(const std::string& file, const std::s
       found.push_back(at->second);
   };
   const auto add_starting = [&](const Index& index, const std::string& start) {
-    for (auto at = index.lower_bound(start); at != index.end() && at->first.starts_with(start); ++at)
+    for (auto at = index.lower_bound(start); at != index.end() && at->first.starts_with(start);
+         ++at)
       found.push_back(at->second);
   };
   add_equal(key);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "calibration/padding.h"
 #include "kernels/statistics.h"
 #include "runtime/decoder.h"
 #include "verification/classifier.h"
@@ -11,7 +12,6 @@
 #include "verification/model_pair.h"
 #include "verification/parts.h"
 #include "verification/wording.h"
-#include "calibration/padding.h"
 
 namespace tflq {
 namespace {
@@ -274,7 +274,8 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& candidat
 
   std::vector<InOrder<Tally>> tallies(feeds.size());
   std::vector<Values> scratch(std::max(1, options.run.job.threads));
-  const std::vector<PaddingFinder> paddings = PaddingFindersFor(reference, feeds, options.run.runtime);
+  const std::vector<PaddingFinder> paddings =
+      PaddingFindersFor(reference, feeds, options.run.runtime);
   const auto tally_sample = [&](const SampleStep& step) -> absl::Status {
     for (const size_t program : {kReference, kCandidate}) TFLQ_RETURN_IF_ERROR(step.Run(program));
     const EntryPair& entries = pair.entries[step.feed];

@@ -136,8 +136,7 @@ class RangeSearch {
     for (size_t i = 0; i < wanted.size(); ++i) {
       const Histogram& histogram =
           bench_.statistics.tensors[entry_.subgraph][wanted[i].second].histogram;
-      const Range whole =
-          WithZero(bench_.ranges.int8[entry_.subgraph].unclipped[wanted[i].second]);
+      const Range whole = WithZero(bench_.ranges.int8[entry_.subgraph].unclipped[wanted[i].second]);
       const bool known = !histogram.empty() && std::isnormal(whole.width());
       by_usual_share.emplace(known ? PercentileRange(histogram, whole).width() / whole.width() : 1,
                              i);

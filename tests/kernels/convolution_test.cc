@@ -239,7 +239,8 @@ TEST(TunedConvolution, WinogradTilesGiveTheDirectSums) {
     const Buffer weights = chance.Values(kFloat, spec.shape.out_c * spec.shape.depth());
     const Buffer want = Convolve(*reference::MakeConvolution(spec), spec, input, weights);
     OnEveryTarget([&] {
-      EXPECT_TRUE(Agree(kFloat, Convolve(*simd::MakeConvolution(spec), spec, input, weights), want));
+      EXPECT_TRUE(
+          Agree(kFloat, Convolve(*simd::MakeConvolution(spec), spec, input, weights), want));
     });
   }
 }
@@ -247,9 +248,8 @@ TEST(TunedConvolution, WinogradTilesGiveTheDirectSums) {
 TEST(TunedConvolution, GivesTheSameBytesWhenSplitAmongThreads) {
   Chance chance;
   const WindowGeometry window = {2, 37, 30, 32, 37, 30, 3, 3, 1, 1, 1, 1, 1, 1};
-  for (const ConvolutionShape& shape :
-       {GroupedShape(window, 32, 1), GroupedShape(window, 35, 1), DenseShape(50, 600, 203),
-        DenseShape(1, 900, 1003)}) {
+  for (const ConvolutionShape& shape : {GroupedShape(window, 32, 1), GroupedShape(window, 35, 1),
+                                        DenseShape(50, 600, 203), DenseShape(1, 900, 1003)}) {
     for (const Form& form : {Form{kFloat, kFloat, kFloat}, Form{kInt8, kInt8, kInt8},
                              Form{kInt16, kInt8, kInt16, Rescaling::kWide}}) {
       const ConvolutionSpec spec = RandomSpec(chance, shape, form);

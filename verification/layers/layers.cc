@@ -93,15 +93,15 @@ class Probes {
   std::vector<std::unique_ptr<Probe>> probes_;
 };
 
-absl::StatusOr<std::vector<Traces>> GatherTraces(const Correspondence& models, const LayerBatch& batch,
+absl::StatusOr<std::vector<Traces>> GatherTraces(const Correspondence& models,
+                                                 const LayerBatch& batch,
                                                  std::span<const Feed> feeds,
                                                  const RunSettings& run) {
   std::vector<int64_t> starts = {0};
   for (const Feed& feed : feeds) starts.push_back(starts.back() + feed.samples->size());
   std::vector<Traces> traces(starts.back());
   const auto record = [&](const SampleStep& step) -> absl::Status {
-    TFLQ_ASSIGN_OR_RETURN(traces[starts[step.feed] + step.index],
-                          RecordTraces(step, batch.traced));
+    TFLQ_ASSIGN_OR_RETURN(traces[starts[step.feed] + step.index], RecordTraces(step, batch.traced));
     return absl::OkStatus();
   };
   TFLQ_RETURN_IF_ERROR(ForEachSample(models.pair.programs, feeds, run, "matching layers", record));
@@ -228,9 +228,8 @@ absl::StatusOr<Tally> Measure(const Correspondence& models, const LayerBatch& ba
     tallies[step.feed].Add(step.index, std::move(tally));
     return absl::OkStatus();
   };
-  TFLQ_RETURN_IF_ERROR(
-      ForEachSample(models.pair.programs, feeds, run, "measuring layers", measure,
- batch.trace_bytes + batch.probe_bytes));
+  TFLQ_RETURN_IF_ERROR(ForEachSample(models.pair.programs, feeds, run, "measuring layers", measure,
+                                     batch.trace_bytes + batch.probe_bytes));
   Tally total = tallies[0].total();
   for (size_t f = 1; f < feeds.size(); ++f) total.Merge(tallies[f].total());
   return total;

@@ -81,10 +81,12 @@ void AddInputs(const Correspondence& models, int32_t subgraph, int32_t node, int
     if (input == kNoTensor || graph.tensors[input].is_constant()) continue;
     AddWithCounterpart(models, {subgraph, input}, traced);
     const auto [reference, counterpart] = models.Counterpart({subgraph, input});
-    const bool has_value = counterpart != kNoTensor && HoldsReals(graph.tensors[input]) &&
-                           models.pair.reference().subgraphs[reference].tensors[counterpart].size() ==
-                               graph.tensors[input].size();
-    if (!has_value && match.is_activation[input] && match.producer[input] >= 0 && depth < kMostDepth)
+    const bool has_value =
+        counterpart != kNoTensor && HoldsReals(graph.tensors[input]) &&
+        models.pair.reference().subgraphs[reference].tensors[counterpart].size() ==
+            graph.tensors[input].size();
+    if (!has_value && match.is_activation[input] && match.producer[input] >= 0 &&
+        depth < kMostDepth)
       AddInputs(models, subgraph, match.producer[input], depth + 1, traced);
   }
 }
