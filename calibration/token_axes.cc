@@ -83,7 +83,8 @@ class AxisFollower {
 
     if (def.flow == Flow::kDotProduct) {
       if (node.code != OpCode::kFullyConnected && node.code != OpCode::kBatchMatmul) return kMixed;
-      if (from_end == DepthFromEnd(node, operand)) return SumsMasked(node, operand) ? kEnded : kMixed;
+      if (from_end == DepthFromEnd(node, operand))
+        return SumsMasked(node, operand) ? kEnded : kMixed;
       if (node.code == OpCode::kBatchMatmul)
         return moved_to(std::ssize(output) - (from_end > 2 ? from_end : 2 - operand));
       return operand == 0 ? stride / input.back() * output.back() : stride / input.back();
@@ -113,7 +114,8 @@ class AxisFollower {
   // The place of the axis that a product sums over, where 1 is the last.
   static int DepthFromEnd(const Node& node, int operand) {
     if (node.code == OpCode::kFullyConnected) return 1;
-    return operand == 0 ? (node.options.Bool("adj_x") ? 2 : 1) : (node.options.Bool("adj_y") ? 1 : 2);
+    return operand == 0 ? (node.options.Bool("adj_x") ? 2 : 1)
+                        : (node.options.Bool("adj_y") ? 1 : 2);
   }
 
   // Whether the other factor is computed, and has been masked along the summed axis.
@@ -158,10 +160,10 @@ std::vector<bool> FindWeightedTensors(const Subgraph& graph, const RuntimeOption
   }
   for (const Node& node : graph.nodes) {
     const OpDef& def = *FindOp(node, runtime);
-    const bool depends = def.weights.input >= 0 || IsLookup(graph, node) || def.stateful ||
-                         def.flow == Flow::kCall || std::ranges::any_of(node.inputs, [&](int32_t t) {
-                           return t != kNoTensor && weighted[t];
-                         });
+    const bool depends =
+        def.weights.input >= 0 || IsLookup(graph, node) || def.stateful ||
+        def.flow == Flow::kCall ||
+        std::ranges::any_of(node.inputs, [&](int32_t t) { return t != kNoTensor && weighted[t]; });
     for (const int32_t output : node.outputs)
       weighted[output] = depends && def.flow != Flow::kShapeOnly;
   }

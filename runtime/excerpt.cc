@@ -29,7 +29,9 @@ absl::StatusOr<Excerpt> Excerpt::Of(const Subgraph& graph, std::vector<Node> nod
     if (added) part.tensors.push_back(graph.tensors[tensor]);
     return found->second;
   };
-  const auto at_hand = [&](int32_t t) { return places.contains(t) || graph.tensors[t].is_constant(); };
+  const auto at_hand = [&](int32_t t) {
+    return places.contains(t) || graph.tensors[t].is_constant();
+  };
   for (const int32_t input : inputs) part.inputs.push_back(place(input));
   for (Node& node : nodes) {
     TFLQ_ENSURE(CalledSubgraphs(node).empty() && node.intermediates.empty() &&

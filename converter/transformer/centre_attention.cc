@@ -9,9 +9,9 @@
 // ignores. It can still be most of the scores' range: up to 300 in DINOv2, where the rest is 30. So
 // the mean key is taken off the layer's bias (SageAttention, Zhang et al. 2024).
 //
-// The shares of a row add up to 1, so the mean value can move to the bias of the next layer too. It is
-// then safe from shares that no longer add up once they are rounded. Large channels of the values are
-// scaled down, and the next layer's weights for them up.
+// The shares of a row add up to 1, so the mean value can move to the bias of the next layer too. It
+// is then safe from shares that no longer add up once they are rounded. Large channels of the
+// values are scaled down, and the next layer's weights for them up.
 
 namespace tflq {
 namespace {
@@ -52,7 +52,8 @@ std::optional<ChannelTrace> TraceChannels(const GraphEditor& editor, int32_t den
   for (size_t i = 0; i < results[0].size(); ++i) {
     const float factor = results[1][i] - results[0][i];
     const float number = (results[2][i] - results[0][i]) / factor;
-    if (!(number > -0.5f && number < static_cast<float>(numbers.size()) - 0.5f)) return std::nullopt;
+    if (!(number > -0.5f && number < static_cast<float>(numbers.size()) - 0.5f))
+      return std::nullopt;
     trace.channels.push_back(static_cast<int32_t>(std::lround(number)));
     trace.factors.push_back(factor);
     trace.has_terms |= results[0][i] != 0;
@@ -60,7 +61,8 @@ std::optional<ChannelTrace> TraceChannels(const GraphEditor& editor, int32_t den
   return trace;
 }
 
-void MarkProjectionChanged(GraphEditor& editor, const Projection& projection, std::string_view step) {
+void MarkProjectionChanged(GraphEditor& editor, const Projection& projection,
+                           std::string_view step) {
   for (const int32_t id : projection.nodes) {
     for (const int32_t output : editor.node(id).outputs) MarkChanged(editor.tensor(output), step);
   }
@@ -86,7 +88,8 @@ bool CentreKeysOf(GraphEditor& editor, const Attention& attention, const RowSurv
   weights.bias.resize(weights.units);
   std::vector<bool> is_key(weights.units);
   for (const int32_t channel : trace->channels) is_key[channel] = true;
-  for (int32_t c = 0; c < weights.units; ++c) weights.bias[c] -= is_key[c] ? seen.channel_means[c] : 0;
+  for (int32_t c = 0; c < weights.units; ++c)
+    weights.bias[c] -= is_key[c] ? seen.channel_means[c] : 0;
   SetWeights(editor, keys.dense, weights);
   MarkChanged(editor.tensor(editor.node(keys.dense).outputs[0]), "centred");
   MarkProjectionChanged(editor, keys, "centred");
@@ -102,15 +105,18 @@ bool CentreKeysOf(GraphEditor& editor, const Attention& attention, const RowSurv
 // For each channel of the layer, what it is divided by.
 std::vector<float> ValueDivisors(const RowSurvey& seen, const std::set<int32_t>& channels) {
   const auto peak = [&](int32_t c) {
-    return std::max(seen.channel_hi[c] - seen.channel_means[c], seen.channel_means[c] - seen.channel_lo[c]);
+    return std::max(seen.channel_hi[c] - seen.channel_means[c],
+                    seen.channel_means[c] - seen.channel_lo[c]);
   };
   std::vector<float> peaks;
   for (const int32_t c : channels) peaks.push_back(peak(c));
   std::ranges::sort(peaks);
-  const float ordinary = peaks[static_cast<size_t>(kOrdinaryValues * static_cast<float>(peaks.size()))];
+  const float ordinary =
+      peaks[static_cast<size_t>(kOrdinaryValues * static_cast<float>(peaks.size()))];
   std::vector<float> divisors(seen.channel_means.size(), 1);
   for (const int32_t c : channels) {
-    if (ordinary > 0 && peak(c) > ordinary) divisors[c] = std::pow(peak(c) / ordinary, kValueBalance);
+    if (ordinary > 0 && peak(c) > ordinary)
+      divisors[c] = std::pow(peak(c) / ordinary, kValueBalance);
   }
   return divisors;
 }
@@ -136,7 +142,8 @@ bool BalanceValuesOf(GraphEditor& editor, const Attention& attention, const RowS
   std::vector<float> matrix;
   before.bias.resize(before.units);
   for (int32_t c = 0; c < before.units; ++c) {
-    if (channels.contains(c)) before.bias[c] = (before.bias[c] - seen.channel_means[c]) / divisors[c];
+    if (channels.contains(c))
+      before.bias[c] = (before.bias[c] - seen.channel_means[c]) / divisors[c];
     for (const float weight : before.Row(c)) matrix.push_back(weight / divisors[c]);
   }
   before.matrix = Bytes::Of(std::exchange(matrix, {}));
@@ -157,25 +164,30 @@ bool BalanceValuesOf(GraphEditor& editor, const Attention& attention, const RowS
   return true;
 }
 
-using AttentionChange = bool (*)(GraphEditor&, const Attention&, const RowSurvey&, const RuntimeOptions&);
+using AttentionChange = bool (*)(GraphEditor&, const Attention&, const RowSurvey&,
+                                 const RuntimeOptions&);
 
 int64_t ChangeLayersBefore(Projection Attention::*way, AttentionChange change, Model& model,
                            const TransformerContext& context) {
   const std::set<const uint8_t*> shared = SharedConstants(model);
   return ForEachGraph(model, [&](GraphEditor& editor, int32_t subgraph) {
     const auto is_own = [&](int32_t dense) {
-      return dense >= 0 && !shared.contains(editor.tensor(editor.node(dense).inputs[1]).data.data());
+      return dense >= 0 &&
+             !shared.contains(editor.tensor(editor.node(dense).inputs[1]).data.data());
     };
-    return std::ranges::count_if(FindAttentions(editor, context.runtime), [&](const Attention& attention) {
-      // Where one tensor is both the keys and the values, neither can change alone.
-      const bool apart = editor.node(attention.scores).inputs[attention.keys_operand] !=
-                         editor.node(attention.mix).inputs[attention.values_operand];
-      if (!apart || !IsPrivateLayer(editor, attention, attention.*way)) return false;
-      if (way == &Attention::values && (!is_own(attention.values.dense) || !is_own(attention.output.dense)))
-        return false;
-      const RowSurvey& seen = context.survey[{subgraph, editor.node((attention.*way).dense).outputs[0]}];
-      return !seen.channel_means.empty() && change(editor, attention, seen, context.runtime);
-    });
+    return std::ranges::count_if(
+        FindAttentions(editor, context.runtime), [&](const Attention& attention) {
+          // Where one tensor is both the keys and the values, neither can change alone.
+          const bool apart = editor.node(attention.scores).inputs[attention.keys_operand] !=
+                             editor.node(attention.mix).inputs[attention.values_operand];
+          if (!apart || !IsPrivateLayer(editor, attention, attention.*way)) return false;
+          if (way == &Attention::values &&
+              (!is_own(attention.values.dense) || !is_own(attention.output.dense)))
+            return false;
+          const RowSurvey& seen =
+              context.survey[{subgraph, editor.node((attention.*way).dense).outputs[0]}];
+          return !seen.channel_means.empty() && change(editor, attention, seen, context.runtime);
+        });
   });
 }
 

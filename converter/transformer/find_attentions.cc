@@ -109,7 +109,8 @@ class AttentionFinder {
       }
       const std::vector<int> computed = ComputedOperands(editor_, node);
       const bool is_affine = IsCopy(node) || node.code == OpCode::kAdd || node.code == OpCode::kMul;
-      if (!is_affine || computed.size() != 1 || projection.nodes.size() == kMostNodesOnTheWay) break;
+      if (!is_affine || computed.size() != 1 || projection.nodes.size() == kMostNodesOnTheWay)
+        break;
       projection.nodes.push_back(id);
       tensor = node.inputs[computed[0]];
     }

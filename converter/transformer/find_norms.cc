@@ -41,7 +41,8 @@ RowMoments MomentsOf(std::span<const float> row, bool centres) {
 }
 
 // Fits y = gain * unit + shift for each channel. Returns whether that explains y.
-bool FitAffine(const std::vector<float>& x, const std::vector<float>& y, int32_t width, Norm& norm) {
+bool FitAffine(const std::vector<float>& x, const std::vector<float>& y, int32_t width,
+               Norm& norm) {
   const size_t rows = x.size() / width;
   std::vector<RowMoments> moments;
   for (size_t r = 0; r < rows; ++r)
@@ -67,7 +68,8 @@ bool FitAffine(const std::vector<float>& x, const std::vector<float>& y, int32_t
   }
   if (!(left < kLargestMisfit * kLargestMisfit * explained)) return false;
   const auto all_near = [](const std::vector<float>& values, float wanted) {
-    return std::ranges::all_of(values, [&](float value) { return std::abs(value - wanted) < 1e-4f; });
+    return std::ranges::all_of(values,
+                               [&](float value) { return std::abs(value - wanted) < 1e-4f; });
   };
   if (all_near(norm.gain, 1)) norm.gain.clear();
   if (all_near(norm.shift, 0)) norm.shift.clear();
@@ -116,7 +118,8 @@ class NormFinder {
         for (const int i : ComputedOperands(editor_, node)) front.insert(node.inputs[i]);
       }
     }
-    std::ranges::stable_sort(inputs, std::greater(), [&](int32_t t) { return editor_.producer(t); });
+    std::ranges::stable_sort(inputs, std::greater(),
+                             [&](int32_t t) { return editor_.producer(t); });
     return inputs;
   }
 
@@ -208,7 +211,8 @@ class NormFinder {
       const auto outputs = excerpt->Run(std::array{ArrayFor(input, std::span(x).last(taken))});
       if (!outputs.ok() || (*outputs)[0].size() != input.size()) return false;
       if (y.empty()) under_root = (*outputs)[1][0];
-      y.insert(y.end(), (*outputs)[0].begin(), (*outputs)[0].begin() + std::ssize(x) - std::ssize(y));
+      y.insert(y.end(), (*outputs)[0].begin(),
+               (*outputs)[0].begin() + std::ssize(x) - std::ssize(y));
     }
     norm.centres = true;
     if (!FitAffine(x, y, width, norm)) {

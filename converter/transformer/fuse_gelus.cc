@@ -4,8 +4,8 @@
 #include "converter/reshape/passes.h"
 #include "converter/transformer/rewrites.h"
 
-// A GELU that is spelled out rounds eight tensors or more, one of them a cube. As one operator it is
-// a table, and rounds once.
+// A GELU that is spelled out rounds eight tensors or more, one of them a cube. As one operator it
+// is a table, and rounds once.
 
 namespace tflq {
 namespace {
@@ -35,7 +35,9 @@ std::optional<bool> ProbeGelu(const GraphEditor& editor, const std::vector<int32
     std::vector<float> wanted;
     for (const float x : ramp) wanted.push_back(Gelu(x, by_tanh));
     size_t i = 0;
-    const auto fits = [&](float y) { return std::abs(y - wanted[i++ % kGeluProbes]) < kLargestGeluError; };
+    const auto fits = [&](float y) {
+      return std::abs(y - wanted[i++ % kGeluProbes]) < kLargestGeluError;
+    };
     if (std::ranges::all_of((*result)[0], fits)) return by_tanh;
   }
   return std::nullopt;
@@ -49,7 +51,9 @@ bool FuseGeluAfter(GraphEditor& editor, const FeedForward& block, int32_t up,
   std::vector<int32_t> nodes;
   for (const int32_t id : block.activation) {
     const Node& node = editor.node(id);
-    const auto at_hand = [&](int32_t t) { return known.contains(t) || editor.tensor(t).is_constant(); };
+    const auto at_hand = [&](int32_t t) {
+      return known.contains(t) || editor.tensor(t).is_constant();
+    };
     if (!std::ranges::all_of(node.inputs, at_hand)) continue;
     known.insert(node.outputs[0]);
     if (node.code != OpCode::kReshape) {

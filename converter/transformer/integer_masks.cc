@@ -4,9 +4,9 @@
 #include "converter/reshape/passes.h"
 #include "converter/transformer/rewrites.h"
 
-// Exporters compute the attention mask with CAST and float arithmetic, which have no integer form, or
-// with boolean operators that microcontrollers lack. Whatever the spelling, the term that a key gets
-// is one of two values, so it is looked up. A mask of zeros is dropped.
+// Exporters compute the attention mask with CAST and float arithmetic, which have no integer form,
+// or with boolean operators that microcontrollers lack. Whatever the spelling, the term that a key
+// gets is one of two values, so it is looked up. A mask of zeros is dropped.
 
 namespace tflq {
 namespace {
@@ -27,8 +27,8 @@ struct MaskParts {
   std::vector<float> fixed;
 };
 
-std::optional<MaskParts> ProbeMask(const GraphEditor& editor, const MaskSource& source, int32_t mask,
-                                   const RuntimeOptions& runtime) {
+std::optional<MaskParts> ProbeMask(const GraphEditor& editor, const MaskSource& source,
+                                   int32_t mask, const RuntimeOptions& runtime) {
   const auto excerpt = ExcerptOf(editor, source.nodes, {source.tensor}, {mask}, runtime);
   if (!excerpt) return std::nullopt;
   const Tensor& bits = editor.tensor(source.tensor);
@@ -49,7 +49,8 @@ std::optional<MaskParts> ProbeMask(const GraphEditor& editor, const MaskSource& 
   const int64_t per_text = editor.tensor(mask).size() / editor.tensor(mask).shape[0];
   for (int64_t i = 0; i < std::ssize(parts.fixed); ++i) {
     const bool fixed_hides = parts.fixed[i] < kHiddenScore;
-    const bool hides = fixed_hides || mixed[i / per_text * tokens + i % tokens] != static_cast<float>(shown);
+    const bool hides =
+        fixed_hides || mixed[i / per_text * tokens + i % tokens] != static_cast<float>(shown);
     if ((!fixed_hides && parts.fixed[i] != 0) ||
         !(hides ? results[2][i] < kHiddenScore : results[2][i] == 0)) {
       return std::nullopt;
@@ -64,17 +65,19 @@ int32_t LookUpMask(GraphEditor& editor, int32_t mask, const RuntimeOptions& runt
   const Shape shape = editor.tensor(mask).shape;
   if (!open || shape.size() < 2) return kNoTensor;
   const auto source = FindMaskSource(editor, mask, int64_t{shape.front()} * shape.back());
-  std::optional<MaskParts> parts = source ? ProbeMask(editor, *source, mask, runtime) : std::nullopt;
+  std::optional<MaskParts> parts =
+      source ? ProbeMask(editor, *source, mask, runtime) : std::nullopt;
   if (!parts) return kNoTensor;
   Shape keys(shape.size(), 1);
   keys.front() = open->front();
   keys.back() = shape.back();
   Replacement with(editor, editor.producer(mask));
-  const int32_t terms =
-      AddLookup(editor, with, "terms", parts->table, AddMaskBits(editor, with, source->tensor, keys));
+  const int32_t terms = AddLookup(editor, with, "terms", parts->table,
+                                  AddMaskBits(editor, with, source->tensor, keys));
   if (std::ranges::min(parts->fixed) == 0) return terms;
-  return with.Add("all_terms", MakeNode(OpCode::kMinimum,
-                                        {terms, with.Floats("fixed", shape, std::move(parts->fixed))}));
+  return with.Add(
+      "all_terms",
+      MakeNode(OpCode::kMinimum, {terms, with.Floats("fixed", shape, std::move(parts->fixed))}));
 }
 
 }  // namespace
@@ -84,14 +87,15 @@ std::optional<MaskSource> FindMaskSource(const GraphEditor& editor, int32_t mask
   MaskSource way = {mask};
   while (way.nodes.size() < kMostMaskNodes) {
     const Tensor& tensor = editor.tensor(way.tensor);
-    const bool holds_bits = tensor.type == DType::kBool || tensor.type == DType::kInt32 ||
-                            tensor.type == DType::kInt64;
+    const bool holds_bits =
+        tensor.type == DType::kBool || tensor.type == DType::kInt32 || tensor.type == DType::kInt64;
     if (holds_bits && tensor.size() == tokens) found = way;
     const int32_t id = editor.producer(way.tensor);
     // What is compared may hold any numbers, such as the tokens themselves.
     if (id < 0 || (found && IsComparison(editor.node(id).code))) break;
     std::vector<int32_t> computed = editor.node(id).inputs;
-    std::erase_if(computed, [&](int32_t t) { return t == kNoTensor || editor.tensor(t).is_constant(); });
+    std::erase_if(computed,
+                  [&](int32_t t) { return t == kNoTensor || editor.tensor(t).is_constant(); });
     if (computed.size() != 1 || editor.node(id).code == OpCode::kEmbeddingLookup) break;
     way.nodes.push_back(id);
     way.tensor = computed[0];

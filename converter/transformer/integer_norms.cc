@@ -37,7 +37,8 @@ int32_t AddRowMean(GraphEditor& editor, Replacement& with, std::string_view step
 }
 
 int32_t AddCentring(GraphEditor& editor, Replacement& with, int32_t input) {
-  return with.Add("centred", MakeNode(OpCode::kSub, {input, AddRowMean(editor, with, "mean", input)}));
+  return with.Add("centred",
+                  MakeNode(OpCode::kSub, {input, AddRowMean(editor, with, "mean", input)}));
 }
 
 // `unit` computes the norm without its gain and shift.
@@ -97,21 +98,24 @@ void SpellInStages(GraphEditor& editor, const Norm& norm, const MeanSquares& squ
       square = add("raised", OpCode::kAdd, {square, constant("floor", floor)});
       range = {range.lo / (range.lo + floor), range.hi / (range.hi + floor)};
     } else if (!needs_epsilon) {
-      square = add("raised", OpCode::kMaximum,
-                   {square, constant("floor", std::min(kLeastMeanSquare, kNegligibleShare * range.lo))});
+      square =
+          add("raised", OpCode::kMaximum,
+              {square, constant("floor", std::min(kLeastMeanSquare, kNegligibleShare * range.lo))});
     } else {
       // The rows have been multiplied by the factor, so epsilon is multiplied by its square.
       int32_t epsilon = constant("epsilon", norm.epsilon);
       if (stage > 1)
-        epsilon = add("scaled_epsilon", OpCode::kMul, {add("squared", OpCode::kMul, {factor, factor}), epsilon});
+        epsilon = add("scaled_epsilon", OpCode::kMul,
+                      {add("squared", OpCode::kMul, {factor, factor}), epsilon});
       square = add("raised", OpCode::kAdd, {square, epsilon});
     }
     const int32_t root = add("root", OpCode::kRsqrt, {square});
     factor = stage == 1 ? root : add("factor", OpCode::kMul, {factor, root});
     if (is_last) {
-      return FinishNorm(with, norm,
-                        MakeNode(OpCode::kMul, {one_factor ? input : rows, one_factor ? factor : root}),
-                        "in_stages");
+      return FinishNorm(
+          with, norm,
+          MakeNode(OpCode::kMul, {one_factor ? input : rows, one_factor ? factor : root}),
+          "in_stages");
     }
     rows = add("rows", OpCode::kMul, {rows, root});
   }
@@ -127,8 +131,8 @@ int64_t SeparateGains(GraphEditor& editor, const RuntimeOptions& runtime) {
     const int32_t rows = norm.centres ? AddCentring(editor, with, norm.input) : norm.input;
     const int32_t squares = with.Add("squares", MakeNode(OpCode::kMul, {rows, rows}));
     const int32_t variance = AddRowMean(editor, with, "variance", squares);
-    const int32_t raised =
-        with.Add("raised", MakeNode(OpCode::kAdd, {variance, with.Scalar("epsilon", norm.epsilon)}));
+    const int32_t raised = with.Add(
+        "raised", MakeNode(OpCode::kAdd, {variance, with.Scalar("epsilon", norm.epsilon)}));
     const int32_t root = with.Add("root", MakeNode(OpCode::kRsqrt, {raised}));
     FinishNorm(with, norm, MakeNode(OpCode::kMul, {rows, root}), "separated");
     ++separated;
@@ -137,7 +141,8 @@ int64_t SeparateGains(GraphEditor& editor, const RuntimeOptions& runtime) {
 }
 
 int64_t SpellIntegerNorms(Model& model, const TransformerContext& context) {
-  if (!context.has_operator(OpCode::kBatchMatmul) || !context.has_operator(OpCode::kRsqrt)) return 0;
+  if (!context.has_operator(OpCode::kBatchMatmul) || !context.has_operator(OpCode::kRsqrt))
+    return 0;
   return ForEachGraph(model, [&](GraphEditor& editor, int32_t subgraph) {
     int64_t spelled = 0;
     for (const Norm& norm : FindNorms(editor, context.runtime)) {

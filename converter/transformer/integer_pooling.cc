@@ -6,8 +6,8 @@
 #include "converter/transformer/rewrites.h"
 
 // A sentence's embedding is the mean of its n real tokens, and ends in a DIV, which has no integer
-// form. It becomes a product with weights that are looked up by n. Each weight is 1/n rounded to the
-// int8 grid, and a second table holds the factor near 1 that makes up for that rounding.
+// form. It becomes a product with weights that are looked up by n. Each weight is 1/n rounded to
+// the int8 grid, and a second table holds the factor near 1 that makes up for that rounding.
 
 namespace tflq {
 namespace {
@@ -39,7 +39,8 @@ std::optional<Pooling> FindPooling(const GraphEditor& editor, int32_t root) {
   const Pattern sum = AnyOf({Op(OpCode::kSum, {product}), Op(OpCode::kMean, {product}),
                              Op(OpCode::kMul, {Op(OpCode::kMean, {product})})});
   if (!Op(last.code, {MaybeReshaped(sum)}).MatchAt(editor, root)) return std::nullopt;
-  if (editor.tensor(weights).size() > editor.tensor(pooling.rows).size()) std::swap(weights, pooling.rows);
+  if (editor.tensor(weights).size() > editor.tensor(pooling.rows).size())
+    std::swap(weights, pooling.rows);
   const Shape& shape = editor.tensor(pooling.rows).shape;
   if (shape.size() != 3) return std::nullopt;
   std::optional<MaskSource> source = FindMaskSource(editor, weights, int64_t{shape[0]} * shape[1]);
@@ -58,7 +59,8 @@ std::optional<Pooling> FindPooling(const GraphEditor& editor, int32_t root) {
         std::ranges::count(pooling.nodes, editor.producer(tensor)) > 0) {
       continue;
     }
-    if (editor.producer(tensor) < 0 || pooling.nodes.size() == kMostPoolingNodes) return std::nullopt;
+    if (editor.producer(tensor) < 0 || pooling.nodes.size() == kMostPoolingNodes)
+      return std::nullopt;
     const Node& node = editor.node(pooling.nodes.emplace_back(editor.producer(tensor)));
     open.insert(open.end(), node.inputs.begin(), node.inputs.end());
   }
@@ -70,7 +72,8 @@ bool TakesMaskedMean(const GraphEditor& editor, const Pooling& pooling, int32_t 
   const Tensor& rows = editor.tensor(pooling.rows);
   const int64_t tokens = rows.shape[1];
   const int64_t width = rows.shape[2];
-  const auto excerpt = ExcerptOf(editor, pooling.nodes, {pooling.rows, pooling.mask}, {output}, runtime);
+  const auto excerpt =
+      ExcerptOf(editor, pooling.nodes, {pooling.rows, pooling.mask}, {output}, runtime);
   if (!excerpt || editor.tensor(output).size() != rows.shape[0] * width) return false;
   std::mt19937 random(1);
   std::vector<float> values(rows.size());
@@ -146,12 +149,13 @@ bool PoolByProduct(GraphEditor& editor, int32_t root, const RuntimeOptions& runt
   const int32_t counts = with.Add("counts", MakeNode(OpCode::kMul, {bits, count}));
   const int32_t shares = AddLookup(editor, with, "shares", std::move(weights), counts);
   const int32_t correction = AddLookup(editor, with, "correction", std::move(corrections), count);
-  const int32_t sum = with.Add("sum", MatrixProductNode(shares, pooling->rows, false),
-                               {(*rows)[0], 1, (*rows)[2]});
+  const int32_t sum =
+      with.Add("sum", MatrixProductNode(shares, pooling->rows, false), {(*rows)[0], 1, (*rows)[2]});
   const int32_t mean = with.Add("pooled", MakeNode(OpCode::kMul, {sum, correction}));
   with.Finish(ReshapeNode(with, "shape", mean, *result), "result");
   std::vector<int32_t> made;
-  for (const int32_t tensor : {shares, correction, sum, mean, output}) made.push_back(editor.producer(tensor));
+  for (const int32_t tensor : {shares, correction, sum, mean, output})
+    made.push_back(editor.producer(tensor));
   MarkRegion(editor, kPoolingRegion, made);
   return true;
 }

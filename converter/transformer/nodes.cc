@@ -52,7 +52,9 @@ bool MovesWholeRows(const GraphEditor& editor, const Node& node) {
   const size_t rank = input.shape.size();
   if (rank == 0 || WidthOf(input) != WidthOf(editor.tensor(node.outputs[0]))) return false;
   const auto last = static_cast<int32_t>(rank) - 1;
-  const auto listed = [&](int operand) { return AxesOf(editor.tensor(node.inputs[operand]), rank); };
+  const auto listed = [&](int operand) {
+    return AxesOf(editor.tensor(node.inputs[operand]), rank);
+  };
   switch (node.code) {
     case OpCode::kTranspose:
       return !listed(1).empty() && listed(1).back() == last;
@@ -187,17 +189,17 @@ int32_t AddSumOfSquares(GraphEditor& editor, Replacement& with, std::string_view
   const auto axis = static_cast<int32_t>(shape.size()) - 1;
   Shape split = shape;
   split.insert(split.begin() + axis, 1);
-  const int32_t rows =
-      with.Add(Cat(step, "_rows"),
-               MakeNode(OpCode::kExpandDims, {input, with.Ints(Cat(step, "_axis"), {axis})}), split);
+  const int32_t rows = with.Add(
+      Cat(step, "_rows"),
+      MakeNode(OpCode::kExpandDims, {input, with.Ints(Cat(step, "_axis"), {axis})}), split);
   const int32_t sums =
       with.Add(Cat(step, "_products"), MatrixProductNode(rows, rows, true), WithWidth(split, 1));
-  return with.Add(step,
-                  {.code = OpCode::kSqueeze,
-                   .inputs = {sums},
-                   .options = Attributes("SqueezeOptions")
-                                  .Set("squeeze_dims", std::vector<int64_t>{axis})},
-                  WithWidth(shape, 1));
+  return with.Add(
+      step,
+      {.code = OpCode::kSqueeze,
+       .inputs = {sums},
+       .options = Attributes("SqueezeOptions").Set("squeeze_dims", std::vector<int64_t>{axis})},
+      WithWidth(shape, 1));
 }
 
 }  // namespace tflq

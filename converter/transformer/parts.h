@@ -12,9 +12,9 @@ namespace tflq {
 // name. Each function takes an editor that has made no edit yet, so that ids follow the order of
 // execution.
 
-// output = gain * (x - mean) / sqrt(variance + epsilon) + shift, for each row x of the input. An RMS
-// norm takes no mean off. Where the gain and the shift are separate operators after it, they are
-// not a part of the norm.
+// output = gain * (x - mean) / sqrt(variance + epsilon) + shift, for each row x of the input. An
+// RMS norm takes no mean off. Where the gain and the shift are separate operators after it, they
+// are not a part of the norm.
 struct Norm {
   int32_t input = kNoTensor;
   int32_t output = kNoTensor;

@@ -8,7 +8,8 @@
 namespace tflq {
 
 // A seeded orthogonal matrix R of any width, which spreads each channel evenly over all others.
-// An outlying channel then no longer sets the step of a whole tensor (QuaRot, Ashkboos et al. 2024).
+// An outlying channel then no longer sets the step of a whole tensor (QuaRot, Ashkboos et al.
+// 2024).
 //
 // With width = m 2^k for an odd m, R flips the signs of random channels and then applies the
 // Kronecker product of the Hartley transform of size m and the Hadamard transform of size 2^k. No

@@ -3,15 +3,16 @@
 
 #include "converter/transformer/rewrites.h"
 
-// An int8 softmax has steps of 1/256, so over hundreds of keys most shares are rounded to zero. Their
-// logarithms are not. Each share p is therefore taken from LOG_SOFTMAX in two parts, min(p, c) with
-// steps of c/255, and max(p - c, 0). Each part is mixed with the values, and the results are added.
+// An int8 softmax has steps of 1/256, so over hundreds of keys most shares are rounded to zero.
+// Their logarithms are not. Each share p is therefore taken from LOG_SOFTMAX in two parts, min(p,
+// c) with steps of c/255, and max(p - c, 0). Each part is mixed with the values, and the results
+// are added.
 
 namespace tflq {
 namespace {
 
-// Below this, as on texts and on 65 patches, the two more roundings would cost what the split gains.
-// ViT-B's 197 patches lose 0.04, and Whisper's 1,500 frames up to 0.3.
+// Below this, as on texts and on 65 patches, the two more roundings would cost what the split
+// gains. ViT-B's 197 patches lose 0.04, and Whisper's 1,500 frames up to 0.3.
 constexpr float kLeastLostShare = 0.02f;
 // LOG_SOFTMAX adds up its terms in 12 integer bits.
 constexpr int32_t kLongestLogSoftmaxRow = 4096;
@@ -27,14 +28,15 @@ bool SplitSoftmaxOf(GraphEditor& editor, const Attention& attention) {
 
   const Node mix = editor.node(attention.mix);
   Replacement with(editor, attention.mix);
-  const int32_t logs = with.Add("log_shares", {.code = OpCode::kLogSoftmax, .inputs = softmax.inputs});
+  const int32_t logs =
+      with.Add("log_shares", {.code = OpCode::kLogSoftmax, .inputs = softmax.inputs});
   const int32_t capped =
       with.Add("capped", MakeNode(OpCode::kMinimum, {logs, with.Scalar("log_border", log_border)}));
   const int32_t small = with.Add("small_shares", MakeNode(OpCode::kExp, {capped}));
   const int32_t all = with.Add("shares", MakeNode(OpCode::kExp, {logs}));
   const int32_t large = with.Add(
-      "large_shares",
-      MakeNode(OpCode::kSub, {all, with.Scalar("border", std::exp(log_border))}, Activation::kRelu));
+      "large_shares", MakeNode(OpCode::kSub, {all, with.Scalar("border", std::exp(log_border))},
+                               Activation::kRelu));
 
   const auto mixed = [&](std::string_view step, int32_t shares) {
     for (size_t i = 0; i < attention.after_softmax.size(); ++i) {
@@ -60,14 +62,15 @@ int64_t SplitSoftmaxes(Model& model, const TransformerContext& context) {
     return 0;
   }
   return ForEachGraph(model, [&](GraphEditor& editor, int32_t subgraph) {
-    return std::ranges::count_if(FindAttentions(editor, context.runtime), [&](const Attention& attention) {
-      const Node& softmax = editor.node(attention.softmax);
-      const Node& mix = editor.node(attention.mix);
-      return context.request.Of(softmax).precision == Precision::kInt8 && mix.input(2) == kNoTensor &&
-             FusedActivation(mix) == Activation::kNone &&
-             context.survey[{subgraph, softmax.outputs[0]}].lost_share > kLeastLostShare &&
-             SplitSoftmaxOf(editor, attention);
-    });
+    return std::ranges::count_if(
+        FindAttentions(editor, context.runtime), [&](const Attention& attention) {
+          const Node& softmax = editor.node(attention.softmax);
+          const Node& mix = editor.node(attention.mix);
+          return context.request.Of(softmax).precision == Precision::kInt8 &&
+                 mix.input(2) == kNoTensor && FusedActivation(mix) == Activation::kNone &&
+                 context.survey[{subgraph, softmax.outputs[0]}].lost_share > kLeastLostShare &&
+                 SplitSoftmaxOf(editor, attention);
+        });
   });
 }
 

@@ -34,7 +34,9 @@ struct RowTallies {
   std::map<TensorId, Tally> tensors;
 
   void Merge(const RowTallies& other) {
-    const auto append = [](auto& to, const auto& more) { to.insert(to.end(), more.begin(), more.end()); };
+    const auto append = [](auto& to, const auto& more) {
+      to.insert(to.end(), more.begin(), more.end());
+    };
     for (const auto& [id, more] : other.tensors) {
       const auto [found, added] = tensors.try_emplace(id, more);
       if (added) continue;
@@ -65,7 +67,8 @@ std::map<TensorId, Watch> TensorsToWatch(const Model& model, const std::set<int3
       Watch& output = watched[{s, node.outputs[0]}];
       output.shares = node.code == OpCode::kSoftmax;
       output.longest_rows = output.lengths && (node.code == OpCode::kAdd || IsReshape(node.code));
-      if (node.code != OpCode::kFullyConnected || !graph.tensors[node.inputs[1]].is_constant()) continue;
+      if (node.code != OpCode::kFullyConnected || !graph.tensors[node.inputs[1]].is_constant())
+        continue;
       for (const int32_t end : {node.inputs[0], node.outputs[0]})
         watched[{s, end}].channels = WidthOf(graph.tensors[end]) <= kWidestSurveyedLayer;
     }
@@ -82,7 +85,8 @@ class RowObserver : public Observer {
 
   void OnTensor(int32_t subgraph, int32_t tensor, const TensorView& view) override {
     const auto found = watched_.find({subgraph, tensor});
-    if (found == watched_.end() || view.type != DType::kFloat32 || view.rank() == 0 || view.size() == 0)
+    if (found == watched_.end() || view.type != DType::kFloat32 || view.rank() == 0 ||
+        view.size() == 0)
       return;
     const Watch& watch = found->second;
     const size_t width = view.dim(-1);
@@ -114,7 +118,8 @@ class RowObserver : public Observer {
       float steps = 0;
       for (const float share : shares.subspan(i * rows / seen * width, width))
         steps += std::nearbyint(256 * share);
-      sums.lost_share += std::abs(steps / 256 - 1) * static_cast<float>(rows) / static_cast<float>(seen);
+      sums.lost_share +=
+          std::abs(steps / 256 - 1) * static_cast<float>(rows) / static_cast<float>(seen);
     }
   }
 
@@ -170,7 +175,8 @@ absl::StatusOr<Survey> Survey::Of(const Model& model, std::span<const Feed> feed
     RowSurvey& sums = tally.sums;
     for (float& mean : sums.channel_means) mean /= static_cast<float>(tally.rows);
     sums.lost_share /= static_cast<float>(tally.rows);
-    if (std::ranges::all_of(sums.channel_means, is_finite) && std::ranges::all_of(sums.lengths, is_finite))
+    if (std::ranges::all_of(sums.channel_means, is_finite) &&
+        std::ranges::all_of(sums.lengths, is_finite))
       survey.tensors_[id] = std::move(sums);
   }
   return survey;
