@@ -72,15 +72,37 @@ bool PaddedSample::IsReal(int32_t tensor, int64_t element) const {
          real_[text + element / layout.key_stride % layouts_->tokens];
 }
 
+template <typename Visit>
+void PaddedSample::ForEachStretch(int32_t tensor, Visit visit) const {
+  const Layout& layout = layouts_->tensors[tensor];
+  const int64_t run = layout.run(), tokens = layouts_->tokens;
+  if (layout.key_stride >= std::min(layout.token_stride, layout.batch_stride)) {
+    for (int64_t at = 0; at < layout.size; at += run) visit(at, run, IsReal(tensor, at));
+    return;
+  }
+  // The runs of scores are single elements, which are too many to locate one by one.
+  for (int64_t at = 0; at < layout.size; at += run * tokens) {
+    const auto text = real_.begin() + at / layout.batch_stride % layouts_->batch * tokens;
+    if (!text[at / layout.token_stride % tokens]) {
+      visit(at, run * tokens, false);
+      continue;
+    }
+    for (auto key = text; key != text + tokens;) {
+      const auto end = std::find(key, text + tokens, !*key);
+      visit(at + (key - text) * run, (end - key) * run, *key);
+      key = end;
+    }
+  }
+}
+
 std::span<const float> PaddedSample::RealValues(int32_t tensor, std::span<const float> values,
                                                 std::vector<float>& scratch) const {
   const Layout* layout = LayoutOf(tensor, std::ssize(values));
   if (layout == nullptr) return values;
   scratch.clear();
-  const int64_t run = layout->run();
-  for (int64_t at = 0; at < layout->size; at += run) {
-    if (IsReal(tensor, at)) scratch.insert(scratch.end(), &values[at], &values[at] + run);
-  }
+  ForEachStretch(tensor, [&](int64_t at, int64_t count, bool real) {
+    if (real) scratch.insert(scratch.end(), &values[at], &values[at] + count);
+  });
   return scratch;
 }
 
@@ -93,10 +115,9 @@ bool PaddedSample::KeepsRows(int32_t tensor) const {
 void PaddedSample::Clear(int32_t tensor, std::span<float> values) const {
   const Layout* layout = LayoutOf(tensor, std::ssize(values));
   if (layout == nullptr) return;
-  const int64_t run = layout->run();
-  for (int64_t at = 0; at < layout->size; at += run) {
-    if (!IsReal(tensor, at)) std::fill_n(&values[at], run, 0.0f);
-  }
+  ForEachStretch(tensor, [&](int64_t at, int64_t count, bool real) {
+    if (!real) std::fill_n(&values[at], count, 0.0f);
+  });
 }
 
 PaddingFinder::PaddingFinder(const Model& model, const Entry& entry,

@@ -61,6 +61,9 @@ class PaddedSample {
 
   // Null if the tensor has no padding, or another size than in the file.
   const Layout* LayoutOf(int32_t tensor, int64_t size) const;
+  // Calls visit(first, count, real) for stretches of elements that cover a tensor with padding.
+  template <typename Visit>
+  void ForEachStretch(int32_t tensor, Visit visit) const;
 
   std::shared_ptr<const Layouts> layouts_;
   // [batch, tokens]

@@ -23,7 +23,7 @@ constexpr double kClearLossDb = 6;
 constexpr int64_t kLayerTrialSamples = 8;
 
 // From this many fitted samples on, a fifth more changes the result by less than chance does.
-constexpr int64_t kEnoughSamples = 64;
+constexpr int64_t kEnoughSamples = 48;
 // A held-out sample that reaches this many times as far as all fitted ones is of another kind.
 constexpr float kNewKindStretch = 2;
 
@@ -48,6 +48,8 @@ int64_t CountChangedLayers(const Model& before, const Model& after, const Runtim
 struct Driver::Gain {
   double total_db = 0;
   TypicalGain typical;
+  // Of the new draft.
+  double health_db = 0;
 
   double least_db() const { return std::min(total_db, typical.db); }
 };
@@ -136,8 +138,10 @@ absl::StatusOr<Driver::Verdict> Driver::TryTogether(std::span<const Method> meth
   TFLQ_ASSIGN_OR_RETURN(const std::vector<std::string> applied, Apply(methods, bench));
   if (applied.empty()) return Verdict::kIdle;
   TFLQ_ASSIGN_OR_RETURN(Draft draft, BuildWithoutLosingFits(bench));
-  TFLQ_ASSIGN_OR_RETURN(const bool keep, IsWorthKeeping(draft, bar));
+  std::optional<double> health_db;
+  TFLQ_ASSIGN_OR_RETURN(const bool keep, IsWorthKeeping(draft, bar, health_db));
   if (!keep) return Verdict::kUndone;
+  held_out_health_db_ = health_db;
   for (const Method& method : methods) {
     if (method.rewrites && std::ranges::count(applied, method.name) > 0) {
       state_.record.method_layers[std::string(method.name)] =
@@ -170,16 +174,18 @@ absl::StatusOr<Driver::Gain> Driver::GainOn(std::vector<Feed> feeds, const Draft
                         Scorer::Create(state_.bench.model, std::move(feeds), state_.options.run));
   const Score before = scorer.Measure(state_.draft.model, "").value_or(Score::OfFailure());
   const Score after = scorer.Measure(draft.model, "").value_or(Score::OfFailure());
-  return Gain{after.MeanDb() - before.MeanDb(), TypicalGain::Of(before, after)};
+  return Gain{after.MeanDb() - before.MeanDb(), TypicalGain::Of(before, after), after.HealthDb()};
 }
 
 // On so few samples one measure alone is often off by chance, so both must agree.
-absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Bar bar) const {
+absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Bar bar,
+                                            std::optional<double>& health_db) const {
   const bool named_by_user =
       state_.options.ranges && *state_.options.ranges != RangeMethod::kMinMax;
   const bool needs_no_proof = named_by_user || IsNarrowLanguageModel(state_);
   if (state_.samples->empty() || (needs_no_proof && bar == Bar::kNoClearLoss)) return true;
   TFLQ_ASSIGN_OR_RETURN(const Gain held_out, GainOn(state_.samples->HeldOut(), draft));
+  health_db = held_out.health_db;
   if (bar != Bar::kNoClearLoss) {
     if (held_out.least_db() <= 0 || bar == Bar::kHeldOutGain) return held_out.least_db() > 0;
     TFLQ_ASSIGN_OR_RETURN(const Gain fitted,
@@ -237,6 +243,8 @@ absl::Status Driver::RescueIfRuined() {
   const RescueLimits limits = {options.max_float_ops, options.max_size};
   TFLQ_RETURN_IF_ERROR(WidenTransformer(state_.bench, *state_.samples, limits, state_.choices,
                                         state_.draft, state_.record));
+  if (held_out_health_db_ && RulesOutRuin(*held_out_health_db_, *state_.samples))
+    return Show("rescue", state_.draft.model);
   TFLQ_RETURN_IF_ERROR(Rescue(state_.bench, *state_.samples, limits,
                               std::bind_front(&Driver::Refit, this), state_.choices, state_.draft,
                               state_.record));

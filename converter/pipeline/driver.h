@@ -82,7 +82,9 @@ class Driver {
   absl::StatusOr<bool> Refit(const std::function<bool(const Draft&)>& accept);
   // Of a draft over the current one.
   absl::StatusOr<Gain> GainOn(std::vector<Feed> feeds, const Draft& draft) const;
-  absl::StatusOr<bool> IsWorthKeeping(const Draft& draft, Bar bar) const;
+  // Sets `health_db` if it scores the draft on the held-out samples.
+  absl::StatusOr<bool> IsWorthKeeping(const Draft& draft, Bar bar,
+                                      std::optional<double>& health_db) const;
   bool HeldOutSamplesMatter() const;
   absl::Status Show(std::string_view pass, const Model& model) const;
 
@@ -91,6 +93,8 @@ class Driver {
   // The workbench before the first method, and the methods that have been kept since.
   std::optional<Workbench> plain_;
   std::vector<Method> kept_;
+  // Of the draft that the last kept methods gave, if it was scored.
+  std::optional<double> held_out_health_db_;
 };
 
 }  // namespace tflq

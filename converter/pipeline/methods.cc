@@ -1,6 +1,7 @@
 #include "converter/pipeline/methods.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "calibration/calibrate.h"
@@ -14,13 +15,45 @@
 namespace tflq {
 namespace {
 
-// Histograms shape a range and do not bound it, so more samples than these change little.
-constexpr int64_t kHistogramSamples = 256;
+// Histograms shape a range and do not bound it, so more values than these change little.
+constexpr int64_t kHistogramValues = 1 << 19;
+constexpr int64_t kFewestHistogramSamples = 24;
+constexpr int64_t kMostHistogramSamples = 128;
 // Only to weigh the outputs against each other.
 constexpr int64_t kWeighingSamples = 64;
 
 bool CanFit(const PipelineState& state) {
   return !state.samples->empty() && state.options.mode != Mode::kFloat16;
+}
+
+// Equalization drops the histograms of the tensors that it rescales. This gathers them anew, for
+// the workbench and for the halves.
+absl::Status RestoreHistograms(const SampleSets& samples, Workbench& bench,
+                               std::vector<Statistics>& halves) {
+  std::vector<TensorId> lacking;
+  int64_t smallest = kHistogramValues;
+  for (int32_t s = 0; s < bench.model.subgraphs.size(); ++s) {
+    const std::vector<Tensor>& tensors = bench.model.subgraphs[s].tensors;
+    for (int32_t t = 0; t < tensors.size(); ++t) {
+      const TensorStatistics& seen = std::as_const(bench.statistics).tensors[s][t];
+      if (seen.finite.empty() || !seen.histogram.empty()) continue;
+      lacking.push_back({s, t});
+      smallest = std::clamp<int64_t>(tensors[t].size(), 1, smallest);
+    }
+  }
+  if (lacking.empty() || samples.empty()) return absl::OkStatus();
+  const std::vector<std::vector<Feed>> parts = samples.Halves(
+      std::clamp(kHistogramValues / smallest, kFewestHistogramSamples, kMostHistogramSamples));
+  halves.resize(parts.size(), Statistics(bench.model));
+  for (size_t half = 0; half < parts.size(); ++half) {
+    TFLQ_ASSIGN_OR_RETURN(const Statistics anew,
+                          Calibrate(bench.model, parts[half], {.histograms = true}, bench.run));
+    for (const auto [s, t] : lacking) {
+      halves[half].tensors[s][t] = anew.tensors[s][t];
+      bench.statistics.tensors[s][t].histogram.Merge(anew.tensors[s][t].histogram);
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -51,15 +84,7 @@ Applied UseEqualization(const PipelineState& state, Workbench& bench) {
 Applied UseRangeSelection(const PipelineState& state, Workbench& bench) {
   if (!state.selects_ranges()) return false;
   std::vector<Statistics> halves = state.halves;
-  if (state.equalizes() && !state.samples->empty()) {
-    halves.clear();
-    for (const std::vector<Feed>& part : state.samples->Halves(kHistogramSamples)) {
-      TFLQ_ASSIGN_OR_RETURN(halves.emplace_back(),
-                            Calibrate(bench.model, part, {.histograms = true}, bench.run));
-      halves.back().samples = 0;
-      bench.statistics.Merge(halves.back());
-    }
-  }
+  TFLQ_RETURN_IF_ERROR(RestoreHistograms(*state.samples, bench, halves));
   bench.range_options.use_saturation = true;
   if (!state.options.ranges) {
     bench.UpdateRanges();

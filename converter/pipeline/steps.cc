@@ -137,9 +137,7 @@ absl::Status GatherStatistics(PipelineState& state) {
     // Nothing runs the float model then, so this is the only check of its operands.
     TFLQ_RETURN_IF_ERROR(Program::Create(bench.model, bench.run.runtime).status());
   }
-  // Equalization changes the values, so it gathers histograms afterwards.
-  const Detail detail = {.channels = state.equalizes(),
-                         .histograms = state.selects_ranges() && !state.equalizes()};
+  const Detail detail = {.channels = state.equalizes(), .histograms = state.selects_ranges()};
   for (int round = 0;; ++round) {
     if (!state.stored && !state.samples->empty())
       TFLQ_RETURN_IF_ERROR(CalibrateOnSamples(state, detail));

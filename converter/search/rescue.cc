@@ -176,14 +176,18 @@ bool Fits(const RescueLimits& limits, Model model, const RuntimeOptions& runtime
   return !limits.bytes || FinishedSize(std::move(model), runtime) <= *limits.bytes;
 }
 
+bool RulesOutRuin(double health_db, const SampleSets& samples) {
+  return health_db >= kSuspectDb && samples.HeldOut()[0].samples->size() > kFewSamples;
+}
+
 absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const RescueLimits& limits,
                     const RefitIf& refit, Choices& choices, Draft& draft,
                     ConversionRecord& record) {
   const std::vector<Feed> judged = JudgedSamples(samples);
-  if (judged[0].samples->size() > kFirstLook) {
+  if (judged[0].samples->size() > kFewSamples) {
     TFLQ_ASSIGN_OR_RETURN(
         const Scorer first,
-        Scorer::Create(bench.model, SomeSamples(judged, kFirstLook, samples.in_order()),
+        Scorer::Create(bench.model, SomeSamples(samples.HeldOut(), kFirstLook, samples.in_order()),
                        bench.run));
     if (first.Measure(draft.model, "").value_or(Score::OfFailure()).HealthDb() >= kSuspectDb)
       return absl::OkStatus();

@@ -18,6 +18,9 @@ struct RescueLimits {
 // Whether a draft's model is within them, once it is finished.
 bool Fits(const RescueLimits& limits, Model model, const RuntimeOptions& runtime);
 
+// Whether a draft with this health on all held-out samples needs no closer look from Rescue.
+bool RulesOutRuin(double health_db, const SampleSets& samples);
+
 // Fits the model to the held-out samples too, and keeps that draft if it passes the test.
 using RefitIf = std::function<absl::StatusOr<bool>(const std::function<bool(const Draft&)>& test)>;
 

@@ -38,11 +38,21 @@ HWY_INLINE hn::Vec<D> MultiplyAdd(D d, hn::Vec<D> input, hn::Vec<D> weights, hn:
   if constexpr (kWord == Word::kFloat) {
     return hn::MulAdd(input, weights, sum);
   } else if constexpr (kWord == Word::kPair) {
+#if HWY_TARGET == HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL
+    // Left to itself, GCC computes all of a tile's products first, and spills the sums for them.
+    hn::Vec<D> products;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+        : "+x"(sum.raw), "=&x"(products.raw)
+        : "x"(input.raw), "x"(weights.raw));
+    (void)d;
+    return sum;
+#else
     const hn::Repartition<int16_t, D> d16;
     auto rest = hn::Zero(d);
     const auto products = hn::ReorderWidenMulAccumulate(
         d, hn::BitCast(d16, input), hn::BitCast(d16, weights), hn::Zero(d), rest);
     return hn::Add(sum, hn::RearrangeToOddPlusEven(products, rest));
+#endif
   } else {
 #if TFLQ_HAS_AVX512
     // Highway 1.0 has no such operation, and the intrinsic would need a target of its own.
