@@ -67,7 +67,7 @@ if(NOT allowed OR NOT TFLQ_FLATBUFFERS_INCLUDE_DIR OR NOT TFLQ_FLATC)
   set(TFLQ_FLATC ${tflq_prefix}/bin/flatc)
 endif()
 
-tflq_header_library(eigen Eigen3::Eigen PACKAGE Eigen3 3.4...5)
+tflq_header_library(eigen Eigen3::Eigen PACKAGE Eigen3 3.4)
 tflq_header_library(json nlohmann_json::nlohmann_json PACKAGE nlohmann_json 3.10 SUBFOLDER include)
 tflq_header_library(cli11 CLI11::CLI11 PACKAGE CLI11 2.1 SUBFOLDER include)
 tflq_header_library(xxhash Dependency::xxhash HEADER xxhash.h)
