@@ -119,7 +119,6 @@ absl::StatusOr<Labels> ReadAnnotations(LabelKind kind, const AnnotationRequest& 
 
 LabelKind GuessLabelKind(const std::string& path) {
   if (sys::IsFolder(path)) return data_io::KindOfFolder(path);
-  if (error) return LabelKind::kNone;
   const std::string type = data_io::LabelFileType(path);
   if (type == ".json") {
     const Bytes file = ReadFile(path).value_or(Bytes());
