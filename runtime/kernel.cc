@@ -1,11 +1,12 @@
 #include "runtime/kernel.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <new>
 
 namespace tflq {
 namespace {
+
+constexpr std::align_val_t kCacheLine{64};
 
 template <typename T>
 std::vector<int64_t> Widened(const TensorView& view) {
@@ -15,15 +16,13 @@ std::vector<int64_t> Widened(const TensorView& view) {
 
 }  // namespace
 
-void Storage::Free::operator()(void* memory) const { std::free(memory); }
+void Storage::Free::operator()(void* memory) const { ::operator delete(memory, kCacheLine); }
 
 void* Storage::Reserve(size_t bytes) {
   if (memory_ == nullptr || bytes > capacity_) {
     memory_.reset();
     capacity_ = 0;
-    void* memory = nullptr;
-    if (posix_memalign(&memory, 64, std::max<size_t>(bytes, 1)) != 0) throw std::bad_alloc();
-    memory_.reset(memory);
+    memory_.reset(::operator new(std::max<size_t>(bytes, 1), kCacheLine));
     capacity_ = bytes;
   }
   return memory_.get();

@@ -7,10 +7,11 @@ set(tflq_prefix ${PROJECT_BINARY_DIR}/dependencies/prefix)
 # Builds a project and installs it into tflq_prefix, unless that was done with the same settings.
 function(tflq_build_project name source)
   cmake_parse_arguments(ARG FOR_HOST "" SETTINGS ${ARGN})
+  # Without a type, libjpeg-turbo would take the library folder for a path from the working one.
   set(settings CMAKE_BUILD_TYPE=Release BUILD_SHARED_LIBS=OFF BUILD_TESTING=OFF
-      CMAKE_POSITION_INDEPENDENT_CODE=ON CMAKE_POLICY_VERSION_MINIMUM=3.5 CMAKE_INSTALL_LIBDIR=lib
-      CMAKE_INSTALL_PREFIX=${tflq_prefix} CMAKE_STAGING_PREFIX=${tflq_prefix}
-      CMAKE_POLICY_DEFAULT_CMP0091=NEW)
+      CMAKE_POSITION_INDEPENDENT_CODE=ON CMAKE_POLICY_VERSION_MINIMUM=3.5
+      CMAKE_INSTALL_LIBDIR:STRING=lib CMAKE_POLICY_DEFAULT_CMP0091=NEW
+      CMAKE_INSTALL_PREFIX=${tflq_prefix} CMAKE_STAGING_PREFIX=${tflq_prefix})
   set(inherited CMAKE_MAKE_PROGRAM CMAKE_C_COMPILER_LAUNCHER CMAKE_CXX_COMPILER_LAUNCHER)
   if(NOT ARG_FOR_HOST OR NOT CMAKE_CROSSCOMPILING)
     list(APPEND inherited CMAKE_TOOLCHAIN_FILE CMAKE_C_COMPILER CMAKE_CXX_COMPILER CMAKE_C_FLAGS

@@ -50,13 +50,9 @@ function(tflq_fetch name result)
     message(STATUS "Taking ${name} from ${source}")
   else()
     message(STATUS "Downloading ${name} ${version}. Without a network, set TFLQ_SOURCES")
-    set(hash)
-    if(tflq_pin_${name}_SHA256)
-      set(hash URL_HASH SHA256=${tflq_pin_${name}_SHA256})
-    endif()
     # A subfolder that does not exist keeps FetchContent from adding the project to this build.
-    FetchContent_Declare(tflq_${name} URL ${tflq_pin_${name}_URL} ${hash} TLS_VERIFY ON
-                         SOURCE_SUBDIR no-such-folder)
+    FetchContent_Declare(tflq_${name} URL ${tflq_pin_${name}_URL} TLS_VERIFY ON
+                         URL_HASH SHA256=${tflq_pin_${name}_SHA256} SOURCE_SUBDIR no-such-folder)
     FetchContent_MakeAvailable(tflq_${name})
     set(source ${tflq_${name}_SOURCE_DIR})
   endif()
