@@ -1,21 +1,29 @@
 # Sourced by the other scripts. Moves to the root of the checkout.
 #
-#   TFLQ_VENV    the Python environment for tests (default: .venv)
-#   TFLQ_JOBS    parallel jobs (default: one for each processor)
-#   TFLQ_WERROR  ON to treat compiler warnings as errors, as CI does
+#   TFLQ_VENV     the Python environment for tests (default: .venv)
+#   TFLQ_JOBS     parallel jobs (default: one for each processor)
+#   TFLQ_WERROR   ON to treat compiler warnings as errors, as CI does
+#   TFLQ_TOOL     the native program that judges cross builds (default: build/bin/quantize_model)
+#   TFLQ_SOURCES  the dependencies' sources, for builds that compile them (default: build-sources)
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 venv=${TFLQ_VENV:-$PWD/.venv}
 jobs=${TFLQ_JOBS:-$(nproc)}
+export CMAKE_BUILD_PARALLEL_LEVEL=$jobs
 
 build_packages=(build-essential cmake ninja-build pkg-config flatbuffers-compiler libflatbuffers-dev
   libabsl-dev libeigen3-dev libhwy-dev libcli11-dev libre2-dev nlohmann-json3-dev
   libjpeg-dev libpng-dev libdeflate-dev libfarmhash-dev libxxhash-dev libutf8proc-dev libzip-dev
   libstb-dev libwebp-dev libtiff-dev libsndfile1-dev libsamplerate0-dev rapidjson-dev)
 test_packages=(libgtest-dev libgemmlowp-dev libbenchmark-dev python3-venv python3-dev chromium parallel
-  file)
+  file curl fish zsh mandoc)
+
+# The main job on the shipped example, as the checks of other builds run it.
+example_gates=(--labels examples/fashion/labels.txt --max-drop 1.5 --min-agreement 97 --min-sqnr 30)
+example_job=(examples/fashion/model.tflite --calib examples/fashion/calib
+  --eval examples/fashion/eval.npz "${example_gates[@]}")
 
 step() { printf '\n== %s\n' "$*"; }
 
@@ -48,10 +56,29 @@ install_python_packages() {
   PATH=$venv/bin:$PATH
 }
 
+# Sets `sources` to a folder for TFLQ_SOURCES. Without apt-get it is empty, and CMake downloads them.
+find_sources() {
+  sources=${TFLQ_SOURCES:-}
+  if [[ ! $sources ]] && command -v apt-get >/dev/null; then
+    sources=$PWD/build-sources
+    install_packages debian-archive-keyring xz-utils bzip2
+    scripts/debian-sources "$sources"
+  fi
+}
+
+# Holds a model that another build made against the same gates, with this machine's own program.
+verify_natively() {
+  local program=${TFLQ_TOOL:-build/bin/quantize_model}
+  [[ -x $program ]] || { echo "There is no $program. Run scripts/example first." >&2; exit 2; }
+  "$program" verify examples/fashion/model.tflite "$1" --data examples/fashion/eval.npz \
+    "${example_gates[@]}"
+}
+
 # configure FOLDER [CMAKE_ARGUMENT...]. A folder keeps the generator that it was made with.
+# Unless an argument says otherwise, a missing library is an error and not a download.
 configure() {
   local generator=(-G Ninja)
   [[ ! -f $1/CMakeCache.txt ]] || generator=()
   cmake -S . -B "$1" "${generator[@]}" --log-level=WARNING -DTFLQ_WERROR="${TFLQ_WERROR:-OFF}" \
-    "${@:2}"
+    -DTFLQ_FETCH=none "${@:2}"
 }
