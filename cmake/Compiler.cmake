@@ -3,7 +3,10 @@
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
   # The hot loops are explicit SIMD, so -O3 would only lengthen the build.
-  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Release flags" FORCE)
+  foreach(flags CMAKE_C_FLAGS_RELEASE CMAKE_CXX_FLAGS_RELEASE)
+    string(REPLACE -O3 -O2 lighter "${${flags}}")
+    set(${flags} "${lighter}" CACHE STRING "Release flags" FORCE)
+  endforeach()
 endif()
 
 set(CMAKE_CXX_STANDARD 20)

@@ -13,14 +13,20 @@ function(tflq_build_project name source)
       CMAKE_INSTALL_LIBDIR:STRING=lib CMAKE_POLICY_DEFAULT_CMP0091=NEW
       CMAKE_INSTALL_PREFIX=${tflq_prefix} CMAKE_STAGING_PREFIX=${tflq_prefix})
   set(inherited CMAKE_MAKE_PROGRAM CMAKE_C_COMPILER_LAUNCHER CMAKE_CXX_COMPILER_LAUNCHER)
-  if(NOT ARG_FOR_HOST OR NOT CMAKE_CROSSCOMPILING)
+  set(cmake ${CMAKE_COMMAND})
+  if(ARG_FOR_HOST AND CMAKE_CROSSCOMPILING)
+    # These describe the target. CMake itself sets the first two during a first run.
+    set(target_variables CC CXX CFLAGS CXXFLAGS LDFLAGS CMAKE_TOOLCHAIN_FILE)
+    list(TRANSFORM target_variables PREPEND --unset=)
+    list(PREPEND cmake ${CMAKE_COMMAND} -E env ${target_variables})
+  else()
     list(APPEND inherited CMAKE_TOOLCHAIN_FILE CMAKE_C_COMPILER CMAKE_CXX_COMPILER CMAKE_C_FLAGS
          CMAKE_CXX_FLAGS CMAKE_EXE_LINKER_FLAGS CMAKE_SYSROOT CMAKE_GENERATOR_PLATFORM
          CMAKE_GENERATOR_TOOLSET CMAKE_MSVC_RUNTIME_LIBRARY CMAKE_OSX_ARCHITECTURES
          CMAKE_OSX_DEPLOYMENT_TARGET CMAKE_OSX_SYSROOT ANDROID_ABI ANDROID_PLATFORM ANDROID_STL)
   endif()
   set(cache "set(CMAKE_PREFIX_PATH [[${tflq_prefix};${CMAKE_PREFIX_PATH}]] CACHE STRING \"\")\n")
-  string(APPEND cache "set(CMAKE_C_FLAGS_RELEASE \"-O2 -DNDEBUG\" CACHE STRING \"\")\n")
+  string(APPEND cache "set(CMAKE_C_FLAGS_RELEASE \"${CMAKE_C_FLAGS_RELEASE}\" CACHE STRING \"\")\n")
   foreach(variable IN LISTS inherited)
     if(${variable})
       string(APPEND cache "set(${variable} [[${${variable}}]] CACHE STRING \"\")\n")
@@ -41,7 +47,7 @@ function(tflq_build_project name source)
   set(build --build . --config Release)
   set(install --install . --config Release)
   foreach(step configure build install)
-    execute_process(COMMAND ${CMAKE_COMMAND} ${${step}} WORKING_DIRECTORY ${folder}
+    execute_process(COMMAND ${cmake} ${${step}} WORKING_DIRECTORY ${folder}
                     RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
     file(WRITE ${folder}/${step}.log "${output}")
     if(NOT status EQUAL 0)
@@ -90,12 +96,18 @@ function(tflq_provide name)
   endif()
   tflq_build_project(${name} ${source} SETTINGS ${settings})
 
+  # Each archive is a target that needs those after it, so that CMake can order them for the linker.
+  list(REVERSE ${recipe}_LIBRARIES)
   foreach(names IN LISTS ${recipe}_LIBRARIES)
     string(REPLACE "," ";" names ${names})
     unset(archive)
     find_library(archive NAMES ${names} PATHS ${tflq_prefix}/lib REQUIRED NO_CACHE NO_DEFAULT_PATH
                  NO_CMAKE_FIND_ROOT_PATH)
-    target_link_libraries(${target} INTERFACE ${archive})
+    list(GET names 0 part)
+    add_library(Archive::${part} STATIC IMPORTED)
+    set_target_properties(Archive::${part} PROPERTIES IMPORTED_LOCATION ${archive}
+                          INTERFACE_LINK_LIBRARIES "${needed}")
+    set(needed Archive::${part})
   endforeach()
   target_link_libraries(${target} INTERFACE ${needed})
   target_include_directories(${target} INTERFACE ${tflq_prefix}/include)
