@@ -9,7 +9,7 @@ namespace tflq {
 namespace {
 
 // Histograms shape a range and do not bound it, so a part of a large tensor is enough.
-constexpr size_t kMostHistogramValues = 1 << 14;
+constexpr size_t kMostHistogramValues = 1 << 13;
 constexpr int32_t kMostChannels = 1 << 14;
 // A row whose maximum lies below this is masked whole, and says nothing about the logits.
 constexpr float kMaskedRow = -5000;

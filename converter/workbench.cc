@@ -51,6 +51,13 @@ int64_t FinishedSize(Model model, const RuntimeOptions& runtime) {
   return bytes;
 }
 
+Workbench Workbench::ForTrials() const {
+  Workbench copy = *this;
+  copy.fit_options.weight_rounding = false;
+  if (rounding == nullptr) copy.rounding = std::make_shared<NearestRounding>();
+  return copy;
+}
+
 absl::StatusOr<Draft> Workbench::Build(const Choices& choices) const {
   Draft draft;
   RangeOptions own = range_options;
@@ -60,7 +67,7 @@ absl::StatusOr<Draft> Workbench::Build(const Choices& choices) const {
   if (!own.widened.empty()) wider = ChooseRanges(model, statistics, own, run.runtime);
   TFLQ_ASSIGN_OR_RETURN(
       draft.plan, MakePlan({model, statistics, wider ? *wider : ranges}, choices, plan_options));
-  draft.model = ApplyPlan(model, draft.plan, run.runtime);
+  draft.model = ApplyPlan(model, draft.plan, run.runtime, rounding.get());
   const Model aim = own.overrides_clip ? Clipped(model, own.overrides) : model;
   TFLQ_ASSIGN_OR_RETURN(draft.fitted,
                         Refine(aim, draft.plan, feeds, fit_options, run, draft.model));

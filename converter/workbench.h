@@ -5,6 +5,7 @@
 
 #include "converter/fitting/refine.h"
 #include "converter/plan/plan.h"
+#include "converter/quantize/nearest_rounding.h"
 
 namespace tflq {
 
@@ -34,9 +35,14 @@ struct Workbench {
   RunSettings run;
   // Choose the ranges anew for each draft that widens an operator with a window.
   bool follows_widening = true;
+  // Set for the trials of a search.
+  std::shared_ptr<NearestRounding> rounding = nullptr;
 
   CalibratedModel calibrated() const { return {model, statistics, ranges}; }
   void UpdateRanges() { ranges = ChooseRanges(model, statistics, range_options, run.runtime); }
+
+  // A copy for a search. Its drafts are rounded to nearest, and each set of weights only once.
+  Workbench ForTrials() const;
 
   // Plan, rewrite, refine.
   absl::StatusOr<Draft> Build(const Choices& choices) const;

@@ -35,9 +35,12 @@ void Renumber(const std::vector<int32_t>& before, const std::vector<int32_t>& af
 
 }  // namespace
 
-Model ApplyPlan(const Model& model, const Plan& plan, const RuntimeOptions& runtime) {
+Model ApplyPlan(const Model& model, const Plan& plan, const RuntimeOptions& runtime,
+                NearestRounding* rounding) {
   Model result = model;
-  const std::vector<NodeWeights> weights = RoundToNearest(model, plan, runtime);
+  const std::vector<NodeWeights> weights = rounding != nullptr
+                                               ? rounding->Round(model, plan, runtime)
+                                               : NearestRounding().Round(model, plan, runtime);
   for (size_t s = 0; s < model.subgraphs.size(); ++s) {
     Subgraph& graph = result.subgraphs[s];
     GraphEditor editor(graph);

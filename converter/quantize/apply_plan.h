@@ -2,14 +2,15 @@
 #define TFLQ_CONVERTER_QUANTIZE_APPLY_PLAN_H_
 
 #include "converter/plan/plan.h"
-#include "converter/weights.h"
+#include "converter/quantize/nearest_rounding.h"
 #include "graph/editor.h"
 
 namespace tflq {
 
 // Carries a plan out. Nodes keep their order and record their float_node; tensors keep their
-// indices, so that some are left unused.
-Model ApplyPlan(const Model& model, const Plan& plan, const RuntimeOptions& runtime);
+// indices, so that some are left unused. `rounding` may be null.
+Model ApplyPlan(const Model& model, const Plan& plan, const RuntimeOptions& runtime,
+                NearestRounding* rounding = nullptr);
 
 // The steps of ApplyPlan, for one subgraph. They share an editor, so ids are indices into the plan.
 
@@ -21,12 +22,6 @@ void FoldPairs(const GraphPlan& plan, const RuntimeOptions& runtime, GraphEditor
 // Rounding can make a variance negative, and a root of that stops the runtimes. Clamps at zero
 // what a root reads, where its encoding has room for negative values.
 void GuardRoots(const RuntimeOptions& runtime, GraphEditor& editor);
-// For each node of a subgraph: its integer weights, or null.
-using NodeWeights = std::vector<std::shared_ptr<const StoredWeights>>;
-// For all subgraphs at once, so that weights stay shared among them.
-std::vector<NodeWeights> RoundToNearest(const Model& model, const Plan& plan,
-                                        const RuntimeOptions& runtime);
-
 // Gives each node its weights, bias and state in the planned form.
 void QuantizeOperands(const Subgraph& source, const GraphPlan& plan, const NodeWeights& weights,
                       const RuntimeOptions& runtime, GraphEditor& editor);

@@ -132,23 +132,6 @@ class OperandQuantizer {
 
 }  // namespace
 
-std::vector<NodeWeights> RoundToNearest(const Model& model, const Plan& plan,
-                                        const RuntimeOptions& runtime) {
-  std::vector<NodeWeights> all;
-  for (const Subgraph& graph : model.subgraphs) all.emplace_back(graph.nodes.size());
-  for (const WeightSet& set : FindWeightSets(model, plan, runtime)) {
-    const std::span<const float> values = set.weights->data.As<float>();
-    std::optional<std::vector<float>> scales = TrainedScales(*set.weights, set.grouping);
-    if (set.fixed_scale) scales.emplace(1, *set.fixed_scale);
-    if (!scales) scales = MinMaxScales(values, set.grouping);
-    RaiseScales(LeastScales(model, plan, set, runtime), *scales);
-    const auto stored = std::make_shared<const StoredWeights>(
-        QuantizedWeights{RoundWeights(values, set.grouping, *scales), *scales}, set.grouping);
-    for (const auto [subgraph, node] : set.readers) all[subgraph][node] = stored;
-  }
-  return all;
-}
-
 void QuantizeOperands(const Subgraph& source, const GraphPlan& plan, const NodeWeights& weights,
                       const RuntimeOptions& runtime, GraphEditor& editor) {
   OperandQuantizer quantizer(source, weights, editor);

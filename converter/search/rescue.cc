@@ -23,9 +23,11 @@ constexpr double kCoveredDb = 26;
 // A first look at so many samples decides whether the rest are worth their time.
 constexpr int64_t kFirstLook = 12;
 constexpr double kSuspectDb = kRuinedDb + 5;
-// On so few held-out samples, a figure is often this much too high.
+// On so few held-out samples, a figure is often this much too high, and now and then twice that.
 constexpr int64_t kFewSamples = 8;
 constexpr double kUncertaintyDb = 4;
+// From more samples than those, this figure is safely above ruin.
+constexpr double kClearOfRuinDb = kRuinedDb + kUncertaintyDb;
 // What widening one small operator has to gain. Below kRuinedDb a gain counts several times.
 constexpr double kPriceDb = 0.4;
 constexpr double kWeightOfRuin = 8;
@@ -61,8 +63,9 @@ class RescueSearch {
 
   // An operator that stays in int8 between widened ones rounds the same wide values as they did,
   // and a few samples easily miss the harm of that.
-  absl::StatusOr<Widening> WithoutHoles(const Widening& widening) const {
-    Widening filled = search_.WithEnclosed(widening);
+  absl::StatusOr<Widening> BestWithoutHoles() const {
+    const Widening& widening = best_.widening;
+    Widening filled = search_.WithEnclosed(best_);
     if (filled == widening) return widening;
     TFLQ_ASSIGN_OR_RETURN(const WideningTrial trial, search_.Try(std::move(filled)));
     const bool harmless = trial.score.HealthDb() > best_.score.HealthDb() - kUncertaintyDb;
@@ -177,7 +180,7 @@ bool Fits(const RescueLimits& limits, Model model, const RuntimeOptions& runtime
 }
 
 bool RulesOutRuin(double health_db, const SampleSets& samples) {
-  return health_db >= kSuspectDb && samples.HeldOut()[0].samples->size() > kFewSamples;
+  return health_db >= kClearOfRuinDb && samples.HeldOut()[0].samples->size() > kFewSamples;
 }
 
 absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const RescueLimits& limits,
@@ -189,13 +192,13 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const Res
         const Scorer first,
         Scorer::Create(bench.model, SomeSamples(samples.HeldOut(), kFirstLook, samples.in_order()),
                        bench.run));
-    if (first.Measure(draft.model, "").value_or(Score::OfFailure()).HealthDb() >= kSuspectDb)
+    if (first.Measure(draft.model, "").value_or(Score::OfFailure()).HealthDb() >= kClearOfRuinDb)
       return absl::OkStatus();
   }
   TFLQ_ASSIGN_OR_RETURN(const Scorer scorer, Scorer::Create(bench.model, judged, bench.run));
   const Score before = scorer.Measure(draft.model, "").value_or(Score::OfFailure());
   const bool few = judged[0].samples->size() <= kFewSamples;
-  if (before.HealthDb() >= kRuinedDb + (few ? kUncertaintyDb : 0)) return absl::OkStatus();
+  if (before.HealthDb() >= kRuinedDb + (few ? 2 * kUncertaintyDb : 0)) return absl::OkStatus();
   const ScoredPiece& ruined = *before.LeastHealthy();
   // One held-out sample from the tail of the data can be lost to clipping alone. Ranges that cover
   // it mend that at no cost, and the final model gets those anyway.
@@ -203,6 +206,8 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const Res
     return scorer.Measure(wider.model, "").value_or(Score::OfFailure()).HealthDb() >= kCoveredDb;
   };
   TFLQ_ASSIGN_OR_RETURN(const bool covered, samples.in_order() ? false : refit(mends));
+  const bool in_danger = before.HealthDb() < kClearOfRuinDb;
+  if (covered && !in_danger) return absl::OkStatus();
   if (covered) {
     record.warnings.push_back(
         Cat("Held-out samples went far beyond the ranges of the others, which left ", ruined.name,
@@ -217,20 +222,19 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const Res
       kRunsPerProbe * kProbes * (1 + Nanoseconds(LiteRtCosts(), bench.model, bench.run.runtime));
   const auto affordable = static_cast<int>(std::clamp<double>(
       kBudgetNanoseconds / measurement, kFewestMeasurements, kMostRescueMeasurements));
-  Workbench quick = bench;
-  quick.fit_options.weight_rounding = false;
+  Workbench quick = bench.ForTrials();
   quick.feeds = samples.Some(kQuickFittingSamples);
   const WideningSearch search(quick, scorer, choices, draft,
                               Cat("quantized, it ruins ", ruined.name));
   TFLQ_ASSIGN_OR_RETURN(
       std::vector<Sensitivity> ranking,
       RankBySensitivity(
-          bench, search.planned(), SomeSamples(judged, kProbes, samples.in_order()),
+          quick, search.planned(), SomeSamples(judged, kProbes, samples.in_order()),
           {.negligible = std::pow(10.0, -kHealthyDb / 10), .most_measurements = affordable}));
   RescueSearch rescue(search, std::move(ranking), limits, bench.run.runtime);
   TFLQ_ASSIGN_OR_RETURN(Widening widening, rescue.Run(std::min(affordable / 4, kMostRescueTrials)));
   if (few) {
-    TFLQ_ASSIGN_OR_RETURN(widening, rescue.WithoutHoles(widening));
+    TFLQ_ASSIGN_OR_RETURN(widening, rescue.BestWithoutHoles());
   }
 
   Draft rescued;
@@ -246,6 +250,7 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const Res
                                              max_float_ops) " or " TFLQ_OPTION(max_size) "."
                                        : "";
   if (after.HealthDb() < before.HealthDb() + kLeastRescueDb) {
+    if (!in_danger) return absl::OkStatus();
     record.notes.push_back(Cat(start, "No widening gained enough for its cost, so none was made.",
                                limited, " ", target.wider_mode,
                                " keeps more precision throughout."));

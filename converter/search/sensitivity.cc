@@ -24,7 +24,6 @@ Workbench ProbingBench(Workbench bench, std::vector<Feed> probes) {
   bench.plan_options.input_type = bench.plan_options.output_type = DType::kFloat32;
   bench.plan_options.pins.clear();
   bench.plan_options.quantize_idle_copies = true;
-  bench.fit_options.weight_rounding = false;
   bench.follows_widening = false;
   bench.feeds = std::move(probes);
   bench.run.job.progress = nullptr;
@@ -56,7 +55,7 @@ absl::StatusOr<std::vector<Sensitivity>> RankBySensitivity(const Workbench& benc
     }
   }
   TFLQ_ASSIGN_OR_RETURN(const Scorer scorer, Scorer::Create(bench.model, probes, bench.run));
-  const Workbench probing = ProbingBench(bench, std::move(probes));
+  const Workbench probing = ProbingBench(bench.ForTrials(), std::move(probes));
   int measured = 0;
   const auto measure = [&](size_t begin, size_t end) -> absl::StatusOr<Stretch> {
     TFLQ_RETURN_IF_ERROR(

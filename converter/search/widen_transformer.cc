@@ -95,11 +95,10 @@ class TransformerWidener {
  public:
   TransformerWidener(const Workbench& bench, const Scorer& scorer, const Draft& draft,
                      std::string reason)
-      : quick_(bench),
+      : quick_(bench.ForTrials()),
         scorer_(scorer),
         planned_(ChoicesOf(draft.plan)),
         reason_(std::move(reason)) {
-    quick_.fit_options.weight_rounding = false;
     quick_.fit_options.bias_correction = false;
   }
 

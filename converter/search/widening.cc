@@ -78,20 +78,23 @@ Widening WideningSearch::First(const std::vector<Sensitivity>& ranking, size_t c
   return widening;
 }
 
-Widening WideningSearch::WithEnclosed(const Widening& widening) const {
-  Widening filled = widening;
+Widening WideningSearch::WithEnclosed(const WideningTrial& trial) const {
+  Widening filled = trial.widening;
   const Choice in_float = {.precision = Precision::kFloat, .reason = reason_};
   for (int32_t s = 0; s < planned_.size(); ++s) {
     const Subgraph& graph = bench_.model.subgraphs[s];
     const UseIndex uses(graph);
+    // The plan also widens copies beside the operators that were asked for.
+    const auto is_widened = [&](int32_t n) {
+      return n >= 0 && IsWider(trial.draft.plan[s].nodes[n].choice, planned_[s][n]);
+    };
     for (int32_t n = 0; n < graph.nodes.size(); ++n) {
-      if (planned_[s][n].precision != Precision::kInt8 || widening.contains({s, n})) continue;
+      if (planned_[s][n].precision != Precision::kInt8 || is_widened(n)) continue;
       const auto comes_wide = [&](int32_t t) {
-        return t == kNoTensor || graph.tensors[t].is_constant() ||
-               widening.contains({s, uses.producer[t]});
+        return t == kNoTensor || graph.tensors[t].is_constant() || is_widened(uses.producer[t]);
       };
       const auto goes_wide = [&](int32_t t) {
-        const auto is_wide = [&](const Use& use) { return widening.contains({s, use.node}); };
+        const auto is_wide = [&](const Use& use) { return is_widened(use.node); };
         return !uses.consumers[t].empty() && std::ranges::all_of(uses.consumers[t], is_wide);
       };
       const Node& node = graph.nodes[n];

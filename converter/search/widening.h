@@ -45,7 +45,7 @@ class WideningSearch {
   Widening First(const std::vector<Sensitivity>& ranking, size_t count,
                  bool narrow_weights = false) const;
   // With the int8 operators that read only from widened ones, and that only those read.
-  Widening WithEnclosed(const Widening& widening) const;
+  Widening WithEnclosed(const WideningTrial& trial) const;
   Choices Applied(const Widening& widening) const;
   absl::StatusOr<WideningTrial> Try(Widening widening) const;
 

@@ -74,10 +74,32 @@ TEST(Widening, TakesInTheOperatorsThatItEncloses) {
   const Scorer scorer = Must(Scorer::Create(model, bench.feeds, {}));
   const WideningSearch search(bench, scorer, choices, Must(bench.Build(choices)), "");
   const Choice wide = {.precision = Precision::kFloat};
-  const Widening filled = search.WithEnclosed({{{0, 0}, wide}, {{0, 1}, wide}, {{0, 3}, wide}});
+  const Widening filled =
+      search.WithEnclosed(Must(search.Try({{{0, 0}, wide}, {{0, 1}, wide}, {{0, 3}, wide}})));
   EXPECT_EQ(filled.size(), 4);
   EXPECT_EQ(filled.at({0, 2}).precision, Precision::kWeightOnly);
-  EXPECT_EQ(search.WithEnclosed({{{0, 0}, wide}, {{0, 1}, wide}}).size(), 2);
+  EXPECT_EQ(search.WithEnclosed(Must(search.Try({{{0, 0}, wide}, {{0, 1}, wide}}))).size(), 2);
+}
+
+TEST(Trials, ShareTheWeightsThatStayTheSame) {
+  ModelBuilder b;
+  b.Output(b.Dense(b.Dense(b.Input("x", {1, 64}), 64), 64), "y");
+  const Model model = b.Build();
+  const Workbench bench = CalibratedBench(model, RandomSamples(model, 8)).ForTrials();
+  const auto weights_of = [](const Draft& draft) {
+    std::vector<Bytes> all;
+    const Subgraph& graph = draft.model.subgraphs[0];
+    for (const Node& node : graph.nodes) {
+      if (node.code == OpCode::kFullyConnected) all.push_back(graph.tensors[node.inputs[1]].data);
+    }
+    return all;
+  };
+  Choices choices = {std::vector<Choice>(2)};
+  const std::vector<Bytes> first = weights_of(Must(bench.Build(choices)));
+  choices[0][1].per_channel = false;
+  const std::vector<Bytes> second = weights_of(Must(bench.Build(choices)));
+  EXPECT_EQ(first[0].data(), second[0].data());
+  EXPECT_FALSE(std::ranges::equal(first[1].span(), second[1].span()));
 }
 
 TEST(TensorBytes, AreThoseOfTheLargestSampleWhereExtentsAreFree) {
