@@ -25,8 +25,8 @@ constexpr Step kRequest[] = {
     {"pin pixel inputs", PinPixelInputs},
     {"warn of lost metadata", WarnOfLostMetadata},
     {"warn of trained weights", WarnOfTrainedWeights},
-    {"suggest state", SuggestState},
     {"admit sequences", AdmitSequences},
+    {"suggest state", SuggestState},
 };
 
 constexpr Step kCalibration[] = {

@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "converter/normalize/normalize.h"
+#include "runtime/decoder.h"
 #include "schema/input_metadata.h"
 #include "verification/wording.h"
 
@@ -108,7 +109,9 @@ absl::Status WarnOfTrainedWeights(PipelineState& state) {
 // A streaming model takes a signal and its state, and gives a result and the next state. The result
 // often has the signal's shape, so the first input counts as state only if it is called that.
 absl::Status SuggestState(PipelineState& state) {
-  if (!state.calibrates || !state.options.run.runtime.fed_back.empty()) return absl::OkStatus();
+  if (!state.calibrates || !state.options.run.runtime.fed_back.empty() ||
+      HasSequenceEntry(state.bench.model))
+    return absl::OkStatus();
   for (const Entry& entry : Entries(state.bench.model)) {
     if (entry.inputs.size() < 2 || entry.outputs.size() < 2) continue;
     const Subgraph& graph = state.bench.model.subgraphs[entry.subgraph];

@@ -262,10 +262,10 @@ absl::Status Driver::RefitOnAllSamples() {
           refitted);
       return !gain.ok() || std::max(gain->total_db, gain->typical.db) > -kChanceDb;
     };
-    const bool adds_few = state_.bench.statistics.samples < kEnoughSamples && !kept_.empty();
     Model earlier = state_.draft.model;
-    TFLQ_ASSIGN_OR_RETURN(const bool refitted,
-                          Refit([&](const Draft& draft) { return !adds_few || holds_up(draft); }));
+    TFLQ_ASSIGN_OR_RETURN(const bool refitted, Refit([&](const Draft& draft) {
+                            return kept_.empty() || holds_up(draft);
+                          }));
     if (refitted) trial.stand_in = std::move(earlier);
   }
   state_.held_out = std::move(trial);

@@ -63,7 +63,7 @@ class Driver {
   absl::Status RescueIfRuined();
 
   // Once all is decided, applies the methods that were kept again, now to all samples. That doubles
-  // their time, so it is left out where the held-out samples would add little. Of few samples, the
+  // their time, so it is left out where the held-out samples would add little. The
   // earlier fit stays if the new one is clearly worse on all of them together.
   absl::Status RefitOnAllSamples();
 

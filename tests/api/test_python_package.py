@@ -58,7 +58,7 @@ def test_the_result_classifies_in_the_real_runtime(tflq):
 
 
 def test_options_are_the_flags(tflq):
-    helps = "".join(tool(*words, "--help").stdout for words in [[], ["calibrate"]])
+    helps = "".join(tool(*words, "--help").stdout for words in [[], ["calibrate"], ["inspect"]])
     flags = {name.replace("-", "_") for name in re.findall(r"--([a-z][a-z0-9-]+)", helps)}
     outputs = {"json", "report", "junit", "layer_csv", "model_explorer", "save_recipe", "output"}
     others = {"help", "version", "quiet", "calib", "c_array", "golden"}
@@ -82,7 +82,8 @@ def test_fed_back_state(tflq):
     frames = np.random.default_rng(0).random((40, 1, 4), np.float32)
     report = tflq.quantize(b.output(total).build(), frames, state={"y": "sum"}, io_type="int8")
     scales = [t.quantization.scale[0] for t in parse(report.output).subgraphs[0].tensors]
-    assert max(scales) * 255 == pytest.approx(frames.sum(0).max(), rel=0.3)
+    # The range holds the whole sum, with headroom.
+    assert 1 <= max(scales) * 255 / frames.sum(0).max() < 1.5
 
 
 def test_failures_are_exceptions(tflq):

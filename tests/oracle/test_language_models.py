@@ -221,10 +221,10 @@ def test_data_for_each_signature_still_works():
 
 
 def test_integer_caches_pass_between_signatures():
-    result = convert(
-        with_cache(), "--io-type", "int8", "--no-rescue", "--min-sqnr", 15, calib=TOKENS
-    )
-    assert layers_of("weight rounding", result) > 0
+    # A range method that is named keeps the fit, which gains nothing on so small a model.
+    flags = ["--io-type", "int8", "--ranges", "mse", "--no-rescue", "--min-sqnr", 15]
+    result = convert(with_cache(), *flags, calib=TOKENS)
+    assert layers_of("weight rounding", result) > 0 and "--state" not in result.text
 
 
 def test_results_do_not_depend_on_padding_or_threads():
