@@ -1,6 +1,7 @@
 #include "converter/fitting/set_fitter.h"
 
 #include <algorithm>
+#include <set>
 
 #include "graph/constants.h"
 #include "runtime/registry.h"
@@ -14,25 +15,58 @@ bool HaveSameColumns(const WeightedLayer& a, const WeightedLayer& b) {
          a.output_stride == b.output_stride;
 }
 
+// Whether a tensor, perhaps copied, floored or shifted, is what a LOG reads.
+bool FeedsLogarithm(const Subgraph& graph, const UseIndex& uses, int32_t tensor,
+                    const RuntimeOptions& runtime) {
+  const auto is_constant = [&](int32_t t) {
+    return t != kNoTensor && graph.tensors[t].is_constant();
+  };
+  std::vector<int32_t> open = {tensor};
+  std::set<int32_t> seen;
+  while (!open.empty()) {
+    const int32_t next = open.back();
+    open.pop_back();
+    for (const Use& use : uses.consumers[next]) {
+      const Node& node = graph.nodes[use.node];
+      if (node.code == OpCode::kLog) return true;
+      const Flow flow = FindOp(node, runtime)->flow;
+      const bool with_constant = (flow == Flow::kExtremum || flow == Flow::kSum) &&
+                                 std::ranges::any_of(node.inputs, is_constant);
+      if ((flow == Flow::kCopy || flow == Flow::kClamp || with_constant) &&
+          seen.insert(use.node).second)
+        open.insert(open.end(), node.outputs.begin(), node.outputs.end());
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 SetFitter::SetFitter(const Model& model, const Plan& plan, const FitOptions& options,
                      const RunSettings& settings, Model& quantized)
     : model_(model), plan_(plan), options_(options), settings_(settings), quantized_(quantized) {
-  std::vector<UseIndex> uses;
+  std::vector<UseIndex> uses, float_uses;
   // For each subgraph and float node, its node in the quantized model.
   std::vector<std::vector<int32_t>> places;
   for (size_t s = 0; s < quantized.subgraphs.size(); ++s) {
     const Subgraph& graph = quantized.subgraphs[s];
     uses.emplace_back(graph);
+    float_uses.emplace_back(model.subgraphs[s]);
     places.emplace_back(model.subgraphs[s].nodes.size());
     for (int32_t n = 0; n < graph.nodes.size(); ++n) {
       if (graph.nodes[n].float_node >= 0) places[s][graph.nodes[n].float_node] = n;
     }
   }
   for (WeightSet& set : FindWeightSets(model, plan, settings.runtime)) {
-    const auto lost = [&](NodeId id) { return options.unfitted.contains(id); };
-    if (std::ranges::any_of(set.readers, lost)) continue;
+    // A logarithm shows each value's relative error. A fit serves the large values at the cost of
+    // the small ones, and can make those negative, as under a mel filter bank.
+    const auto stays_plain = [&](NodeId id) {
+      const Subgraph& graph = model.subgraphs[id.subgraph];
+      return options.unfitted.contains(id) ||
+             FeedsLogarithm(graph, float_uses[id.subgraph], graph.nodes[id.node].outputs[0],
+                            settings.runtime);
+    };
+    if (std::ranges::any_of(set.readers, stays_plain)) continue;
     State state;
     for (const NodeId id : set.readers)
       state.sites.push_back(FindSite(id, uses[id.subgraph], places[id.subgraph][id.node]));

@@ -22,6 +22,8 @@ constexpr double kClearLossDb = 6;
 // Each sample gives a layer many values, so a few tell whether its fit loses.
 constexpr int64_t kLayerTrialSamples = 8;
 
+// With so many fitted samples the methods gain on almost every model.
+constexpr int64_t kTrustedSamples = 64;
 // From this many fitted samples on, a fifth more changes the result by less than chance does.
 constexpr int64_t kEnoughSamples = 48;
 // A held-out sample that reaches this many times as far as all fitted ones is of another kind.
@@ -192,9 +194,9 @@ absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Bar bar,
                           GainOn(state_.samples->Some(kMostFittingSamples), draft));
     return fitted.least_db() > kLeastFittedGainDb;
   }
-  // With enough samples the methods gain on almost every model, so a small loss needs evidence.
+  // Where the methods are trusted, a small loss needs evidence.
   const bool trusted =
-      state_.bench.statistics.samples >= kEnoughSamples && held_out.total_db >= -kClearLossDb;
+      state_.bench.statistics.samples >= kTrustedSamples && held_out.total_db >= -kClearLossDb;
   const double chance = std::max(kChanceDb, trusted ? 2 * held_out.typical.standard_error : 0);
   return held_out.total_db >= -kChanceDb || held_out.typical.db >= -chance;
 }

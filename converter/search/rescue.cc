@@ -31,7 +31,7 @@ constexpr double kClearOfRuinDb = kRuinedDb + kUncertaintyDb;
 // What widening one small operator has to gain. Below kRuinedDb a gain counts several times.
 constexpr double kPriceDb = 0.4;
 constexpr double kWeightOfRuin = 8;
-constexpr double kLeastRescueDb = 3;
+constexpr double kLeastRescueDb = 2;
 constexpr double kPredictionErrorDb = 6;
 
 // Work is counted and not timed, so that the result is the same on any machine. A measurement takes

@@ -70,7 +70,7 @@ def test_a_float_counter_still_ends_its_loop():
         state, lambda time, s: [n.zip("ADD", time, 2**-10), n.map("TANH", n.dense(s, 16, gain=0.5))]
     )
     time, h = n.op("WHILE", state, outputs, cond_subgraph_index=test, body_subgraph_index=body)
-    result = convert(n.out(time=time, y=h), calib=4)
+    result = convert(n.out(time=time, y=h), "--no-rescue", calib=4)
     assert "passes its values in float" in result.text and "when a loop ends" in result.text
     assert "FULLY_CONNECTED" not in result.wide_ops
     assert result.sqnr("time", data=n.data(1, 2)) > 100

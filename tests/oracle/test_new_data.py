@@ -101,6 +101,11 @@ def front_end():
     return n.out(y=n.dense(n.dense(features, 128, act=1), 64))
 
 
+def test_a_filter_bank_before_a_logarithm_is_not_fitted():
+    text = convert(front_end(), "--ranges", "mse", "--no-rescue").text
+    assert "weight rounding (3 layers)" in text
+
+
 def test_a_rescue_widens_a_front_end_and_keeps_its_weights_in_8_bits():
     result = convert(front_end())
     assert (
