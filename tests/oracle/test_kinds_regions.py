@@ -151,7 +151,7 @@ def test_a_variable_in_a_loop(passes_handle):
         return [s, *passed]
 
     n.out(y=n.loop(3, [h, n.variable("state")] if passes_handle else [h], step)[0])
-    assert len(variable_scales(assert_all_int8(n, 24))) == 1
+    assert len(variable_scales(assert_all_int8(n, 22))) == 1
 
 
 def test_a_running_sum_outlives_the_calibration_data():
