@@ -10,6 +10,8 @@ constexpr double kSteps = 255;
 constexpr double kTailShare = 1e-4;
 // Other data passes an end a little further than the data that the end was fitted to.
 constexpr double kClippingWeight = 1.25;
+// About the share of a large tensor's values that its histogram counts.
+constexpr double kCountOfExtreme = 1.0 / 16;
 
 // Below the histogram's first octaves, too few bins are left to judge by.
 bool CanJudge(const Histogram& histogram, Range whole) {
@@ -99,8 +101,8 @@ Range MseRange(const Histogram& histogram, Range whole) {
   for (const Histogram::Bin& bin : bins) rounded += bin.range.magnitude() > 0 ? bin.count : 0;
   if (rounded == 0) return whole;
   // The extremes are known exactly, even where the histogram passed them over.
-  bins.insert(bins.begin(), {{whole.lo, whole.lo}, 0.25});
-  bins.push_back({{whole.hi, whole.hi}, 0.25});
+  bins.insert(bins.begin(), {{whole.lo, whole.lo}, kCountOfExtreme});
+  bins.push_back({{whole.hi, whole.hi}, kCountOfExtreme});
 
   whole = WithZero(whole);
   const std::vector<Cut> highs = Cuts(bins, whole.hi);

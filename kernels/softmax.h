@@ -43,6 +43,7 @@ Multiplier SoftmaxNormalizer(int64_t sum, int bits);
 void Softmax(std::span<const float> x, int64_t depth, float beta, float* out);
 // Probabilities span the output's whole type.
 void Softmax(std::span<const int8_t> x, int64_t depth, const SoftmaxTable& table, int8_t* out);
+void LogSoftmax(std::span<const float> x, int64_t depth, float* out);
 
 namespace reference {
 

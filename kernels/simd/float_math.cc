@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 
 #include "kernels/elementwise.h"
@@ -216,6 +217,23 @@ void SoftmaxRows(std::span<const float> x, int64_t depth, float beta, float* out
   }
 }
 
+void LogSoftmaxRows(std::span<const float> x, int64_t depth, float* out) {
+  if (x.empty()) return;
+  if (depth < static_cast<int64_t>(hn::Lanes(Floats())))
+    return reference::LogSoftmax(x, depth, out);
+  for (size_t start = 0; start < x.size(); start += depth) {
+    const std::span<float> result(out + start, depth);
+    const float top = RowMaximum(x.subspan(start, depth));
+    const auto below_top = [=](FloatVec v) HWY_ATTR { return hn::Sub(v, Splat(top)); };
+    // The row is at least one vector long, so no padding is summed.
+    const float log_sum = std::log(RowSum<float>(
+        x.subspan(start, depth), [=](FloatVec v) HWY_ATTR { return Exp(below_top(v)); }));
+    const auto normalize = [=](FloatVec v)
+                               HWY_ATTR { return hn::Sub(below_top(v), Splat(log_sum)); };
+    Map(result, normalize, &x[start]);
+  }
+}
+
 }  // namespace
 }  // namespace tflq::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -228,6 +246,7 @@ HWY_EXPORT(MapLeakyRelu);
 HWY_EXPORT(MapClamp);
 HWY_EXPORT(MapBinary);
 HWY_EXPORT(SoftmaxRows);
+HWY_EXPORT(LogSoftmaxRows);
 
 void Unary(UnaryFunction function, const float* x, std::span<float> out) {
   HWY_DYNAMIC_DISPATCH(MapUnary)(function, x, out);
@@ -244,6 +263,9 @@ void Binary(BinaryFunction function, const float* a, const float* b, Range bound
 }
 void Softmax(std::span<const float> x, int64_t depth, float beta, float* out) {
   HWY_DYNAMIC_DISPATCH(SoftmaxRows)(x, depth, beta, out);
+}
+void LogSoftmax(std::span<const float> x, int64_t depth, float* out) {
+  HWY_DYNAMIC_DISPATCH(LogSoftmaxRows)(x, depth, out);
 }
 
 }  // namespace tflq

@@ -242,6 +242,10 @@ TEST_P(TunedMath, Softmax) {
     Softmax(reals, depth, 0.8f, got.data());
     reference::Softmax(reals, depth, 0.8f, want.data());
     ExpectClose(got, want, 1e-30f, 3e-5f);
+    reals.back() = -1e4f;
+    LogSoftmax(reals, depth, got.data());
+    reference::LogSoftmax(reals, depth, want.data());
+    ExpectClose(got, want, 1e-5f, 3e-5f);
     for (const double step : {1e-7, 0.003, 0.06, 2.0, 100.0}) {
       const std::vector<int8_t> bytes = Random<int8_t>(2 * depth);
       std::vector<int8_t> shares[2] = {bytes, bytes};

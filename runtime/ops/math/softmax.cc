@@ -82,8 +82,8 @@ absl::StatusOr<Kernel> PrepareLogSoftmax(PrepareContext& context) {
   TFLQ_RETURN_IF_ERROR(PrepareRows(context));
   TFLQ_RETURN_IF_ERROR(CheckSameType(input, context.output()));
   if (input.type == DType::kFloat32) {
-    return OverRows<float, float>(
-        [](auto x, int64_t depth, float* out) { reference::LogSoftmax(x, depth, out); });
+    return OverRows<float, float>(Choose<void(std::span<const float>, int64_t, float*)>(
+        context, LogSoftmax, reference::LogSoftmax));
   }
   if (input.type == DType::kInt16) return UnsupportedType(input);
   TFLQ_ASSIGN_OR_RETURN(const Affine params, TensorParams(input));
