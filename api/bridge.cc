@@ -113,11 +113,13 @@ absl::StatusOr<RunSettings> SettingsOf(const Options& options) {
   settings.job.threads = options.threads > 0 ? options.threads : AvailableThreads();
   settings.job.memory_budget = options.memory_budget;
   if (options.progress) {
-    settings.job.progress = [&options](std::string_view stage, int64_t done, int64_t total) {
+    // A trial that fails is passed over, so one refusal has to stop all later stages too.
+    settings.job.progress = [&options, wanted = std::make_shared<bool>(true)](
+                                std::string_view stage, int64_t done, int64_t total) {
       try {
-        return options.progress(stage, done, total);
+        return *wanted = *wanted && options.progress(stage, done, total);
       } catch (...) {
-        return false;
+        return *wanted = false;
       }
     };
   }

@@ -17,22 +17,35 @@ Range Magnitudes(int bin) {
 
 }  // namespace
 
+const std::vector<uint64_t>& Histogram::counts() const {
+  static const std::vector<uint64_t> none;
+  return empty() ? none : *counts_;
+}
+
+std::vector<uint64_t>& Histogram::OwnCounts() {
+  if (counts_.use_count() != 1) counts_ = std::make_shared<std::vector<uint64_t>>(counts());
+  counts_->resize(kBins);
+  return *counts_;
+}
+
 void Histogram::Add(std::span<const float> values, size_t stride) {
-  counts_.resize(kBins);
+  std::vector<uint64_t>& counts = OwnCounts();
   for (size_t i = 0; i < values.size(); i += stride) {
     const auto bits = std::bit_cast<uint32_t>(values[i]);
     const int key = static_cast<int>((bits & 0x7fffffff) >> kDroppedBits) - kFirstKey;
-    ++counts_[std::clamp(key, 0, kBinsPerSide - 1) + (bits >> 31) * kBinsPerSide];
+    ++counts[std::clamp(key, 0, kBinsPerSide - 1) + (bits >> 31) * kBinsPerSide];
   }
 }
 
-void Histogram::AddToBin(int bin, uint64_t count) {
-  counts_.resize(kBins);
-  counts_[bin] += count;
-}
+void Histogram::AddToBin(int bin, uint64_t count) { OwnCounts()[bin] += count; }
 
 void Histogram::Merge(const Histogram& other) {
-  for (int bin = 0; bin < other.counts_.size(); ++bin) AddToBin(bin, other.counts_[bin]);
+  if (empty() || other.empty()) {
+    if (empty()) counts_ = other.counts_;
+    return;
+  }
+  std::vector<uint64_t>& counts = OwnCounts();
+  for (int bin = 0; bin < kBins; ++bin) counts[bin] += (*other.counts_)[bin];
 }
 
 std::vector<Histogram::Bin> Histogram::Bins(Range window) const {
@@ -40,7 +53,7 @@ std::vector<Histogram::Bin> Histogram::Bins(Range window) const {
   if (empty()) return bins;
   for (int i = -kBinsPerSide; i < kBinsPerSide; ++i) {
     const int bin = i < 0 ? -i - 1 : i;
-    const uint64_t count = counts_[i < 0 ? kBinsPerSide + bin : bin];
+    const uint64_t count = (*counts_)[i < 0 ? kBinsPerSide + bin : bin];
     if (count == 0) continue;
     Range range = Magnitudes(bin);
     if (bin == kBinsPerSide - 1) range.hi = kInfinity;

@@ -2,6 +2,7 @@
 #define TFLQ_CALIBRATION_HISTOGRAM_H_
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -30,9 +31,9 @@ class Histogram {
   void Add(std::span<const float> values, size_t stride = 1);
   void Merge(const Histogram& other);
 
-  bool empty() const { return counts_.empty(); }
+  bool empty() const { return counts_ == nullptr; }
   // The positive side, then the negative one.
-  const std::vector<uint64_t>& counts() const { return counts_; }
+  const std::vector<uint64_t>& counts() const;
   void AddToBin(int bin, uint64_t count);
 
   // The bins that hold values, in rising order, as they are once the values are clamped to
@@ -42,7 +43,10 @@ class Histogram {
   std::vector<double> Resample(Range range, int bins) const;
 
  private:
-  std::vector<uint64_t> counts_;
+  std::vector<uint64_t>& OwnCounts();
+
+  // Copies share their counts until one changes, since each trial copies all of the statistics.
+  std::shared_ptr<std::vector<uint64_t>> counts_;
 };
 
 }  // namespace tflq

@@ -3,11 +3,17 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/progress.h"
+#include "base/thread_pool.h"
 #include "calibration/sample_workers.h"
+#include "calibration/tensor_bytes.h"
 #include "runtime/registry.h"
 
 namespace tflq {
 namespace {
+
+// Samples that wait for a worker take at most one part in so many of the threads' memory.
+constexpr int64_t kReadingShare = 4;
 
 // Puts an entry's inputs in the order of `first`, if both have the same names.
 void AlignInputs(const Entry& first, Entry& entry) {
@@ -49,6 +55,16 @@ int64_t BytesOfEnds(const Model& model, const Entry& entry) {
           kCopiesOfOutputs * StatedElements(model, entry.subgraph, entry.outputs));
 }
 
+// A thread reads its sample before it waits for a worker, so large samples limit the threads too.
+// Decoding and converting take about as much again.
+int64_t BytesOfReading(const Model& model, const Entry& entry, const SampleSource& source) {
+  Sample first;
+  if (!HasFreeExtents(model, entry) || source.size() == 0 || !source.Read(0, first).ok()) return 0;
+  int64_t bytes = 0;
+  for (const Array& array : first) bytes += 2 * std::ssize(array.bytes);
+  return bytes;
+}
+
 }  // namespace
 
 int AffordableThreads(const Job& job, int64_t bytes_each) {
@@ -84,14 +100,22 @@ absl::Status ForEachSample(std::span<const std::shared_ptr<const Program>> progr
   job.threads = stateful && !settings.reset_state ? 1 : std::max(job.threads, 1);
   const Model& model = programs[0]->model();
   std::vector<std::vector<Entry>> entries;
-  int64_t end_bytes = 0;
+  int64_t end_bytes = 0, reading_bytes = 0, total = 0;
   for (const Feed& feed : feeds) {
     TFLQ_ASSIGN_OR_RETURN(entries.emplace_back(), EntriesFor(programs, feed.signature));
     end_bytes = std::max(end_bytes, BytesOfEnds(model, entries.back()[0]));
+    if (job.threads > 1)
+      reading_bytes =
+          std::max(reading_bytes, BytesOfReading(model, entries.back()[0], *feed.samples));
+    total += feed.samples->size();
   }
+  // The threads that the budget leaves without a sample still help with large operators.
+  job.pool->Allow(job.threads);
+  job.threads = AffordableThreads(job, kReadingShare * reading_bytes);
   SampleWorkers workers(programs, job, worker_bytes + end_bytes);
   job.threads = workers.size();
   std::vector<Sample> samples(job.threads);
+  int64_t done = 0;
   for (size_t f = 0; f < feeds.size(); ++f) {
     const SampleSource& source = *feeds[f].samples;
     const int64_t stated = StatedElements(model, entries[f][0].subgraph, entries[f][0].inputs);
@@ -106,7 +130,8 @@ absl::Status ForEachSample(std::span<const std::shared_ptr<const Program>> progr
       const absl::Status status = body({loan.worker(), f, index, sample, sessions, entries[f]});
       return status.ok() ? status : Annotate(status, source.Name(index));
     };
-    TFLQ_RETURN_IF_ERROR(ParallelFor(job, stage, source.size(), step));
+    TFLQ_RETURN_IF_ERROR(ParallelFor(AsPartOfStage(job, done, total), stage, source.size(), step));
+    done += source.size();
   }
   return absl::OkStatus();
 }

@@ -2,12 +2,18 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
+
+#include "base/system/processes.h"
+#include "runtime/repacking.h"
 
 namespace tflq {
 namespace {
 
 // A session's slot and its prepared node, and a tensor's statistics without the histogram.
 constexpr int64_t kBookkeepingBytesPerTensor = 512;
+// The weights that stay packed take one part in so many of the budget.
+constexpr int64_t kPackedShare = 4;
 
 int64_t PlannedBytes(const Program& program) {
   int64_t bytes = 0;
@@ -18,13 +24,47 @@ int64_t PlannedBytes(const Program& program) {
   return bytes;
 }
 
+// As floats, whatever type they have here.
+int64_t BytesOfWeights(const Program& program) {
+  std::set<const uint8_t*> counted;
+  int64_t bytes = 0;
+  for (const Subgraph& graph : program.model().subgraphs) {
+    for (const Tensor& tensor : graph.tensors) {
+      if (tensor.is_constant() && counted.insert(tensor.data.data()).second)
+        bytes += ByteSize(DType::kFloat32, tensor.size());
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
+
+void ReturnMemoryAfter(int64_t freed_bytes) {
+  constexpr int64_t kWorthReturning = int64_t{64} << 20;
+  if (freed_bytes >= kWorthReturning) sys::ReturnFreedMemory();
+}
 
 SampleWorkers::SampleWorkers(std::span<const std::shared_ptr<const Program>> programs,
                              const Job& job, int64_t other_bytes)
     : programs_(programs), job_(job), other_bytes_(other_bytes) {
-  for (const auto& program : programs) session_bytes_ += PlannedBytes(*program);
+  // A conversion holds up to four quantized drafts, which together are as large as the float model.
+  const int64_t weights = BytesOfWeights(*programs[0]);
+  job_.memory_budget = std::max(job.memory_budget - weights, job.memory_budget / 4);
+  // The stage before may have replaced many of them.
+  ReturnMemoryAfter(weights / 2);
+  for (const auto& program : programs) {
+    session_bytes_ += PlannedBytes(*program);
+    repacked_.push_back(
+        ChooseRepackedNodes(*program, job_.memory_budget / kPackedShare / std::ssize(programs)));
+  }
   workers_.resize(Affordable());
+}
+
+SampleWorkers::~SampleWorkers() {
+  const int64_t used = std::ranges::count_if(
+      workers_, [](const Worker& worker) { return !worker.sessions.empty(); });
+  workers_.clear();
+  ReturnMemoryAfter(used * (session_bytes_ + other_bytes_));
 }
 
 int SampleWorkers::Affordable() const {
@@ -55,8 +95,8 @@ SampleWorkers::Loan::Loan(SampleWorkers& owner, const Sample& sample, int64_t st
 
 std::span<const std::unique_ptr<Session>> SampleWorkers::Loan::OpenSessions() {
   std::vector<std::unique_ptr<Session>>& sessions = owner_.workers_[worker_].sessions;
-  while (sessions.size() < owner_.programs_.size())
-    sessions.push_back(std::make_unique<Session>(owner_.programs_[sessions.size()]));
+  for (size_t p = sessions.size(); p < owner_.programs_.size(); ++p)
+    sessions.push_back(std::make_unique<Session>(owner_.programs_[p], owner_.repacked_[p]));
   return sessions;
 }
 

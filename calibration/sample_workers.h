@@ -11,6 +11,10 @@
 
 namespace tflq {
 
+// The allocator keeps what is freed, in pieces that the next stage's buffers often do not fit. This
+// hands it back to the system if a stage has freed many bytes; small models would only lose time.
+void ReturnMemoryAfter(int64_t freed_bytes);
+
 // The sessions of a loop over samples. Each worker has one for every program, and keeps its memory
 // from sample to sample. A thread borrows a worker for one sample, and waits if the memory budget
 // holds no further one. There is always at least one worker.
@@ -42,6 +46,9 @@ class SampleWorkers {
   // `other_bytes` is what the caller holds for each worker.
   SampleWorkers(std::span<const std::shared_ptr<const Program>> programs, const Job& job,
                 int64_t other_bytes);
+  SampleWorkers(const SampleWorkers&) = delete;
+  SampleWorkers& operator=(const SampleWorkers&) = delete;
+  ~SampleWorkers();
 
   // The most that can be lent at once.
   int size() const { return static_cast<int>(workers_.size()); }
@@ -55,6 +62,7 @@ class SampleWorkers {
   int Affordable() const;
 
   std::span<const std::shared_ptr<const Program>> programs_;
+  std::vector<RepackedNodes> repacked_;
   Job job_;
   int64_t other_bytes_;
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "calibration/sample_workers.h"
+
 namespace tflq {
 namespace {
 
@@ -35,20 +37,23 @@ absl::StatusOr<Sample> LargestSample(const SampleSource& source, int64_t count, 
 // Empty if the shapes in the file are large enough for all samples.
 absl::StatusOr<Sample> LargestOversizeSample(const Model& model, const Entry& entry,
                                              const SampleSource& source) {
+  if (!HasFreeExtents(model, entry)) return Sample();
   int64_t stated = 0;
-  bool is_open = false;
-  for (const NamedTensor& input : entry.inputs) {
-    const Tensor& tensor = model.subgraphs[entry.subgraph].tensors[input.tensor];
-    stated += tensor.size();
-    is_open |= std::ranges::count(tensor.shape_signature, -1) > 0 ||
-               (tensor.shape.empty() && !tensor.has_rank);
-  }
-  if (!is_open) return Sample();
+  for (const NamedTensor& input : entry.inputs)
+    stated += model.subgraphs[entry.subgraph].tensors[input.tensor].size();
   TFLQ_ASSIGN_OR_RETURN(const Sample probed, LargestSample(source, kShapeProbes, stated));
   return probed.empty() ? probed : LargestSample(source, source.size(), stated);
 }
 
 }  // namespace
+
+bool HasFreeExtents(const Model& model, const Entry& entry) {
+  return std::ranges::any_of(entry.inputs, [&](const NamedTensor& input) {
+    const Tensor& tensor = model.subgraphs[entry.subgraph].tensors[input.tensor];
+    return std::ranges::count(tensor.shape_signature, -1) > 0 ||
+           (tensor.shape.empty() && !tensor.has_rank);
+  });
+}
 
 absl::StatusOr<TensorBytes> TensorBytesOn(const Model& model, std::span<const Feed> feeds,
                                           const RunSettings& settings) {
@@ -59,6 +64,7 @@ absl::StatusOr<TensorBytes> TensorBytesOn(const Model& model, std::span<const Fe
       bytes.push_back(ByteSize(tensor.type, tensor.size()));
   }
   std::shared_ptr<const Program> program;
+  int64_t held = 0;
   for (const Feed& feed : feeds) {
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
     TFLQ_ASSIGN_OR_RETURN(const Sample largest, LargestOversizeSample(model, entry, *feed.samples));
@@ -70,7 +76,9 @@ absl::StatusOr<TensorBytes> TensorBytesOn(const Model& model, std::span<const Fe
     session.SetObserver(&sizes);
     // A sample that cannot be run fails again, under its name, when it is used.
     session.Run(entry, largest).IgnoreError();
+    held = std::max(held, session.HeldBytes());
   }
+  ReturnMemoryAfter(held);
   return std::move(sizes.bytes);
 }
 

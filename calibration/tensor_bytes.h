@@ -7,6 +7,9 @@
 
 namespace tflq {
 
+// Whether the entry's samples may have other shapes than the file states.
+bool HasFreeExtents(const Model& model, const Entry& entry);
+
 // For each subgraph and tensor.
 using TensorBytes = std::vector<std::vector<int64_t>>;
 

@@ -9,6 +9,15 @@
 
 namespace tflq {
 
+// With one allocation for each tensor, the sanitizer sees a kernel that runs past an end.
+#if defined(__SANITIZE_ADDRESS__)
+inline constexpr bool kSharesMemory = false;
+#elif defined(__has_feature)
+inline constexpr bool kSharesMemory = !__has_feature(address_sanitizer);
+#else
+inline constexpr bool kSharesMemory = true;
+#endif
+
 // For each tensor, the last node that needs it: -1 if none does, and the number of nodes for the
 // subgraph's outputs.
 std::vector<int32_t> LastUses(const Subgraph& graph);

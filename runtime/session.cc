@@ -5,27 +5,23 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <utility>
 
 #include "kernels/fixed_point.h"
+#include "runtime/arena_planner.h"
 #include "runtime/feedback.h"
+#include "runtime/spare_buffers.h"
 
 namespace tflq {
 namespace {
-
-// With one allocation for each tensor, the sanitizer sees a kernel that runs past an end.
-#if defined(__SANITIZE_ADDRESS__)
-constexpr bool kUseArena = false;
-#elif defined(__has_feature)
-constexpr bool kUseArena = !__has_feature(address_sanitizer);
-#else
-constexpr bool kUseArena = true;
-#endif
 
 struct Frame {
   bool ready = false;
   Storage arena;
   std::vector<Slot> slots;
   std::vector<PreparedNode> own;
+  // For each tensor that a node writes, the last node that needs it; else -1.
+  std::vector<int32_t> last_use;
   // Tensors that are read but that no node writes: state, for the most part.
   std::vector<int32_t> unwritten;
   // Two sets, used in turn, since a call's arguments may be the results of the one before.
@@ -89,11 +85,14 @@ absl::Status BindInput(const Array& value, Slot& slot, const Limits& limits) {
 
 class Session::Impl : public Host {
  public:
-  explicit Impl(std::shared_ptr<const Program> program)
+  Impl(std::shared_ptr<const Program> program, RepackedNodes repacked)
       : program_(std::move(program)),
+        repacked_(std::move(repacked)),
         frames_(program_->model().subgraphs.size()),
         runner_(this),
-        feedback_(program_->options().fed_back) {}
+        feedback_(program_->options().fed_back) {
+    repacked_.resize(frames_.size());
+  }
 
   absl::Status Run(const Entry& entry, std::span<const Array> inputs) {
     TFLQ_ENSURE(inputs.size() == entry.inputs.size(), "the model has ", entry.inputs.size(),
@@ -184,7 +183,7 @@ class Session::Impl : public Host {
   }
 
   int64_t HeldBytes() const {
-    size_t bytes = runner_.ScratchBytes();
+    size_t bytes = runner_.ScratchBytes() + spare_.bytes();
     for (const int32_t subgraph : opened_) {
       const Frame& frame = frames_[subgraph];
       const Subgraph& graph = program_->model().subgraphs[subgraph];
@@ -217,15 +216,17 @@ class Session::Impl : public Host {
     const Program::Graph& graph = program_->graph(subgraph);
     frame.slots = MakeSlots(source);
     frame.own.resize(source.nodes.size());
-    auto* arena = static_cast<uint8_t*>(frame.arena.Reserve(kUseArena ? graph.arena_bytes : 0));
+    auto* arena = static_cast<uint8_t*>(frame.arena.Reserve(kSharesMemory ? graph.arena_bytes : 0));
     const UseIndex uses(source);
+    frame.last_use = LastUses(source);
     int64_t state_bytes = 0;
     for (int32_t t = 0; t < frame.slots.size(); ++t) {
       Slot& slot = frame.slots[t];
-      if (kUseArena && graph.bytes[t] > 0) {
+      if (kSharesMemory && graph.bytes[t] > 0) {
         slot.planned = arena + graph.offsets[t];
         slot.planned_bytes = graph.bytes[t];
       }
+      if (!kSharesMemory || uses.producer[t] < 0) frame.last_use[t] = -1;
       const bool is_read = !uses.consumers[t].empty() || uses.is_output[t];
       if (!is_read || uses.is_input[t] || source.tensors[t].is_constant()) continue;
       if (uses.producer[t] >= 0) continue;
@@ -259,12 +260,41 @@ class Session::Impl : public Host {
     for (int32_t n = 0; n < source.nodes.size(); ++n) {
       if (graph.folded[n]) continue;
       const Node& node = source.nodes[n];
-      TFLQ_RETURN_IF_ERROR(runner_.Run({model, source, node, program_->options()}, frame.slots,
-                                       graph.nodes[n], frame.own[n]));
+      if (!spare_.empty()) LendBuffers(node, frame);
+      const NodeSite site = {model, source, node, program_->options()};
+      if (!repacked_[subgraph].empty() && repacked_[subgraph][n]) {
+        PreparedNode for_this_run;
+        TFLQ_RETURN_IF_ERROR(runner_.Run(site, frame.slots, {}, for_this_run));
+      } else {
+        TFLQ_RETURN_IF_ERROR(runner_.Run(site, frame.slots, graph.nodes[n], frame.own[n]));
+      }
       Show(subgraph, node.outputs);
       if (observer_ != nullptr) observer_->OnNode(subgraph, n, frame.slots);
+      TakeBuffersBack(node, n, frame);
     }
     return absl::OkStatus();
+  }
+
+  // The arena is planned for the shapes in the file. Tensors that outgrow it, as those of an image
+  // of a free size do, pass their buffers on, or a session would hold all of them at once.
+  void LendBuffers(const Node& node, Frame& frame) {
+    for (const int32_t output : node.outputs) {
+      Slot& slot = frame.slots[output];
+      // The view still has the shape of the run before, which is the best guess.
+      if (slot.storage.capacity() == 0) slot.storage = spare_.TakeNearest(slot.view.bytes());
+    }
+  }
+
+  void TakeBuffersBack(const Node& node, int32_t n, Frame& frame) {
+    for (const std::vector<int32_t>* side : {&node.inputs, &node.outputs}) {
+      for (const int32_t tensor : *side) {
+        if (tensor == kNoTensor) continue;
+        Slot& slot = frame.slots[tensor];
+        if (slot.storage.capacity() > 0 &&
+            (frame.last_use[tensor] == n || slot.view.data == slot.planned))
+          spare_.Give(std::exchange(slot.storage, {}));
+      }
+    }
   }
 
   void Show(int32_t subgraph, const std::vector<int32_t>& tensors) {
@@ -274,9 +304,11 @@ class Session::Impl : public Host {
   }
 
   std::shared_ptr<const Program> program_;
+  RepackedNodes repacked_;
   std::vector<Frame> frames_;
   std::vector<int32_t> opened_;
   NodeRunner runner_;
+  SpareBuffers spare_;
   Feedback feedback_;
   Observer* observer_ = nullptr;
   std::map<std::string, int32_t> handles_;
@@ -287,8 +319,8 @@ class Session::Impl : public Host {
   int64_t iterations_ = 0;
 };
 
-Session::Session(std::shared_ptr<const Program> program)
-    : impl_(std::make_unique<Impl>(std::move(program))) {}
+Session::Session(std::shared_ptr<const Program> program, RepackedNodes repacked)
+    : impl_(std::make_unique<Impl>(std::move(program), std::move(repacked))) {}
 Session::~Session() = default;
 
 const Program& Session::program() const { return impl_->program(); }

@@ -22,10 +22,14 @@ class Observer {
   virtual void OnProbe(int32_t /*subgraph*/, const Node&, int /*probe*/, std::span<const float>) {}
 };
 
+// For each subgraph and node, whether it packs its weights in each run; see repacking.h. Lists
+// without such a node may be empty.
+using RepackedNodes = std::vector<std::vector<bool>>;
+
 // One thread's arena and state for a program.
 class Session {
  public:
-  explicit Session(std::shared_ptr<const Program> program);
+  explicit Session(std::shared_ptr<const Program> program, RepackedNodes repacked = {});
   ~Session();
 
   const Program& program() const;

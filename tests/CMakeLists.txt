@@ -52,6 +52,9 @@ tflq_add_tests(converter tflq_converter tflq_test_support Eigen3::Eigen)
 
 tflq_add_tests(api tflq tflq_c tflq_test_support)
 
+tflq_add_tests(tools tflq_base)
+target_sources(tools_test PRIVATE ${PROJECT_SOURCE_DIR}/tools/time_left.cc)
+
 tflq_add_tests(options tflq_api)
 target_compile_definitions(options_test PRIVATE TFLQ_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

@@ -20,8 +20,12 @@ bool TimeLeft::Update(std::string_view stage, int64_t done, int64_t total, Clock
 std::string TimeLeft::Text() const {
   // Threads take their first samples all at once, so an earlier estimate would be far too low.
   constexpr double kLeastSecondsSeen = 1;
+  // The first steps can be the longest by far, as a language model's table is among its layers.
+  constexpr int64_t kFirstPart = 20;
+  constexpr double kEnoughSecondsSeen = 15;
   const double seen = std::chrono::duration<double>(now_ - start_).count();
   if (seen < kLeastSecondsSeen || done_ == first_done_ || done_ >= total_) return "";
+  if (seen < kEnoughSecondsSeen && done_ - first_done_ < total_ / kFirstPart) return "";
   const auto seconds = static_cast<int64_t>(std::ceil(seen * static_cast<double>(total_ - done_) /
                                                       static_cast<double>(done_ - first_done_)));
   if (seconds < 100) return std::to_string(seconds) + " s left";

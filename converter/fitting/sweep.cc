@@ -1,6 +1,8 @@
 #include "converter/fitting/sweep.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "runtime/decoder.h"
 
@@ -81,34 +83,35 @@ std::vector<SweepStop> PlanStops(std::span<const SampleStream> streams,
   };
   // For each stream, its readers with the next one at the back.
   std::vector<std::vector<Reader>> queues(streams.size());
-  std::vector<size_t> streams_reading(sets.size());
-  for (size_t s = 0; s < streams.size(); ++s) {
-    for (size_t set = 0; set < sets.size(); ++set) {
-      const size_t before = queues[s].size();
-      for (size_t r = 0; r < sets[set].readers.size(); ++r) {
-        if (sets[set].readers[r].subgraph == streams[s].subgraph)
-          queues[s].push_back({sets[set].readers[r].node, set, r});
+  std::vector<std::set<size_t>> streams_reading(sets.size());
+  std::map<int32_t, std::vector<size_t>> streams_of;
+  for (size_t s = 0; s < streams.size(); ++s) streams_of[streams[s].subgraph].push_back(s);
+  for (size_t set = 0; set < sets.size(); ++set) {
+    for (size_t r = 0; r < sets[set].readers.size(); ++r) {
+      for (const size_t s : streams_of[sets[set].readers[r].subgraph]) {
+        queues[s].push_back({sets[set].readers[r].node, set, r});
+        streams_reading[set].insert(s);
       }
-      streams_reading[set] += queues[s].size() > before;
     }
-    std::ranges::sort(queues[s], std::greater(), &Reader::node);
   }
+  for (std::vector<Reader>& queue : queues) std::ranges::sort(queue, std::greater(), &Reader::node);
   std::vector<SweepStop> stops;
   std::vector<bool> begun(sets.size());
   const auto stop_at = [&](size_t set) {
     SweepStop stop = {set, {}, !begun[set]};
-    for (size_t s = 0; s < queues.size(); ++s) {
+    for (const size_t s : streams_reading[set]) {
       if (!queues[s].empty() && queues[s].back().set == set)
         stop.visits.push_back({s, queues[s].back().reader});
     }
     return stop;
   };
-  while (true) {
+  for (std::span<const std::vector<Reader>> open = queues;;) {
+    while (!open.empty() && open.front().empty()) open = open.subspan(1);
     std::optional<SweepStop> next;
-    for (const std::vector<Reader>& queue : queues) {
+    for (const std::vector<Reader>& queue : open) {
       if (queue.empty()) continue;
       const SweepStop stop = stop_at(queue.back().set);
-      const bool ready = !stop.is_first || stop.visits.size() == streams_reading[stop.set];
+      const bool ready = !stop.is_first || stop.visits.size() == streams_reading[stop.set].size();
       if (ready || !next) next = stop;
       if (ready) break;
     }

@@ -10,6 +10,8 @@ namespace tflq {
 namespace {
 
 constexpr size_t kMostSpareBuffers = 8;
+// Between stretches, the spare buffers of all workers take one part in so many of the budget.
+constexpr int64_t kSpareShare = 32;
 // Enough rows that reading a layer's weights takes less time than multiplying by them.
 constexpr int64_t kStackedRows = 128;
 
@@ -92,6 +94,24 @@ bool IsPlainGraph(const Model& model, const Subgraph& graph, const RuntimeOption
          });
 }
 
+Model ModelOfEntry(const Model& model, const Entry& entry) {
+  Model part = {.signatures = {{entry.key, 0, entry.inputs, entry.outputs}}};
+  std::vector<int32_t> sources = {entry.subgraph};
+  std::map<int32_t, int32_t> places = {{entry.subgraph, 0}};
+  for (size_t s = 0; s < sources.size(); ++s) {
+    for (Node& node : part.subgraphs.emplace_back(model.subgraphs[sources[s]]).nodes) {
+      std::vector<int32_t> called = CalledSubgraphs(node);
+      for (int32_t& callee : called) {
+        const auto [place, added] = places.try_emplace(callee, std::ssize(sources));
+        if (added) sources.push_back(callee);
+        callee = place->second;
+      }
+      if (!called.empty()) SetCalledSubgraphs(node, called);
+    }
+  }
+  return part;
+}
+
 class Wavefront::Worker {
  public:
   Worker(const Model& model, const Subgraph& graph, const RuntimeOptions& runtime)
@@ -117,6 +137,14 @@ class Wavefront::Worker {
     spare_.push_back(std::move(buffer));
   }
 
+  // Frees the oldest spare buffers until the others take at most `bytes`.
+  void KeepSpare(size_t bytes) {
+    auto first = spare_.end();
+    for (; first != spare_.begin() && std::prev(first)->capacity() <= bytes; --first)
+      bytes -= std::prev(first)->capacity();
+    spare_.erase(spare_.begin(), first);
+  }
+
   std::vector<Slot> slots;
   CompositeHost host;
   NodeRunner runner;
@@ -128,9 +156,9 @@ class Wavefront::Worker {
   std::vector<Storage> spare_;
 };
 
-Wavefront::Wavefront(Model model, Entry entry, RunSettings settings)
-    : model_(std::move(model)),
-      entry_(std::move(entry)),
+Wavefront::Wavefront(const Model& model, Entry entry, RunSettings settings)
+    : model_(ModelOfEntry(model, entry)),
+      entry_{std::move(entry.key), 0, std::move(entry.inputs), std::move(entry.outputs)},
       settings_(std::move(settings)),
       last_use_(graph().tensors.size(), -1),
       kept_(graph().tensors.size()) {
@@ -243,6 +271,24 @@ bool Wavefront::TakesOneRow(const Node& node) {
          });
 }
 
+// What a thread holds while it runs the nodes up to `end`. The samples and the Hessians have most
+// of the budget, so this counts double.
+int64_t Wavefront::BytesOfWorker(int32_t end) {
+  // A node's inputs, its output and its scratch space.
+  constexpr int64_t kTensorsAtOnce = 4;
+  // The file's shapes say nothing where extents are free.
+  int64_t largest = 0, packed = 0;
+  if (!samples_.empty()) {
+    for (const auto& [tensor, value] : samples_[0]) largest = std::max(largest, value.view.bytes());
+  }
+  for (int32_t n = front_; n < end; ++n) {
+    packed += ConstantBytes(graph(), graph().nodes[n]);
+    for (const int32_t output : graph().nodes[n].outputs)
+      largest = std::max(largest, workers_[0]->slots[output].view.bytes());
+  }
+  return 2 * (kTensorsAtOnce * largest + packed);
+}
+
 absl::Status Wavefront::RunStretch(int32_t end, bool stacks_rows) {
   TFLQ_ASSIGN_OR_RETURN(const std::vector<int32_t> widened, WidenConstants(end));
   for (const auto& worker : workers_) worker->prepared.resize(end - front_);
@@ -258,12 +304,14 @@ absl::Status Wavefront::RunStretch(int32_t end, bool stacks_rows) {
     }
     return absl::OkStatus();
   };
-  const absl::Status status =
-      ParallelFor(settings_.job, "", (count + together - 1) / together, run);
+  Job job = settings_.job;
+  job.threads = AffordableThreads(job, BytesOfWorker(end));
+  const absl::Status status = ParallelFor(job, "", (count + together - 1) / together, run);
   front_ = end;
   for (const auto& worker : workers_) {
     worker->prepared.clear();
     worker->host.FreeMemory();
+    worker->KeepSpare(job.memory_budget / kSpareShare / workers_.size());
   }
   for (const int32_t tensor : widened) {
     Tensor computed = graph().tensors[tensor];

@@ -14,7 +14,7 @@ namespace tflq {
 class Wavefront {
  public:
   // Of the subgraph's outputs, it keeps those that the entry lists.
-  Wavefront(Model model, Entry entry, RunSettings settings);
+  Wavefront(const Model& model, Entry entry, RunSettings settings);
   // The copy goes on from the same front by itself, and must not outlive the original.
   Wavefront(const Wavefront& other);
   Wavefront& operator=(const Wavefront&) = delete;
@@ -54,6 +54,7 @@ class Wavefront {
   void StartWorkers();
   absl::StatusOr<Value> InputValue(int32_t input, const Array& values);
   bool TakesOneRow(const Node& node);
+  int64_t BytesOfWorker(int32_t end);
   absl::Status RunStretch(int32_t end, bool stacks_rows);
   absl::StatusOr<std::vector<int32_t>> WidenConstants(int32_t end);
   absl::Status RunNode(int32_t node, Worker& worker, Live& live);
@@ -72,6 +73,10 @@ class Wavefront {
   std::vector<Live> samples_;
   int32_t front_ = 0;
 };
+
+// The entry's subgraph as the first of a model, followed by those that it calls. A model with many
+// signatures must not be copied whole for each of them.
+Model ModelOfEntry(const Model& model, const Entry& entry);
 
 // Whether a wavefront can run a subgraph of the model.
 bool IsPlainGraph(const Model& model, const Subgraph& graph, const RuntimeOptions& runtime);

@@ -174,8 +174,8 @@ absl::StatusOr<Draft> Driver::BuildWithoutLosingFits(Workbench& bench) const {
 absl::StatusOr<Driver::Gain> Driver::GainOn(std::vector<Feed> feeds, const Draft& draft) const {
   TFLQ_ASSIGN_OR_RETURN(const Scorer scorer,
                         Scorer::Create(state_.bench.model, std::move(feeds), state_.options.run));
-  const Score before = scorer.Measure(state_.draft.model, "").value_or(Score::OfFailure());
-  const Score after = scorer.Measure(draft.model, "").value_or(Score::OfFailure());
+  const Score before = scorer.Measure(state_.draft.model, "scoring").value_or(Score::OfFailure());
+  const Score after = scorer.Measure(draft.model, "scoring").value_or(Score::OfFailure());
   return Gain{after.MeanDb() - before.MeanDb(), TypicalGain::Of(before, after), after.HealthDb()};
 }
 

@@ -128,7 +128,7 @@ Applied UseRangeSearch(const PipelineState& state, Workbench& bench) {
   TFLQ_ASSIGN_OR_RETURN(
       const Scorer scorer,
       Scorer::Create(bench.model, state.samples->Some(kWeighingSamples), bench.run));
-  const absl::StatusOr<Score> score = scorer.Measure(state.draft.model, "");
+  const absl::StatusOr<Score> score = scorer.Measure(state.draft.model, "scoring");
   if (!score.ok()) return false;
   bench.UpdateRanges();
   TFLQ_ASSIGN_OR_RETURN(auto found, SearchRanges(bench, state.draft, *score));

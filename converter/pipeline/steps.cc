@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "base/progress.h"
 #include "calibration/calibrate.h"
 #include "converter/normalize/normalize.h"
 #include "converter/recipe/recipe.h"
@@ -67,26 +68,38 @@ bool SetOutlierAside(PipelineState& state, bool may) {
   return leave_out;
 }
 
+int64_t CountSamples(const std::vector<Feed>& feeds) {
+  int64_t count = 0;
+  for (const Feed& feed : feeds) count += feed.samples->size();
+  return count;
+}
+
 absl::Status CalibrateOnSamples(PipelineState& state, Detail detail) {
   Workbench& bench = state.bench;
   const SampleSets& samples = *state.samples;
   bench.statistics = Statistics(bench.model);
   state.halves.clear();
+  // State carries over into the held-out samples, so they cannot be run by themselves.
+  const std::vector<Feed> rest = !samples.holds_out() ? std::vector<Feed>()
+                                 : samples.in_order() ? samples.all()
+                                                      : samples.HeldOut(/*only=*/true);
+  const int64_t total = CountSamples(samples.Fitted()) + CountSamples(rest);
+  const auto calibrate = [&](const std::vector<Feed>& part) {
+    RunSettings run = bench.run;
+    run.job = AsPartOfStage(run.job, bench.statistics.samples, total);
+    return Calibrate(bench.model, part, detail, run);
+  };
   // Equalization and range selection cross-validate, on samples that can be run apart.
   const bool in_halves = (detail.channels || detail.histograms) && !samples.in_order();
   for (const std::vector<Feed>& part :
        in_halves ? samples.Halves() : std::vector(1, samples.Fitted())) {
-    TFLQ_ASSIGN_OR_RETURN(Statistics statistics, Calibrate(bench.model, part, detail, bench.run));
+    TFLQ_ASSIGN_OR_RETURN(Statistics statistics, calibrate(part));
     bench.statistics.Merge(statistics);
     if (in_halves) state.halves.push_back(std::move(statistics));
   }
   state.all_statistics.reset();
   if (!samples.holds_out()) return absl::OkStatus();
-  // State carries over into the held-out samples, so they cannot be run by themselves.
-  TFLQ_ASSIGN_OR_RETURN(
-      state.all_statistics,
-      Calibrate(bench.model, samples.in_order() ? samples.all() : samples.HeldOut(/*only=*/true),
-                detail, bench.run));
+  TFLQ_ASSIGN_OR_RETURN(state.all_statistics, calibrate(rest));
   if (!samples.in_order()) state.all_statistics->Merge(bench.statistics);
   return absl::OkStatus();
 }

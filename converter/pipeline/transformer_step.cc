@@ -266,7 +266,7 @@ class TransformerStep {
 
   absl::StatusOr<bool> KeepsOutputs(const Model& model) const {
     if (!Validate(model, run_.runtime.limits).ok()) return false;
-    const absl::StatusOr<Score> score = same_outputs_->Measure(model, "");
+    const absl::StatusOr<Score> score = same_outputs_->Measure(model, "checking rewrites");
     if (absl::IsCancelled(score.status())) return score.status();
     return score.ok() && score->WorstDb() >= kSameOutputsDb;
   }
@@ -318,7 +318,7 @@ class TransformerStep {
       bench.plan_options.integer_only = false;
       draft = bench.Build(choices);
     }
-    return (draft.ok() ? scorer.Measure(draft->model, "") : draft.status())
+    return (draft.ok() ? scorer.Measure(draft->model, "scoring") : draft.status())
         .value_or(Score::OfFailure())
         .WorstDb();
   }

@@ -59,7 +59,7 @@ absl::Status WidenToGoal(const Workbench& bench, const SampleSets& samples,
                         Scorer::ForGate(bench.model, goal.data.empty() ? samples.all() : goal.data,
                                         bench.run, goal.max_drop ? goal.metric : nullptr));
   const auto shortfall = [&](const Score& score) { return Shortfall(goal, score); };
-  const Score before = scorer.Measure(draft.model, "").value_or(Score::OfFailure());
+  const Score before = scorer.Measure(draft.model, "scoring").value_or(Score::OfFailure());
   TFLQ_RETURN_IF_ERROR(before.metric_failure);
   if (shortfall(before) == 0) return absl::OkStatus();
   if (!goal.min_sqnr_db) scorer.MeasureOnlyMetric();

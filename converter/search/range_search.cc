@@ -58,6 +58,8 @@ std::vector<double> WorkFromEachNode(const Subgraph& graph, const RuntimeOptions
 struct Tail {
   Entry entry;
   std::shared_ptr<const Program> program;
+  // With as many threads as the budget holds sessions.
+  Job job;
   std::vector<std::unique_ptr<Session>> sessions;
   // For each input, for each sample.
   std::vector<std::vector<const TensorView*>> values;
@@ -156,7 +158,8 @@ class RangeSearch {
   }
 
   absl::Status BuildTail(int32_t first_node) {
-    Model model = {.subgraphs = {graph_}};
+    Model model = ModelOfEntry(bench_.model, entry_);
+    model.signatures.clear();
     Subgraph& graph = model.subgraphs[0];
     graph.nodes.erase(graph.nodes.begin(), graph.nodes.begin() + first_node);
     graph.inputs = front_.LiveTensors();
@@ -168,7 +171,12 @@ class RangeSearch {
       graph.tensors[input].shape_signature.assign(graph.tensors[input].shape.size(), -1);
     }
     TFLQ_ASSIGN_OR_RETURN(tail_.program, Program::Create(std::move(model), bench_.run.runtime));
-    for (size_t w = 0; w < buffers_.size(); ++w)
+    // A worker also copies the inputs, and rounds one of them.
+    int64_t bytes = tail_.program->graph(0).arena_bytes;
+    for (const auto& values : tail_.values) bytes += 2 * values[0]->bytes();
+    tail_.job = bench_.run.job;
+    tail_.job.threads = AffordableThreads(tail_.job, bytes);
+    for (int w = 0; w < tail_.job.threads; ++w)
       tail_.sessions.push_back(std::make_unique<Session>(tail_.program));
     return absl::OkStatus();
   }
@@ -187,7 +195,7 @@ class RangeSearch {
   absl::Status RecordOutputs() {
     TFLQ_RETURN_IF_ERROR(BuildTail(0));
     outputs_.assign(samples_, std::vector<std::vector<float>>(entry_.outputs.size()));
-    return ParallelFor(bench_.run.job, "", samples_, [&](int worker, int64_t sample) {
+    return ParallelFor(tail_.job, "", samples_, [&](int worker, int64_t sample) {
       TFLQ_RETURN_IF_ERROR(tail_.sessions[worker]->Run(tail_.entry, Stage(worker, sample)));
       for (size_t o = 0; o < entry_.outputs.size(); ++o)
         ToReal(tail_.sessions[worker]->Output(tail_.entry, o), outputs_[sample][o]);
@@ -200,7 +208,7 @@ class RangeSearch {
                                  const std::function<void(std::span<float>)>& change) {
     std::vector<double> errors(samples.size());
     TFLQ_RETURN_IF_ERROR(
-        ParallelFor(bench_.run.job, "", std::ssize(samples), [&](int worker, int64_t i) {
+        ParallelFor(tail_.job, "", std::ssize(samples), [&](int worker, int64_t i) {
           Sample& inputs = Stage(worker, samples[i]);
           change(inputs[input].As<float>());
           if (!tail_.sessions[worker]->Run(tail_.entry, inputs).ok()) {

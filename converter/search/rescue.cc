@@ -192,18 +192,20 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const Res
         const Scorer first,
         Scorer::Create(bench.model, SomeSamples(samples.HeldOut(), kFirstLook, samples.in_order()),
                        bench.run));
-    if (first.Measure(draft.model, "").value_or(Score::OfFailure()).HealthDb() >= kClearOfRuinDb)
+    if (first.Measure(draft.model, "scoring").value_or(Score::OfFailure()).HealthDb() >=
+        kClearOfRuinDb)
       return absl::OkStatus();
   }
   TFLQ_ASSIGN_OR_RETURN(const Scorer scorer, Scorer::Create(bench.model, judged, bench.run));
-  const Score before = scorer.Measure(draft.model, "").value_or(Score::OfFailure());
+  const Score before = scorer.Measure(draft.model, "scoring").value_or(Score::OfFailure());
   const bool few = judged[0].samples->size() <= kFewSamples;
   if (before.HealthDb() >= kRuinedDb + (few ? 2 * kUncertaintyDb : 0)) return absl::OkStatus();
   const ScoredPiece& ruined = *before.LeastHealthy();
   // One held-out sample from the tail of the data can be lost to clipping alone. Ranges that cover
   // it mend that at no cost, and the final model gets those anyway.
   const auto mends = [&](const Draft& wider) {
-    return scorer.Measure(wider.model, "").value_or(Score::OfFailure()).HealthDb() >= kCoveredDb;
+    return scorer.Measure(wider.model, "scoring").value_or(Score::OfFailure()).HealthDb() >=
+           kCoveredDb;
   };
   TFLQ_ASSIGN_OR_RETURN(const bool covered, samples.in_order() ? false : refit(mends));
   const bool in_danger = before.HealthDb() < kClearOfRuinDb;
@@ -241,7 +243,7 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const Res
   Score after = before;
   if (!widening.empty()) {
     TFLQ_ASSIGN_OR_RETURN(rescued, bench.Build(search.Applied(widening)));
-    after = scorer.Measure(rescued.model, "").value_or(Score::OfFailure());
+    after = scorer.Measure(rescued.model, "scoring").value_or(Score::OfFailure());
   }
   const std::string start =
       Cat("Quantizing everything left ", ruined.name, " at ", HealthText(ruined), ". ");

@@ -136,17 +136,18 @@ absl::Status Scorer::RecordReference() {
     wanted_[f].values.resize(feeds_[f].samples->size());
   }
   if (ObservesSamples()) observed_.resize(feeds_[0].samples->size());
-  return ForEachSample({&program, 1}, feeds_, settings_, "", [&](const SampleStep& step) {
-    TFLQ_RETURN_IF_ERROR(step.Run(0));
-    std::vector<RealOutput> outputs;
-    ReadOutputs(step, 0, outputs);
-    if (ObservesSamples() && step.feed == 0) {
-      TFLQ_ASSIGN_OR_RETURN(observed_[step.index],
-                            metric_->Observe({step.index, step.sample, outputs, outputs}));
-    }
-    if (!rerun_) wanted_[step.feed].values[step.index] = std::move(outputs);
-    return absl::OkStatus();
-  });
+  return ForEachSample(
+      {&program, 1}, feeds_, settings_, "running in float", [&](const SampleStep& step) {
+        TFLQ_RETURN_IF_ERROR(step.Run(0));
+        std::vector<RealOutput> outputs;
+        ReadOutputs(step, 0, outputs);
+        if (ObservesSamples() && step.feed == 0) {
+          TFLQ_ASSIGN_OR_RETURN(observed_[step.index],
+                                metric_->Observe({step.index, step.sample, outputs, outputs}));
+        }
+        if (!rerun_) wanted_[step.feed].values[step.index] = std::move(outputs);
+        return absl::OkStatus();
+      });
 }
 
 void Scorer::ReadOutputs(const SampleStep& step, size_t program,

@@ -94,11 +94,12 @@ std::vector<WideningCandidate> ListCandidates(const Model& model) {
 class TransformerWidener {
  public:
   TransformerWidener(const Workbench& bench, const Scorer& scorer, const Draft& draft,
-                     std::string reason)
+                     std::string reason, int64_t most_trials)
       : quick_(bench.ForTrials()),
         scorer_(scorer),
         planned_(ChoicesOf(draft.plan)),
-        reason_(std::move(reason)) {
+        reason_(std::move(reason)),
+        most_trials_(most_trials) {
     quick_.fit_options.bias_correction = false;
   }
 
@@ -125,11 +126,11 @@ class TransformerWidener {
 
   // Of an unfitted draft. Empty if that passes the limits.
   absl::StatusOr<std::optional<double>> HealthDb(const Choices& choices,
-                                                 const RescueLimits& limits) const {
+                                                 const RescueLimits& limits) {
+    TFLQ_RETURN_IF_ERROR(quick_.run.job.Report("widening regions", trials_++, most_trials_));
     TFLQ_ASSIGN_OR_RETURN(const Draft draft, quick_.Build(choices));
     if (!Fits(limits, draft.model, quick_.run.runtime)) return std::nullopt;
-    const absl::StatusOr<Score> score = scorer_.Measure(draft.model, "widening regions");
-    if (absl::IsCancelled(score.status())) return score.status();
+    const absl::StatusOr<Score> score = scorer_.Measure(draft.model, "");
     return score.value_or(Score::OfFailure()).HealthDb();
   }
 
@@ -138,6 +139,8 @@ class TransformerWidener {
   const Scorer& scorer_;
   Choices planned_;
   std::string reason_;
+  int64_t most_trials_;
+  int64_t trials_ = 0;
 };
 
 }  // namespace
@@ -157,16 +160,18 @@ absl::Status WidenTransformer(const Workbench& bench, const SampleSets& samples,
       Scorer::Create(bench.model, SomeSamples(samples.HeldOut(), count, samples.in_order()),
                      bench.run));
   scorer.CentreTokenScores();
-  const Score before = scorer.Measure(draft.model, "").value_or(Score::OfFailure());
+  const Score before = scorer.Measure(draft.model, "scoring").value_or(Score::OfFailure());
   if (before.HealthDb() >= kPoorTransformerDb) return absl::OkStatus();
 
-  const TransformerWidener widener(bench, scorer, draft,
-                                   Cat("in integers, it spoils ", before.LeastHealthy()->name));
+  std::vector<WideningCandidate> candidates = ListCandidates(bench.model);
+  // None and all of them are tried, then each alone, and then each beside the better ones.
+  TransformerWidener widener(bench, scorer, draft,
+                             Cat("in integers, it spoils ", before.LeastHealthy()->name),
+                             2 + 2 * std::ssize(candidates));
   TFLQ_ASSIGN_OR_RETURN(const std::optional<double> unfitted, widener.HealthDb(choices, {}));
   const double goal =
       kUsableTransformerDb - std::clamp(before.HealthDb() - *unfitted, 0.0, kMostGainOfFitting);
   // If even all regions do not help, the cause is elsewhere, and is the rescue's to find.
-  std::vector<WideningCandidate> candidates = ListCandidates(bench.model);
   Choices all_regions = choices;
   for (const WideningCandidate& candidate : candidates) {
     if (candidate.is_kind) all_regions = widener.Widened(std::move(all_regions), candidate);
@@ -197,7 +202,7 @@ absl::Status WidenTransformer(const Workbench& bench, const SampleSets& samples,
   if (names.empty()) return absl::OkStatus();
 
   TFLQ_ASSIGN_OR_RETURN(Draft wider, bench.Build(widened));
-  const Score after = scorer.Measure(wider.model, "").value_or(Score::OfFailure());
+  const Score after = scorer.Measure(wider.model, "scoring").value_or(Score::OfFailure());
   if (after.HealthDb() < before.HealthDb() + kLeastWideningGainDb) return absl::OkStatus();
   record.notes.push_back(Cat(
       "In integers throughout, ", before.LeastHealthy()->name, " had ", Decibels(before.HealthDb()),

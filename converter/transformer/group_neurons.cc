@@ -115,6 +115,7 @@ class GroupBuilder {
     for (const int32_t id : block.ups) {
       const DenseWeights whole = *DenseAt(editor_, id);
       std::vector<float> rows;
+      rows.reserve(neurons_.size() * whole.depth);
       for (const int32_t n : neurons_)
         rows.insert(rows.end(), whole.Row(n).begin(), whole.Row(n).end());
       AddLayer(id, {count_, whole.depth, Bytes::Of(std::move(rows)), Picked(whole.bias, neurons_)});
@@ -122,6 +123,7 @@ class GroupBuilder {
     for (const int32_t id : block.activation) AddActivationNode(id);
     const DenseWeights whole = *DenseAt(editor_, block.down);
     std::vector<float> columns;
+    columns.reserve(neurons_.size() * whole.units);
     for (int32_t unit = 0; unit < whole.units; ++unit)
       std::ranges::copy(Picked(whole.Row(unit), neurons_), std::back_inserter(columns));
     return AddLayer(block.down, {whole.units, count_, Bytes::Of(std::move(columns)),

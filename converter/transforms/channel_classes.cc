@@ -14,11 +14,8 @@ constexpr int32_t kMostMembers = 1 << 24;
 class ClassFinder {
  public:
   ClassFinder(const Model& model, int32_t subgraph, const Statistics& statistics,
-              const RuntimeOptions& runtime)
-      : model_(model),
-        graph_(model.subgraphs[subgraph]),
-        runtime_(runtime),
-        shared_(SharedConstants(model)) {
+              const std::set<const uint8_t*>& shared, const RuntimeOptions& runtime)
+      : model_(model), graph_(model.subgraphs[subgraph]), runtime_(runtime), shared_(shared) {
     classes_.sets.Add();
     for (size_t t = 0; t < graph_.tensors.size(); ++t) {
       const Tensor& tensor = graph_.tensors[t];
@@ -192,16 +189,20 @@ class ClassFinder {
   const Model& model_;
   const Subgraph& graph_;
   const RuntimeOptions& runtime_;
-  std::set<const uint8_t*> shared_;
+  const std::set<const uint8_t*>& shared_;
   ChannelClasses classes_;
 };
 
 }  // namespace
 
-ChannelClasses FindChannelClasses(const Model& model, int32_t subgraph,
-                                  const Statistics& statistics, const std::vector<Choice>& choices,
-                                  const RuntimeOptions& runtime) {
-  return ClassFinder(model, subgraph, statistics, runtime).Find(choices);
+std::vector<ChannelClasses> FindChannelClasses(const Model& model, const Statistics& statistics,
+                                               const Choices& choices,
+                                               const RuntimeOptions& runtime) {
+  const std::set<const uint8_t*> shared = SharedConstants(model);
+  std::vector<ChannelClasses> classes;
+  for (int32_t s = 0; s < model.subgraphs.size(); ++s)
+    classes.push_back(ClassFinder(model, s, statistics, shared, runtime).Find(choices[s]));
+  return classes;
 }
 
 }  // namespace tflq

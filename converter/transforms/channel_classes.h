@@ -36,9 +36,10 @@ struct ChannelClasses {
   }
 };
 
-ChannelClasses FindChannelClasses(const Model& model, int32_t subgraph,
-                                  const Statistics& statistics, const std::vector<Choice>& choices,
-                                  const RuntimeOptions& runtime);
+// For each subgraph.
+std::vector<ChannelClasses> FindChannelClasses(const Model& model, const Statistics& statistics,
+                                               const Choices& choices,
+                                               const RuntimeOptions& runtime);
 
 }  // namespace tflq
 

@@ -238,13 +238,13 @@ class Equalizer {
 int Equalize(Model& model, Statistics& statistics, std::span<const Statistics> halves,
              const Choices& choices, const RuntimeOptions& runtime) {
   const Ranges ranges = ChooseRanges(model, statistics, {}, runtime);
+  std::vector<ChannelClasses> classes = FindChannelClasses(model, statistics, choices, runtime);
   int rescaled = 0;
   for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
     std::vector<const GraphStatistics*> own_halves;
     for (const Statistics& half : halves) own_halves.push_back(&half.tensors[s]);
-    ChannelClasses classes = FindChannelClasses(model, s, statistics, choices[s], runtime);
     rescaled += Equalizer(model.subgraphs[s], statistics.tensors[s], statistics.samples,
-                          ranges.int8[s], std::move(classes), runtime)
+                          ranges.int8[s], std::move(classes[s]), runtime)
                     .Run(own_halves);
   }
   return rescaled;

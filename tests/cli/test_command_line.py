@@ -151,6 +151,19 @@ def test_a_terminal_shows_progress_and_a_signal_leaves_nothing(number, command, 
     assert (files(), Path("out").read_text()) == (["model.tflite", "out"], "earlier")
 
 
+def test_a_terminal_shows_the_stage_and_the_time_left():
+    ours, theirs = pty.openpty()
+    command = [TOOL, "model.tflite", "--threads", "1", *["--calib", EVAL] * 300, "-o", "out"]
+    with subprocess.Popen(command, stderr=theirs) as process:
+        os.close(theirs)
+        shown = b""
+        while not re.search(rb"left\x1b", shown):
+            shown += os.read(ours, 4096)
+        process.kill()
+    os.close(ours)
+    assert re.search(rb"\] calibrating \d+/\d+, \d+ (s|min) left", shown)
+
+
 @pytest.mark.parametrize("prefix", ["", "serving_default="])
 @pytest.mark.parametrize("name", ["split=a.npy", "serving_default=a.npy"])
 def test_paths_may_hold_an_equals_sign(prefix, name):

@@ -219,5 +219,24 @@ TEST(Methods, RangeSearchClipsAChannelThatTheOutputIgnores) {
             bench.ranges.int8[0].tensors[uneven].width() / 3);
 }
 
+TEST(Methods, RangeSearchTriesABoundedNumberOfTensorsInADeepModel) {
+  ModelBuilder b;
+  int32_t t = b.Input("x", {1, 4});
+  for (int i = 0; i < 1000; ++i) t = b.Op(OpCode::kAdd, {t, b.Random({1, 4}, 0.01f)}, {1, 4});
+  b.Output(t, "y");
+  const Model model = b.Build();
+  Workbench bench = BenchOf(model, RandomSamples(model, 8));
+  const Draft draft = Must(bench.Build(AllInt8(model)));
+  const Score score = Must(Must(Scorer::Create(model, bench.feeds, {})).Measure(draft.model, ""));
+  int64_t tensors = 0;
+  bench.run.job.progress = [&](std::string_view, int64_t, int64_t total) {
+    tensors = total;
+    return false;
+  };
+  EXPECT_TRUE(FailsWith(SearchRanges(bench, draft, score), "cancelled"));
+  EXPECT_GE(tensors, 48);
+  EXPECT_LE(tensors, 8 * 48);
+}
+
 }  // namespace
 }  // namespace tflq::testing

@@ -102,6 +102,15 @@ TEST_F(Labels, ClassFoldersAndNames) {
       FailsWith(ReadLabels(Put("l.csv", "9/a.npy,1\n"), numbered), "no label for 10/a.npy"));
 }
 
+TEST_F(Labels, FilesThatShareANameAreToldApartByTheirFolders) {
+  for (const char* folder : {"1", "11", "a/1"}) Put(Cat("takes/", folder, "/0.npy"), Npy({1}, {0}));
+  const DataDescription takes = Must(Open("takes")).description;
+  for (const char* text : {"a/1/0.npy,7\n11/0.npy,6\n1/0.npy,5\n", "A/1/0,7\n1/0,5\n11/0,6\n"})
+    EXPECT_EQ(Must(ReadLabels(Put("l.csv", text), takes)), List({5, 6, 7})) << text;
+  EXPECT_TRUE(FailsWith(ReadLabels(Put("l.csv", "1/0.npy,5\n11/0.npy,6\n"), takes),
+                        "may be for 1/0.npy or for a/1/0.npy"));
+}
+
 TEST_F(Labels, FollowSkipsAndRowsOfSeveralSamples) {
   Put("d/cat/a.npy", "damaged");
   options_.skip_bad_samples = true;

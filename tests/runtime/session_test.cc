@@ -1,6 +1,7 @@
 #include "runtime/session.h"
 
 #include "runtime/arena_planner.h"
+#include "runtime/repacking.h"
 #include "tests/support/expect.h"
 #include "tests/support/model_builder.h"
 #include "tests/support/run_model.h"
@@ -112,6 +113,41 @@ TEST(Session, BoundsATensorThatGrowsWithItsInput) {
   Runner run(b.Build(), {.limits = {.tensor_bytes = 4096}});
   EXPECT_EQ(Must(run({2, 1}, Floats(2))).size(), 128);
   EXPECT_TRUE(FailsWith(run({100, 1}, Floats(100)), "tensor-bytes"));
+}
+
+TEST(Session, TensorsThatOutgrowTheArenaShareTheirMemory) {
+  // y = x * 2^20 + x, through 21 tensors of which three are needed at once.
+  ModelBuilder b;
+  const int32_t x = b.Input("x", {1});
+  b.tensor(x).shape_signature = {-1};
+  const int32_t skip = b.Op(OpCode::kAbs, {x}, {1});
+  int32_t t = skip;
+  for (int i = 0; i < 20; ++i) t = b.Op(OpCode::kAdd, {t, t}, {1});
+  b.Output(b.Op(OpCode::kAdd, {t, skip}, {1}));
+  Runner run(b.Build());
+  for (const int32_t size : {1000, 1, 100'000, 10, 100'000})
+    EXPECT_EQ(Must(run({size}, Floats(size, 1))), Floats(size, (1 << 20) + 1));
+  if (kSharesMemory) {
+    EXPECT_LT(run.session().HeldBytes(), 5 * 100'000 * sizeof(float));
+  }
+}
+
+TEST(Session, LayersBeyondTheKeptBytesRepackTheirWeightsAndGiveTheSameValues) {
+  ModelBuilder b;
+  b.Output(b.Dense(b.Dense(b.Dense(b.Input("x", {64, 8}), 16), 32), 4));
+  b.Output(b.Dense(b.Input("one row", {1, 8}), 4));
+  const Model model = b.Build();
+  const auto program = Must(Program::Create(model, {}));
+  EXPECT_TRUE(ChooseRepackedNodes(*program, 1 << 20).empty());
+  const RepackedNodes repacked = ChooseRepackedNodes(*program, 1000);
+  EXPECT_EQ(repacked, RepackedNodes({{true, false, true, false}}));
+
+  Session session(program, repacked);
+  const Entry entry = Entries(model)[0];
+  for (const Sample& sample : RandomSamples(model, 2)) {
+    Must(session.Run(entry, sample));
+    EXPECT_EQ(ToArray(session.Output(entry, 0)).bytes, Must(RunModel(model, sample))[0].bytes);
+  }
 }
 
 TEST(ArenaPlanner, ReusesMemoryButNeverThatOfALiveTensor) {

@@ -256,6 +256,33 @@ TEST(Layers, EqualizedChannelsAreNoError) {
   EXPECT_LT(Analyze(equalized, {.undo_equalization = false}).layers[0].accumulated.SqnrDb(), 10);
 }
 
+TEST(Layers, ASmallBudgetTakesMoreRunsAndGivesTheSameFigures) {
+  const auto analyze = [](int64_t budget, int64_t& runs) {
+    LayerOptions options = {.run = {.job = {.memory_budget = budget}}, .undo_equalization = false};
+    options.run.job.progress = [&](std::string_view, int64_t, int64_t total) {
+      runs = total;
+      return true;
+    };
+    std::vector<std::tuple<std::string, double, double>> figures;
+    for (const Layer& layer : Analyze(Chain().Quantized(1.0f / 128), options).layers)
+      figures.emplace_back(layer.name, layer.accumulated.noise, layer.isolated.value().noise);
+    return figures;
+  };
+  int64_t few = 0, many = 0;
+  EXPECT_EQ(analyze(1 << 30, few), analyze(1, many));
+  EXPECT_EQ(few, 32);
+  EXPECT_EQ(many, 6 * 32);
+}
+
+TEST(Layers, ChannelMapsPassFromOneBatchOfLayersToTheNext) {
+  const Model equalized =
+      Chain{.spread = {1, 0.5, 0.8, 0.4}, .gather = {1, 2, 1.25, 2.5}}.Quantized();
+  const LayerAnalysis analysis = Analyze(equalized, {.run = {.job = {.memory_budget = 1}}});
+  ASSERT_EQ(analysis.layers.size(), 6);
+  for (const Layer& layer : analysis.layers)
+    EXPECT_GT(layer.accumulated.SqnrDb(), 30) << layer.name;
+}
+
 TEST(Layers, AWrongBiasIsNotExplainedAway) {
   const LayerAnalysis analysis = Analyze(Chain{.offset = {0.5, -0.5, 0.5, 0}}.Quantized());
   const Layer& worst = *WorstLayers(analysis, 1).at(0);

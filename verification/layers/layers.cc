@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 
+#include "base/progress.h"
 #include "kernels/statistics.h"
 #include "runtime/registry.h"
 #include "verification/census.h"
@@ -104,7 +105,7 @@ absl::StatusOr<std::vector<Traces>> GatherTraces(const Correspondence& models,
     TFLQ_ASSIGN_OR_RETURN(traces[starts[step.feed] + step.index], RecordTraces(step, batch.traced));
     return absl::OkStatus();
   };
-  TFLQ_RETURN_IF_ERROR(ForEachSample(models.pair.programs, feeds, run, "matching layers", record));
+  TFLQ_RETURN_IF_ERROR(ForEachSample(models.pair.programs, feeds, run, "", record));
   return traces;
 }
 
@@ -120,7 +121,7 @@ absl::Status FitChannelMaps(const LayerBatch& batch, std::span<const Traces> tra
   }
   for (const Layer& layer : batch.layers) {
     TFLQ_RETURN_IF_ERROR(
-        job.Report("matching channels", &layer - batch.layers.data(), std::ssize(batch.layers)));
+        job.Report("matching layers", &layer - batch.layers.data(), std::ssize(batch.layers)));
     const TensorKey counterpart = models.Counterpart(KeyOf(layer));
     const Shape& shape = TensorOf(models.pair.reference(), counterpart).shape;
     // QUANTIZE and DEQUANTIZE pass on their input's map. A model's outputs are never mapped, since
@@ -266,15 +267,21 @@ absl::StatusOr<LayerAnalysis> AnalyzeLayers(const Model& reference, const Model&
       SplitIntoBatches(models, analysis.layers, chosen, options.run, room / kLeastHeldSamples));
   // A later batch may still map a tensor that an earlier one reads, so all maps come first.
   for (size_t b = 0; options.undo_equalization && b < batches.size(); ++b) {
+    const Job job =
+        AsPartOfStage(options.run.job, batches[b].layers.data() - analysis.layers.data(),
+                      std::ssize(analysis.layers));
+    TFLQ_RETURN_IF_ERROR(job.Report("matching layers", 0, 0));
     const int64_t affordable = room / std::max<int64_t>(batches[b].trace_bytes, 1);
     const std::vector<Feed> held =
         SomeSamples(chosen, std::max<int64_t>(affordable, 1), consecutive);
     TFLQ_ASSIGN_OR_RETURN(const auto traces, GatherTraces(models, batches[b], held, options.run));
-    TFLQ_RETURN_IF_ERROR(FitChannelMaps(batches[b], traces, options.run.job, models));
+    TFLQ_RETURN_IF_ERROR(FitChannelMaps(batches[b], traces, job, models));
   }
-  for (const LayerBatch& batch : batches) {
-    TFLQ_ASSIGN_OR_RETURN(Tally total, Measure(models, batch, chosen, options.run));
-    for (Layer& layer : batch.layers) Record(models, total.layers[KeyOf(layer)], layer);
+  for (int64_t b = 0; b < std::ssize(batches); ++b) {
+    RunSettings run = options.run;
+    run.job = AsPartOfStage(run.job, b * analysis.samples, std::ssize(batches) * analysis.samples);
+    TFLQ_ASSIGN_OR_RETURN(Tally total, Measure(models, batches[b], chosen, run));
+    for (Layer& layer : batches[b].layers) Record(models, total.layers[KeyOf(layer)], layer);
   }
   // No sample reached these, such as the layers of a branch that was never taken.
   std::erase_if(analysis.layers, [](const Layer& layer) { return layer.accumulated.count == 0; });

@@ -18,6 +18,8 @@ constexpr int kMebibyte = 1 << 20;
 constexpr int kKeptBytes = 256 * kMebibyte;
 // The first bytes stay in small pages, since a 2 MiB page would add much to a small run's memory.
 constexpr int kBytesInSmallPages = 8 * kMebibyte;
+// Each arena keeps what its threads have freed, and by default there are eight for each processor.
+constexpr int kMostArenas = 4;
 constexpr int kDefaultTopPad = 128 << 10;
 
 // Grows the heap in one step, which takes address space only, and asks for huge pages there.
@@ -40,6 +42,7 @@ void ReserveHugePages() {
 void TuneHeap() {
   mallopt(M_MMAP_THRESHOLD, 16 * kMebibyte);
   mallopt(M_TRIM_THRESHOLD, kKeptBytes);
+  mallopt(M_ARENA_MAX, kMostArenas);
   ReserveHugePages();
 }
 #else
