@@ -199,7 +199,13 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const Res
   TFLQ_ASSIGN_OR_RETURN(const Scorer scorer, Scorer::Create(bench.model, judged, bench.run));
   const Score before = scorer.Measure(draft.model, "scoring").value_or(Score::OfFailure());
   const bool few = judged[0].samples->size() <= kFewSamples;
-  if (before.HealthDb() >= kRuinedDb + (few ? 2 * kUncertaintyDb : 0)) return absl::OkStatus();
+  const double measurement =
+      kRunsPerProbe * kProbes * (1 + Nanoseconds(LiteRtCosts(), bench.model, bench.run.runtime));
+  const auto affordable = static_cast<int>(std::clamp<double>(
+      kBudgetNanoseconds / measurement, kFewestMeasurements, kMostRescueMeasurements));
+  // A mere doubt is worth a search only where that is quick.
+  const double doubt_db = affordable > kFewestMeasurements ? 2 * kUncertaintyDb : kUncertaintyDb;
+  if (before.HealthDb() >= kRuinedDb + (few ? doubt_db : 0)) return absl::OkStatus();
   const ScoredPiece& ruined = *before.LeastHealthy();
   // One held-out sample from the tail of the data can be lost to clipping alone. Ranges that cover
   // it mend that at no cost, and the final model gets those anyway.
@@ -220,10 +226,6 @@ absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const Res
   }
 
   const TargetDescription& target = DescriptionOf(bench.plan_options.target);
-  const double measurement =
-      kRunsPerProbe * kProbes * (1 + Nanoseconds(LiteRtCosts(), bench.model, bench.run.runtime));
-  const auto affordable = static_cast<int>(std::clamp<double>(
-      kBudgetNanoseconds / measurement, kFewestMeasurements, kMostRescueMeasurements));
   Workbench quick = bench.ForTrials();
   quick.feeds = samples.Some(kQuickFittingSamples);
   const WideningSearch search(quick, scorer, choices, draft,
