@@ -9,6 +9,7 @@
 #include "base/system/paths.h"
 #include "data/annotations/readers.h"
 #include "data/file_pairing.h"
+#include "data/folder.h"
 #include "data/image/resize.h"
 #include "data/input_spec.h"
 
@@ -56,21 +57,9 @@ std::string LabelFileType(const std::string& path) {
 
 absl::StatusOr<std::vector<std::string>> LabelFilesIn(const std::string& folder,
                                                       std::string_view type) {
-  std::vector<std::string> names;
-  std::error_code error;
-  const fs::path root = sys::ToPath(folder);
-  for (fs::recursive_directory_iterator at(root, error), end; !error && at != end;
-       at.increment(error)) {
-    const std::string name = sys::PathText(at->path().filename());
-    if (name.starts_with('.')) {
-      at.disable_recursion_pending();
-    } else if (LabelFileType(name) == type) {
-      names.push_back(sys::PathText(at->path().lexically_relative(root)));
-    }
-  }
-  TFLQ_ENSURE(!error, "cannot be listed: ", error.message());
-  std::ranges::sort(names);
-  return names;
+  TFLQ_ASSIGN_OR_RETURN(Listing tree, ListTree(folder));
+  std::erase_if(tree.names, [&](const std::string& name) { return LabelFileType(name) != type; });
+  return std::move(tree.names);
 }
 
 absl::StatusOr<std::vector<int64_t>> PairWithSamples(const std::vector<std::string>& names,
