@@ -115,8 +115,8 @@ bool TakesIntegers(const InputSpec& input) { return BoundsOf(input.fed_type).hi 
 // `ratio` is the new rate divided by the old one.
 absl::StatusOr<std::vector<float>> Resampled(const std::vector<float>& in, int channels,
                                              double ratio) {
-  SRC_DATA work = {
-      .data_in = in.data(), .input_frames = std::ssize(in) / channels, .src_ratio = ratio};
+  SRC_DATA work = {.data_in = in.data(), .src_ratio = ratio};
+  work.input_frames = static_cast<decltype(work.input_frames)>(std::ssize(in) / channels);
   work.output_frames = std::max(1L, std::lround(static_cast<double>(work.input_frames) * ratio));
   std::vector<float> out(work.output_frames * channels);
   work.data_out = out.data();

@@ -13,10 +13,12 @@ venv=${TFLQ_VENV:-$PWD/.venv}
 jobs=${TFLQ_JOBS:-$(nproc)}
 export CMAKE_BUILD_PARALLEL_LEVEL=$jobs
 
-build_packages=(build-essential cmake ninja-build pkg-config flatbuffers-compiler libflatbuffers-dev
-  libabsl-dev libeigen3-dev libhwy-dev libcli11-dev libre2-dev nlohmann-json3-dev
-  libjpeg-dev libpng-dev libdeflate-dev libfarmhash-dev libxxhash-dev libutf8proc-dev libzip-dev
-  libstb-dev libwebp-dev libtiff-dev libsndfile1-dev libsamplerate0-dev rapidjson-dev)
+# The libraries that serve every C++ runtime, being C or only headers.
+library_packages=(libflatbuffers-dev libeigen3-dev libcli11-dev nlohmann-json3-dev rapidjson-dev
+  libxxhash-dev libutf8proc-dev libjpeg-dev libpng-dev libwebp-dev libtiff-dev libstb-dev
+  libdeflate-dev libzip-dev libsndfile1-dev libsamplerate0-dev)
+build_packages=(build-essential cmake ninja-build pkg-config flatbuffers-compiler libabsl-dev
+  libre2-dev libhwy-dev libfarmhash-dev "${library_packages[@]}")
 test_packages=(libgtest-dev libgemmlowp-dev libbenchmark-dev python3-venv python3-dev chromium parallel
   file curl fish zsh mandoc)
 

@@ -20,6 +20,12 @@ function(tflq_build_project name source)
     list(TRANSFORM target_variables PREPEND --unset=)
     list(PREPEND cmake ${CMAKE_COMMAND} -E env ${target_variables})
   else()
+    # CMake looks for a relative toolchain file in these folders, which are others for the project.
+    foreach(base ${CMAKE_BINARY_DIR} ${CMAKE_SOURCE_DIR})
+      if(CMAKE_TOOLCHAIN_FILE AND EXISTS ${base}/${CMAKE_TOOLCHAIN_FILE})
+        set(CMAKE_TOOLCHAIN_FILE ${base}/${CMAKE_TOOLCHAIN_FILE})
+      endif()
+    endforeach()
     list(APPEND inherited CMAKE_TOOLCHAIN_FILE CMAKE_C_COMPILER CMAKE_CXX_COMPILER CMAKE_C_FLAGS
          CMAKE_CXX_FLAGS CMAKE_EXE_LINKER_FLAGS CMAKE_SYSROOT CMAKE_GENERATOR_PLATFORM
          CMAKE_GENERATOR_TOOLSET CMAKE_MSVC_RUNTIME_LIBRARY CMAKE_OSX_ARCHITECTURES

@@ -1,7 +1,7 @@
 // The matrix product and the rounding loops with which weights are fitted.
 
 #include <algorithm>
-#include <vector>
+#include <memory>
 
 #include "kernels/matrix.h"
 #include "kernels/weight_rounding.h"
@@ -112,9 +112,9 @@ void TunedAddProduct(float factor, ConstMatrix a, ConstMatrix b, MutableMatrix s
   struct alignas(64) Line {
     float values[16];
   };
-  thread_local std::vector<Line> memory;
-  if (memory.empty()) memory.resize(kBlockDepth * kBlockColumns / 16);
-  auto* packed = reinterpret_cast<float*>(memory.data());
+  // Not thread_local: MinGW frees such a variable before it runs its destructor.
+  const auto memory = std::make_unique_for_overwrite<Line[]>(kBlockDepth * kBlockColumns / 16);
+  auto* packed = reinterpret_cast<float*>(memory.get());
   for (int64_t c = 0; c < sum.columns; c += kBlockColumns) {
     const int64_t columns = std::min(kBlockColumns, sum.columns - c);
     for (int64_t k = 0; k < a.columns; k += kBlockDepth) {

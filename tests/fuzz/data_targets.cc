@@ -158,11 +158,11 @@ void ReadCoco(Input input) {
 // The input serves as one sample's boxes, and as the names of the classes.
 void ReadYolo(Input input) {
   const ScratchFile file(input, ".txt");
-  const std::filesystem::path folder = file.path() + ".labels";
+  const std::filesystem::path folder = sys::ToPath(file.path() + ".labels");
   std::filesystem::create_directory(folder);
   for (const char* name : {"a.txt", "classes.txt"})
-    std::filesystem::copy_file(file.path(), folder / name);
-  ReadBoxesFrom(folder, input.size());
+    std::filesystem::copy_file(sys::ToPath(file.path()), folder / name);
+  ReadBoxesFrom(sys::PathText(folder), input.size());
   std::filesystem::remove_all(folder);
 }
 

@@ -42,7 +42,7 @@ std::vector<SourceLine> LowerLayerLines() {
                             "verification", "converter"}) {
     for (const fs::path& path :
          fs::recursive_directory_iterator(fs::path(TFLQ_SOURCE_DIR) / layer)) {
-      const std::string type = path.extension();
+      const fs::path type = path.extension();
       if (type != ".cc" && type != ".h" && type != ".js" && type != ".html") continue;
       if (path.filename() == "option_mention.h") continue;
       std::ifstream file(path);
