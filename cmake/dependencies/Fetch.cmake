@@ -39,7 +39,7 @@ endfunction()
 function(tflq_fetch name result)
   set(version ${tflq_pin_${name}_VERSION})
   if(TFLQ_FETCH STREQUAL "none")
-    message(FATAL_ERROR "The system lacks a usable ${name}. Install it as docs/install.md lists, "
+    message(FATAL_ERROR "The system lacks a usable ${name}. Install its development package, "
                         "or set TFLQ_FETCH=missing to build ${name} ${version} from source.")
   elseif(TFLQ_SOURCES)
     set(source ${TFLQ_SOURCES}/${name})
