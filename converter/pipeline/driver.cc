@@ -190,6 +190,7 @@ absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Bar bar,
   health_db = held_out.health_db;
   if (bar != Bar::kNoClearLoss) {
     if (held_out.least_db() <= 0 || bar == Bar::kHeldOutGain) return held_out.least_db() > 0;
+    if (held_out.typical.db < held_out.typical.standard_error) return false;
     TFLQ_ASSIGN_OR_RETURN(const Gain fitted,
                           GainOn(state_.samples->Some(kMostFittingSamples), draft));
     return fitted.least_db() > kLeastFittedGainDb;

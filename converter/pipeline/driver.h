@@ -31,7 +31,8 @@ enum class Bar {
   kNoClearLoss,
   // Both the total and the typical sample gain on the held-out samples.
   kHeldOutGain,
-  // And on the fitted ones. The held-out ones are few, so a search often gains on them by chance.
+  // And on the fitted ones. The held-out ones are few, so a search often gains on them by chance:
+  // the typical one must gain more than its standard error.
   kGainOnAll
 };
 

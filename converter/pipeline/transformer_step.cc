@@ -194,7 +194,7 @@ class TransformerStep {
     TFLQ_RETURN_IF_ERROR(ApplyChecked(kIntegerEnds, plain));
     RewrittenModel rewritten = plain;
     TFLQ_RETURN_IF_ERROR(ApplyChecked(kForIntegers, rewritten));
-    UnmarkNorms(plain.model);
+    MarkNormsPlain(plain.model);
     for (Model* model : {&plain.model, &rewritten.model})
       TFLQ_RETURN_IF_ERROR(SpellForTarget(*model));
     TFLQ_ASSIGN_OR_RETURN(const bool gains, Gains(plain.model, rewritten.model));
@@ -232,12 +232,15 @@ class TransformerStep {
     return std::clamp(tokens / tokens_, kFewestSurveyedSamples, kMostSurveyedSamples);
   }
 
-  // A norm's region stands for its integer spelling, whose ranges follow rules of their own.
-  static void UnmarkNorms(Model& model) {
+  // These two kinds stand for the integer spellings, whose ranges follow rules of their own. A norm
+  // stays a region, so that the rescue widens all of it or nothing.
+  static void MarkNormsPlain(Model& model) {
     for (Subgraph& graph : model.subgraphs) {
       for (Node& node : graph.nodes) {
-        const std::string_view kind = RegionKind(graph, node);
-        if (kind == kNormRegion || kind == kResidualRegion) node.region = -1;
+        if (RegionKind(graph, node) == kResidualRegion) node.region = -1;
+      }
+      for (Region& region : graph.regions) {
+        if (region.kind == kNormRegion) region.kind = kPlainNormRegion;
       }
     }
   }

@@ -65,7 +65,8 @@ std::vector<WideningCandidate> ListCandidates(const Model& model) {
       if (kind == kAttentionRegion && std::exchange(ended, false)) ++block;
       ended |= kind == kFeedForwardRegion;
       blocks.push_back(block);
-      if (kind == kNormRegion || kind == kResidualRegion) candidates[0].nodes.push_back({s, n});
+      if (kind == kNormRegion || kind == kPlainNormRegion || kind == kResidualRegion)
+        candidates[0].nodes.push_back({s, n});
       if (kind == kFeedForwardRegion) candidates[1].nodes.push_back({s, n});
       if (kind == kAttentionRegion) candidates[2].nodes.push_back({s, n});
     }

@@ -76,6 +76,8 @@ ResidualSum FindResidualSum(const GraphEditor& editor, int32_t sum);
 
 // The kinds of Region that these parts become.
 inline constexpr std::string_view kNormRegion = "norm";
+// A norm as the model spelled it, where the rewrites were left out.
+inline constexpr std::string_view kPlainNormRegion = "plain norm";
 inline constexpr std::string_view kAttentionRegion = "attention";
 inline constexpr std::string_view kFeedForwardRegion = "feed-forward";
 inline constexpr std::string_view kResidualRegion = "residual";

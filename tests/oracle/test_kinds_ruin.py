@@ -218,3 +218,16 @@ def test_indices_that_are_computed_in_float():
     ids = n.cast(n.zip("ADD", n.feed("x", (1, 6), integers(0, 1000)), 1.0), "int32")
     result = convert(n.out(y=n.dense(n.gather(n.weights(1001, 16), ids), 8)))
     assert result.wide_ops == ["ADD", "CAST"] and result.sqnr() > 30
+
+
+def test_a_norm_that_was_not_rewritten_is_widened_whole():
+    n = Net()
+    # The offset takes most of the input's steps, which no rewrite gives back.
+    x = n.feed("x", (1, 64), normal(1, 130))
+    centred = n.zip("SUB", x, n.reduce("MEAN", x, [1]))
+    variance = n.reduce("MEAN", n.zip("MUL", centred, centred), [1])
+    normed = n.zip("MUL", centred, n.map("RSQRT", n.zip("ADD", variance, 1e-5)))
+    result = convert(n.out(y=n.dense(normed, 16)), calib=24)
+    assert "gained nothing on a few samples" in result.text
+    assert result.wide_ops == ["MEAN", "SUB", "MUL", "MEAN", "ADD", "RSQRT", "MUL"]
+    assert result.sqnr() > 30
