@@ -15,7 +15,7 @@ absl::StatusOr<OpenedModel> OpenModel(const Blob& file, const Options& options,
   // Data for a lone signature holds all of its inputs.
   if (runnable->signatures.size() > 1 && HasDecodeSignature(*runnable)) {
     settings.runtime.custom_ops.push_back(SequenceOperator());
-    *runnable = WithSequenceEntry(*std::move(runnable));
+    return OpenedModel{std::move(whole), WithSequenceEntry(*std::move(runnable))};
   }
   return OpenedModel{std::move(whole), *std::move(runnable)};
 }

@@ -17,35 +17,51 @@ Range Magnitudes(int bin) {
 
 }  // namespace
 
-const std::vector<uint64_t>& Histogram::counts() const {
-  static const std::vector<uint64_t> none;
-  return empty() ? none : *counts_;
+uint64_t Histogram::Counts::Of(int bin) const {
+  return (upper.empty() ? 0 : uint64_t{upper[bin]} << 32) + lower[bin];
 }
 
-std::vector<uint64_t>& Histogram::OwnCounts() {
-  if (counts_.use_count() != 1) counts_ = std::make_shared<std::vector<uint64_t>>(counts());
-  counts_->resize(kBins);
+void Histogram::Counts::Add(int bin, uint64_t count) {
+  const uint64_t sum = Of(bin) + count;
+  lower[bin] = static_cast<uint32_t>(sum);
+  if (sum <= UINT32_MAX) return;
+  upper.resize(kBins);
+  upper[bin] = static_cast<uint32_t>(sum >> 32);
+}
+
+std::vector<uint64_t> Histogram::counts() const {
+  std::vector<uint64_t> counts(empty() ? 0 : kBins);
+  for (int bin = 0; bin < counts.size(); ++bin) counts[bin] = counts_->Of(bin);
+  return counts;
+}
+
+Histogram::Counts& Histogram::OwnCounts() {
+  if (counts_.use_count() != 1)
+    counts_ = empty() ? std::make_shared<Counts>() : std::make_shared<Counts>(*counts_);
   return *counts_;
 }
 
 void Histogram::Add(std::span<const float> values, size_t stride) {
-  std::vector<uint64_t>& counts = OwnCounts();
+  Counts& counts = OwnCounts();
   for (size_t i = 0; i < values.size(); i += stride) {
     const auto bits = std::bit_cast<uint32_t>(values[i]);
     const int key = static_cast<int>((bits & 0x7fffffff) >> kDroppedBits) - kFirstKey;
-    ++counts[std::clamp(key, 0, kBinsPerSide - 1) + (bits >> 31) * kBinsPerSide];
+    const int bin =
+        std::clamp(key, 0, kBinsPerSide - 1) + static_cast<int>(bits >> 31) * kBinsPerSide;
+    if (++counts.lower[bin] == 0) [[unlikely]]
+      counts.Add(bin, uint64_t{1} << 32);
   }
 }
 
-void Histogram::AddToBin(int bin, uint64_t count) { OwnCounts()[bin] += count; }
+void Histogram::AddToBin(int bin, uint64_t count) { OwnCounts().Add(bin, count); }
 
 void Histogram::Merge(const Histogram& other) {
   if (empty() || other.empty()) {
     if (empty()) counts_ = other.counts_;
     return;
   }
-  std::vector<uint64_t>& counts = OwnCounts();
-  for (int bin = 0; bin < kBins; ++bin) counts[bin] += (*other.counts_)[bin];
+  Counts& counts = OwnCounts();
+  for (int bin = 0; bin < kBins; ++bin) counts.Add(bin, other.counts_->Of(bin));
 }
 
 std::vector<Histogram::Bin> Histogram::Bins(Range window) const {
@@ -53,7 +69,7 @@ std::vector<Histogram::Bin> Histogram::Bins(Range window) const {
   if (empty()) return bins;
   for (int i = -kBinsPerSide; i < kBinsPerSide; ++i) {
     const int bin = i < 0 ? -i - 1 : i;
-    const uint64_t count = (*counts_)[i < 0 ? kBinsPerSide + bin : bin];
+    const uint64_t count = counts_->Of(i < 0 ? kBinsPerSide + bin : bin);
     if (count == 0) continue;
     Range range = Magnitudes(bin);
     if (bin == kBinsPerSide - 1) range.hi = kInfinity;

@@ -1,6 +1,7 @@
 #ifndef TFLQ_CALIBRATION_HISTOGRAM_H_
 #define TFLQ_CALIBRATION_HISTOGRAM_H_
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -33,7 +34,7 @@ class Histogram {
 
   bool empty() const { return counts_ == nullptr; }
   // The positive side, then the negative one.
-  const std::vector<uint64_t>& counts() const;
+  std::vector<uint64_t> counts() const;
   void AddToBin(int bin, uint64_t count);
 
   // The bins that hold values, in rising order, as they are once the values are clamped to
@@ -43,10 +44,20 @@ class Histogram {
   std::vector<double> Resample(Range range, int bins) const;
 
  private:
-  std::vector<uint64_t>& OwnCounts();
+  // A transformer has thousands of tensors, each with several histograms. So the upper halves of
+  // the counts take memory only once one of them is needed.
+  struct Counts {
+    uint64_t Of(int bin) const;
+    void Add(int bin, uint64_t count);
+
+    std::array<uint32_t, kBins> lower = {};
+    std::vector<uint32_t> upper;
+  };
+
+  Counts& OwnCounts();
 
   // Copies share their counts until one changes, since each trial copies all of the statistics.
-  std::shared_ptr<std::vector<uint64_t>> counts_;
+  std::shared_ptr<Counts> counts_;
 };
 
 }  // namespace tflq

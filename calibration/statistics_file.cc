@@ -57,10 +57,11 @@ flatbuffers::Offset<stored::TensorRecord> WriteTensor(flatbuffers::FlatBufferBui
   for (const Range probe : seen.probes) probes.emplace_back(probe.lo, probe.hi);
   std::vector<uint16_t> bins;
   std::vector<uint64_t> counts;
-  for (size_t bin = 0; bin < seen.histogram.counts().size(); ++bin) {
-    if (seen.histogram.counts()[bin] == 0) continue;
+  const std::vector<uint64_t> all_counts = seen.histogram.counts();
+  for (size_t bin = 0; bin < all_counts.size(); ++bin) {
+    if (all_counts[bin] == 0) continue;
     bins.push_back(bin);
-    counts.push_back(seen.histogram.counts()[bin]);
+    counts.push_back(all_counts[bin]);
   }
   const stored::Interval finite(seen.finite.lo, seen.finite.hi);
   flatbuffers::Optional<float> row_floor;

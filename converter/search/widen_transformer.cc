@@ -125,6 +125,9 @@ class TransformerWidener {
     return choices;
   }
 
+  // They are as large as a draft.
+  void DropRoundedWeights() { quick_.rounding = nullptr; }
+
   // Of an unfitted draft. Empty if that passes the limits.
   absl::StatusOr<std::optional<double>> HealthDb(const Choices& choices,
                                                  const RescueLimits& limits) {
@@ -202,6 +205,7 @@ absl::Status WidenTransformer(const Workbench& bench, const SampleSets& samples,
   }
   if (names.empty()) return absl::OkStatus();
 
+  widener.DropRoundedWeights();
   TFLQ_ASSIGN_OR_RETURN(Draft wider, bench.Build(widened));
   const Score after = scorer.Measure(wider.model, "scoring").value_or(Score::OfFailure());
   if (after.HealthDb() < before.HealthDb() + kLeastWideningGainDb) return absl::OkStatus();

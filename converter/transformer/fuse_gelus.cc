@@ -27,8 +27,10 @@ std::optional<bool> ProbeGelu(const GraphEditor& editor, const std::vector<int32
   const std::optional<Excerpt> excerpt = ExcerptOf(editor, nodes, {input}, {output}, runtime);
   if (!excerpt) return std::nullopt;
   std::vector<float> ramp;
-  for (int i = 0; i < kGeluProbes; ++i)
-    ramp.push_back(static_cast<float>(i * 23 % kGeluProbes - kGeluProbes / 2) * 0.27f);
+  for (int i = 0; i < kGeluProbes; ++i) {
+    const int step = i * 23 % kGeluProbes - kGeluProbes / 2;
+    ramp.push_back(static_cast<float>(step) * 0.27f);
+  }
   const auto result = excerpt->Run(std::array{ArrayFor(editor.tensor(input), ramp)});
   if (!result.ok()) return std::nullopt;
   for (const bool by_tanh : {false, true}) {

@@ -279,8 +279,9 @@ class TokenShrinker {
     std::ranges::stable_sort(terms, {}, [&](int32_t term) { return Median(Seen(term).lengths); });
     std::erase_if(terms, [&](int32_t term) {
       std::optional<LargeTerm> large = AsLargeTerm(term, median);
-      if (large) sum.AddLargeTerm(*std::move(large));
-      return large.has_value();
+      if (!large) return false;
+      sum.AddLargeTerm(*std::move(large));
+      return true;
     });
     sum.AddSmallTerms(carried, terms);
     const float shrunk = kShrunkLength * median;

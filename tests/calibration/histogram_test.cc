@@ -71,6 +71,22 @@ TEST(Histogram, TakesEveryStridethValue) {
   EXPECT_EQ(HistogramOf({1, 2, 3, 4, 5, 6, 7}, 3).counts(), HistogramOf({1, 4, 7}).counts());
 }
 
+TEST(Histogram, CountsPast32Bits) {
+  constexpr int kBinOfOne = 640;
+  Histogram histogram;
+  histogram.AddToBin(kBinOfOne, UINT32_MAX - 1);
+  histogram.Add(std::array{1.0f, 1.0f, 1.0f});
+  const uint64_t once = (uint64_t{1} << 32) + 1;
+  EXPECT_EQ(histogram.counts()[kBinOfOne], once);
+
+  Histogram sum;
+  sum.AddToBin(kBinOfOne, UINT32_MAX);
+  sum.Merge(histogram);
+  sum.Merge(histogram);
+  EXPECT_EQ(sum.counts()[kBinOfOne], 2 * once + UINT32_MAX);
+  EXPECT_EQ(sum.counts()[kBinOfOne + 1], 0);
+}
+
 TEST(Histogram, MergesExactlyInEitherOrder) {
   const std::vector<float> values = Normal(1000);
   const Histogram head = HistogramOf({values.begin(), values.begin() + 300});

@@ -73,7 +73,7 @@ TEST(Calibrate, RecordsWhatEachTensorHeld) {
   EXPECT_EQ(input.peaks[0].magnitude, 9);
   EXPECT_EQ(input.peaks[0].sample, "sample 1");
   EXPECT_EQ(input.peaks[1].sample, "sample 2");
-  const std::vector<uint64_t>& counts = input.histogram.counts();
+  const std::vector<uint64_t> counts = input.histogram.counts();
   EXPECT_EQ(std::accumulate(counts.begin(), counts.end(), uint64_t{0}), 12);
   EXPECT_EQ(statistics.tensors[0][kRectified].finite, (Range{0, 7}));
   EXPECT_EQ(statistics.tensors[0][kRectified].row_floor, 1);
