@@ -54,6 +54,9 @@ endif()
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC spills AVX vectors with aligned moves, but cannot align the stack for them on Windows.
   target_compile_options(tflq_flags INTERFACE -Wa,-muse-unaligned-vector-move -Wa,-mbig-obj)
+  # GCC keeps values in the registers that its own copy of a template function leaves alone, although
+  # the linker may take another file's copy. The libraries that are built as subfolders need this too.
+  add_compile_options(-fno-ipa-ra)
 endif()
 
 if(TFLQ_STATIC_RUNTIME AND NOT MINGW AND NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")

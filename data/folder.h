@@ -1,6 +1,7 @@
 #ifndef TFLQ_DATA_FOLDER_H_
 #define TFLQ_DATA_FOLDER_H_
 
+#include "base/system/paths.h"
 #include "data/reader.h"
 
 namespace tflq::data_io {
@@ -10,6 +11,8 @@ struct Listing {
   // What comes before each name that is not absolute: empty, or ending in a slash.
   std::string prefix;
   std::vector<std::string> names;
+  // Only the names of a list file can be absolute. In an archive, "c:" is a folder like any other.
+  bool from_list = false;
   FileOpener open = OpenFile;
   // See DataDescription.
   std::vector<std::string> classes;
@@ -19,7 +22,7 @@ struct Listing {
   DataNotes notes;
 
   std::string Path(size_t i) const {
-    return names[i].starts_with('/') ? names[i] : prefix + names[i];
+    return from_list && sys::ToPath(names[i]).has_root_path() ? names[i] : prefix + names[i];
   }
 };
 

@@ -81,7 +81,8 @@ absl::StatusOr<std::vector<Listing>> ReadListFile(const std::string& path, size_
       if (is_table(files[0]) ? has_many_cells || absent : has_many_cells && absent) break;
     }
     if (listings.empty() && files.empty()) continue;
-    if (listings.empty()) listings.resize(files.size() == 1 ? 1 : inputs, {.prefix = beside});
+    if (listings.empty())
+      listings.resize(files.size() == 1 ? 1 : inputs, {.prefix = beside, .from_list = true});
     TFLQ_ENSURE(files.size() == listings.size(), "line ", table.line(row), " names ", files.size(),
                 " sample files, not ", listings.size());
     for (size_t i = 0; i < files.size(); ++i) listings[i].names.push_back(files[i]);

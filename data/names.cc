@@ -8,14 +8,15 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "base/status.h"
+#include "base/system/paths.h"
 
 namespace tflq::data_io {
 namespace {
 
 // "tfrecord" for "train.TFRecord-00000-of-00004".
 std::string ExtensionOf(std::string_view name) {
-  const size_t dot = name.find_last_of("./");
-  if (dot == std::string_view::npos || name[dot] == '/') return "";
+  const size_t dot = name.rfind('.');
+  if (dot == std::string_view::npos || dot < sys::NameStart(name)) return "";
   const size_t shard = name.find("-of-", dot) == name.npos ? name.npos : name.find('-', dot);
   return absl::AsciiStrToLower(Piece(name.substr(0, shard).substr(dot + 1)));
 }

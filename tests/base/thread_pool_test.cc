@@ -2,7 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include <latch>
+#include <condition_variable>
+#include <mutex>
 #include <set>
 
 #include "base/idle_threads.h"
@@ -11,13 +12,30 @@
 namespace tflq {
 namespace {
 
+// In place of std::latch, whose GCC 12 version can miss its wake-up on systems other than Linux.
+class Latch {
+ public:
+  explicit Latch(int expected) : missing_(expected) {}
+
+  void ArriveAndWait() {
+    std::unique_lock lock(mutex_);
+    if (--missing_ == 0) all_here_.notify_all();
+    all_here_.wait(lock, [this] { return missing_ == 0; });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable all_here_;
+  int missing_;
+};
+
 // The latch holds worker 0 back until all have come.
 std::set<std::thread::id> ThreadsOfOneRun(ThreadPool& pool, int workers) {
   std::vector<std::thread::id> threads(workers);
-  std::latch all_here(workers);
+  Latch all_here(workers);
   pool.Run(workers, [&](int worker) {
     threads.at(worker) = std::this_thread::get_id();
-    all_here.arrive_and_wait();
+    all_here.ArriveAndWait();
   });
   return {threads.begin(), threads.end()};
 }
@@ -45,10 +63,10 @@ TEST(ThreadPool, LendsTheThreadsThatAreDoneToANestedLoop) {
   // The last one at work is the caller in one round, and a helper in the others.
   for (int last = 0; last < 3; ++last) {
     ThreadPool pool;
-    std::latch all_here(3);
+    Latch all_here(3);
     std::set<std::thread::id> inner;
     pool.Run(3, [&](int worker) {
-      all_here.arrive_and_wait();
+      all_here.ArriveAndWait();
       if (worker == last) inner = ThreadsOfOneRun(pool, 3);
     });
     EXPECT_EQ(inner, ThreadsOfOneRun(pool, 3));

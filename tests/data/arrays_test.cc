@@ -163,7 +163,9 @@ TEST_F(Arrays, StrayFilesAreCountedAndBadOnesSkippedOnRequest) {
        {".DS_Store", "labels.txt", "labels.npy", "index.csv", "__MACOSX/0.npy"}) {
     Put(Cat("d/", stray), "junk");
   }
-#ifndef _WIN32
+#ifdef _WIN32
+  Put("d/loop.lnk", "junk");  // Making a symbolic link takes a privilege there.
+#else
   std::filesystem::create_directory_symlink(".", Path("d/loop"));
 #endif
   Put("d/0.npy", Npy({1}, {0}));
