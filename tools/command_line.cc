@@ -84,6 +84,8 @@ CommandLine ParseCommandLine(const std::vector<std::string>& arguments,
 
   CLI::App app(std::string(info->description) + "\n" + (info->word.empty() ? kOverview : ""),
                program);
+  // On Windows the parser would take a path such as /data/model.tflite for a flag.
+  app.allow_windows_style_options(false);
   app.footer(std::string("Exit status: ") + kExitStatuses);
   app.get_formatter()->column_width(34);
   std::vector<CLI::Option*> models;
