@@ -11,6 +11,9 @@ set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L ${CMAKE_SYSROOT})
 
 set(llvm ${CMAKE_SYSROOT}/usr/lib/llvm-16)
 set(CMAKE_CXX_FLAGS_INIT "-nostdinc++ -isystem ${llvm}/include/c++/v1")
+# With relative paths in its first trial, CMake would not learn that the compiler searches the sysroot,
+# and would put the C headers before libc++'s.
+unset(ENV{CCACHE_BASEDIR})
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-fuse-ld=lld -stdlib=libc++ -L${llvm}/lib")
 set(CMAKE_SHARED_LINKER_FLAGS_INIT ${CMAKE_EXE_LINKER_FLAGS_INIT})
 
