@@ -32,7 +32,7 @@ size_t HistogramStride(size_t size) {
 int64_t BytesOfHistograms(const Model& model) {
   int64_t nodes = 0;
   for (const Subgraph& graph : model.subgraphs) nodes += std::ssize(graph.nodes);
-  return nodes * Histogram::kBins * static_cast<int64_t>(sizeof(uint64_t));
+  return nodes * Histogram::kBins * static_cast<int64_t>(sizeof(uint32_t));
 }
 
 class Collector : public Observer {

@@ -2,11 +2,14 @@
 
 #include <bit>
 
+#include "kernels/statistics.h"
+
 namespace tflq {
 namespace {
 
 constexpr int kDroppedBits = 23 - std::countr_zero(unsigned{Histogram::kBinsPerOctave});
 constexpr int kFirstKey = (127 + Histogram::kLeastExponent) * Histogram::kBinsPerOctave;
+constexpr size_t kChunk = 1024;
 
 float LowerEdge(int bin) { return std::bit_cast<float>((kFirstKey + bin) << kDroppedBits); }
 
@@ -43,13 +46,25 @@ Histogram::Counts& Histogram::OwnCounts() {
 
 void Histogram::Add(std::span<const float> values, size_t stride) {
   Counts& counts = OwnCounts();
-  for (size_t i = 0; i < values.size(); i += stride) {
-    const auto bits = std::bit_cast<uint32_t>(values[i]);
-    const int key = static_cast<int>((bits & 0x7fffffff) >> kDroppedBits) - kFirstKey;
-    const int bin =
-        std::clamp(key, 0, kBinsPerSide - 1) + static_cast<int>(bits >> 31) * kBinsPerSide;
-    if (++counts.lower[bin] == 0) [[unlikely]]
-      counts.Add(bin, uint64_t{1} << 32);
+  std::array<float, kChunk> taken;
+  std::array<int32_t, kChunk> bins;
+  for (size_t at = 0; at < values.size();) {
+    const size_t count = std::min(kChunk, (values.size() - at + stride - 1) / stride);
+    for (size_t i = 0; stride > 1 && i < count; ++i) taken[i] = values[at + i * stride];
+    FindBins({stride > 1 ? taken.data() : &values[at], count},
+             {kDroppedBits, kFirstKey, kBinsPerSide}, bins.data());
+    at += count * stride;
+    // After a ReLU half of the values are zeros, and each would wait for the count before it.
+    size_t others = 0;
+    for (size_t i = 0; i < count; ++i) {
+      const int32_t bin = bins[others] = bins[i];
+      others += bin != 0;
+    }
+    counts.Add(0, count - others);
+    for (const int32_t bin : std::span(bins).first(others)) {
+      if (++counts.lower[bin] == 0) [[unlikely]]
+        counts.Add(bin, uint64_t{1} << 32);
+    }
   }
 }
 

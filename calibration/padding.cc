@@ -76,14 +76,15 @@ template <typename Visit>
 void PaddedSample::ForEachStretch(int32_t tensor, Visit visit) const {
   const Layout& layout = layouts_->tensors[tensor];
   const int64_t run = layout.run(), tokens = layouts_->tokens;
-  if (layout.key_stride >= std::min(layout.token_stride, layout.batch_stride)) {
+  if (layout.key_stride > layout.token_stride || layout.key_stride >= layout.batch_stride) {
     for (int64_t at = 0; at < layout.size; at += run) visit(at, run, IsReal(tensor, at));
     return;
   }
-  // The runs of scores are single elements, which are too many to locate one by one.
+  // The runs of scores and of transposed keys are single elements, which are too many to locate one
+  // by one.
   for (int64_t at = 0; at < layout.size; at += run * tokens) {
     const auto text = real_.begin() + at / layout.batch_stride % layouts_->batch * tokens;
-    if (!text[at / layout.token_stride % tokens]) {
+    if (layout.key_stride < layout.token_stride && !text[at / layout.token_stride % tokens]) {
       visit(at, run * tokens, false);
       continue;
     }

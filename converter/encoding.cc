@@ -7,17 +7,21 @@ namespace {
 
 // Products of two scales must stay normal floats, or XNNPACK refuses the model.
 constexpr float kLeastScale = 1e-15f;
+// Adding this and truncating gives what std::round does, without a call for each value of a table.
+constexpr double kUnderHalf = 0.49999999999999994;
 
 template <typename T>
 Bytes EncodeAs(std::span<const float> values, const Encoding& encoding) {
   const IntegerBounds bounds = BoundsOf(encoding.type);
   const auto most = static_cast<double>(std::min<int64_t>(bounds.hi, int64_t{1} << 46));
   const double least = std::max(static_cast<double>(bounds.lo), -most - 1);
+  const auto [scale, zero_point] = encoding.params;
   std::vector<T> stored(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
-    const double steps =
-        std::isnan(values[i]) ? 0 : std::round(double{values[i]} / encoding.params.scale);
-    stored[i] = static_cast<T>(std::clamp(steps + encoding.params.zero_point, least, most));
+    const double steps = std::isnan(values[i]) ? 0 : double{values[i]} / scale;
+    const double held = std::clamp(steps, least - zero_point, most - zero_point);
+    stored[i] =
+        static_cast<T>(static_cast<int64_t>(held + std::copysign(kUnderHalf, held)) + zero_point);
   }
   return Bytes::Of(std::move(stored));
 }

@@ -33,6 +33,16 @@ void AddChannelSums(std::span<const int8_t> values, std::span<int32_t> sums);
 void AddRowSums(std::span<const float> values, std::span<float> sums);
 void AddRowSums(std::span<const int8_t> values, std::span<int32_t> sums);
 
+// Bins of equal width in the bits of a magnitude. Those of negative values follow the others.
+struct MagnitudeBins {
+  int dropped_bits = 0;
+  // What is left of the least magnitude's bits. Those below and above go to the outermost bins.
+  int32_t first_key = 0;
+  int32_t per_side = 0;
+};
+
+void FindBins(std::span<const float> values, MagnitudeBins layout, int32_t* bins);
+
 namespace reference {
 
 Extent FindExtent(std::span<const float> values);
@@ -42,6 +52,7 @@ void AddChannelSums(std::span<const float> values, std::span<float> sums);
 void AddChannelSums(std::span<const int8_t> values, std::span<int32_t> sums);
 void AddRowSums(std::span<const float> values, std::span<float> sums);
 void AddRowSums(std::span<const int8_t> values, std::span<int32_t> sums);
+void FindBins(std::span<const float> values, MagnitudeBins layout, int32_t* bins);
 
 }  // namespace reference
 }  // namespace tflq

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <random>
 
+#include "hwy/cache_control.h"
 #include "kernels/quantize.h"
 #include "runtime/ops/weighted/window.h"
 
@@ -71,6 +72,17 @@ void ReadReal(const TensorView& view, int64_t offset, std::span<float> out) {
     Dequantize({view.As<const int16_t>() + offset, out.size()}, scale, zero_point, out.data());
   } else {
     std::copy_n(view.As<float>() + offset, out.size(), out.begin());
+  }
+}
+
+// Places lie far apart in samples that have left the caches. The processor follows a long row by
+// itself.
+void Prefetch(const InputPair& input, int64_t offset, int64_t count) {
+  constexpr int64_t kMostLines = 8;
+  const int64_t actual_bytes = TypeBits(input.actual->type) / 8;
+  for (int64_t at = offset; at < offset + std::min(count, kMostLines * kTile); at += kTile) {
+    hwy::Prefetch(input.exact->As<float>() + at);
+    hwy::Prefetch(input.actual->As<const uint8_t>() + at * actual_bytes);
   }
 }
 
@@ -169,6 +181,10 @@ void Patches::Gather(std::span<const Place> places, Stretch stretch, int64_t pit
       for (int64_t k = 0; k < kTile; ++k) {
         float* x = &actual[k * width];
         float* e = &error[k * width];
+        if (const size_t next = first + kTile + k; next < places.size()) {
+          const int64_t ahead = offsets_[places[next].first_tap + tap];
+          if (ahead >= 0) Prefetch(places[next].input, ahead + first_channel, width);
+        }
         const int64_t offset =
             first + k < places.size() ? offsets_[places[first + k].first_tap + tap] : -1;
         if (offset < 0) {

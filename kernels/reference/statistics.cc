@@ -1,5 +1,7 @@
 #include "kernels/statistics.h"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "kernels/fixed_point.h"
@@ -63,6 +65,14 @@ void AddRowSums(std::span<const float> values, std::span<float> sums) {
 void AddRowSums(std::span<const int8_t> values, std::span<int32_t> sums) {
   ForEachByRow(values, sums.size(),
                [&](size_t i, int8_t value) { sums[i] = WrappingAdd(sums[i], value); });
+}
+
+void FindBins(std::span<const float> values, MagnitudeBins layout, int32_t* bins) {
+  for (const float value : values) {
+    const int32_t key = (std::bit_cast<int32_t>(value) & INT32_MAX) >> layout.dropped_bits;
+    *bins++ = std::clamp(key - layout.first_key, 0, layout.per_side - 1) +
+              (std::signbit(value) ? layout.per_side : 0);
+  }
 }
 
 }  // namespace tflq::reference

@@ -141,13 +141,9 @@ void PackedWeights::PackChannel(const Stored* weights, const Panel& panel, int64
     }
   }
 
-  if constexpr (std::is_integral_v<Packed>) {
-    if (kValues == 2) max_magnitude_ = std::max(max_magnitude_, total);
-    bias = static_cast<int32_t>((rescales_ ? spec_.integer_bias[channel] : 0) -
-                                total * StagedZero(spec_.input, layout_.word));
-  } else {
-    bias = std::bit_cast<int32_t>(spec_.float_bias[channel]);
-  }
+  if (kValues == 2) max_magnitude_ = std::max(max_magnitude_, total);
+  bias = static_cast<int32_t>((rescales_ ? spec_.integer_bias[channel] : 0) -
+                              total * StagedZero(spec_.input, layout_.word));
 }
 
 template <typename Packed, typename Stored>
@@ -158,8 +154,32 @@ void PackedWeights::PackAs(const Stored* weights) {
   }
 }
 
+// A few inputs at a time, so that the rows that all channels write to stay in the first cache.
+void PackedWeights::PackFloats(const float* weights) {
+  constexpr int64_t kInputsAtOnce = 32;
+  const int64_t inputs = spec_.shape.group_inputs();
+  const WeightStrides strides = spec_.shape.strides;
+  for (const Panel& panel : panels_) {
+    const int64_t pitch = panel.kernel.width;
+    int32_t* biases = &words_[panel.start];
+    std::memcpy(biases, &spec_.float_bias[panel.first_channel], panel.channels * sizeof(float));
+    for (size_t tap = 0; tap < tap_places_.size(); ++tap) {
+      int32_t* rows = biases + (1 + tap_places_[tap]) * pitch;
+      for (int64_t first = 0; first < inputs; first += kInputsAtOnce) {
+        const int64_t end = std::min(first + kInputsAtOnce, inputs);
+        for (int64_t lane = 0; lane < panel.channels; ++lane) {
+          const float* from =
+              weights + (panel.first_channel + lane) * strides.out + tap * strides.tap;
+          for (int64_t i = first; i < end; ++i)
+            rows[i * pitch + lane] = std::bit_cast<int32_t>(from[i * strides.in]);
+        }
+      }
+    }
+  }
+}
+
 void PackedWeights::Pack(const void* weights) {
-  if (layout_.word == Word::kFloat) return PackAs<float>(static_cast<const float*>(weights));
+  if (layout_.word == Word::kFloat) return PackFloats(static_cast<const float*>(weights));
   if (layout_.word == Word::kQuad) return PackAs<int8_t>(static_cast<const int8_t*>(weights));
   VisitInteger(spec_.weights.type,
                [&]<typename T>(T) { PackAs<int16_t>(static_cast<const T*>(weights)); });

@@ -42,6 +42,7 @@ class PackedWeights {
   void WriteRescaling(const Requantizer& requantizer, Panel& panel);
   template <typename Packed, typename Stored>
   void PackAs(const Stored* weights);
+  void PackFloats(const float* weights);
   template <typename Packed, typename Stored>
   void PackChannel(const Stored* weights, const Panel& panel, int64_t lane);
 

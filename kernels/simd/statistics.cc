@@ -173,6 +173,17 @@ constexpr auto& SumInt8Channels = SumChannels<int8_t, int32_t>;
 constexpr auto& SumFloatRows = SumRows<float, float>;
 constexpr auto& SumInt8Rows = SumRows<int8_t, int32_t>;
 
+void FindBinsOf(std::span<const float> values, MagnitudeBins layout, int32_t* bins) {
+  const auto bin_of = [=](FloatVec value) HWY_ATTR {
+    const IntVec bits = hn::BitCast(Ints(), value);
+    const IntVec key = hn::ShiftRightSame(hn::And(bits, Splat(INT32_MAX)), layout.dropped_bits);
+    const IntVec bin = hn::Max(hn::Sub(key, Splat(layout.first_key)), Splat(0));
+    return hn::Add(hn::Min(bin, Splat(layout.per_side - 1)),
+                   hn::And(hn::BroadcastSignBit(bits), Splat(layout.per_side)));
+  };
+  Map(std::span(bins, values.size()), bin_of, values.data());
+}
+
 }  // namespace
 }  // namespace tflq::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -186,6 +197,7 @@ HWY_EXPORT(SumFloatChannels);
 HWY_EXPORT(SumInt8Channels);
 HWY_EXPORT(SumFloatRows);
 HWY_EXPORT(SumInt8Rows);
+HWY_EXPORT(FindBinsOf);
 
 Extent FindExtent(std::span<const float> values) {
   return HWY_DYNAMIC_DISPATCH(FindExtentOf)(values);
@@ -205,6 +217,9 @@ void AddRowSums(std::span<const float> values, std::span<float> sums) {
 }
 void AddRowSums(std::span<const int8_t> values, std::span<int32_t> sums) {
   HWY_DYNAMIC_DISPATCH(SumInt8Rows)(values, sums);
+}
+void FindBins(std::span<const float> values, MagnitudeBins layout, int32_t* bins) {
+  HWY_DYNAMIC_DISPATCH(FindBinsOf)(values, layout, bins);
 }
 
 }  // namespace tflq

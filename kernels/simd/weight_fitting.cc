@@ -49,6 +49,7 @@ void PackPanels(ConstMatrix b, float* packed) {
 }
 
 // `a` has adjacent columns, and it and `sum` have at most a tile's size.
+template <bool kBothHalves>
 HWY_NOINLINE void AddTile(float factor, const ConstMatrix& a, const float* panel,
                           const MutableMatrix& sum) {
   const Floats d;
@@ -65,7 +66,7 @@ HWY_NOINLINE void AddTile(float factor, const ConstMatrix& a, const float* panel
     for (int r = 0; r < kTileRows; ++r) {
       const Vector value = hn::Set(d, rows[r][k]);
       left[r] = hn::MulAdd(value, first, left[r]);
-      right[r] = hn::MulAdd(value, second, right[r]);
+      if constexpr (kBothHalves) right[r] = hn::MulAdd(value, second, right[r]);
     }
   }
   HWY_ALIGN float tile[kTileRows][kTileColumns];
@@ -95,8 +96,9 @@ void AddBlock(float factor, ConstMatrix a, const float* packed, MutableMatrix su
       part = {strip, rows, part.columns};
     }
     for (int64_t c = 0; c < sum.columns; c += kTileColumns) {
-      AddTile(factor, part, packed + c * a.columns,
-              sum.Rows(row, rows).Columns(c, std::min(kTileColumns, sum.columns - c)));
+      const int64_t width = std::min(kTileColumns, sum.columns - c);
+      const auto add_tile = width > kLanes ? AddTile<true> : AddTile<false>;
+      add_tile(factor, part, packed + c * a.columns, sum.Rows(row, rows).Columns(c, width));
     }
   }
 }
@@ -112,9 +114,13 @@ void TunedAddProduct(float factor, ConstMatrix a, ConstMatrix b, MutableMatrix s
   struct alignas(64) Line {
     float values[16];
   };
-  // Not thread_local: MinGW frees such a variable before it runs its destructor.
-  const auto memory = std::make_unique_for_overwrite<Line[]>(kBlockDepth * kBlockColumns / 16);
-  auto* packed = reinterpret_cast<float*>(memory.get());
+  // A depthwise layer takes thousands of products of one panel, which need no heap. The others'
+  // memory is not thread_local, since MinGW frees such a variable before it runs its destructor.
+  Line one_panel[kBlockDepth * kTileColumns / 16];
+  std::unique_ptr<Line[]> block;
+  if (sum.columns > kTileColumns)
+    block = std::make_unique_for_overwrite<Line[]>(kBlockDepth * kBlockColumns / 16);
+  auto* packed = reinterpret_cast<float*>(block ? block.get() : one_panel);
   for (int64_t c = 0; c < sum.columns; c += kBlockColumns) {
     const int64_t columns = std::min(kBlockColumns, sum.columns - c);
     for (int64_t k = 0; k < a.columns; k += kBlockDepth) {

@@ -115,6 +115,21 @@ TEST_P(TunedMath, FindExtent) {
             (Extent{{-1, 2}, true, false, true}));
 }
 
+TEST_P(TunedMath, FindBins) {
+  // One bin for each octave from 1/4 to 4.
+  constexpr MagnitudeBins kOctaves = {23, 125, 4};
+  for (const size_t length : kLengths) {
+    const std::vector<float> values = Random<float>(length);
+    std::vector<int32_t> tuned(length), plain(length);
+    FindBins(values, kOctaves, tuned.data());
+    reference::FindBins(values, kOctaves, plain.data());
+    ASSERT_EQ(tuned, plain);
+  }
+  std::vector<int32_t> bins(7);
+  FindBins(std::vector{0.0f, 0.5f, 1.9f, 99.0f, -0.0f, -1.0f, -kInfinity}, kOctaves, bins.data());
+  EXPECT_EQ(bins, (std::vector{0, 1, 2, 3, 4, 6, 7}));
+}
+
 TEST_P(TunedMath, ChannelsAndRows) {
   for (const size_t channels : {1, 3, 8, 16, 24, 67, 257}) {
     for (const size_t rows : {0, 1, 5, 83, 300}) {
