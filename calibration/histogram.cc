@@ -51,15 +51,10 @@ void Histogram::Add(std::span<const float> values, size_t stride) {
   for (size_t at = 0; at < values.size();) {
     const size_t count = std::min(kChunk, (values.size() - at + stride - 1) / stride);
     for (size_t i = 0; stride > 1 && i < count; ++i) taken[i] = values[at + i * stride];
-    FindBins({stride > 1 ? taken.data() : &values[at], count},
-             {kDroppedBits, kFirstKey, kBinsPerSide}, bins.data());
+    // After a ReLU half of the values are in bin 0, and each would wait for the count before it.
+    const size_t others = FindBins({stride > 1 ? taken.data() : &values[at], count},
+                                   {kDroppedBits, kFirstKey, kBinsPerSide}, bins.data());
     at += count * stride;
-    // After a ReLU half of the values are zeros, and each would wait for the count before it.
-    size_t others = 0;
-    for (size_t i = 0; i < count; ++i) {
-      const int32_t bin = bins[others] = bins[i];
-      others += bin != 0;
-    }
     counts.Add(0, count - others);
     for (const int32_t bin : std::span(bins).first(others)) {
       if (++counts.lower[bin] == 0) [[unlikely]]

@@ -39,9 +39,9 @@ int64_t BytesOfWeights(const Program& program) {
 
 }  // namespace
 
-void ReturnMemoryAfter(int64_t freed_bytes) {
-  constexpr int64_t kWorthReturning = int64_t{64} << 20;
-  if (freed_bytes >= kWorthReturning) sys::ReturnFreedMemory();
+void ReturnMemoryAfter(int64_t freed_bytes, const Job& job) {
+  // Pages that go back cost a fault each when they are next used.
+  if (freed_bytes >= job.memory_budget / 4) sys::ReturnFreedMemory();
 }
 
 SampleWorkers::SampleWorkers(std::span<const std::shared_ptr<const Program>> programs,
@@ -51,7 +51,7 @@ SampleWorkers::SampleWorkers(std::span<const std::shared_ptr<const Program>> pro
   const int64_t weights = BytesOfWeights(*programs[0]);
   job_.memory_budget = std::max(job.memory_budget - weights, job.memory_budget / 4);
   // The stage before may have replaced many of them.
-  ReturnMemoryAfter(weights / 2);
+  ReturnMemoryAfter(weights / 2, job_);
   for (const auto& program : programs) {
     session_bytes_ += PlannedBytes(*program);
     repacked_.push_back(
@@ -64,7 +64,7 @@ SampleWorkers::~SampleWorkers() {
   const int64_t used = std::ranges::count_if(
       workers_, [](const Worker& worker) { return !worker.sessions.empty(); });
   workers_.clear();
-  ReturnMemoryAfter(used * (session_bytes_ + other_bytes_));
+  ReturnMemoryAfter(used * (session_bytes_ + other_bytes_), job_);
 }
 
 int SampleWorkers::Affordable() const {

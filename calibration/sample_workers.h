@@ -13,7 +13,7 @@ namespace tflq {
 
 // The allocator keeps what is freed, in pieces that the next stage's buffers often do not fit. This
 // hands it back to the system if a stage has freed many bytes; small models would only lose time.
-void ReturnMemoryAfter(int64_t freed_bytes);
+void ReturnMemoryAfter(int64_t freed_bytes, const Job& job);
 
 // The sessions of a loop over samples. Each worker has one for every program, and keeps its memory
 // from sample to sample. A thread borrows a worker for one sample, and waits if the memory budget

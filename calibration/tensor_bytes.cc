@@ -78,7 +78,7 @@ absl::StatusOr<TensorBytes> TensorBytesOn(const Model& model, std::span<const Fe
     session.Run(entry, largest).IgnoreError();
     held = std::max(held, session.HeldBytes());
   }
-  ReturnMemoryAfter(held);
+  ReturnMemoryAfter(held, settings.job);
   return std::move(sizes.bytes);
 }
 

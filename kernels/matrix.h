@@ -61,6 +61,9 @@ class Matrix {
   int64_t columns_ = 0;
 };
 
+// The matrices have the same shape and share no memory. It is tuned for a transposed `from`.
+void CopyMatrix(ConstMatrix from, MutableMatrix to);
+
 // sum += factor * a * b. The sum shares no memory with the others.
 void AddProduct(float factor, ConstMatrix a, ConstMatrix b, MutableMatrix sum);
 
@@ -75,6 +78,7 @@ void SolveTransposedUpper(ConstMatrix upper, MutableMatrix sides);
 
 namespace reference {
 
+void CopyMatrix(ConstMatrix from, MutableMatrix to);
 void AddProduct(float factor, ConstMatrix a, ConstMatrix b, MutableMatrix sum);
 
 }  // namespace reference

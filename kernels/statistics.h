@@ -41,7 +41,9 @@ struct MagnitudeBins {
   int32_t per_side = 0;
 };
 
-void FindBins(std::span<const float> values, MagnitudeBins layout, int32_t* bins);
+// Lists the bin of each value, unless that is bin 0, and returns how many it listed. There is room
+// for all values.
+size_t FindBins(std::span<const float> values, MagnitudeBins layout, int32_t* bins);
 
 namespace reference {
 
@@ -52,7 +54,7 @@ void AddChannelSums(std::span<const float> values, std::span<float> sums);
 void AddChannelSums(std::span<const int8_t> values, std::span<int32_t> sums);
 void AddRowSums(std::span<const float> values, std::span<float> sums);
 void AddRowSums(std::span<const int8_t> values, std::span<int32_t> sums);
-void FindBins(std::span<const float> values, MagnitudeBins layout, int32_t* bins);
+size_t FindBins(std::span<const float> values, MagnitudeBins layout, int32_t* bins);
 
 }  // namespace reference
 }  // namespace tflq

@@ -13,7 +13,6 @@ namespace {
 
 using Row = Eigen::Map<Eigen::ArrayXf>;
 using ConstRow = Eigen::Map<const Eigen::ArrayXf>;
-using Quad = Eigen::Map<Eigen::Matrix4f, 0, Eigen::OuterStride<>>;
 
 // The floats in a cache line.
 constexpr int64_t kTile = 16;
@@ -21,22 +20,6 @@ constexpr int64_t kTile = 16;
 constexpr int64_t kStripeColumns = 128;
 // No row counts more than one of this many times the median length. Tuned on SmolLM2-135M.
 constexpr float kLongestRow = 3;
-
-// From kTile rows of `count` values to `count` rows of kTile values.
-void Transpose(const float* from, int64_t from_pitch, int64_t count, float* to, int64_t to_pitch) {
-  int64_t c = 0;
-  for (; c + 4 <= count; c += 4) {
-    for (int64_t k = 0; k < kTile; k += 4) {
-      Eigen::Matrix4f quad =
-          Quad(const_cast<float*>(from) + k * from_pitch + c, Eigen::OuterStride<>(from_pitch));
-      quad.transposeInPlace();
-      Quad(to + c * to_pitch + k, Eigen::OuterStride<>(to_pitch)) = quad;
-    }
-  }
-  for (; c < count; ++c) {
-    for (int64_t k = 0; k < kTile; ++k) to[c * to_pitch + k] = from[k * from_pitch + c];
-  }
-}
 
 // For a transposed convolution the window slides over the output, so `in` and `out` swap.
 std::optional<WindowGeometry> WindowFor(const Subgraph& graph, const Node& node,
@@ -197,16 +180,14 @@ void Patches::Gather(std::span<const Place> places, Stretch stretch, int64_t pit
         Row(e, width) =
             ConstRow(input.exact->As<float>() + offset + first_channel, width) - Row(x, width);
       }
-      for (int64_t block = 0; block < blocks; ++block) {
-        float* x = values + (2 * block * columns + tap * channels) * pitch + first;
-        if (channels == 1 && block % 4 == 0 && block + 4 <= blocks) {
-          Transpose(&actual[block], width, 4, x, 2 * columns * pitch);
-          Transpose(&error[block], width, 4, x + columns * pitch, 2 * columns * pitch);
-          block += 3;
-          continue;
-        }
-        Transpose(&actual[block * channels], width, channels, x, pitch);
-        Transpose(&error[block * channels], width, channels, x + columns * pitch, pitch);
+      // Blocks of one channel are copied together, as the rows of one matrix.
+      const int64_t rows = channels == 1 ? blocks : channels;
+      const int64_t row_stride = channels == 1 ? 2 * columns * pitch : pitch;
+      for (int64_t at = 0; at < width; at += rows) {
+        float* x = values + (2 * (at / channels) * columns + tap * channels) * pitch + first;
+        CopyMatrix({&actual[at], rows, kTile, 1, width}, {x, rows, kTile, row_stride});
+        CopyMatrix({&error[at], rows, kTile, 1, width},
+                   {x + columns * pitch, rows, kTile, row_stride});
       }
     }
   }

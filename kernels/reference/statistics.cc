@@ -67,12 +67,15 @@ void AddRowSums(std::span<const int8_t> values, std::span<int32_t> sums) {
                [&](size_t i, int8_t value) { sums[i] = WrappingAdd(sums[i], value); });
 }
 
-void FindBins(std::span<const float> values, MagnitudeBins layout, int32_t* bins) {
+size_t FindBins(std::span<const float> values, MagnitudeBins layout, int32_t* bins) {
+  size_t count = 0;
   for (const float value : values) {
     const int32_t key = (std::bit_cast<int32_t>(value) & INT32_MAX) >> layout.dropped_bits;
-    *bins++ = std::clamp(key - layout.first_key, 0, layout.per_side - 1) +
-              (std::signbit(value) ? layout.per_side : 0);
+    bins[count] = std::clamp(key - layout.first_key, 0, layout.per_side - 1) +
+                  (std::signbit(value) ? layout.per_side : 0);
+    count += bins[count] != 0;
   }
+  return count;
 }
 
 }  // namespace tflq::reference

@@ -15,6 +15,12 @@ auto Strided(const float* first, int64_t count, int64_t stride) {
 
 }  // namespace
 
+void CopyMatrix(ConstMatrix from, MutableMatrix to) {
+  for (int64_t row = 0; row < to.rows; ++row) {
+    for (int64_t column = 0; column < to.columns; ++column) to(row, column) = from(row, column);
+  }
+}
+
 void AddProduct(float factor, ConstMatrix a, ConstMatrix b, MutableMatrix sum) {
   for (int64_t row = 0; row < sum.rows && a.columns > 0; ++row) {
     for (int64_t column = 0; column < sum.columns; ++column) {

@@ -8,6 +8,8 @@
 #include <memory>
 #include <type_traits>
 
+#include "kernels/matrix.h"
+
 namespace tflq::simd {
 namespace {
 
@@ -154,26 +156,17 @@ void PackedWeights::PackAs(const Stored* weights) {
   }
 }
 
-// A few inputs at a time, so that the rows that all channels write to stay in the first cache.
 void PackedWeights::PackFloats(const float* weights) {
-  constexpr int64_t kInputsAtOnce = 32;
   const int64_t inputs = spec_.shape.group_inputs();
   const WeightStrides strides = spec_.shape.strides;
   for (const Panel& panel : panels_) {
     const int64_t pitch = panel.kernel.width;
-    int32_t* biases = &words_[panel.start];
+    auto* biases = reinterpret_cast<float*>(&words_[panel.start]);
     std::memcpy(biases, &spec_.float_bias[panel.first_channel], panel.channels * sizeof(float));
     for (size_t tap = 0; tap < tap_places_.size(); ++tap) {
-      int32_t* rows = biases + (1 + tap_places_[tap]) * pitch;
-      for (int64_t first = 0; first < inputs; first += kInputsAtOnce) {
-        const int64_t end = std::min(first + kInputsAtOnce, inputs);
-        for (int64_t lane = 0; lane < panel.channels; ++lane) {
-          const float* from =
-              weights + (panel.first_channel + lane) * strides.out + tap * strides.tap;
-          for (int64_t i = first; i < end; ++i)
-            rows[i * pitch + lane] = std::bit_cast<int32_t>(from[i * strides.in]);
-        }
-      }
+      const float* from = weights + panel.first_channel * strides.out + tap * strides.tap;
+      CopyMatrix({from, inputs, panel.channels, strides.in, strides.out},
+                 {biases + (1 + tap_places_[tap]) * pitch, inputs, panel.channels, pitch});
     }
   }
 }

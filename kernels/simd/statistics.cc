@@ -173,15 +173,21 @@ constexpr auto& SumInt8Channels = SumChannels<int8_t, int32_t>;
 constexpr auto& SumFloatRows = SumRows<float, float>;
 constexpr auto& SumInt8Rows = SumRows<int8_t, int32_t>;
 
-void FindBinsOf(std::span<const float> values, MagnitudeBins layout, int32_t* bins) {
-  const auto bin_of = [=](FloatVec value) HWY_ATTR {
-    const IntVec bits = hn::BitCast(Ints(), value);
+size_t FindBinsOf(std::span<const float> values, MagnitudeBins layout, int32_t* bins) {
+  const size_t lanes = hn::Lanes(Ints());
+  size_t at = 0, count = 0;
+  for (; at + lanes <= values.size(); at += lanes) {
+    const IntVec bits = hn::BitCast(Ints(), LoadWide(&values[at]));
     const IntVec key = hn::ShiftRightSame(hn::And(bits, Splat(INT32_MAX)), layout.dropped_bits);
-    const IntVec bin = hn::Max(hn::Sub(key, Splat(layout.first_key)), Splat(0));
-    return hn::Add(hn::Min(bin, Splat(layout.per_side - 1)),
-                   hn::And(hn::BroadcastSignBit(bits), Splat(layout.per_side)));
-  };
-  Map(std::span(bins, values.size()), bin_of, values.data());
+    const IntVec place = hn::Max(hn::Sub(key, Splat(layout.first_key)), Splat(0));
+    const IntVec bin = hn::Add(hn::Min(place, Splat(layout.per_side - 1)),
+                               hn::And(hn::BroadcastSignBit(bits), Splat(layout.per_side)));
+    // CompressStore is microcoded on some processors.
+    const auto listed = hn::Gt(bin, Splat(0));
+    StoreWide(hn::Compress(bin, listed), bins + count);
+    count += hn::CountTrue(Ints(), listed);
+  }
+  return count + reference::FindBins(values.subspan(at), layout, bins + count);
 }
 
 }  // namespace
@@ -218,8 +224,8 @@ void AddRowSums(std::span<const float> values, std::span<float> sums) {
 void AddRowSums(std::span<const int8_t> values, std::span<int32_t> sums) {
   HWY_DYNAMIC_DISPATCH(SumInt8Rows)(values, sums);
 }
-void FindBins(std::span<const float> values, MagnitudeBins layout, int32_t* bins) {
-  HWY_DYNAMIC_DISPATCH(FindBinsOf)(values, layout, bins);
+size_t FindBins(std::span<const float> values, MagnitudeBins layout, int32_t* bins) {
+  return HWY_DYNAMIC_DISPATCH(FindBinsOf)(values, layout, bins);
 }
 
 }  // namespace tflq

@@ -1,4 +1,4 @@
-// The matrix product and the rounding loops with which weights are fitted.
+// The matrix product, the transposition and the rounding loops with which weights are fitted.
 
 #include <algorithm>
 #include <memory>
@@ -28,6 +28,51 @@ constexpr int64_t kTileColumns = 2 * kLanes;
 constexpr int64_t kBlockDepth = 256;
 constexpr int64_t kBlockColumns = 256;
 
+#if HWY_TARGET != HWY_SCALAR
+// Four adjacent values in each block of a vector, from places that are `pitch` apart.
+template <typename D>
+HWY_INLINE hn::Vec<D> LoadBlocks(D d, const float* from, int64_t pitch) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    const float* upper = from + hn::MaxLanes(D()) / 8 * pitch;
+    return hn::Combine(d, LoadBlocks(half, upper, pitch), LoadBlocks(half, from, pitch));
+  }
+}
+
+// From four values of each of kLanes rows to four rows of kLanes values.
+HWY_INLINE void TransposeFour(const float* from, int64_t from_pitch, float* to, int64_t to_pitch) {
+  const Floats d;
+  const auto load = [&](int row)
+                        HWY_ATTR { return LoadBlocks(d, from + row * from_pitch, 4 * from_pitch); };
+  const Vector a = load(0), b = load(1), c = load(2), e = load(3);
+  const Vector low_ac = hn::InterleaveLower(d, a, c), low_be = hn::InterleaveLower(d, b, e);
+  const Vector high_ac = hn::InterleaveUpper(d, a, c), high_be = hn::InterleaveUpper(d, b, e);
+  hn::StoreU(hn::InterleaveLower(d, low_ac, low_be), d, to);
+  hn::StoreU(hn::InterleaveUpper(d, low_ac, low_be), d, to + to_pitch);
+  hn::StoreU(hn::InterleaveLower(d, high_ac, high_be), d, to + 2 * to_pitch);
+  hn::StoreU(hn::InterleaveUpper(d, high_ac, high_be), d, to + 3 * to_pitch);
+}
+#endif
+
+void TunedCopyMatrix(ConstMatrix from, MutableMatrix to) {
+#if HWY_TARGET != HWY_SCALAR
+  if (from.row_stride == 1 && to.rows >= 4 && to.columns >= kLanes) {
+    // The last tile of each axis overlaps the one before it.
+    for (int64_t next_row = 0; next_row < to.rows; next_row += 4) {
+      const int64_t row = std::min(next_row, to.rows - 4);
+      for (int64_t next_column = 0; next_column < to.columns; next_column += kLanes) {
+        const int64_t column = std::min(next_column, to.columns - kLanes);
+        TransposeFour(&from(row, column), from.column_stride, &to(row, column), to.row_stride);
+      }
+    }
+    return;
+  }
+#endif
+  reference::CopyMatrix(from, to);
+}
+
 // Lays the matrix out as panels of kTileColumns columns, each row after row.
 void PackPanels(ConstMatrix b, float* packed) {
   const Floats d;
@@ -40,9 +85,7 @@ void PackPanels(ConstMatrix b, float* packed) {
       }
     } else {
       if (width < kTileColumns) std::fill_n(packed, b.rows * kTileColumns, 0.0f);
-      for (int64_t c = 0; c < width; ++c) {
-        for (int64_t k = 0; k < b.rows; ++k) packed[k * kTileColumns + c] = b(k, first + c);
-      }
+      TunedCopyMatrix(b.Columns(first, width), {packed, b.rows, width, kTileColumns});
     }
     packed += b.rows * kTileColumns;
   }
@@ -188,9 +231,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tflq {
 
+HWY_EXPORT(TunedCopyMatrix);
 HWY_EXPORT(TunedAddProduct);
 HWY_EXPORT(TunedAddRoundingErrors);
 HWY_EXPORT(TunedRoundPanel);
+
+void CopyMatrix(ConstMatrix from, MutableMatrix to) {
+  HWY_DYNAMIC_DISPATCH(TunedCopyMatrix)(from, to);
+}
 
 void AddProduct(float factor, ConstMatrix a, ConstMatrix b, MutableMatrix sum) {
   // Packing and a whole tile would cost more than so few products.

@@ -115,19 +115,36 @@ TEST_P(TunedMath, FindExtent) {
             (Extent{{-1, 2}, true, false, true}));
 }
 
+TEST_P(TunedMath, CopyMatrixTransposesAndLeavesTheGapsAlone) {
+  for (const int64_t rows : {1, 3, 4, 7, 20}) {
+    for (const int64_t columns : {1, 4, 9, 16, 37}) {
+      const int64_t from_pitch = rows + 2, to_pitch = columns + 3;
+      const std::vector<float> from = Random<float>(columns * from_pitch);
+      std::vector<float> to(rows * to_pitch, 7);
+      CopyMatrix({from.data(), rows, columns, 1, from_pitch}, {to.data(), rows, columns, to_pitch});
+      for (int64_t at = 0; at < std::ssize(to); ++at) {
+        const int64_t row = at / to_pitch, column = at % to_pitch;
+        ASSERT_EQ(to[at], column < columns ? from[column * from_pitch + row] : 7)
+            << rows << " x " << columns;
+      }
+    }
+  }
+}
+
 TEST_P(TunedMath, FindBins) {
   // One bin for each octave from 1/4 to 4.
   constexpr MagnitudeBins kOctaves = {23, 125, 4};
   for (const size_t length : kLengths) {
     const std::vector<float> values = Random<float>(length);
     std::vector<int32_t> tuned(length), plain(length);
-    FindBins(values, kOctaves, tuned.data());
-    reference::FindBins(values, kOctaves, plain.data());
+    tuned.resize(FindBins(values, kOctaves, tuned.data()));
+    plain.resize(reference::FindBins(values, kOctaves, plain.data()));
     ASSERT_EQ(tuned, plain);
   }
   std::vector<int32_t> bins(7);
-  FindBins(std::vector{0.0f, 0.5f, 1.9f, 99.0f, -0.0f, -1.0f, -kInfinity}, kOctaves, bins.data());
-  EXPECT_EQ(bins, (std::vector{0, 1, 2, 3, 4, 6, 7}));
+  const std::vector values = {0.0f, 0.5f, 1.9f, 99.0f, -0.0f, -1.0f, -kInfinity};
+  bins.resize(FindBins(values, kOctaves, bins.data()));
+  EXPECT_EQ(bins, (std::vector{1, 2, 3, 4, 6, 7}));
 }
 
 TEST_P(TunedMath, ChannelsAndRows) {
