@@ -21,7 +21,9 @@ enum Algorithm {
   kHadamard,
   kDecomposedHadamard,
   kGptq,
-  kOscar
+  kOscar,
+  kOctav,
+  kMse
 };
 constexpr std::string_view kAlgorithms[] = {"min_max_uniform_quantize",
                                             "no_quantize",
