@@ -28,6 +28,18 @@ constexpr float kDecisiveLogit = 4;
 // that was seen. With the 24 rows of a small calibration set, that leaves nearly the whole range.
 constexpr float kRowHeadroom = 4;
 
+// Whether each side of zero has enough logits for its extreme to be as trustworthy as any other.
+bool ShowsBothClasses(const Histogram& logits) {
+  constexpr double kLeastShare = 0.2;
+  constexpr double kLeastCount = 100;
+  double negative = 0, positive = 0;
+  for (const Histogram::Bin& bin : logits.Bins(kAllReals)) {
+    if (bin.range.hi < 0) negative += bin.count;
+    if (bin.range.lo > 0) positive += bin.count;
+  }
+  return std::min(negative, positive) >= std::max(kLeastCount, kLeastShare * (negative + positive));
+}
+
 Range ConstantRange(const Tensor& tensor) {
   const Extent extent = FindExtent(tensor.data.As<float>());
   return TensorStatistics{.finite = extent.finite,
@@ -106,7 +118,7 @@ class RangeChooser {
     const bool stretched = stretch != options_.stretches.end();
     if (stretched)
       observed = Hull(observed, ClampTo(Scaled(observed, stretch->second), PossibleValues(t)));
-    if (demand.is_logit && !observed.empty()) {
+    if (demand.is_logit && !observed.empty() && !ShowsBothClasses(statistics_[t].histogram)) {
       // Calibration data often has only one of two classes, and the other must stay within reach.
       const float reach = std::min(observed.magnitude(), kDecisiveLogit);
       observed = Hull(observed, {-reach, reach});

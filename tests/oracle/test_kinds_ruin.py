@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from builder import Spec, const
-from net import RELU, Net, assert_all_int8, convert, integers, normal
+from net import RELU, Net, affine, assert_all_int8, convert, integers, normal
 
 TOKENS = 12
 FAST = ("--effort", "fast")
@@ -218,6 +218,16 @@ def test_indices_that_are_computed_in_float():
     ids = n.cast(n.zip("ADD", n.feed("x", (1, 6), integers(0, 1000)), 1.0), "int32")
     result = convert(n.out(y=n.dense(n.gather(n.weights(1001, 16), ids), 8)))
     assert result.wide_ops == ["ADD", "CAST"] and result.sqnr() > 30
+
+
+@pytest.mark.parametrize(("mean", "mirrored"), [(0.5, False), (2.2, True)])
+def test_a_final_sigmoid_keeps_room_only_for_a_rare_class(mean, mirrored):
+    n = Net()
+    x = n.feed("x", (1, 64), lambda random, shape: mean + random.triangular(-1.5, -0.5, 1.8, shape))
+    (operands,) = convert(n.out(y=n.map("LOGISTIC", x)), calib=32).operands("LOGISTIC")
+    scale, zero_point = affine(operands[0])
+    lowest = scale * (-128 - zero_point)
+    assert lowest < -3.5 if mirrored else -1.5 < lowest < -0.9
 
 
 def test_a_norm_that_was_not_rewritten_is_widened_whole():
