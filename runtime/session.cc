@@ -189,7 +189,7 @@ class Session::Impl : public Host {
       const Subgraph& graph = program_->model().subgraphs[subgraph];
       bytes += frame.arena.capacity();
       for (const Slot& slot : frame.slots) bytes += slot.storage.capacity();
-      // A kernel that this session prepared for itself has packed its own copy of the weights.
+      // A kernel that a frame owns has packed its own copy of the weights.
       for (size_t n = 0; n < frame.own.size(); ++n) {
         if (frame.own[n].kernel) bytes += ConstantBytes(graph, graph.nodes[n]);
       }

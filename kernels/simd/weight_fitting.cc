@@ -133,9 +133,7 @@ void AddBlock(float factor, ConstMatrix a, const float* packed, MutableMatrix su
     const int64_t rows = std::min<int64_t>(kTileRows, sum.rows - row);
     ConstMatrix part = a.Rows(row, rows);
     if (part.column_stride != 1) {
-      for (int64_t k = 0; k < part.columns; ++k) {
-        for (int64_t r = 0; r < rows; ++r) strip[r * part.columns + k] = part(r, k);
-      }
+      TunedCopyMatrix(part, {strip, rows, part.columns});
       part = {strip, rows, part.columns};
     }
     for (int64_t c = 0; c < sum.columns; c += kTileColumns) {
