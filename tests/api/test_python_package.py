@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -107,25 +108,37 @@ def test_an_exception_in_progress_cancels_and_comes_out(tflq):
         tflq.quantize(MODEL, IMAGES, progress=lambda stage, done, total: 1 / 0)
 
 
-def test_ctrl_c_comes_out_once_the_work_has_stopped(tflq):
-    handled, threads = threading.Event(), threading.active_count()
+@pytest.mark.parametrize(("while_starting", "presses"), [(False, 1), (False, 2), (True, 1)])
+def test_ctrl_c_comes_out_once_the_work_has_stopped(tflq, monkeypatch, while_starting, presses):
+    handled, out, seen = threading.Semaphore(0), threading.Event(), []
 
     def interrupt(*_):
-        handled.set()
+        handled.release()
         raise KeyboardInterrupt
 
     def progress(stage, done, total):
-        if not handled.is_set():
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            handled.wait()
+        if not seen:
+            for _ in range(presses):
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                handled.acquire(timeout=10)
+                # Time in which a call that did not wait for the work would come out.
+                seen.append(out.wait(0.2))
 
+    def start_until_interrupted(thread, start=threading.Thread.start):
+        start(thread)
+        while True:
+            time.sleep(0.01)
+
+    if while_starting:
+        monkeypatch.setattr(threading.Thread, "start", start_until_interrupted)
     previous = signal.signal(signal.SIGINT, interrupt)
     try:
         with pytest.raises(KeyboardInterrupt):
             tflq.quantize(MODEL, EVAL, progress=progress)
     finally:
+        out.set()
         signal.signal(signal.SIGINT, previous)
-    assert threading.active_count() == threads
+    assert seen == [False] * presses
 
 
 def test_the_gil_is_free_while_the_library_works(tflq, tmp_path):

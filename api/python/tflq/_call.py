@@ -6,9 +6,10 @@ import ctypes
 import json
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from ._types import Error, GateError, InputError, Kernel, Model, Report, UsageEr
 
 # Samples beyond this many bytes go to a temporary file.
 _SPOOL_BYTES = 256 << 20
+# A signal that comes just before a wait does not end it, so waits are this short.
+_WAIT_SECONDS = 0.1
 
 
 def _is_path(value: object) -> bool:
@@ -58,16 +61,23 @@ def _model(model: Model) -> _native.Model:
 class _Call:
     """Owns the native options, and all that they point to."""
 
-    def __init__(self, resources: ExitStack) -> None:
-        self._resources = resources
+    def __init__(self) -> None:
+        self._resources = ExitStack()
+        self._in_use = threading.Lock()
         self._handle = library.tflq_options_create()
         if not self._handle:
             raise MemoryError
-        resources.callback(library.tflq_options_destroy, self._handle)
+        self._resources.callback(library.tflq_options_destroy, self._handle)
         self._callbacks: list[object] = []
         self._raised: BaseException | None = None
         self._documents: list[str] = []
         self._set_progress(None)
+
+    def close(self) -> None:
+        """Ctrl-C can end `run` on any line, so the work may be running, or be about to start."""
+        self._raised = CancelledError()
+        with self._in_use:
+            self._resources.close()
 
     def _callback(self, prototype: Any, function: Callable[..., object]) -> Any:
         """An exception cannot cross the library, so it cancels the work and is raised after it."""
@@ -169,14 +179,21 @@ class _Call:
         report = ctypes.c_void_p()
         self._resources.callback(library.tflq_report_destroy, report)
         arguments = [*map(_model, models), self._handle, ctypes.byref(report)]
+
+        def call() -> int:
+            with self._in_use:
+                if self._raised is not None:
+                    return _native.CANCELLED
+                return int(getattr(library, command)(*arguments))
+
         # Python handles signals on the main thread only, so that one waits while another works.
         with ThreadPoolExecutor(1) as pool:
-            work = pool.submit(getattr(library, command), *arguments)
-            while not work.done():
-                try:
-                    work.result()
-                except BaseException as error:  # noqa: BLE001
-                    self._raised = error
+            try:
+                work = pool.submit(call)
+                while not work.done():
+                    wait([work], _WAIT_SECONDS)
+            except BaseException as error:  # noqa: BLE001
+                self._raised = error
         if self._raised is not None:
             raise self._raised
         return self._read(work.result(), report)
@@ -204,8 +221,7 @@ class _Call:
 
 
 def execute(command: str, models: Sequence[Model], options: Mapping[str, object]) -> Report:
-    with ExitStack() as resources:
-        call = _Call(resources)
+    with closing(_Call()) as call:
         for name, value in options.items():
             if value is not None:
                 call.set(name, value)
