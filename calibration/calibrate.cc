@@ -42,11 +42,12 @@ class Collector : public Observer {
     for (const auto& tensors : statistics_.tensors) peak_samples_.emplace_back(tensors.size());
   }
 
-  void Begin(SampleId sample, std::string name, int32_t subgraph, PaddedSample padding) {
+  void Begin(SampleId sample, const SampleSource& source, int32_t subgraph, PaddedSample padding) {
     sample_ = sample;
+    samples_in_feed_ = source.size();
     entered_ = subgraph;
     padding_ = std::move(padding);
-    name_ = std::move(name);
+    name_ = source.Name(sample.index);
     ++statistics_.samples;
     statistics_.entered[subgraph] = true;
   }
@@ -78,7 +79,7 @@ class Collector : public Observer {
     seen.has_positive_infinity |= extent.has_positive_infinity;
     seen.has_negative_infinity |= extent.has_negative_infinity;
     UpdatePeaks(extent.finite.magnitude(), seen.peaks, peak_samples_[subgraph][tensor]);
-    if (detail_.histograms) seen.histogram.Add(values, HistogramStride(values.size()));
+    if (detail_.histograms) AddToHistogram({subgraph, tensor}, values, seen);
   }
 
   void OnNode(int32_t subgraph, int32_t node, std::span<const Slot> slots) override {
@@ -118,6 +119,17 @@ class Collector : public Observer {
     return subgraph == entered_ ? padding_.RealValues(tensor, all, scratch) : all;
   }
 
+  void AddToHistogram(TensorId id, std::span<const float> values, TensorStatistics& seen) {
+    const size_t stride = HistogramStride(values.size());
+    std::vector<float>& taken = scratch_[1];
+    taken.resize((values.size() + stride - 1) / stride);
+    for (size_t i = 0; i < taken.size(); ++i) taken[i] = values[i * stride];
+    seen.histogram.Add(taken);
+    // Nothing bounds how often a loop's body runs.
+    if (detail_.kept != nullptr && id.subgraph == entered_)
+      detail_.kept->Offer(id, taken, stride, sample_.index, samples_in_feed_);
+  }
+
   static bool HasFixedChannels(const Tensor& tensor, int32_t channels) {
     return channels <= kMostChannels && !tensor.shape.empty() && tensor.shape.back() == channels &&
            (tensor.shape_signature.empty() || tensor.shape_signature.back() >= 0);
@@ -147,6 +159,7 @@ class Collector : public Observer {
   Statistics statistics_;
   std::vector<std::vector<std::array<SampleId, 2>>> peak_samples_;
   SampleId sample_;
+  int64_t samples_in_feed_ = 0;
   std::string name_;
   int32_t entered_ = 0;
   PaddedSample padding_;
@@ -156,7 +169,7 @@ class Collector : public Observer {
 }  // namespace
 
 absl::StatusOr<Statistics> Calibrate(const Model& model, std::span<const Feed> feeds, Detail detail,
-                                     const RunSettings& settings) {
+                                     const RunSettings& settings, const SampleBody& after_run) {
   TFLQ_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
                         Program::Create(model, settings.runtime));
   std::vector<std::unique_ptr<Collector>> collectors(std::max(settings.job.threads, 1));
@@ -164,10 +177,11 @@ absl::StatusOr<Statistics> Calibrate(const Model& model, std::span<const Feed> f
   const auto observe = [&](const SampleStep& step) {
     std::unique_ptr<Collector>& collector = collectors[step.worker];
     if (collector == nullptr) collector = std::make_unique<Collector>(*program, detail);
-    collector->Begin({step.feed, step.index}, feeds[step.feed].samples->Name(step.index),
-                     step.entries[0].subgraph, paddings[step.feed].Of(step.sample));
+    collector->Begin({step.feed, step.index}, *feeds[step.feed].samples, step.entries[0].subgraph,
+                     paddings[step.feed].Of(step.sample));
     step.sessions[0]->SetObserver(collector.get());
-    return step.Run(0);
+    TFLQ_RETURN_IF_ERROR(step.Run(0));
+    return after_run ? after_run(step) : absl::OkStatus();
   };
   TFLQ_RETURN_IF_ERROR(ForEachSample({&program, 1}, feeds, settings, "calibrating", observe,
                                      detail.histograms ? BytesOfHistograms(model) : 0));

@@ -44,17 +44,14 @@ Histogram::Counts& Histogram::OwnCounts() {
   return *counts_;
 }
 
-void Histogram::Add(std::span<const float> values, size_t stride) {
+void Histogram::Add(std::span<const float> values) {
   Counts& counts = OwnCounts();
-  std::array<float, kChunk> taken;
   std::array<int32_t, kChunk> bins;
-  for (size_t at = 0; at < values.size();) {
-    const size_t count = std::min(kChunk, (values.size() - at + stride - 1) / stride);
-    for (size_t i = 0; stride > 1 && i < count; ++i) taken[i] = values[at + i * stride];
+  for (size_t at = 0; at < values.size(); at += kChunk) {
+    const size_t count = std::min(kChunk, values.size() - at);
     // After a ReLU half of the values are in bin 0, and each would wait for the count before it.
-    const size_t others = FindBins({stride > 1 ? taken.data() : &values[at], count},
-                                   {kDroppedBits, kFirstKey, kBinsPerSide}, bins.data());
-    at += count * stride;
+    const size_t others =
+        FindBins(values.subspan(at, count), {kDroppedBits, kFirstKey, kBinsPerSide}, bins.data());
     counts.Add(0, count - others);
     for (const int32_t bin : std::span(bins).first(others)) {
       if (++counts.lower[bin] == 0) [[unlikely]]

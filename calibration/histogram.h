@@ -28,8 +28,7 @@ class Histogram {
     double count = 0;
   };
 
-  // Takes every `stride`th value.
-  void Add(std::span<const float> values, size_t stride = 1);
+  void Add(std::span<const float> values);
   void Merge(const Histogram& other);
 
   bool empty() const { return counts_ == nullptr; }

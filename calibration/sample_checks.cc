@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "absl/strings/str_format.h"
+#include "kernels/statistics.h"
 
 namespace tflq {
 namespace {
@@ -45,10 +46,10 @@ InputSurvey SurveyArray(const Array& array) {
   InputSurvey survey = {.is_real = array.type == DType::kFloat32 && !bytes.empty(),
                         .shape = array.shape};
   survey.hashes = {std::hash<std::string_view>()(bytes)};
-  for (const float value : survey.is_real ? array.As<float>() : std::span<const float>()) {
-    if (std::isfinite(value)) survey.range = Hull(survey.range, {value, value});
-    survey.has_infinity |= std::isinf(value);
-  }
+  if (!survey.is_real) return survey;
+  const Extent extent = FindExtent(array.As<float>());
+  survey.range = extent.finite;
+  survey.has_infinity = extent.has_positive_infinity || extent.has_negative_infinity;
   return survey;
 }
 

@@ -92,9 +92,7 @@ absl::Status SampleStep::Run(size_t program) const {
 
 absl::Status ForEachSample(std::span<const std::shared_ptr<const Program>> programs,
                            std::span<const Feed> feeds, const RunSettings& settings,
-                           std::string_view stage,
-                           const std::function<absl::Status(const SampleStep&)>& body,
-                           int64_t worker_bytes) {
+                           std::string_view stage, const SampleBody& body, int64_t worker_bytes) {
   const bool stateful = std::ranges::any_of(programs, [](const auto& p) { return p->stateful(); });
   Job job = settings.job;
   job.threads = stateful && !settings.reset_state ? 1 : std::max(job.threads, 1);

@@ -48,14 +48,15 @@ struct SampleStep {
   }
 };
 
+using SampleBody = std::function<absl::Status(const SampleStep&)>;
+
 // Reads every sample of every feed and hands it to `body`, which runs the programs it wants to.
 // Errors get the sample's name. Workers are numbered below settings.job.threads, and there are
 // only as many as the memory budget holds. `worker_bytes` is what `body` holds for each, beyond a
 // few copies of the outputs.
 absl::Status ForEachSample(std::span<const std::shared_ptr<const Program>> programs,
                            std::span<const Feed> feeds, const RunSettings& settings,
-                           std::string_view stage,
-                           const std::function<absl::Status(const SampleStep&)>& body,
+                           std::string_view stage, const SampleBody& body,
                            int64_t worker_bytes = 0);
 
 }  // namespace tflq

@@ -1,6 +1,7 @@
 #include "calibration/statistics.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tflq {
 
@@ -40,6 +41,15 @@ void TensorStatistics::Merge(const TensorStatistics& other) {
   }
   probes.resize(std::max(probes.size(), other.probes.size()));
   for (size_t p = 0; p < other.probes.size(); ++p) probes[p] = Hull(probes[p], other.probes[p]);
+}
+
+void TensorStatistics::RescaleChannels(std::span<const float> factors) {
+  finite = {};
+  histogram = {};
+  for (size_t c = 0; c < factors.size(); ++c) {
+    const Range scaled = {channel_lo[c] *= factors[c], channel_hi[c] *= factors[c]};
+    if (std::isfinite(scaled.width())) finite = Hull(finite, scaled);
+  }
 }
 
 const TensorStatistics& GraphStatistics::operator[](size_t tensor) const {

@@ -37,6 +37,8 @@ struct TensorStatistics {
   // With the infinities.
   Range range() const;
   void Merge(const TensorStatistics& other);
+  // Updates the ranges for a positive factor on each channel. Drops the histogram.
+  void RescaleChannels(std::span<const float> factors);
 };
 
 // The statistics of one subgraph, by tensor index. A tensor that was added to the graph after

@@ -6,6 +6,7 @@
 #include "converter/fitting/refine.h"
 #include "converter/plan/plan.h"
 #include "converter/quantize/nearest_rounding.h"
+#include "converter/transforms/equalize.h"
 
 namespace tflq {
 
@@ -37,6 +38,8 @@ struct Workbench {
   bool follows_widening = true;
   // Set for the trials of a search.
   std::shared_ptr<NearestRounding> rounding = nullptr;
+  // What equalization has done to the model.
+  ChannelFactors channel_factors = {};
 
   CalibratedModel calibrated() const { return {model, statistics, ranges}; }
   void UpdateRanges() { ranges = ChooseRanges(model, statistics, range_options, run.runtime); }

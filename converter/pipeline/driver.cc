@@ -138,6 +138,8 @@ absl::Status Driver::Try(const MethodGroup& group) {
 absl::StatusOr<Driver::Verdict> Driver::TryTogether(std::span<const Method> methods, Bar bar) {
   Workbench bench = state_.bench;
   TFLQ_ASSIGN_OR_RETURN(const std::vector<std::string> applied, Apply(methods, bench));
+  // The fitting needs their memory.
+  state_.kept_values.clear();
   if (applied.empty()) return Verdict::kIdle;
   TFLQ_ASSIGN_OR_RETURN(Draft draft, BuildWithoutLosingFits(bench));
   std::optional<double> health_db;
@@ -174,6 +176,10 @@ absl::StatusOr<Draft> Driver::BuildWithoutLosingFits(Workbench& bench) const {
 absl::StatusOr<Driver::Gain> Driver::GainOn(std::vector<Feed> feeds, const Draft& draft) const {
   TFLQ_ASSIGN_OR_RETURN(const Scorer scorer,
                         Scorer::Create(state_.bench.model, std::move(feeds), state_.options.run));
+  return GainBy(scorer, draft);
+}
+
+Driver::Gain Driver::GainBy(const Scorer& scorer, const Draft& draft) const {
   const Score before = scorer.Measure(state_.draft.model, "scoring").value_or(Score::OfFailure());
   const Score after = scorer.Measure(draft.model, "scoring").value_or(Score::OfFailure());
   return Gain{after.MeanDb() - before.MeanDb(), TypicalGain::Of(before, after), after.HealthDb()};
@@ -186,7 +192,9 @@ absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Bar bar,
       state_.options.ranges && *state_.options.ranges != RangeMethod::kMinMax;
   const bool needs_no_proof = named_by_user || IsNarrowLanguageModel(state_);
   if (state_.samples->empty() || (needs_no_proof && bar == Bar::kNoClearLoss)) return true;
-  TFLQ_ASSIGN_OR_RETURN(const Gain held_out, GainOn(state_.samples->HeldOut(), draft));
+  TFLQ_ASSIGN_OR_RETURN(const Gain held_out, state_.held_out_scorer
+                                                 ? GainBy(*state_.held_out_scorer, draft)
+                                                 : GainOn(state_.samples->HeldOut(), draft));
   health_db = held_out.health_db;
   if (bar != Bar::kNoClearLoss) {
     if (held_out.least_db() <= 0 || bar == Bar::kHeldOutGain) return held_out.least_db() > 0;
@@ -233,6 +241,7 @@ absl::StatusOr<bool> Driver::Refit(const std::function<bool(const Draft&)>& acce
     return false;
   }
   state_.held_out = {split.HeldOut()};
+  state_.held_out_scorer.reset();
   state_.bench = std::move(bench);
   state_.draft = std::move(draft);
   return true;
@@ -248,7 +257,7 @@ absl::Status Driver::RescueIfRuined() {
                                         state_.draft, state_.record));
   if (held_out_health_db_ && RulesOutRuin(*held_out_health_db_, *state_.samples))
     return Show("rescue", state_.draft.model);
-  TFLQ_RETURN_IF_ERROR(Rescue(state_.bench, *state_.samples, limits,
+  TFLQ_RETURN_IF_ERROR(Rescue(state_.bench, *state_.samples, state_.held_out_scorer, limits,
                               std::bind_front(&Driver::Refit, this), state_.choices, state_.draft,
                               state_.record));
   return Show("rescue", state_.draft.model);

@@ -83,6 +83,7 @@ class Driver {
   absl::StatusOr<bool> Refit(const std::function<bool(const Draft&)>& accept);
   // Of a draft over the current one.
   absl::StatusOr<Gain> GainOn(std::vector<Feed> feeds, const Draft& draft) const;
+  Gain GainBy(const Scorer& scorer, const Draft& draft) const;
   // Sets `health_db` if it scores the draft on the held-out samples.
   absl::StatusOr<bool> IsWorthKeeping(const Draft& draft, Bar bar,
                                       std::optional<double>& health_db) const;

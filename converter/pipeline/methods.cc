@@ -1,10 +1,9 @@
 #include "converter/pipeline/methods.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "absl/strings/str_format.h"
-#include "calibration/calibrate.h"
+#include "converter/pipeline/rescaled_histograms.h"
 #include "converter/ranges/cross_validation.h"
 #include "converter/ranges/input_grid.h"
 #include "converter/ranges/trained_reach.h"
@@ -15,45 +14,11 @@
 namespace tflq {
 namespace {
 
-// Histograms shape a range and do not bound it, so more values than these change little.
-constexpr int64_t kHistogramValues = 1 << 19;
-constexpr int64_t kFewestHistogramSamples = 24;
-constexpr int64_t kMostHistogramSamples = 128;
 // Only to weigh the outputs against each other.
 constexpr int64_t kWeighingSamples = 64;
 
 bool CanFit(const PipelineState& state) {
   return !state.samples->empty() && state.options.mode != Mode::kFloat16;
-}
-
-// Equalization drops the histograms of the tensors that it rescales. This gathers them anew, for
-// the workbench and for the halves.
-absl::Status RestoreHistograms(const SampleSets& samples, Workbench& bench,
-                               std::vector<Statistics>& halves) {
-  std::vector<TensorId> lacking;
-  int64_t smallest = kHistogramValues;
-  for (int32_t s = 0; s < bench.model.subgraphs.size(); ++s) {
-    const std::vector<Tensor>& tensors = bench.model.subgraphs[s].tensors;
-    for (int32_t t = 0; t < tensors.size(); ++t) {
-      const TensorStatistics& seen = std::as_const(bench.statistics).tensors[s][t];
-      if (seen.finite.empty() || !seen.histogram.empty()) continue;
-      lacking.push_back({s, t});
-      smallest = std::clamp<int64_t>(tensors[t].size(), 1, smallest);
-    }
-  }
-  if (lacking.empty() || samples.empty()) return absl::OkStatus();
-  const std::vector<std::vector<Feed>> parts = samples.Halves(
-      std::clamp(kHistogramValues / smallest, kFewestHistogramSamples, kMostHistogramSamples));
-  halves.resize(parts.size(), Statistics(bench.model));
-  for (size_t half = 0; half < parts.size(); ++half) {
-    TFLQ_ASSIGN_OR_RETURN(const Statistics anew,
-                          Calibrate(bench.model, parts[half], {.histograms = true}, bench.run));
-    for (const auto [s, t] : lacking) {
-      halves[half].tensors[s][t] = anew.tensors[s][t];
-      bench.statistics.tensors[s][t].histogram.Merge(anew.tensors[s][t].histogram);
-    }
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -77,14 +42,16 @@ absl::Status ReachAsFarAsTraining(PipelineState& state) {
 }
 
 Applied UseEqualization(const PipelineState& state, Workbench& bench) {
-  return state.equalizes() && Equalize(bench.model, bench.statistics, state.halves, state.choices,
-                                       bench.run.runtime) > 0;
+  if (!state.equalizes()) return false;
+  bench.channel_factors =
+      Equalize(bench.model, bench.statistics, state.halves, state.choices, bench.run.runtime);
+  return !bench.channel_factors.empty();
 }
 
 Applied UseRangeSelection(const PipelineState& state, Workbench& bench) {
   if (!state.selects_ranges()) return false;
   std::vector<Statistics> halves = state.halves;
-  TFLQ_RETURN_IF_ERROR(RestoreHistograms(*state.samples, bench, halves));
+  TFLQ_RETURN_IF_ERROR(RestoreHistograms(state, bench, halves));
   bench.range_options.use_saturation = true;
   if (!state.options.ranges) {
     bench.UpdateRanges();

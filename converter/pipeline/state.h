@@ -1,14 +1,17 @@
 #ifndef TFLQ_CONVERTER_PIPELINE_STATE_H_
 #define TFLQ_CONVERTER_PIPELINE_STATE_H_
 
+#include <deque>
 #include <optional>
 #include <span>
 
+#include "calibration/channel_values.h"
 #include "calibration/stored_statistics.h"
 #include "converter/converter.h"
 #include "converter/options.h"
 #include "converter/request.h"
 #include "converter/sample_sets.h"
+#include "converter/search/scorer.h"
 #include "converter/targets/target.h"
 #include "converter/workbench.h"
 #include "verification/conversion_record.h"
@@ -48,6 +51,10 @@ struct PipelineState {
   std::optional<Statistics> all_statistics;
   // Of two halves of the fitted samples, for cross-validation; or empty.
   std::vector<Statistics> halves;
+  // Of the same halves, until the first methods have been applied; or empty.
+  std::deque<ChannelValues> kept_values;
+  // Of the held-out samples, where calibrating them gave it for nothing.
+  std::optional<Scorer> held_out_scorer;
   std::optional<HeldOutTrial> held_out;
 
   // Whether any activation is to be an integer, so that ranges are needed.

@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "calibration/calibrate.h"
 #include "converter/normalize/normalize.h"
+#include "converter/pipeline/rescaled_histograms.h"
 #include "converter/recipe/recipe.h"
 #include "converter/record.h"
 #include "converter/roles.h"
@@ -16,6 +17,8 @@ namespace {
 
 // Each one costs another pass over the data.
 constexpr int kMostOutliers = 3;
+// A scorer that lasts through the fitting holds at most one part in so many of the memory budget.
+constexpr double kLastingScorerShare = 32;
 
 bool HasIntegerActivations(const Choices& choices) {
   return std::ranges::any_of(choices, [](const std::vector<Choice>& graph) {
@@ -74,34 +77,54 @@ int64_t CountSamples(const std::vector<Feed>& feeds) {
   return count;
 }
 
+// Sets the statistics of all samples from those of the fitted ones and a pass over `rest`.
+absl::Status CalibrateOnRest(PipelineState& state, const std::vector<Feed>& rest, Detail detail,
+                             const RunSettings& run) {
+  const SampleSets& samples = *state.samples;
+  const auto calibrate = [&](const Model& model, const SampleBody& after_run) -> absl::Status {
+    TFLQ_ASSIGN_OR_RETURN(state.all_statistics, Calibrate(model, rest, detail, run, after_run));
+    if (!samples.in_order()) state.all_statistics->Merge(state.bench.statistics);
+    return absl::OkStatus();
+  };
+  // Drafts are also scored on the feeds that are too short to hold any sample out.
+  if (samples.in_order() || rest.size() != samples.all().size())
+    return calibrate(state.bench.model, nullptr);
+  TFLQ_ASSIGN_OR_RETURN(Scorer scorer,
+                        Scorer::Create(state.bench.model, rest, state.bench.run, calibrate));
+  if (scorer.output_bytes() * kLastingScorerShare <= static_cast<double>(run.job.memory_budget))
+    state.held_out_scorer = std::move(scorer);
+  return absl::OkStatus();
+}
+
 absl::Status CalibrateOnSamples(PipelineState& state, Detail detail) {
   Workbench& bench = state.bench;
   const SampleSets& samples = *state.samples;
   bench.statistics = Statistics(bench.model);
   state.halves.clear();
+  state.all_statistics.reset();
+  state.held_out_scorer.reset();
   // State carries over into the held-out samples, so they cannot be run by themselves.
   const std::vector<Feed> rest = !samples.holds_out() ? std::vector<Feed>()
                                  : samples.in_order() ? samples.all()
                                                       : samples.HeldOut(/*only=*/true);
   const int64_t total = CountSamples(samples.Fitted()) + CountSamples(rest);
-  const auto calibrate = [&](const std::vector<Feed>& part) {
+  const auto next_run = [&] {
     RunSettings run = bench.run;
     run.job = AsPartOfStage(run.job, bench.statistics.samples, total);
-    return Calibrate(bench.model, part, detail, run);
+    return run;
   };
   // Equalization and range selection cross-validate, on samples that can be run apart.
   const bool in_halves = (detail.channels || detail.histograms) && !samples.in_order();
+  state.kept_values = in_halves ? ValuesToKeep(state) : std::deque<ChannelValues>();
   for (const std::vector<Feed>& part :
        in_halves ? samples.Halves() : std::vector(1, samples.Fitted())) {
-    TFLQ_ASSIGN_OR_RETURN(Statistics statistics, calibrate(part));
+    Detail of_part = detail;
+    if (!state.kept_values.empty()) of_part.kept = &state.kept_values[state.halves.size()];
+    TFLQ_ASSIGN_OR_RETURN(Statistics statistics, Calibrate(bench.model, part, of_part, next_run()));
     bench.statistics.Merge(statistics);
     if (in_halves) state.halves.push_back(std::move(statistics));
   }
-  state.all_statistics.reset();
-  if (!samples.holds_out()) return absl::OkStatus();
-  TFLQ_ASSIGN_OR_RETURN(state.all_statistics, calibrate(rest));
-  if (!samples.in_order()) state.all_statistics->Merge(bench.statistics);
-  return absl::OkStatus();
+  return rest.empty() ? absl::OkStatus() : CalibrateOnRest(state, rest, detail, next_run());
 }
 
 absl::Status RestrictToRelease(const PipelineState& state, PlanOptions& plan) {
@@ -146,10 +169,8 @@ absl::Status GatherStatistics(PipelineState& state) {
   Workbench& bench = state.bench;
   bench.statistics = state.stored ? state.stored->For(bench.model) : Statistics(bench.model);
   if (!state.calibrates) return absl::OkStatus();
-  if (state.samples->empty()) {
-    // Nothing runs the float model then, so this is the only check of its operands.
-    TFLQ_RETURN_IF_ERROR(Program::Create(bench.model, bench.run.runtime).status());
-  }
+  // This checks the operands, which later steps trust even where no sample has been run.
+  TFLQ_RETURN_IF_ERROR(Program::Create(bench.model, bench.run.runtime).status());
   const Detail detail = {.channels = state.equalizes(), .histograms = state.selects_ranges()};
   for (int round = 0;; ++round) {
     if (!state.stored && !state.samples->empty())

@@ -183,16 +183,19 @@ bool RulesOutRuin(double health_db, const SampleSets& samples) {
   return health_db >= kClearOfRuinDb && samples.HeldOut()[0].samples->size() > kFewSamples;
 }
 
-absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const RescueLimits& limits,
+absl::Status Rescue(const Workbench& bench, const SampleSets& samples,
+                    std::optional<Scorer> held_out, const RescueLimits& limits,
                     const RefitIf& refit, Choices& choices, Draft& draft,
                     ConversionRecord& record) {
   const std::vector<Feed> judged = JudgedSamples(samples);
   if (judged[0].samples->size() > kFewSamples) {
-    TFLQ_ASSIGN_OR_RETURN(
-        const Scorer first,
-        Scorer::Create(bench.model, SomeSamples(samples.HeldOut(), kFirstLook, samples.in_order()),
-                       bench.run));
-    if (first.Measure(draft.model, "scoring").value_or(Score::OfFailure()).HealthDb() >=
+    if (!held_out) {
+      TFLQ_ASSIGN_OR_RETURN(
+          held_out, Scorer::Create(bench.model,
+                                   SomeSamples(samples.HeldOut(), kFirstLook, samples.in_order()),
+                                   bench.run));
+    }
+    if (held_out->Measure(draft.model, "scoring").value_or(Score::OfFailure()).HealthDb() >=
         kClearOfRuinDb)
       return absl::OkStatus();
   }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "converter/sample_sets.h"
+#include "converter/search/scorer.h"
 #include "converter/workbench.h"
 #include "verification/conversion_record.h"
 
@@ -35,7 +36,9 @@ using RefitIf = std::function<absl::StatusOr<bool>(const std::function<bool(cons
 //   3. The best one is made cheaper, as far as that is worth it.
 //
 // It changes `choices`, rebuilds `draft` to match, and says in `record` what it did.
-absl::Status Rescue(const Workbench& bench, const SampleSets& samples, const RescueLimits& limits,
+// `held_out` scores on the held-out samples. If it is given, the first look runs no float model.
+absl::Status Rescue(const Workbench& bench, const SampleSets& samples,
+                    std::optional<Scorer> held_out, const RescueLimits& limits,
                     const RefitIf& refit, Choices& choices, Draft& draft, ConversionRecord& record);
 
 }  // namespace tflq

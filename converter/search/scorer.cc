@@ -76,10 +76,10 @@ const ScoredPiece* Score::Worst() const {
 double Score::WorstDb() const { return pieces.empty() ? kSqnrLimit : Worst()->error.SqnrDb(); }
 
 absl::StatusOr<Scorer> Scorer::Create(const Model& reference, std::vector<Feed> feeds,
-                                      const RunSettings& settings) {
+                                      const RunSettings& settings, const FloatPass& pass) {
   Scorer scorer(reference, std::move(feeds), settings);
   scorer.selections_ = FindSelections(reference, settings.runtime);
-  TFLQ_RETURN_IF_ERROR(scorer.RecordReference());
+  TFLQ_RETURN_IF_ERROR(scorer.RecordReference(pass));
   return scorer;
 }
 
@@ -104,11 +104,10 @@ bool Scorer::ObservesSamples() const {
   return metric_ && metric_->input() != MetricInput::kModelFile;
 }
 
-absl::Status Scorer::RecordReference() {
+absl::Status Scorer::RecordReference(const FloatPass& pass) {
   const Model model = WithSelectionInputs(reference_, reference_, selections_);
   paddings_ = PaddingFindersFor(model, feeds_, settings_.runtime);
   TFLQ_ASSIGN_OR_RETURN(const TensorBytes sizes, TensorBytesOn(model, feeds_, settings_));
-  double bytes = 0;
   for (const Feed& feed : feeds_) {
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
     FeedOutputs& outputs = wanted_.emplace_back();
@@ -125,29 +124,34 @@ absl::Status Scorer::RecordReference() {
       outputs.parts.push_back(
           judged ? FindParts(model, entry.subgraph, output.tensor, settings_.runtime)
                  : OutputParts());
-      bytes += static_cast<double>(sizes[entry.subgraph][output.tensor]) * 32 /
-               std::max(TypeBits(tensor.type), 1) * static_cast<double>(feed.samples->size());
+      output_bytes_ += static_cast<double>(sizes[entry.subgraph][output.tensor]) * 32 /
+                       std::max(TypeBits(tensor.type), 1) *
+                       static_cast<double>(feed.samples->size());
     }
   }
   TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(model, settings_.runtime));
-  if (bytes > static_cast<double>(settings_.job.memory_budget) / 4) rerun_ = program;
-  if (rerun_ && !ObservesSamples()) return absl::OkStatus();
+  if (output_bytes_ > static_cast<double>(settings_.job.memory_budget) / 4) rerun_ = program;
+  if (rerun_ && !ObservesSamples()) return pass ? pass(model, nullptr) : absl::OkStatus();
   for (size_t f = 0; f < feeds_.size() && !rerun_; ++f) {
     wanted_[f].values.resize(feeds_[f].samples->size());
   }
   if (ObservesSamples()) observed_.resize(feeds_[0].samples->size());
-  return ForEachSample(
-      {&program, 1}, feeds_, settings_, "running in float", [&](const SampleStep& step) {
-        TFLQ_RETURN_IF_ERROR(step.Run(0));
-        std::vector<RealOutput> outputs;
-        ReadOutputs(step, 0, outputs);
-        if (ObservesSamples() && step.feed == 0) {
-          TFLQ_ASSIGN_OR_RETURN(observed_[step.index],
-                                metric_->Observe({step.index, step.sample, outputs, outputs}));
-        }
-        if (!rerun_) wanted_[step.feed].values[step.index] = std::move(outputs);
-        return absl::OkStatus();
-      });
+  const auto record = [&](const SampleStep& step) {
+    std::vector<RealOutput> outputs;
+    ReadOutputs(step, 0, outputs);
+    if (ObservesSamples() && step.feed == 0) {
+      TFLQ_ASSIGN_OR_RETURN(observed_[step.index],
+                            metric_->Observe({step.index, step.sample, outputs, outputs}));
+    }
+    if (!rerun_) wanted_[step.feed].values[step.index] = std::move(outputs);
+    return absl::OkStatus();
+  };
+  if (pass) return pass(model, record);
+  return ForEachSample({&program, 1}, feeds_, settings_, "running in float",
+                       [&](const SampleStep& step) {
+                         TFLQ_RETURN_IF_ERROR(step.Run(0));
+                         return record(step);
+                       });
 }
 
 void Scorer::ReadOutputs(const SampleStep& step, size_t program,

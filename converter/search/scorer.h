@@ -61,14 +61,22 @@ struct TypicalGain {
 // Holds a float model's outputs on a few samples, to score many candidates against.
 class Scorer {
  public:
+  // Runs a model on the scorer's feeds, and calls `after_run` for each sample.
+  using FloatPass = std::function<absl::Status(const Model& model, const SampleBody& after_run)>;
+
   // Judges the outputs, or where those come from a selection, its inputs; see selections.h.
+  // With `pass`, it takes them from a pass that the caller needs anyway.
   static absl::StatusOr<Scorer> Create(const Model& reference, std::vector<Feed> feeds,
-                                       const RunSettings& settings);
+                                       const RunSettings& settings,
+                                       const FloatPass& pass = nullptr);
   // Judges the outputs themselves, as gates do. `metric` is for the first feed, and may be null.
   static absl::StatusOr<Scorer> ForGate(const Model& reference, std::vector<Feed> feeds,
                                         const RunSettings& settings, MetricPtr metric);
 
   absl::StatusOr<Score> Measure(const Model& candidate, std::string_view stage) const;
+
+  // What the float outputs take. Beyond a quarter of the memory budget, they are not held.
+  double output_bytes() const { return output_bytes_; }
 
   // From now on a language model's logits are compared without each row's mean. A softmax ignores
   // that, and in GPT-2 it is most of the signal.
@@ -100,7 +108,7 @@ class Scorer {
         settings_(std::move(settings)) {}
 
   bool ObservesSamples() const;
-  absl::Status RecordReference();
+  absl::Status RecordReference(const FloatPass& pass = nullptr);
   void ReadOutputs(const SampleStep& step, size_t program, std::vector<RealOutput>& outputs) const;
   absl::StatusOr<Score> RunSamples(const Model& candidate, std::string_view stage,
                                    std::vector<Observation>& observed) const;
@@ -114,6 +122,7 @@ class Scorer {
   std::vector<Observation> observed_;
   bool measures_error_ = true;
   std::vector<FeedOutputs> wanted_;
+  double output_bytes_ = 0;
   std::vector<PaddingFinder> paddings_;
   // Set where the outputs would not fit the memory budget, and are computed anew each time.
   std::shared_ptr<const Program> rerun_;

@@ -13,18 +13,21 @@ constexpr int32_t kMostMembers = 1 << 24;
 
 class ClassFinder {
  public:
-  ClassFinder(const Model& model, int32_t subgraph, const Statistics& statistics,
+  // Without statistics, calibration is taken to see the channels of every computed tensor.
+  ClassFinder(const Model& model, int32_t subgraph, const Statistics* statistics,
               const std::set<const uint8_t*>& shared, const RuntimeOptions& runtime)
       : model_(model), graph_(model.subgraphs[subgraph]), runtime_(runtime), shared_(shared) {
     classes_.sets.Add();
     for (size_t t = 0; t < graph_.tensors.size(); ++t) {
       const Tensor& tensor = graph_.tensors[t];
-      const TensorStatistics& seen = statistics.tensors[subgraph][t];
-      const bool has_channels = !tensor.shape.empty() && tensor.shape.back() > 0 &&
-                                seen.channel_lo.size() == tensor.shape.back() && !tensor.trained &&
-                                classes_.sets.size() < kMostMembers - tensor.shape.back();
+      const int32_t channels = tensor.shape.empty() ? 0 : tensor.shape.back();
+      const bool seen = statistics != nullptr
+                            ? statistics->tensors[subgraph][t].channel_lo.size() == channels
+                            : tensor.type == DType::kFloat32 && !tensor.is_constant();
+      const bool has_channels =
+          channels > 0 && seen && !tensor.trained && classes_.sets.size() < kMostMembers - channels;
       classes_.first.push_back(has_channels ? classes_.sets.size() : -1);
-      for (size_t c = 0; has_channels && c < seen.channel_lo.size(); ++c) classes_.sets.Add();
+      for (int32_t c = 0; has_channels && c < channels; ++c) classes_.sets.Add();
     }
   }
 
@@ -201,8 +204,25 @@ std::vector<ChannelClasses> FindChannelClasses(const Model& model, const Statist
   const std::set<const uint8_t*> shared = SharedConstants(model);
   std::vector<ChannelClasses> classes;
   for (int32_t s = 0; s < model.subgraphs.size(); ++s)
-    classes.push_back(ClassFinder(model, s, statistics, shared, runtime).Find(choices[s]));
+    classes.push_back(ClassFinder(model, s, &statistics, shared, runtime).Find(choices[s]));
   return classes;
+}
+
+std::set<TensorId> RescalableTensors(const Model& model, const Choices& choices,
+                                     const RuntimeOptions& runtime) {
+  const std::set<const uint8_t*> shared = SharedConstants(model);
+  std::set<TensorId> tensors;
+  for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
+    ChannelClasses classes = ClassFinder(model, s, nullptr, shared, runtime).Find(choices[s]);
+    for (int32_t t = 0; t < classes.first.size(); ++t) {
+      if (classes.first[t] < 0) continue;
+      const int32_t channels = model.subgraphs[s].tensors[t].shape.back();
+      int32_t c = 0;
+      while (c < channels && classes.ClassOf(t, c) == ChannelClasses::kFixed) ++c;
+      if (c < channels) tensors.insert({s, t});
+    }
+  }
+  return tensors;
 }
 
 }  // namespace tflq

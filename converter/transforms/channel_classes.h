@@ -1,6 +1,7 @@
 #ifndef TFLQ_CONVERTER_TRANSFORMS_CHANNEL_CLASSES_H_
 #define TFLQ_CONVERTER_TRANSFORMS_CHANNEL_CLASSES_H_
 
+#include <set>
 #include <vector>
 
 #include "base/disjoint_sets.h"
@@ -40,6 +41,10 @@ struct ChannelClasses {
 std::vector<ChannelClasses> FindChannelClasses(const Model& model, const Statistics& statistics,
                                                const Choices& choices,
                                                const RuntimeOptions& runtime);
+
+// Before calibration: the tensors that may turn out to have a channel which is not fixed.
+std::set<TensorId> RescalableTensors(const Model& model, const Choices& choices,
+                                     const RuntimeOptions& runtime);
 
 }  // namespace tflq
 

@@ -42,7 +42,8 @@ class Equalizer {
         runtime_(runtime),
         factors_(classes_.sets.size(), kMostGrowth) {}
 
-  int Run(const std::vector<const GraphStatistics*>& halves) {
+  void Run(int32_t subgraph, const std::vector<const GraphStatistics*>& halves,
+           ChannelFactors& rescaled) {
     cautions_.resize(classes_.first.size());
     for (int32_t t = 0; t < cautions_.size() && !halves.empty(); ++t) {
       const Range whole = WithZero(ranges_.tensors[t]);
@@ -60,9 +61,13 @@ class Equalizer {
     for (const auto& [n, operand] : classes_.followers) {
       RescaleConstant(n, operand, FactorsOf(editor_.node(n).outputs[0]));
     }
-    int rescaled = 0;
-    for (int32_t t = 0; t < classes_.first.size(); ++t) rescaled += RescaleStatistics(t) ? 1 : 0;
-    return rescaled;
+    for (int32_t t = 0; t < classes_.first.size(); ++t) {
+      if (classes_.first[t] < 0) continue;
+      std::vector<float> factors = FactorsOf(t);
+      if (AllOne(factors)) continue;
+      statistics_[t].RescaleChannels(factors);
+      rescaled[{subgraph, t}] = std::move(factors);
+    }
   }
 
  private:
@@ -207,20 +212,6 @@ class Equalizer {
     if (has_bias) RescaleConstant(n, def.weights.bias, out);
   }
 
-  bool RescaleStatistics(int32_t t) {
-    if (classes_.first[t] < 0) return false;
-    const std::vector<float> factors = FactorsOf(t);
-    if (AllOne(factors)) return false;
-    TensorStatistics& seen = statistics_[t];
-    seen.finite = {};
-    seen.histogram = {};
-    for (size_t c = 0; c < factors.size(); ++c) {
-      const Range scaled = {seen.channel_lo[c] *= factors[c], seen.channel_hi[c] *= factors[c]};
-      if (std::isfinite(scaled.width())) seen.finite = Hull(seen.finite, scaled);
-    }
-    return true;
-  }
-
   GraphEditor editor_;
   Subgraph& graph_;
   GraphStatistics& statistics_;
@@ -235,17 +226,17 @@ class Equalizer {
 
 }  // namespace
 
-int Equalize(Model& model, Statistics& statistics, std::span<const Statistics> halves,
-             const Choices& choices, const RuntimeOptions& runtime) {
+ChannelFactors Equalize(Model& model, Statistics& statistics, std::span<const Statistics> halves,
+                        const Choices& choices, const RuntimeOptions& runtime) {
   const Ranges ranges = ChooseRanges(model, statistics, {}, runtime);
   std::vector<ChannelClasses> classes = FindChannelClasses(model, statistics, choices, runtime);
-  int rescaled = 0;
+  ChannelFactors rescaled;
   for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
     std::vector<const GraphStatistics*> own_halves;
     for (const Statistics& half : halves) own_halves.push_back(&half.tensors[s]);
-    rescaled += Equalizer(model.subgraphs[s], statistics.tensors[s], statistics.samples,
-                          ranges.int8[s], std::move(classes[s]), runtime)
-                    .Run(own_halves);
+    Equalizer(model.subgraphs[s], statistics.tensors[s], statistics.samples, ranges.int8[s],
+              std::move(classes[s]), runtime)
+        .Run(s, own_halves, rescaled);
   }
   return rescaled;
 }

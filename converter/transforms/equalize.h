@@ -1,11 +1,16 @@
 #ifndef TFLQ_CONVERTER_TRANSFORMS_EQUALIZE_H_
 #define TFLQ_CONVERTER_TRANSFORMS_EQUALIZE_H_
 
+#include <map>
+
 #include "calibration/statistics.h"
 #include "converter/choice.h"
 #include "runtime/kernel.h"
 
 namespace tflq {
+
+// For each tensor that was rescaled, the factor of each channel.
+using ChannelFactors = std::map<TensorId, std::vector<float>>;
 
 // Cross-layer equalization (Nagel, van Baalen, Blankevoort and Welling, 2019), driven by the ranges
 // of the activations. For f(a x) = a f(x) and a factor s > 0 for each channel,
@@ -18,10 +23,9 @@ namespace tflq {
 //
 // It rescales channels so that each makes better use of its tensor's one scale, and folds the
 // factors into the neighbouring weights. The model's function and operators stay the same. The
-// statistics' ranges are updated; the histograms of rescaled tensors are dropped. Returns how many
-// those are.
-int Equalize(Model& model, Statistics& statistics, std::span<const Statistics> halves,
-             const Choices& choices, const RuntimeOptions& runtime);
+// statistics' ranges are updated; the histograms of rescaled tensors are dropped.
+ChannelFactors Equalize(Model& model, Statistics& statistics, std::span<const Statistics> halves,
+                        const Choices& choices, const RuntimeOptions& runtime);
 
 }  // namespace tflq
 

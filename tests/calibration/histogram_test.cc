@@ -11,9 +11,9 @@
 namespace tflq {
 namespace {
 
-Histogram HistogramOf(const std::vector<float>& values, size_t stride = 1) {
+Histogram HistogramOf(const std::vector<float>& values) {
   Histogram histogram;
-  histogram.Add(values, stride);
+  histogram.Add(values);
   return histogram;
 }
 
@@ -65,10 +65,6 @@ TEST(Histogram, CountsTinyValuesAsZeroAndClampsHugeOnesToTheWindow) {
   EXPECT_EQ(bins[1].range, (Range{0, 0}));
   EXPECT_EQ(bins[1].count, 2);
   EXPECT_EQ(bins[2].range, (Range{8, 8}));
-}
-
-TEST(Histogram, TakesEveryStridethValue) {
-  EXPECT_EQ(HistogramOf({1, 2, 3, 4, 5, 6, 7}, 3).counts(), HistogramOf({1, 4, 7}).counts());
 }
 
 TEST(Histogram, CountsPast32Bits) {

@@ -193,7 +193,7 @@ TEST(Methods, EqualizationGivesSmallChannelsMoreSteps) {
       UnevenModel([](ModelBuilder& b, int32_t x) { return UnevenConv(b, x, Activation::kRelu); });
   Workbench bench = BenchOf(model, RandomSamples(model, 64));
   const double plain = SqnrOf(bench, model);
-  EXPECT_GT(Equalize(bench.model, bench.statistics, {}, AllInt8(model), {}), 0);
+  EXPECT_FALSE(Equalize(bench.model, bench.statistics, {}, AllInt8(model), {}).empty());
   EXPECT_GT(Sqnr(model, bench.model, RandomSamples(model, 8, 3)), 95);
   EXPECT_GT(SqnrOf(bench, model), plain + 6);
 }
