@@ -108,7 +108,8 @@ def test_an_exception_in_progress_cancels_and_comes_out(tflq):
         tflq.quantize(MODEL, IMAGES, progress=lambda stage, done, total: 1 / 0)
 
 
-@pytest.mark.parametrize(("while_starting", "presses"), [(False, 1), (False, 2), (True, 1)])
+@pytest.mark.parametrize("presses", [1, 3])
+@pytest.mark.parametrize("while_starting", [False, True])
 def test_ctrl_c_comes_out_once_the_work_has_stopped(tflq, monkeypatch, while_starting, presses):
     handled, out, seen = threading.Semaphore(0), threading.Event(), []
 

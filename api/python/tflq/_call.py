@@ -9,7 +9,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 import numpy as np
@@ -76,8 +76,10 @@ class _Call:
     def close(self) -> None:
         """Ctrl-C can end `run` on any line, so the work may be running, or be about to start."""
         self._raised = CancelledError()
-        with self._in_use:
-            self._resources.close()
+        while True:
+            with suppress(KeyboardInterrupt), self._in_use:
+                break
+        self._resources.close()
 
     def _callback(self, prototype: Any, function: Callable[..., object]) -> Any:
         """An exception cannot cross the library, so it cancels the work and is raised after it."""
