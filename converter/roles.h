@@ -41,6 +41,11 @@ inline bool IsInteger(Precision precision) {
   return precision == Precision::kInt8 || precision == Precision::kInt16;
 }
 
+inline bool HasIntegerWeights(Precision precision) {
+  return IsInteger(precision) || precision == Precision::kDynamic ||
+         precision == Precision::kWeightOnly;
+}
+
 inline DType ActivationType(Precision precision) {
   if (!IsInteger(precision)) return DType::kFloat32;
   return precision == Precision::kInt8 ? DType::kInt8 : DType::kInt16;

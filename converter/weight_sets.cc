@@ -44,10 +44,7 @@ std::vector<WeightSet> FindWeightSets(const Model& model, const Choices& choices
       const Node& node = graph.nodes[n];
       const OpDef& def = *FindOp(node, runtime);
       const Choice& choice = choices[s][n];
-      const bool integer_weights = IsInteger(choice.precision) ||
-                                   choice.precision == Precision::kDynamic ||
-                                   choice.precision == Precision::kWeightOnly;
-      if (!integer_weights || def.weights.input < 0 ||
+      if (!HasIntegerWeights(choice.precision) || def.weights.input < 0 ||
           RoleOf(graph, node, def, def.weights.input, choice.precision) != Role::kWeights) {
         continue;
       }

@@ -4,12 +4,15 @@
 #include <cmath>
 #include <limits>
 
+#include "absl/base/attributes.h"
+
 namespace tflq {
 namespace {
 
 constexpr double kNormal95 = 1.959963984540054;
 
-void AddFinite(ErrorSums& sums, double want, double got) {
+// A call for each value would take longer than the sums.
+ABSL_ATTRIBUTE_ALWAYS_INLINE inline void AddFinite(ErrorSums& sums, double want, double got) {
   const double difference = got - want;
   sums.equal += difference == 0;
   sums.signal += want * want;

@@ -134,9 +134,7 @@ std::vector<Encoding> Resolve(const std::vector<int32_t>& ports, ScaleGroups& gr
 absl::Status PlanPrivateOperands(const CalibratedModel& calibrated, NodeId id, const OpDef& def,
                                  NodePlan& plan) {
   const Precision precision = plan.choice.precision;
-  const bool has_integers = IsInteger(precision) || precision == Precision::kDynamic ||
-                            precision == Precision::kWeightOnly;
-  if (def.plan_operands == nullptr || !has_integers) return absl::OkStatus();
+  if (def.plan_operands == nullptr || !HasIntegerWeights(precision)) return absl::OkStatus();
   const Subgraph& graph = calibrated.model.subgraphs[id.subgraph];
   const Node& node = graph.nodes[id.node];
   const OperandFacts facts = {ActivationType(precision), plan.inputs[0].params,

@@ -7,6 +7,7 @@
 #include "calibration/tensor_bytes.h"
 #include "converter/layer.h"
 #include "converter/quantize/apply_plan.h"
+#include "converter/roles.h"
 #include "converter/search/scorer.h"
 #include "runtime/registry.h"
 #include "verification/metrics.h"
@@ -77,8 +78,10 @@ std::vector<LayerTrial> AddTwins(const Workbench& bench, const TensorBytes& size
     GraphEditor editor(model.subgraphs[s]);
     for (const int32_t n : editor.Nodes()) {
       const Node& node = editor.node(n);
-      // Plain rounding is no rival under 8 bits.
-      if (node.float_node < 0 || plan[s].nodes[node.float_node].choice.weight_bits < 8) continue;
+      if (node.float_node < 0) continue;
+      // Float weights are not fitted, and under 8 bits plain rounding is no rival.
+      const Choice& choice = plan[s].nodes[node.float_node].choice;
+      if (!HasIntegerWeights(choice.precision) || choice.weight_bits < 8) continue;
       const Node& original = bench.model.subgraphs[s].nodes[node.float_node];
       if (node.code != original.code ||
           !LayerOf(bench.model.subgraphs[s], original, *FindOp(original, bench.run.runtime)))

@@ -42,6 +42,24 @@ TEST(LayerTrials, FindTheLayerWhoseFitLosesAndLeaveItUnfitted) {
   EXPECT_FALSE(std::ranges::equal(bias(partly, 0).span(), bias(plain, 0).span()));
 }
 
+TEST(LayerTrials, RunNothingForFloatOrNarrowLayers) {
+  ModelBuilder b;
+  b.Output(b.Dense(b.Input("x", {1, 64}), 64), "y");
+  const Model model = b.Build();
+  Workbench bench = CalibratedBench(model, RandomSamples(model, 16));
+  const auto runs_samples = [&](const Choice& choice) {
+    const Draft draft = Must(bench.Build({{choice}}));
+    Workbench watched = bench;
+    bool ran = false;
+    watched.run.job.progress = [&](std::string_view, int64_t, int64_t) { return ran = true; };
+    Must(FindLosingFits(watched, draft, bench.feeds));
+    return ran;
+  };
+  EXPECT_TRUE(runs_samples({.precision = Precision::kDynamic}));
+  EXPECT_FALSE(runs_samples({.precision = Precision::kDynamic, .weight_bits = 4}));
+  EXPECT_FALSE(runs_samples({.precision = Precision::kFloat}));
+}
+
 TEST(RangeCrossValidation, UndoesClippingOnlyWhereItLoses) {
   ModelBuilder b;
   b.Output(b.Dense(b.Input("x", {256, 64}), 4), "y");
