@@ -37,6 +37,8 @@ struct RuntimeOptions {
   std::vector<std::shared_ptr<const OpDef>> custom_ops;
   // A session feeds these back itself. It takes the input from the sample only in its first run.
   std::vector<FedBackState> fed_back;
+  // A decoder takes only so many steps of a token sequence. The logits of the others are zero.
+  int64_t most_decode_steps = INT64_MAX;
 };
 
 // A tensor as it is now: its shape may differ from the one in the file.

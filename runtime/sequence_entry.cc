@@ -38,14 +38,15 @@ class SequenceRun {
       }
     }
     std::vector<float> row;
-    for (int64_t position = 0; position < count; ++position) {
+    const int64_t steps = std::min(count, context_.runtime().most_decode_steps);
+    for (int64_t position = 0; position < steps; ++position) {
       TFLQ_ASSIGN_OR_RETURN(const auto results, Call(decoder_.decode, position,
                                                      position >= std::min(prefilled, count / 2)));
       ToReal(*results[decoder_.logits], row);
       TFLQ_ENSURE(row.size() == decoder_.vocabulary, "decoding gave ", row.size(), " logits");
       std::ranges::copy(row, &logits[position * decoder_.vocabulary]);
     }
-    std::ranges::fill(logits.subspan(count * decoder_.vocabulary), 0.0f);
+    std::ranges::fill(logits.subspan(steps * decoder_.vocabulary), 0.0f);
     return absl::OkStatus();
   }
 

@@ -50,6 +50,19 @@ def test_verifying_more_layers_than_the_budget_holds():
     assert_within(128, "verify", "m.tflite", "m.tflite", "--data", "x.npy")
 
 
+def test_verifying_a_loop_counts_the_traces_of_each_turn():
+    n = Net()
+
+    def body(_, x):
+        for _ in range(12):
+            x = n.zip("MUL", x, -1.0)
+        return [x]
+
+    (y,) = n.loop(8, [n.feed("x", (1, 256, 1024))], body)
+    save(n.out(y=y), (3, 1, 256, 1024))
+    assert_within(128, "verify", "m.tflite", "m.tflite", "--data", "x.npy")
+
+
 def test_weights_that_meet_float_data_are_not_all_held_as_floats():
     n = Net()
     x = n.feed("x", (32, 1024))

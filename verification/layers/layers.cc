@@ -251,8 +251,10 @@ void Record(const Correspondence& models, const LayerTally& sums, Layer& layer) 
 absl::StatusOr<LayerAnalysis> AnalyzeLayers(const Model& reference, const Model& candidate,
                                             std::span<const Feed> feeds,
                                             const LayerOptions& options) {
-  TFLQ_ASSIGN_OR_RETURN(const ModelPair pair,
-                        PairModels(reference, candidate, feeds, options.run.runtime));
+  RuntimeOptions runtime = options.run.runtime;
+  // Later steps would not be traced.
+  runtime.most_decode_steps = kMostTurns;
+  TFLQ_ASSIGN_OR_RETURN(const ModelPair pair, PairModels(reference, candidate, feeds, runtime));
   Correspondence models{pair, MatchTensors(pair)};
   LayerAnalysis analysis = ListLayers(models);
   const bool consecutive = CarriesState(reference, options.run);

@@ -7,23 +7,24 @@
 namespace tflq {
 namespace {
 
-constexpr size_t kMostTurns = 8;
 // How many operators without a counterpart may run along with the one that is measured.
 constexpr int kMostDepth = 3;
 
 class Recorder : public Observer {
  public:
-  Recorder(Trace& trace, const std::set<TensorKey>& only) : trace_(trace), only_(only) {}
+  Recorder(Trace& trace, const std::set<TensorKey>& only, size_t most_turns)
+      : trace_(trace), only_(only), most_turns_(most_turns) {}
 
   void OnTensor(int32_t subgraph, int32_t tensor, const TensorView& view) override {
     if (!only_.contains({subgraph, tensor})) return;
     std::vector<Array>& turns = trace_[{subgraph, tensor}];
-    if (turns.size() < kMostTurns) turns.push_back(ToArray(view));
+    if (turns.size() < most_turns_) turns.push_back(ToArray(view));
   }
 
  private:
   Trace& trace_;
   const std::set<TensorKey>& only_;
+  size_t most_turns_;
 };
 
 absl::Status Record(const SampleStep& step, size_t program, Recorder recorder) {
@@ -102,8 +103,10 @@ TracedTensors TensorsToTrace(const Correspondence& models, TensorKey tensor, int
 
 absl::StatusOr<Traces> RecordTraces(const SampleStep& step, const TracedTensors& wanted) {
   Traces traces;
-  TFLQ_RETURN_IF_ERROR(Record(step, kReference, {traces.reference, wanted.reference}));
-  TFLQ_RETURN_IF_ERROR(Record(step, kCandidate, {traces.candidate, wanted.candidate}));
+  TFLQ_RETURN_IF_ERROR(
+      Record(step, kReference, {traces.reference, wanted.reference, wanted.turns}));
+  TFLQ_RETURN_IF_ERROR(
+      Record(step, kCandidate, {traces.candidate, wanted.candidate, wanted.turns}));
   return traces;
 }
 

@@ -16,6 +16,8 @@ namespace tflq {
 // A subgraph and a tensor in it.
 using TensorKey = std::pair<int32_t, int32_t>;
 
+inline constexpr int64_t kMostTurns = 8;
+
 // What a model computed for one sample. A tensor in a loop has a value for each of the first turns.
 using Trace = std::map<TensorKey, std::vector<Array>>;
 
@@ -41,6 +43,7 @@ struct Correspondence {
 struct TracedTensors {
   std::set<TensorKey> reference;
   std::set<TensorKey> candidate;
+  size_t turns = kMostTurns;
 };
 
 // Those that Probe::Read needs for a tensor of the candidate that `node` makes.
