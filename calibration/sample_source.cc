@@ -36,6 +36,7 @@ class Subset : public SampleSource {
     return source_->Read(indices_[index], sample);
   }
   std::string Name(int64_t index) const override { return source_->Name(indices_[index]); }
+  bool only_copies() const override { return source_->only_copies(); }
 
  private:
   SourcePtr source_;
@@ -134,6 +135,7 @@ SourcePtr JoinedSource(std::vector<SourcePtr> sources) {
 }
 
 SourcePtr CachedSource(SourcePtr source, int64_t budget, int64_t expected) {
+  if (source->only_copies()) return source;
   return std::make_shared<Cached>(std::move(source), budget, expected);
 }
 

@@ -25,6 +25,8 @@ class SampleSource {
   virtual absl::Status Read(int64_t index, Sample& sample) const = 0;
   // For messages: "cats/17.jpg", "calib.npz[17]".
   virtual std::string Name(int64_t index) const = 0;
+  // Whether reading only copies stored values, so that a cache would gain nothing.
+  virtual bool only_copies() const { return false; }
 };
 
 using SourcePtr = std::shared_ptr<const SampleSource>;

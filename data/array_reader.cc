@@ -135,7 +135,8 @@ absl::StatusOr<Opened> OpenArraySamples(StoredArray array, const std::string& pa
     TFLQ_RETURN_IF_ERROR(elements->bytes.status());
     return FeedArraySample(array, **elements->bytes, index, cut->shape, treatment, *request, out);
   };
-  return Opened{SamplesOfFile(cut->samples, path, feed, use.context),
+  const bool only_copies = treatment == Treatment::kAsStored && array.type == input.fed_type;
+  return Opened{SamplesOfFile(cut->samples, path, feed, use.context, only_copies),
                 NotesOnArray(array, *request, *cut, treatment)};
 }
 

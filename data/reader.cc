@@ -12,8 +12,10 @@ struct FunctionSource : SampleSource {
   int64_t size() const override { return count; }
   std::string Name(int64_t index) const override { return name(index); }
   absl::Status Read(int64_t index, Sample& sample) const override { return read(index, sample); }
+  bool only_copies() const override { return copies; }
 
   int64_t count = 0;
+  bool copies = false;
   SampleNamer name;
   SampleReader read;
 };
@@ -126,22 +128,24 @@ absl::Status FeedValues(DType type, std::span<const uint8_t> values, const Shape
   return CheckFinite(out);
 }
 
-SourcePtr MakeSource(int64_t size, SampleNamer name, SampleReader read) {
+SourcePtr MakeSource(int64_t size, SampleNamer name, SampleReader read, bool only_copies) {
   const auto source = std::make_shared<FunctionSource>();
   source->count = size;
+  source->copies = only_copies;
   source->name = std::move(name);
   source->read = std::move(read);
   return source;
 }
 
 SourcePtr SamplesOfFile(int64_t size, const std::string& path, FeedSample feed,
-                        const std::string& context) {
+                        const std::string& context, bool only_copies) {
   const auto name = [=](int64_t index) { return SampleName(path, index, size); };
-  return MakeSource(size, name, [=](int64_t index, Sample& sample) {
+  const auto read = [=](int64_t index, Sample& sample) {
     sample.resize(1);
     const absl::Status status = feed(index, sample[0]);
     return status.ok() ? status : Annotate(status, name(index) + context);
-  });
+  };
+  return MakeSource(size, name, read, only_copies);
 }
 
 FileKind KindOfContent(const absl::StatusOr<BytesPtr>& file) {

@@ -45,7 +45,7 @@ absl::Status FeedValues(DType type, std::span<const uint8_t> values, const Shape
 
 using SampleNamer = std::function<std::string(int64_t index)>;
 using SampleReader = std::function<absl::Status(int64_t index, Sample&)>;
-SourcePtr MakeSource(int64_t size, SampleNamer name, SampleReader read);
+SourcePtr MakeSource(int64_t size, SampleNamer name, SampleReader read, bool only_copies = false);
 
 inline std::string SampleName(const std::string& path, int64_t index, int64_t size) {
   return size == 1 ? path : Cat(path, "[", index, "]");
@@ -53,7 +53,7 @@ inline std::string SampleName(const std::string& path, int64_t index, int64_t si
 // The samples in one file, for a model with one input. `context` follows their names in errors.
 using FeedSample = std::function<absl::Status(int64_t index, Array&)>;
 SourcePtr SamplesOfFile(int64_t size, const std::string& path, FeedSample feed,
-                        const std::string& context = "");
+                        const std::string& context = "", bool only_copies = false);
 
 // Tells images, sound and .npy arrays by their first bytes. Anything else is kOther.
 FileKind KindOfContent(const absl::StatusOr<BytesPtr>& file);

@@ -61,6 +61,19 @@ TEST(Cut, RefusesOtherShapes) {
   EXPECT_TRUE(Contains(CutText({8, 10}, {1, 1}), "does not fit"));
 }
 
+TEST_F(Arrays, AreCachedOnlyIfReadingIsMoreThanACopy) {
+  AddInput("x", {1, 2});
+  const auto is_cached = [&](const std::string& name) {
+    const SourcePtr samples = Must(Open(name)).samples;
+    return CachedSource(samples, 1000, 2) != samples;
+  };
+  Put("folder/floats.npy", Npy({2, 2}, {1, 2, 3, 4}));
+  Put("folder/doubles.npy", Npy<double>(DType::kFloat64, {2, 2}, {1, 2, 3, 4}));
+  EXPECT_FALSE(is_cached("folder/floats.npy"));
+  EXPECT_TRUE(is_cached("folder/doubles.npy"));
+  EXPECT_TRUE(is_cached("folder"));
+}
+
 TEST_F(Arrays, EveryFormGivesTheSameTensors) {
   AddInput("x", {1, 2});
   const std::vector<float> all = {1, 2, 30, 40, 5, 6};
