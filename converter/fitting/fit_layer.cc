@@ -16,12 +16,8 @@ constexpr int64_t kMostColumns = 256;
 // A block holds all taps of a channel, so a larger window would not fit.
 constexpr int64_t kMostTaps = 1024;
 
-// The counts were tuned on the models of benchmarks/accuracy.py, for accuracy against time.
-int64_t PatchesWanted(const WeightedLayer& layer, int64_t widest, const FitOptions& options) {
-  if (!options.weight_rounding) return 1024;
-  const int64_t columns = std::min(layer.taps() * layer.group_channels(), widest);
-  const int64_t least = layer.group_channels() == 1 ? 384 : 1536;
-  return options.thoroughness * options.thoroughness * std::max<int64_t>(least, 12 * columns);
+int64_t WidestBlock(bool narrow, const Job& job) {
+  return narrow ? std::max(WidestHessian(job.memory_budget), kMostColumns) : kMostColumns;
 }
 
 bool HasErrors(std::span<const ReaderInputs> readers) {
@@ -32,15 +28,23 @@ bool HasErrors(std::span<const ReaderInputs> readers) {
 
 }  // namespace
 
+// The counts were tuned on the models of benchmarks/accuracy.py, for accuracy against time.
+int64_t PatchesWanted(const WeightedLayer& layer, bool narrow, const FitOptions& options,
+                      const Job& job) {
+  if (!options.weight_rounding) return 1024;
+  const int64_t columns = std::min(layer.taps() * layer.group_channels(), WidestBlock(narrow, job));
+  const int64_t least = layer.group_channels() == 1 ? 384 : 1536;
+  return options.thoroughness * options.thoroughness * std::max<int64_t>(least, 12 * columns);
+}
+
 absl::StatusOr<LayerFit> FitLayer(const LayerTask& task, const FitOptions& options,
                                   const Job& job) {
   const WeightedLayer& layer = task.layer;
   LayerFit fit;
   if (layer.taps() > kMostTaps) return fit;
   const bool rounds = !task.kept_weights, narrow = rounds && task.grouping.bits < 8;
-  const int64_t widest =
-      narrow ? std::max(WidestHessian(job.memory_budget), kMostColumns) : kMostColumns;
-  Patches patches(layer, task.readers, PatchesWanted(layer, widest, options));
+  const int64_t widest = WidestBlock(narrow, job);
+  Patches patches(layer, task.readers, PatchesWanted(layer, narrow, options, job));
   if (patches.rows() == 0) return fit;
   if (narrow) patches.ShrinkOutliers();
   const HessianOptions how = {.order = !rounds              ? Patches::Order::kMeans

@@ -47,6 +47,10 @@ struct LayerFit {
   bool cut = false;
 };
 
+// How many patches a fit takes. `narrow` is for rounding weights to fewer than 8 bits.
+int64_t PatchesWanted(const WeightedLayer& layer, bool narrow, const FitOptions& options,
+                      const Job& job);
+
 // Makes the quantized layer, on its actual inputs, give what the float one gives on exact ones.
 // It measures the Hessian, regresses the incoming noise, rounds with GPTQ and corrects the bias.
 // It gives nothing where there are no inputs, or they are not finite.

@@ -20,6 +20,7 @@ constexpr int64_t kTile = 16;
 constexpr int64_t kStripeColumns = 128;
 // No row counts more than one of this many times the median length. Tuned on SmolLM2-135M.
 constexpr float kLongestRow = 3;
+constexpr uint64_t kSeed = 1;
 
 // For a transposed convolution the window slides over the output, so `in` and `out` swap.
 std::optional<WindowGeometry> WindowFor(const Subgraph& graph, const Node& node,
@@ -42,9 +43,46 @@ std::optional<WindowGeometry> WindowFor(const Subgraph& graph, const Node& node,
   return *window;
 }
 
+WindowGeometry WindowForCutPatches(const TensorView& patches) {
+  return {.batch = patches.dim(0),
+          .in_h = patches.dim(1),
+          .in_w = patches.dim(2),
+          .filter_h = patches.dim(1),
+          .filter_w = patches.dim(2)};
+}
+
+int64_t ShareOf(int64_t wanted, int64_t shares) { return (wanted + shares - 1) / shares; }
+
+// One from each of `taken` equal stretches of the positions. Each takes one random number.
+int64_t ChoosePosition(int64_t k, int64_t taken, int64_t positions, std::mt19937_64& random) {
+  const int64_t from = positions * k / taken;
+  return from + static_cast<int64_t>(random() % (positions * (k + 1) / taken - from));
+}
+
 int64_t SourceOfTransposed(int64_t output, int64_t tap, int32_t pad, int32_t stride) {
   const int64_t shifted = output + pad - tap;
   return shifted % stride == 0 ? shifted / stride : -1;
+}
+
+// Appends for each tap the element of channel 0, or -1 outside the image.
+void AppendTaps(const WeightedLayer& layer, const WindowGeometry& window, int64_t position,
+                std::vector<int64_t>& offsets) {
+  const int64_t x = position % window.out_w;
+  const int64_t y = position / window.out_w % window.out_h;
+  const int64_t image = position / window.out_w / window.out_h;
+  const bool transposed = layer.layout == WeightLayout::kTransposed;
+  for (int32_t ky = 0; ky < window.filter_h; ++ky) {
+    for (int32_t kx = 0; kx < window.filter_w; ++kx) {
+      const int64_t row = transposed ? SourceOfTransposed(y, ky, window.pad_top, window.stride_h)
+                                     : window.input_row(y, ky);
+      const int64_t column = transposed
+                                 ? SourceOfTransposed(x, kx, window.pad_left, window.stride_w)
+                                 : window.input_column(x, kx);
+      const bool inside = row >= 0 && row < window.in_h && column >= 0 && column < window.in_w;
+      offsets.push_back(
+          inside ? ((image * window.in_h + row) * window.in_w + column) * layer.in_channels : -1);
+    }
+  }
 }
 
 void ReadReal(const TensorView& view, int64_t offset, std::span<float> out) {
@@ -82,13 +120,15 @@ float Sum(std::span<const float> values) {
 
 Patches::Patches(const WeightedLayer& layer, std::span<const ReaderInputs> readers, int64_t wanted)
     : layer_(layer) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(kSeed);
   std::vector<int64_t> counted;
   for (const auto& [graph, node, pairs] : readers) {
     const int64_t shares = std::ssize(readers) * std::ssize(pairs);
     for (size_t i = 0; i < pairs.size(); ++i) {
       const InputPair& input = pairs[i];
-      const std::optional<WindowGeometry> window = WindowFor(*graph, *node, layer, *input.exact);
+      const std::optional<WindowGeometry> window =
+          input.is_cut ? WindowForCutPatches(*input.exact)
+                       : WindowFor(*graph, *node, layer, *input.exact);
       if (!window || input.exact->shape != input.actual->shape) continue;
       int64_t positions = int64_t{window->batch} * window->out_h * window->out_w;
       const bool masked = input.present != nullptr && input.present->size() == positions;
@@ -99,12 +139,11 @@ Patches::Patches(const WeightedLayer& layer, std::span<const ReaderInputs> reade
         }
         positions = std::ssize(counted);
       }
-      const int64_t taken = std::min(positions, (wanted + shares - 1) / shares);
+      const int64_t taken = std::min(positions, ShareOf(wanted, shares));
       for (int64_t k = 0; k < taken; ++k) {
-        const int64_t from = positions * k / taken;
-        const int64_t stretch = positions * (k + 1) / taken - from;
-        const int64_t chosen = from + static_cast<int64_t>(random() % stretch);
-        AddPlace(input, *window, masked ? counted[chosen] : chosen, static_cast<int>(i % 2));
+        const int64_t chosen = ChoosePosition(k, taken, positions, random);
+        halves_[i % 2].push_back({input, offsets_.size()});
+        AppendTaps(layer, *window, masked ? counted[chosen] : chosen, offsets_);
       }
     }
   }
@@ -126,27 +165,6 @@ void Patches::ShrinkOutliers() {
   for (std::vector<Place>& places : halves_) {
     for (Place& place : places)
       place.weight = std::fmin(1.0f, kLongestRow * *median / length_of(place));
-  }
-}
-
-void Patches::AddPlace(const InputPair& input, const WindowGeometry& window, int64_t position,
-                       int half) {
-  halves_[half].push_back({input, offsets_.size()});
-  const int64_t x = position % window.out_w;
-  const int64_t y = position / window.out_w % window.out_h;
-  const int64_t image = position / window.out_w / window.out_h;
-  const bool transposed = layer_.layout == WeightLayout::kTransposed;
-  for (int32_t ky = 0; ky < window.filter_h; ++ky) {
-    for (int32_t kx = 0; kx < window.filter_w; ++kx) {
-      const int64_t row = transposed ? SourceOfTransposed(y, ky, window.pad_top, window.stride_h)
-                                     : window.input_row(y, ky);
-      const int64_t column = transposed
-                                 ? SourceOfTransposed(x, kx, window.pad_left, window.stride_w)
-                                 : window.input_column(x, kx);
-      const bool inside = row >= 0 && row < window.in_h && column >= 0 && column < window.in_w;
-      offsets_.push_back(
-          inside ? ((image * window.in_h + row) * window.in_w + column) * layer_.in_channels : -1);
-    }
   }
 }
 
@@ -291,6 +309,33 @@ absl::StatusOr<std::vector<Moments>> Patches::Measure(Stretch stretch, Order ord
     }));
   }
   return all;
+}
+
+Array CutPatches(const WeightedLayer& layer, const ReaderInputs& reader, const TensorView& input,
+                 int64_t sample, int64_t samples, int64_t wanted) {
+  std::vector<int64_t> offsets;
+  if (const auto window = WindowFor(*reader.graph, *reader.node, layer, input)) {
+    const int64_t positions = int64_t{window->batch} * window->out_h * window->out_w;
+    const int64_t taken = std::min(positions, ShareOf(wanted, samples));
+    std::mt19937_64 random(kSeed);
+    random.discard(sample * taken);
+    for (int64_t k = 0; k < taken; ++k)
+      AppendTaps(layer, *window, ChoosePosition(k, taken, positions, random), offsets);
+  }
+  Array patches = {input.type,
+                   {static_cast<int32_t>(std::ssize(offsets) / layer.taps()), layer.filter_h,
+                    layer.filter_w, static_cast<int32_t>(layer.in_channels)}};
+  const int64_t row_bytes = ByteSize(input.type, layer.in_channels);
+  // Only int8 has a zero point.
+  patches.bytes.assign(
+      offsets.size() * row_bytes,
+      input.type == DType::kInt8 ? static_cast<uint8_t>(input.affine().zero_point) : 0);
+  for (size_t i = 0; i < offsets.size(); ++i) {
+    if (offsets[i] < 0) continue;
+    std::copy_n(input.As<const uint8_t>() + ByteSize(input.type, offsets[i]), row_bytes,
+                &patches.bytes[i * row_bytes]);
+  }
+  return patches;
 }
 
 }  // namespace tflq

@@ -20,6 +20,8 @@ struct InputPair {
   // For each position of a sequence, whether it counts. It may be null, and a layer with another
   // number of positions ignores it.
   const std::vector<bool>* present = nullptr;
+  // Both hold only what CutPatches gave.
+  bool is_cut = false;
 };
 
 // What one reader of some weights is given. The node is the float one.
@@ -78,13 +80,17 @@ class Patches {
   };
   class Batch;
 
-  void AddPlace(const InputPair& input, const WindowGeometry& window, int64_t position, int half);
   void Gather(std::span<const Place> places, Stretch stretch, int64_t pitch, float* values) const;
 
   const WeightedLayer& layer_;
   std::array<std::vector<Place>, 2> halves_;
   std::vector<int64_t> offsets_;
 };
+
+// Of a convolution's input on one of so many samples of a size, the patches that Patches would
+// choose, as a batch of images of the filter's size. It has no images if the input does not fit.
+Array CutPatches(const WeightedLayer& layer, const ReaderInputs& reader, const TensorView& input,
+                 int64_t sample, int64_t samples, int64_t wanted);
 
 }  // namespace tflq
 

@@ -55,7 +55,9 @@ class SweepFit {
     const int64_t count = std::ssize(stops_);
     for (int64_t i = 0; i < count; ++i) {
       TFLQ_RETURN_IF_ERROR(settings_.job.Report(kStage, i, count));
-      TFLQ_RETURN_IF_ERROR(FitAt(stops_[i]));
+      TFLQ_RETURN_IF_ERROR(IsPreviewed(stops_[i]) ? FitOnPreview(stops_[i]) : FitAt(stops_[i]));
+      for (const TensorId id : fitter_.TakeChanges())
+        actual_.ReplaceConstant(id, quantized_.subgraphs[id.subgraph].tensors[id.tensor]);
     }
     return settings_.job.Report(kStage, count, count);
   }
@@ -126,6 +128,48 @@ class SweepFit {
     }
   }
 
+  bool IsPreviewed(const SweepStop& stop) const {
+    if (fitter_.sites(stop.set).size() > 1 || stop.visits.size() > 1) return false;
+    const Site& site = SiteOf(stop, stop.visits[0]);
+    const std::map<int32_t, int64_t>& previewed = streams_[stop.visits[0].stream].previewed;
+    const auto found = previewed.find(site.id.node);
+    if (found == previewed.end()) return false;
+    // Patches overlap, so many of them are larger than the input.
+    const int64_t patch_bytes =
+        ByteSize(DType::kFloat32, site.layer->taps() * site.layer->in_channels);
+    return fitter_.PatchesWantedBy(stop.set, 0) * patch_bytes < found->second / 2;
+  }
+
+  // Fits a set with a lone reader, and leaves the wavefronts where they are.
+  absl::Status FitOnPreview(const SweepStop& stop) {
+    const size_t stream = stop.visits[0].stream;
+    const Site& site = SiteOf(stop, stop.visits[0]);
+    const Subgraph& graph = model_.subgraphs[site.id.subgraph];
+    const ReaderInputs reader = {&graph, &graph.nodes[site.id.node]};
+    const int64_t samples = streams_[stream].samples->size();
+    const int64_t wanted = fitter_.PatchesWantedBy(stop.set, 0);
+    struct Cut {
+      Array patches;
+      TensorView view;
+    };
+    std::vector<Cut> exact(samples), actual(samples);
+    const auto into = [&](std::vector<Cut>& cuts) {
+      return [&](int64_t sample, const TensorView& input) {
+        auto& [patches, view] = cuts[sample];
+        patches = CutPatches(*site.layer, reader, input, sample, samples, wanted);
+        view = {input.tensor, patches.type, patches.shape, patches.bytes.data()};
+      };
+    };
+    TFLQ_RETURN_IF_ERROR(exact_.Preview(stream, site.id.node, site.layer->input, into(exact)));
+    TFLQ_RETURN_IF_ERROR(actual_.Preview(stream, site.node, site.input, into(actual)));
+    std::vector<InputPair> pairs;
+    for (int64_t k = 0; k < samples; ++k) {
+      if (exact[k].view.tensor != nullptr && actual[k].view.tensor != nullptr)
+        pairs.push_back({.exact = &exact[k].view, .actual = &actual[k].view, .is_cut = true});
+    }
+    return fitter_.Fit(stop.set, {std::move(pairs)}, {true});
+  }
+
   absl::Status FitAt(const SweepStop& stop) {
     const auto foreseen = foreseen_.extract(stop.set);
     SetFitter::Inputs inputs = foreseen ? foreseen.mapped().inputs : NoInputs(fitter_, stop.set);
@@ -141,10 +185,7 @@ class SweepFit {
       for (size_t k = 0; k < std::min(wanted.size(), got.size()); ++k)
         inputs[visit.reader].push_back({wanted[k], got[k], Present(visit.stream, k)});
     }
-    TFLQ_RETURN_IF_ERROR(fitter_.Fit(stop.set, std::move(inputs), current));
-    for (const TensorId id : fitter_.TakeChanges())
-      actual_.ReplaceConstant(id, quantized_.subgraphs[id.subgraph].tensors[id.tensor]);
-    return absl::OkStatus();
+    return fitter_.Fit(stop.set, std::move(inputs), current);
   }
 
   const Model& model_;

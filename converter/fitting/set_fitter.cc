@@ -103,6 +103,11 @@ ReaderInputs SetFitter::InputsOf(const Site& site, std::vector<InputPair> pairs)
   return {&source, &source.nodes[site.id.node], std::move(pairs)};
 }
 
+int64_t SetFitter::PatchesWantedBy(size_t set, size_t reader) const {
+  const bool narrow = is_open(set) && sets_[set].grouping.bits < 8;
+  return PatchesWanted(*sites(set)[reader].layer, narrow, options_, settings_.job);
+}
+
 absl::Status SetFitter::Fit(size_t set, Inputs inputs, const std::vector<bool>& current) {
   State& state = states_[set];
   std::vector<float> lone_bias;

@@ -50,6 +50,8 @@ class SetFitter {
   const std::vector<Site>& sites(size_t set) const { return states_[set].sites; }
   // Whether its weights are still to be rounded anew.
   bool is_open(size_t set) const { return states_[set].open; }
+  // How many patches of a reader's inputs its next fit takes.
+  int64_t PatchesWantedBy(size_t set, size_t reader) const;
   const FitCounts& counts() const { return counts_; }
 
   // Rounds open weights on the inputs of all their readers, or searches their scales if there are

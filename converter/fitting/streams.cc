@@ -1,43 +1,13 @@
 #include "converter/fitting/streams.h"
 
-#include <numeric>
-
 #include "calibration/padding.h"
 #include "calibration/tensor_bytes.h"
+#include "converter/fitting/live_bytes.h"
 #include "converter/fitting/wavefront.h"
-#include "converter/roles.h"
 #include "runtime/decoder.h"
-#include "runtime/registry.h"
 
 namespace tflq {
 namespace {
-
-// The most that one sample holds where a wavefront stops, which is beside a layer. Only a layer's
-// caches are live at a time, and the last layer is not run. Without `sizes`, tensors have those
-// in the file.
-int64_t BytesBesideLayers(const Subgraph& graph, const RuntimeOptions& runtime,
-                          std::span<const int64_t> sizes = {}) {
-  const UseIndex uses(graph);
-  std::vector<int64_t> change(graph.nodes.size() + 2);
-  int64_t inputs = 0;
-  for (size_t t = 0; t < graph.tensors.size(); ++t) {
-    if (graph.tensors[t].is_constant() || uses.consumers[t].empty()) continue;
-    const int64_t bytes =
-        sizes.empty() ? ByteSize(graph.tensors[t].type, graph.tensors[t].size()) : sizes[t];
-    const int32_t first = uses.is_input[t] ? uses.consumers[t][0].node : uses.producer[t] + 1;
-    const int32_t last = std::ranges::max(uses.consumers[t], {}, &Use::node).node;
-    if (uses.is_input[t]) inputs = std::max(inputs, bytes);
-    change[first] += bytes;
-    change[last + 1] -= bytes;
-  }
-  std::partial_sum(change.begin(), change.end(), change.begin());
-  int64_t most = 0;
-  for (size_t n = 0; n < graph.nodes.size(); ++n) {
-    if (WeightsOf(graph, graph.nodes[n], *FindOp(graph.nodes[n], runtime)) != nullptr)
-      most = std::max({most, change[n], change[n + 1]});
-  }
-  return std::max<int64_t>({most, inputs, 1});
-}
 
 class SequenceStreams {
  public:
@@ -152,12 +122,17 @@ absl::StatusOr<std::vector<SampleStream>> MakeStreams(const Model& model,
       continue;
     }
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
-    const int64_t affordable = limits.bytes / BytesBesideLayers(model.subgraphs[entry.subgraph],
-                                                                runtime, sizes[entry.subgraph]);
+    const Subgraph& graph = model.subgraphs[entry.subgraph];
+    const int64_t affordable =
+        limits.bytes / BytesBesideLayers(graph, runtime, sizes[entry.subgraph]);
     streams.push_back({feed.signature, entry.subgraph,
                        SubsetSource(feed.samples, EvenSubset(feed.samples->size(),
                                                              std::max<int64_t>(affordable, 2)))});
-    TFLQ_RETURN_IF_ERROR(FindPadding(PaddingFinder(model, entry, runtime), streams.back()));
+    SampleStream& stream = streams.back();
+    TFLQ_RETURN_IF_ERROR(FindPadding(PaddingFinder(model, entry, runtime), stream));
+    if (stream.present.empty())
+      stream.previewed =
+          LayersToPreview(graph, runtime, sizes[entry.subgraph], stream.samples->size());
   }
   return streams;
 }

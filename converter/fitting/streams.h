@@ -1,6 +1,7 @@
 #ifndef TFLQ_CONVERTER_FITTING_STREAMS_H_
 #define TFLQ_CONVERTER_FITTING_STREAMS_H_
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -26,6 +27,8 @@ struct SampleStream {
   std::vector<std::vector<bool>> present = {};
   // Its tokens are in earlier streams too, where shared layers get the same inputs.
   bool repeats = false;
+  // See LayersToPreview.
+  std::map<int32_t, int64_t> previewed = {};
 };
 
 struct StreamLimits {

@@ -41,7 +41,7 @@ absl::Status Sweep::Load(const Model& model, const RunSettings& settings, bool k
     std::erase_if(entry.inputs, is_cache);
     std::erase_if(entry.outputs,
                   [&](const NamedTensor& end) { return is_cache(end) ? !lends : !keeps_outputs; });
-    TFLQ_RETURN_IF_ERROR(fronts_.emplace_back(model, entry, settings).Load(*stream.samples));
+    TFLQ_RETURN_IF_ERROR(fronts_.emplace_back(model, entry, settings).Load(stream.samples));
   }
   return absl::OkStatus();
 }

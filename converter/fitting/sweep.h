@@ -22,6 +22,10 @@ class Sweep {
   absl::Status Load(const Model& model, const RunSettings& settings, bool keeps_outputs = false);
   // Runs a stream's nodes up to, but not including, `end`.
   absl::Status AdvanceTo(size_t stream, int32_t end);
+  // For a stream without caches.
+  absl::Status Preview(size_t stream, int32_t end, int32_t tensor, const Wavefront::Look& look) {
+    return fronts_[stream].Preview(end, tensor, look);
+  }
   // A live tensor, for each sample of the stream.
   std::vector<const TensorView*> Values(size_t stream, int32_t tensor) const {
     return fronts_[stream].Values(tensor);

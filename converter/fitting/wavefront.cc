@@ -126,15 +126,17 @@ class Wavefront::Worker {
         best = buffer;
     }
     // A small value must not hold on to a large buffer in each of many samples.
-    if (best == spare_.end() || best->capacity() > 4 * bytes + 256) return {};
+    if (best == spare_.end() || best->capacity() > bytes + bytes / 4 + 256) return {};
     Storage taken = std::move(*best);
     spare_.erase(best);
     return taken;
   }
 
-  void GiveBuffer(Storage buffer) {
+  // Takes the memory of a value that is about to be dropped, unless another shares it.
+  void Recycle(const Value& value) {
+    if (value.spans_samples || value.memory.use_count() > 1) return;
     if (spare_.size() == kMostSpareBuffers) spare_.erase(spare_.begin());
-    spare_.push_back(std::move(buffer));
+    spare_.push_back(std::move(*value.memory));
   }
 
   // Frees the oldest spare buffers until the others take at most `bytes`.
@@ -150,6 +152,7 @@ class Wavefront::Worker {
   NodeRunner runner;
   // For the nodes of the stretch that is being run.
   std::vector<PreparedNode> prepared;
+  Sample sample;
 
  private:
   // Fresh pages cost more than many a layer, so buffers go from sample to sample.
@@ -181,7 +184,10 @@ Wavefront::Wavefront(const Wavefront& other)
       kept_(other.kept_),
       wideners_(other.wideners_),
       samples_(other.samples_),
-      front_(other.front_) {
+      front_(other.front_),
+      previewed_(other.previewed_),
+      unread_(other.unread_),
+      first_input_bytes_(other.first_input_bytes_) {
   StartWorkers();
 }
 
@@ -204,9 +210,11 @@ absl::StatusOr<int64_t> Wavefront::AffordableSamples(const SourcePtr& samples) c
   return settings_.job.memory_budget / 3 / std::max<int64_t>(bytes, 1);
 }
 
-absl::StatusOr<Wavefront::Value> Wavefront::InputValue(int32_t input, const Array& values) {
+absl::StatusOr<Wavefront::Value> Wavefront::InputValue(int32_t input, const Array& values,
+                                                       Worker& worker) {
   const Tensor& tensor = graph().tensors[input];
   Slot slot = {{&tensor, tensor.type, tensor.shape}};
+  slot.storage = worker.TakeBuffer(ByteSize(tensor.type, NumElements(values.shape)));
   TFLQ_RETURN_IF_ERROR(BindInput(values, slot, settings_.runtime.limits));
   if (const void* borrowed = slot.view.data; borrowed == values.bytes.data()) {
     slot.view.data =
@@ -216,31 +224,38 @@ absl::StatusOr<Wavefront::Value> Wavefront::InputValue(int32_t input, const Arra
   return Value{slot.view, std::make_shared<Storage>(std::move(slot.storage))};
 }
 
-absl::Status Wavefront::Load(const SampleSource& source) {
-  samples_.resize(source.size());
-  std::vector<Sample> buffers(workers_.size());
-  return ParallelFor(settings_.job, "", source.size(), [&](int w, int64_t index) -> absl::Status {
-    TFLQ_RETURN_IF_ERROR(source.Read(index, buffers[w]));
-    for (size_t i = 0; i < entry_.inputs.size(); ++i) {
-      const int32_t input = entry_.inputs[i].tensor;
-      TFLQ_ASSIGN_OR_RETURN(samples_[index][input], InputValue(input, buffers[w][i]));
-    }
-    return absl::OkStatus();
-  });
+absl::Status Wavefront::Load(SourcePtr source) {
+  samples_.resize(source->size());
+  unread_ = std::move(source);
+  if (samples_.empty()) return absl::OkStatus();
+  Sample& first = workers_[0]->sample;
+  TFLQ_RETURN_IF_ERROR(unread_->Read(0, first));
+  for (const Array& input : first) first_input_bytes_ += std::ssize(input.bytes);
+  return absl::OkStatus();
+}
+
+absl::Status Wavefront::ReadInputs(int64_t sample, Worker& worker, Live& live) {
+  TFLQ_RETURN_IF_ERROR(unread_->Read(sample, worker.sample));
+  for (size_t i = 0; i < entry_.inputs.size(); ++i) {
+    const int32_t input = entry_.inputs[i].tensor;
+    TFLQ_ASSIGN_OR_RETURN(live[input], InputValue(input, worker.sample[i], worker));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Wavefront::Supply(int32_t input, std::span<const Array> values,
                                std::span<const int64_t> value_of) {
   std::vector<Value> shared;
   for (const Array& array : values) {
-    TFLQ_ASSIGN_OR_RETURN(shared.emplace_back(), InputValue(input, array));
+    TFLQ_ASSIGN_OR_RETURN(shared.emplace_back(), InputValue(input, array, *workers_[0]));
     shared.back().spans_samples = true;
   }
   for (size_t i = 0; i < samples_.size(); ++i) samples_[i][input] = shared[value_of[i]];
   return absl::OkStatus();
 }
 
-// Kernels hold a packed copy of their weights, so each stretch has only one layer.
+// Kernels hold a packed copy of their weights, so each stretch has only one layer, beside those
+// that a preview has run.
 absl::Status Wavefront::AdvanceTo(int32_t end) {
   const auto is_layer = [&](int32_t n) {
     const Node& node = graph().nodes[n];
@@ -250,13 +265,45 @@ absl::Status Wavefront::AdvanceTo(int32_t end) {
     return weights != kNoTensor &&
            (graph().tensors[weights].is_constant() || wideners_.contains(weights));
   };
+  const int64_t count = std::ssize(samples_);
+  const auto run_stacked = [&](Worker& worker, int64_t stack) {
+    const int64_t first = stack * kStackedRows;
+    return RunOnStackedRows(
+        front_, worker, std::span(samples_).subspan(first, std::min(kStackedRows, count - first)));
+  };
+  // After a preview the inputs are not held, but read on the way.
+  if (unread_ != nullptr && (previewed_ < 0 || end == 0)) {
+    TFLQ_RETURN_IF_ERROR(RunStretch(0, count, [&](Worker& worker, int64_t sample) {
+      return ReadInputs(sample, worker, samples_[sample]);
+    }));
+    unread_ = nullptr;
+  }
   while (front_ < end) {
-    const bool stacks_rows = is_layer(front_) && TakesOneRow(graph().nodes[front_]);
     int32_t stop = front_ + 1;
-    while (!stacks_rows && stop < end && !is_layer(stop)) ++stop;
-    TFLQ_RETURN_IF_ERROR(RunStretch(stop, stacks_rows));
+    if (is_layer(front_) && TakesOneRow(graph().nodes[front_])) {
+      TFLQ_RETURN_IF_ERROR(
+          RunStretch(stop, (count + kStackedRows - 1) / kStackedRows, run_stacked));
+    } else {
+      while (stop < end && (stop <= previewed_ || !is_layer(stop))) ++stop;
+      TFLQ_RETURN_IF_ERROR(RunStretch(stop, count, [&](Worker& worker, int64_t sample) {
+        return RunNodes(stop, sample, worker, samples_[sample]);
+      }));
+    }
+    front_ = stop;
+    unread_ = nullptr;
   }
   return absl::OkStatus();
+}
+
+absl::Status Wavefront::Preview(int32_t end, int32_t tensor, const Look& look) {
+  previewed_ = end;
+  return RunStretch(end, std::ssize(samples_), [&](Worker& worker, int64_t sample) -> absl::Status {
+    Live live = samples_[sample];
+    TFLQ_RETURN_IF_ERROR(RunNodes(end, sample, worker, live));
+    if (const auto found = live.find(tensor); found != live.end()) look(sample, found->second.view);
+    for (const auto& [index, value] : live) worker.Recycle(value);
+    return absl::OkStatus();
+  });
 }
 
 // A decoder's samples are single tokens. Its dense layers are far faster on many rows at once.
@@ -277,7 +324,7 @@ int64_t Wavefront::BytesOfWorker(int32_t end) {
   // A node's inputs, its output and its scratch space.
   constexpr int64_t kTensorsAtOnce = 4;
   // The file's shapes say nothing where extents are free.
-  int64_t largest = 0, packed = 0;
+  int64_t largest = unread_ != nullptr ? first_input_bytes_ : 0, packed = 0;
   if (!samples_.empty()) {
     for (const auto& [tensor, value] : samples_[0]) largest = std::max(largest, value.view.bytes());
   }
@@ -289,27 +336,18 @@ int64_t Wavefront::BytesOfWorker(int32_t end) {
   return 2 * (kTensorsAtOnce * largest + packed);
 }
 
-absl::Status Wavefront::RunStretch(int32_t end, bool stacks_rows) {
+// Readies the workers for the nodes from the front up to `end`, and shares the tasks among them.
+absl::Status Wavefront::RunStretch(int32_t end, int64_t tasks,
+                                   const std::function<absl::Status(Worker&, int64_t)>& task) {
   TFLQ_ASSIGN_OR_RETURN(const std::vector<int32_t> widened, WidenConstants(end));
   for (const auto& worker : workers_) worker->prepared.resize(end - front_);
-  const int64_t together = stacks_rows ? kStackedRows : 1, count = std::ssize(samples_);
-  const auto run = [&](int w, int64_t index) -> absl::Status {
-    const std::span<Live> own =
-        std::span(samples_).subspan(index * together, std::min(together, count - index * together));
-    if (stacks_rows) return RunOnStackedRows(front_, *workers_[w], own);
-    for (int32_t n = front_; n < end; ++n) {
-      if (WidensConstant(graph(), graph().nodes[n])) continue;
-      TFLQ_RETURN_IF_ERROR(RunNode(n, *workers_[w], own[0]));
-      DropDeadOperands(n, *workers_[w], own[0]);
-    }
-    return absl::OkStatus();
-  };
   Job job = settings_.job;
   job.threads = AffordableThreads(job, BytesOfWorker(end));
-  const absl::Status status = ParallelFor(job, "", (count + together - 1) / together, run);
-  front_ = end;
+  const absl::Status status =
+      ParallelFor(job, "", tasks, [&](int w, int64_t index) { return task(*workers_[w], index); });
   for (const auto& worker : workers_) {
     worker->prepared.clear();
+    worker->sample.clear();
     worker->host.FreeMemory();
     worker->KeepSpare(job.memory_budget / kSpareShare / workers_.size());
   }
@@ -319,6 +357,16 @@ absl::Status Wavefront::RunStretch(int32_t end, bool stacks_rows) {
     ReplaceConstant(tensor, std::move(computed));
   }
   return status;
+}
+
+absl::Status Wavefront::RunNodes(int32_t end, int64_t sample, Worker& worker, Live& live) {
+  if (unread_ != nullptr) TFLQ_RETURN_IF_ERROR(ReadInputs(sample, worker, live));
+  for (int32_t n = front_; n < end; ++n) {
+    if (WidensConstant(graph(), graph().nodes[n])) continue;
+    TFLQ_RETURN_IF_ERROR(RunNode(n, worker, live));
+    DropDeadOperands(n, worker, live);
+  }
+  return absl::OkStatus();
 }
 
 // Makes constants of what the nodes up to `end` read from behind a DEQUANTIZE, and lists them.
@@ -393,9 +441,7 @@ void Wavefront::DropDeadOperands(int32_t n, Worker& worker, Live& live) {
     for (const int32_t tensor : *side) {
       const auto found = live.find(tensor);
       if (found == live.end() || last_use_[tensor] > n || kept_[tensor]) continue;
-      const Value& value = found->second;
-      if (!value.spans_samples && value.memory.use_count() == 1)
-        worker.GiveBuffer(std::move(*value.memory));
+      worker.Recycle(found->second);
       live.erase(found);
     }
   }

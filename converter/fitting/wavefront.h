@@ -1,6 +1,7 @@
 #ifndef TFLQ_CONVERTER_FITTING_WAVEFRONT_H_
 #define TFLQ_CONVERTER_FITTING_WAVEFRONT_H_
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <vector>
@@ -23,13 +24,17 @@ class Wavefront {
   // How many of these samples the memory budget holds, with room for an integer twin.
   absl::StatusOr<int64_t> AffordableSamples(const SourcePtr& samples) const;
 
-  // Gives values to the inputs that the entry lists.
-  absl::Status Load(const SampleSource& source);
+  // Gives the samples for the inputs that the entry lists. They are read when it first advances.
+  absl::Status Load(SourcePtr source);
   // Gives values to another input, before it is read. Sample i gets values[value_of[i]].
   absl::Status Supply(int32_t input, std::span<const Array> values,
                       std::span<const int64_t> value_of);
   // Runs the nodes from the front up to, but not including, `end`.
   absl::Status AdvanceTo(int32_t end);
+  // Runs the same nodes, and shows a tensor that is live at `end` to `look`, on any thread. The
+  // front stays where it is, and will not stop again before it has passed `end`.
+  using Look = std::function<void(int64_t sample, const TensorView&)>;
+  absl::Status Preview(int32_t end, int32_t tensor, const Look& look);
 
   std::vector<int32_t> LiveTensors() const;
   // A live tensor, for each sample.
@@ -52,10 +57,13 @@ class Wavefront {
 
   Subgraph& graph() { return model_.subgraphs[entry_.subgraph]; }
   void StartWorkers();
-  absl::StatusOr<Value> InputValue(int32_t input, const Array& values);
+  absl::StatusOr<Value> InputValue(int32_t input, const Array& values, Worker& worker);
+  absl::Status ReadInputs(int64_t sample, Worker& worker, Live& live);
   bool TakesOneRow(const Node& node);
   int64_t BytesOfWorker(int32_t end);
-  absl::Status RunStretch(int32_t end, bool stacks_rows);
+  absl::Status RunStretch(int32_t end, int64_t tasks,
+                          const std::function<absl::Status(Worker&, int64_t)>& task);
+  absl::Status RunNodes(int32_t end, int64_t sample, Worker& worker, Live& live);
   absl::StatusOr<std::vector<int32_t>> WidenConstants(int32_t end);
   absl::Status RunNode(int32_t node, Worker& worker, Live& live);
   absl::Status RunOnStackedRows(int32_t node, Worker& worker, std::span<Live> samples);
@@ -72,6 +80,10 @@ class Wavefront {
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<Live> samples_;
   int32_t front_ = 0;
+  int32_t previewed_ = -1;
+  // Null once the samples hold their inputs.
+  SourcePtr unread_;
+  int64_t first_input_bytes_ = 0;
 };
 
 // The entry's subgraph as the first of a model, followed by those that it calls. A model with many

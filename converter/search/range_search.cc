@@ -113,7 +113,8 @@ class RangeSearch {
     samples_ = std::min(
         {source->size(), affordable, static_cast<int64_t>(std::min(kWorkBudget / work, 256.0))});
     if (samples_ < kLeastSamples) return absl::OkStatus();
-    TFLQ_RETURN_IF_ERROR(front_.Load(*SubsetSource(source, EvenSubset(source->size(), samples_))));
+    TFLQ_RETURN_IF_ERROR(front_.Load(SubsetSource(source, EvenSubset(source->size(), samples_))));
+    TFLQ_RETURN_IF_ERROR(front_.AdvanceTo(0));
     TFLQ_RETURN_IF_ERROR(RecordOutputs());
     for (size_t i = 0; i < wanted.size(); ++i) {
       TFLQ_RETURN_IF_ERROR(
