@@ -35,7 +35,7 @@ int64_t BytesOfHistograms(const Model& model) {
   return nodes * Histogram::kBins * static_cast<int64_t>(sizeof(uint32_t));
 }
 
-class Collector : public Observer {
+class Collector : public PaddingObserver {
  public:
   Collector(const Program& program, Detail detail)
       : program_(program), detail_(detail), statistics_(program.model()) {
@@ -45,8 +45,7 @@ class Collector : public Observer {
   void Begin(SampleId sample, const SampleSource& source, int32_t subgraph, PaddedSample padding) {
     sample_ = sample;
     samples_in_feed_ = source.size();
-    entered_ = subgraph;
-    padding_ = std::move(padding);
+    Enter(subgraph, std::move(padding));
     name_ = source.Name(sample.index);
     ++statistics_.samples;
     statistics_.entered[subgraph] = true;
@@ -161,8 +160,6 @@ class Collector : public Observer {
   SampleId sample_;
   int64_t samples_in_feed_ = 0;
   std::string name_;
-  int32_t entered_ = 0;
-  PaddedSample padding_;
   std::array<std::vector<float>, 2> scratch_;
 };
 

@@ -113,6 +113,16 @@ bool PaddedSample::KeepsRows(int32_t tensor) const {
   return layout.token_stride == 0 || layout.run() % layout.width == 0;
 }
 
+int64_t PaddedSample::ValuesBeforePadding(int32_t tensor, int64_t size) const {
+  const Layout* layout = LayoutOf(tensor, size);
+  if (layout == nullptr) return size;
+  int64_t end = 0;
+  ForEachStretch(tensor, [&](int64_t at, int64_t count, bool real) {
+    if (real) end = at + count;
+  });
+  return end;
+}
+
 void PaddedSample::Clear(int32_t tensor, std::span<float> values) const {
   const Layout* layout = LayoutOf(tensor, std::ssize(values));
   if (layout == nullptr) return;

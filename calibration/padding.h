@@ -9,6 +9,7 @@
 
 #include "calibration/sample_source.h"
 #include "runtime/excerpt.h"
+#include "runtime/session.h"
 
 namespace tflq {
 
@@ -34,6 +35,8 @@ class PaddedSample {
                                     std::vector<float>& scratch) const;
   // Whether RealValues leaves the rows of this tensor whole.
   bool KeepsRows(int32_t tensor) const;
+  // Of a tensor with `size` values, how many lie before those that are all padding.
+  int64_t ValuesBeforePadding(int32_t tensor, int64_t size) const;
   // Makes the padding's values zero.
   void Clear(int32_t tensor, std::span<float> values) const;
 
@@ -87,6 +90,24 @@ class PaddingFinder {
   std::optional<Excerpt> mask_;
   // For a mask of booleans: the value that hides a key.
   std::optional<float> hiding_value_;
+};
+
+// An observer of runs on samples that may have padding.
+class PaddingObserver : public Observer {
+ public:
+  // Before each run.
+  void Enter(int32_t subgraph, PaddedSample padding) {
+    entered_ = subgraph;
+    padding_ = std::move(padding);
+  }
+
+  int64_t ValuesBeforePadding(int32_t subgraph, int32_t tensor, const TensorView& view) override {
+    return subgraph == entered_ ? padding_.ValuesBeforePadding(tensor, view.size()) : view.size();
+  }
+
+ protected:
+  int32_t entered_ = 0;
+  PaddedSample padding_;
 };
 
 // One for each feed. A feed that names no entry gets one that finds nothing.

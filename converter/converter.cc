@@ -30,10 +30,10 @@ constexpr Step kRequest[] = {
 };
 
 constexpr Step kCalibration[] = {
-    {"transformer", RewriteTransformer}, {"narrow weights", PrepareNarrowWeights},
-    {"calibrate", GatherStatistics},     {"trained reach", ReachAsFarAsTraining},
-    {"box decoding", WidenBoxDecoding},  {"state copies", WidenStateCopies},
-    {"plain draft", BuildPlainDraft},
+    {"skip padding", SkipInertPadding},       {"transformer", RewriteTransformer},
+    {"narrow weights", PrepareNarrowWeights}, {"calibrate", GatherStatistics},
+    {"trained reach", ReachAsFarAsTraining},  {"box decoding", WidenBoxDecoding},
+    {"state copies", WidenStateCopies},       {"plain draft", BuildPlainDraft},
 };
 
 constexpr Method kMethods[] = {

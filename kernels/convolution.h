@@ -86,6 +86,11 @@ class Convolution {
   virtual int64_t ScratchBytes() const { return 0; }
   // Threads may call this at once, each with its own scratch memory.
   virtual void Run(const void* input, void* output, void* scratch) const = 0;
+  // The same, but it may leave out the output's rows from `rows` on. For a DenseShape.
+  virtual void RunFirstRows(int64_t /*rows*/, const void* input, void* output,
+                            void* scratch) const {
+    Run(input, output, scratch);
+  }
 };
 
 }  // namespace tflq

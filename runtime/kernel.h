@@ -39,6 +39,9 @@ struct RuntimeOptions {
   std::vector<FedBackState> fed_back;
   // A decoder takes only so many steps of a token sequence. The logits of the others are zero.
   int64_t most_decode_steps = INT64_MAX;
+  // Dense layers leave out the rows that a session's observer calls padding. For a model that
+  // PaddingIsInert has passed.
+  bool skips_padding = false;
 };
 
 // A tensor as it is now: its shape may differ from the one in the file.
@@ -112,6 +115,8 @@ class Host {
   // Shows calibration values that exist only inside a float operator, such as an LSTM's cell at
   // each step. The operator's `plan_operands` gets the range of each probe.
   virtual void Probe(const Node& node, int probe, std::span<const float> values) = 0;
+  // How many of a tensor's values come before padding whose results nothing needs.
+  virtual int64_t ValuesBeforePadding(int32_t /*tensor*/) { return INT64_MAX; }
 };
 
 class Operands {

@@ -174,6 +174,11 @@ class Session::Impl : public Host {
     if (observer_ != nullptr) observer_->OnProbe(current_, node, probe, values);
   }
 
+  int64_t ValuesBeforePadding(int32_t tensor) override {
+    if (observer_ == nullptr || !program_->options().skips_padding) return INT64_MAX;
+    return observer_->ValuesBeforePadding(current_, tensor, View(current_, tensor));
+  }
+
   void ResetState() {
     feedback_.Reset();
     for (Array& state : states_) state = {};

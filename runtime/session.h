@@ -20,6 +20,11 @@ class Observer {
   virtual void OnNode(int32_t /*subgraph*/, int32_t /*node*/, std::span<const Slot> /*slots*/) {}
   // See Host::Probe.
   virtual void OnProbe(int32_t /*subgraph*/, const Node&, int /*probe*/, std::span<const float>) {}
+  // See Host::ValuesBeforePadding. It is asked only under RuntimeOptions::skips_padding.
+  virtual int64_t ValuesBeforePadding(int32_t /*subgraph*/, int32_t /*tensor*/,
+                                      const TensorView& view) {
+    return view.size();
+  }
 };
 
 // For each subgraph and node, whether it packs its weights in each run; see repacking.h. Lists

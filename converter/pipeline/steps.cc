@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "base/progress.h"
 #include "calibration/calibrate.h"
+#include "calibration/inert_padding.h"
 #include "converter/normalize/normalize.h"
 #include "converter/pipeline/rescaled_histograms.h"
 #include "converter/recipe/recipe.h"
@@ -162,6 +163,14 @@ absl::Status ReadRequest(PipelineState& state) {
   TFLQ_RETURN_IF_ERROR(RestrictToRelease(state, bench.plan_options));
   state.samples.emplace(bench.model, state.calibration, bench.run);
   state.calibrates = HasIntegerActivations(state.request->For(bench.model));
+  return absl::OkStatus();
+}
+
+absl::Status SkipInertPadding(PipelineState& state) {
+  if (!state.calibrates || state.samples->empty()) return absl::OkStatus();
+  Workbench& bench = state.bench;
+  TFLQ_ASSIGN_OR_RETURN(bench.run.runtime.skips_padding,
+                        PaddingIsInert(bench.model, state.samples->all(), bench.run));
   return absl::OkStatus();
 }
 

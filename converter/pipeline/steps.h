@@ -10,6 +10,9 @@ namespace tflq {
 // Works out the request and the planner's options from the mode, the recipe and the target.
 absl::Status ReadRequest(PipelineState& state);
 
+// Lets the passes that only look at real tokens leave out the work for the padding.
+absl::Status SkipInertPadding(PipelineState& state);
+
 // Takes the statistics from the files, or else from a pass over the samples. A sample that alone
 // stretches a range is named, and left out if it is the input itself that is out of scale.
 absl::Status GatherStatistics(PipelineState& state);

@@ -164,7 +164,7 @@ class TransformerStep {
  public:
   explicit TransformerStep(PipelineState& state)
       : state_(state),
-        run_(state.options.run),
+        run_(state.bench.run),
         context_{run_.runtime, *state.request,
                  MainPrecision(state.request->For(state.bench.model))} {
     context_.has_operator = [this](OpCode code) {

@@ -76,10 +76,9 @@ std::map<TensorId, Watch> TensorsToWatch(const Model& model, const std::set<int3
   return watched;
 }
 
-class RowObserver : public Observer {
+class RowObserver : public PaddingObserver {
  public:
-  RowObserver(const std::map<TensorId, Watch>& watched, int32_t entered, PaddedSample padding)
-      : watched_(watched), entered_(entered), padding_(std::move(padding)) {}
+  explicit RowObserver(const std::map<TensorId, Watch>& watched) : watched_(watched) {}
 
   RowTallies Take() { return std::move(tallies_); }
 
@@ -142,8 +141,6 @@ class RowObserver : public Observer {
   }
 
   const std::map<TensorId, Watch>& watched_;
-  int32_t entered_;
-  PaddedSample padding_;
   RowTallies tallies_;
   std::vector<float> scratch_;
 };
@@ -158,7 +155,8 @@ absl::StatusOr<Survey> Survey::Of(const Model& model, std::span<const Feed> feed
   const std::vector<PaddingFinder> paddings = PaddingFindersFor(model, feeds, settings.runtime);
   std::vector<InOrder<RowTallies>> tallies(feeds.size());
   const auto observe = [&](const SampleStep& step) {
-    RowObserver observer(watched, step.entries[0].subgraph, paddings[step.feed].Of(step.sample));
+    RowObserver observer(watched);
+    observer.Enter(step.entries[0].subgraph, paddings[step.feed].Of(step.sample));
     step.sessions[0]->SetObserver(&observer);
     absl::Status status = step.Run(0);
     step.sessions[0]->SetObserver(nullptr);

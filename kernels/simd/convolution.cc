@@ -52,23 +52,26 @@ class BandedConvolution final : public Convolution {
     return layout_.scratch_bytes + 2 * sums_bytes_ + spec_.shape.out_c * sizeof(int64_t);
   }
 
-  // A piece is one panel of one band, or a whole band where the panels leave sums to rescale.
   void Run(const void* input, void* output, void* scratch) const override {
+    RunFirstRows(spec_.shape.window.out_h, input, output, scratch);
+  }
+
+  // A piece is one panel of one band, or a whole band where the panels leave sums to rescale.
+  void RunFirstRows(int64_t height, const void* input, void* output, void* scratch) const override {
     const WindowGeometry& w = spec_.shape.window;
     const int64_t image_bytes = int64_t{w.in_h} * w.in_w * w.in_c * ElementBytes(spec_.input.type);
     const int64_t row_bytes =
         int64_t{w.out_w} * spec_.shape.out_c * ElementBytes(spec_.output.type);
-    const int64_t bands = (w.out_h + layout_.rows - 1) / layout_.rows;
+    const int64_t bands = (height + layout_.rows - 1) / layout_.rows;
     const int64_t pieces = writes_output_ ? std::ssize(weights_.panels()) : 1;
-    const int64_t work =
-        int64_t{w.batch} * w.out_h * w.out_w * spec_.shape.out_c * spec_.shape.depth();
+    const int64_t work = w.batch * height * w.out_w * spec_.shape.out_c * spec_.shape.depth();
     SplitAmongIdleThreads(w.batch * bands * pieces, work, [&](int64_t first, int64_t end) {
       const OwnScratch own(first == 0 ? scratch : nullptr, ScratchBytes());
       for (int64_t index = first / pieces; first < end; ++index) {
         const int64_t image = index / bands, row = index % bands * layout_.rows;
         const int64_t count = std::min(end, (index + 1) * pieces) - first;
         const Band band{static_cast<const uint8_t*>(input) + image * image_bytes, row,
-                        std::min(layout_.rows, w.out_h - row)};
+                        std::min(layout_.rows, height - row)};
         uint8_t* rows = static_cast<uint8_t*>(output) + (image * w.out_h + row) * row_bytes;
         if (writes_output_) {
           RunPanels(band, weights_.panels().subspan(first - index * pieces, count), own.data(),

@@ -38,7 +38,8 @@ absl::StatusOr<Kernel> PrepareDense(PrepareContext& context) {
                        .dynamic = {depth, asymmetric},
                        .rounds_scale_product = !exact && !weights.quant().per_channel(),
                        .rescales_exactly = exact,
-                       .weights_have_zero_point = true});
+                       .weights_have_zero_point = true,
+                       .may_skip_rows = true});
 }
 
 std::string DenseObstacle(const Subgraph& graph, const Node& node, Support form, Runtime runtime) {

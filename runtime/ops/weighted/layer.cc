@@ -177,9 +177,9 @@ PreparedLayer::Instance PreparedLayer::InstantiateWithWeights(const RunContext& 
 
 void PreparedLayer::Apply(const RunContext& context, const Convolution& convolution,
                           const void* input, void* output) const {
+  const WindowGeometry& w = spec_.shape.window;
   if (is_dynamic_) {
     // Runtimes sum these values in integers, which differs only by the rounding of floats.
-    const WindowGeometry& w = spec_.shape.window;
     const int64_t count = int64_t{w.batch} * w.in_h * w.in_w * w.in_c;
     const size_t together = rules_.dynamic.values;
     float* rounded = context.Scratch<float>(count, 1);
@@ -189,7 +189,19 @@ void PreparedLayer::Apply(const RunContext& context, const Convolution& convolut
     }
     input = rounded;
   }
-  convolution.Run(input, output, context.Scratch<uint8_t>(convolution.ScratchBytes()));
+  void* scratch = context.Scratch<uint8_t>(convolution.ScratchBytes());
+  const int64_t values =
+      rules_.may_skip_rows
+          ? context.host().ValuesBeforePadding(context.node().inputs[rules_.inputs.data])
+          : INT64_MAX;
+  const int64_t rows = (values - 1) / w.in_c + 1;
+  if (rows >= w.out_h) return convolution.Run(input, output, scratch);
+  convolution.RunFirstRows(rows, input, output, scratch);
+  // Later operators still read the padding, and a real row keeps their results finite.
+  const int64_t row_bytes = int64_t{spec_.shape.out_c} * ElementBytes(spec_.output.type);
+  auto* first = static_cast<uint8_t*>(output);
+  for (int64_t row = rows; row < w.out_h; ++row)
+    std::copy_n(first, row_bytes, first + row * row_bytes);
 }
 
 void PreparedLayer::Run(const RunContext& context, const void* input, void* output) const {

@@ -39,6 +39,8 @@ struct LayerRules {
   // Otherwise only uint8 weights may have one.
   bool weights_have_zero_point = false;
   bool weights_may_be_int16 = false;
+  // The shape is a DenseShape of the whole input, so that rows of padding can be left out.
+  bool may_skip_rows = false;
 
   // Turns the layer into the convolution that is really run, and returns its weights.
   std::function<Bytes(ConvolutionSpec&, const Bytes& weights)> rewrite;
