@@ -154,7 +154,13 @@ std::vector<int8_t> RoundWeights(std::span<const float> weights, const WeightGro
   std::vector<int8_t> values(weights.size());
   const auto largest = static_cast<int8_t>(LargestWeight(grouping.bits));
   for (int64_t at = 0; at < weights.size(); at += grouping.run) {
-    Quantize(weights.subspan(at, grouping.run), scales[grouping.ScaleOf(at)], 0, &values[at]);
+    const std::span<const float> run = weights.subspan(at, grouping.run);
+    // A depthwise layer's runs are single weights, for which a vector takes several times as long.
+    if (run.size() == 1) {
+      reference::Quantize(run, scales[grouping.ScaleOf(at)], 0, &values[at]);
+    } else {
+      Quantize(run, scales[grouping.ScaleOf(at)], 0, &values[at]);
+    }
   }
   ClampAll(values, static_cast<int8_t>(grouping.least), largest);
   return values;

@@ -36,7 +36,7 @@ struct Workbench {
   RunSettings run;
   // Choose the ranges anew for each draft that widens an operator with a window.
   bool follows_widening = true;
-  // Set for the trials of a search.
+  // Set where drafts are not fitted, as for the trials of a search.
   std::shared_ptr<NearestRounding> rounding = nullptr;
   // What equalization has done to the model.
   ChannelFactors channel_factors = {};

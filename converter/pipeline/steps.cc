@@ -191,7 +191,11 @@ absl::Status GatherStatistics(PipelineState& state) {
 absl::Status BuildPlainDraft(PipelineState& state) {
   Workbench& bench = state.bench;
   state.choices = state.request->For(bench.model);
-  if (state.options.effort == Effort::kFast) bench.range_options.method = state.range_method();
+  if (state.options.effort == Effort::kFast) {
+    bench.range_options.method = state.range_method();
+    // Nothing is fitted, so the draft for all samples has the same weights.
+    bench.rounding = std::make_shared<NearestRounding>();
+  }
   bench.feeds = state.samples->Some(kMostFittingSamples);
   bench.UpdateRanges();
   TFLQ_ASSIGN_OR_RETURN(state.draft, bench.Build(state.choices));
