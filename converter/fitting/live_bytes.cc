@@ -12,7 +12,7 @@ namespace {
 
 // Taking a byte of fresh memory, writing it and reading it back takes about as long as so many
 // multiply-adds.
-constexpr int64_t kWorkOfHeldByte = 16;
+constexpr int64_t kWorkOfHeldByte = 10;
 // For each element of a node that is no layer.
 constexpr int64_t kWorkOfElement = 8;
 // Calibration has left about so much memory free, which costs little to use again.
