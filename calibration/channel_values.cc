@@ -1,6 +1,7 @@
 #include "calibration/channel_values.h"
 
 #include <bit>
+#include <utility>
 
 namespace tflq {
 
@@ -24,15 +25,16 @@ Histogram ChannelValues::RescaledHistogram(TensorId id, std::span<const float> f
   Histogram histogram;
   const auto kept = kept_.find(id);
   if (kept == kept_.end()) return histogram;
-  std::vector<float> rescaled;
+  // The factor of each kept value. Samples of one size share them.
+  std::vector<float> factor_of, rescaled;
+  size_t stride = 0;
   for (const OfSample& sample : kept->second) {
+    if (std::exchange(stride, sample.stride) != sample.stride) factor_of.clear();
+    while (factor_of.size() < sample.values.size())
+      factor_of.push_back(factors[factor_of.size() * stride % factors.size()]);
     rescaled.resize(sample.values.size());
-    const size_t step = sample.stride % factors.size();
-    for (size_t i = 0, channel = 0; i < rescaled.size(); ++i) {
-      rescaled[i] = std::bit_cast<float>(uint32_t{sample.values[i]} << 16) * factors[channel];
-      channel += step;
-      if (channel >= factors.size()) channel -= factors.size();
-    }
+    for (size_t i = 0; i < rescaled.size(); ++i)
+      rescaled[i] = std::bit_cast<float>(uint32_t{sample.values[i]} << 16) * factor_of[i];
     histogram.Add(rescaled);
   }
   return histogram;

@@ -16,11 +16,21 @@ constexpr int64_t kMostHistogramSamples = 128;
 // The kept values take at most one part in so many of the memory budget.
 constexpr int64_t kKeptShare = 8;
 
-void MakeFromKeptValues(const std::deque<ChannelValues>& kept, Workbench& bench,
-                        std::span<Statistics> halves) {
-  for (const auto& [id, factors] : bench.channel_factors) {
-    const std::array histograms = {kept[0].RescaledHistogram(id, factors),
-                                   kept[1].RescaledHistogram(id, factors)};
+absl::Status MakeFromKeptValues(const std::deque<ChannelValues>& kept, Workbench& bench,
+                                std::span<Statistics> halves) {
+  struct Rescaled {
+    TensorId id;
+    std::span<const float> factors;
+    std::array<Histogram, 2> histograms = {};
+  };
+  std::vector<Rescaled> all;
+  for (const auto& [id, factors] : bench.channel_factors) all.push_back({id, factors});
+  TFLQ_RETURN_IF_ERROR(ParallelFor(bench.run.job, "", std::ssize(all), [&](int, int64_t i) {
+    for (const int half : {0, 1})
+      all[i].histograms[half] = kept[half].RescaledHistogram(all[i].id, all[i].factors);
+    return absl::OkStatus();
+  }));
+  for (const auto& [id, factors, histograms] : all) {
     if (std::ranges::any_of(histograms, &Histogram::empty)) continue;
     for (const int half : {0, 1}) {
       TensorStatistics& seen = halves[half].tensors[id.subgraph][id.tensor];
@@ -29,6 +39,7 @@ void MakeFromKeptValues(const std::deque<ChannelValues>& kept, Workbench& bench,
       bench.statistics.tensors[id.subgraph][id.tensor].histogram.Merge(seen.histogram);
     }
   }
+  return absl::OkStatus();
 }
 
 absl::Status GatherLacking(const SampleSets& samples, Workbench& bench,
@@ -75,7 +86,8 @@ std::deque<ChannelValues> ValuesToKeep(const PipelineState& state) {
 
 absl::Status RestoreHistograms(const PipelineState& state, Workbench& bench,
                                std::vector<Statistics>& halves) {
-  if (!state.kept_values.empty()) MakeFromKeptValues(state.kept_values, bench, halves);
+  if (!state.kept_values.empty())
+    TFLQ_RETURN_IF_ERROR(MakeFromKeptValues(state.kept_values, bench, halves));
   return GatherLacking(*state.samples, bench, halves);
 }
 
