@@ -106,9 +106,15 @@ function(tflq_provide name)
   list(REVERSE ${recipe}_LIBRARIES)
   foreach(names IN LISTS ${recipe}_LIBRARIES)
     string(REPLACE "," ";" names ${names})
+    # find_library remembers a folder's contents for as long as its time, in whole seconds, stays
+    # the same. It would miss an archive that was installed in the same second as the one before.
+    set(files)
+    foreach(stem IN LISTS names)
+      list(APPEND files ${CMAKE_STATIC_LIBRARY_PREFIX}${stem}${CMAKE_STATIC_LIBRARY_SUFFIX})
+    endforeach()
     unset(archive)
-    find_library(archive NAMES ${names} PATHS ${tflq_prefix}/lib REQUIRED NO_CACHE NO_DEFAULT_PATH
-                 NO_CMAKE_FIND_ROOT_PATH)
+    find_file(archive NAMES ${files} PATHS ${tflq_prefix}/lib REQUIRED NO_CACHE NO_DEFAULT_PATH
+              NO_CMAKE_FIND_ROOT_PATH)
     list(GET names 0 part)
     add_library(Archive::${part} STATIC IMPORTED)
     set_target_properties(Archive::${part} PROPERTIES IMPORTED_LOCATION ${archive}
