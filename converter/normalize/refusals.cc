@@ -52,13 +52,17 @@ absl::Status RefuseMistypedLayers(const Model& model, const RuntimeOptions& opti
   for (const Subgraph& graph : model.subgraphs) {
     for (const Node& node : graph.nodes) {
       const OpDef& def = *FindOp(node, options);
-      if (def.weights.bias < 0 || node.outputs.empty() ||
-          graph.tensors[node.outputs[0]].type != DType::kFloat32) {
-        continue;
-      }
-      for (const int operand : {def.weights.input, def.weights.bias}) {
-        if (node.input(operand) == kNoTensor) continue;
-        const Tensor& tensor = graph.tensors[node.inputs[operand]];
+      if (def.weights.bias < 0 || node.outputs.empty()) continue;
+      // The kernel checks these too, but not where it has nothing to compute.
+      std::vector<int32_t> operands = DataInputs(node, def);
+      operands.push_back(node.outputs[0]);
+      const auto is_float = [&](int32_t t) { return graph.tensors[t].type == DType::kFloat32; };
+      if (std::ranges::none_of(operands, is_float)) continue;
+      operands.insert(operands.end(),
+                      {node.input(def.weights.input), node.input(def.weights.bias)});
+      for (const int32_t operand : operands) {
+        if (operand == kNoTensor) continue;
+        const Tensor& tensor = graph.tensors[operand];
         TFLQ_ENSURE(tensor.type == DType::kFloat32 || IsQuantized(tensor), Describe(graph, node),
                     " computes in float32, but its operand '", tensor.name, "' is ",
                     TypeName(tensor.type));

@@ -30,3 +30,11 @@ def test_the_bias_of_an_empty_layer_is_checked_too(tmp_path, declared_rows):
     np.save(tmp_path / "a.npy", np.ones((2, 0, 4)))
     done = tool("--calib", tmp_path / "a.npy", tmp_path / "m.tflite", status=3)
     assert "the bias [3] does not fit the weights [2, 4]" in done.stderr
+
+
+@pytest.mark.parametrize("data, result", [("float32", "int64"), ("int64", "float32")])
+def test_the_ends_of_an_empty_layer_are_checked_too(tmp_path, data, result):
+    operands = [Spec((0, 4), data), np.ones((2, 4), np.float32), [0.5, 0.5]]
+    (tmp_path / "m.tflite").write_bytes(one_op("FULLY_CONNECTED", operands, Spec((0, 2), result)))
+    np.save(tmp_path / "a.npy", np.ones((2, 0, 4)))
+    assert "is int64" in tool("--calib", tmp_path / "a.npy", tmp_path / "m.tflite", status=3).stderr
