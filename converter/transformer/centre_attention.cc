@@ -135,6 +135,8 @@ bool BalanceValuesOf(GraphEditor& editor, const Attention& attention, const RowS
   if (!trace) return false;
   DenseWeights before = *DenseAt(editor, values.dense);
   DenseWeights after = *DenseAt(editor, output.dense);
+  // The trace ran on the shapes that the file states, and nothing makes those agree.
+  if (after.depth == 0 || std::ssize(trace->channels) < after.depth) return false;
   const std::set<int32_t> channels(trace->channels.begin(), trace->channels.begin() + after.depth);
   const std::vector<float> divisors =
       trace->has_terms ? std::vector<float>(before.units, 1) : ValueDivisors(seen, channels);

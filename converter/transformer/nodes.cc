@@ -91,6 +91,10 @@ std::optional<Excerpt> ExcerptOf(const GraphEditor& editor, std::vector<int32_t>
                                  const std::vector<int32_t>& inputs,
                                  const std::vector<int32_t>& outputs,
                                  const RuntimeOptions& runtime) {
+  // Trials on empty values show nothing, and their callers read the first result.
+  const auto is_empty = [&](int32_t t) { return editor.tensor(t).size() == 0; };
+  if (std::ranges::any_of(inputs, is_empty) || std::ranges::any_of(outputs, is_empty))
+    return std::nullopt;
   std::ranges::sort(nodes);
   nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
   std::vector<Node> copies;
