@@ -5,9 +5,9 @@
 
 namespace tflq {
 
-// Whether RuntimeOptions::skips_padding is of use for a float model, and safe. The graph only
-// suggests which values are masked, so padded samples of each feed are run both ways, and all their
-// real outputs must come out the same.
+// Whether RuntimeOptions::skips_padding is of use for a float model, and safe. Hidden keys need not
+// be padding: a forecaster's future steps are its answer. So samples are run with and without the
+// values at those positions, and all outputs must come out the same, at every position.
 absl::StatusOr<bool> PaddingIsInert(const Model& model, std::span<const Feed> feeds,
                                     const RunSettings& settings);
 

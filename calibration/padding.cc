@@ -3,60 +3,8 @@
 #include <algorithm>
 
 #include "calibration/token_axes.h"
-#include "graph/pattern.h"
 
 namespace tflq {
-namespace {
-
-// A term below this leaves a key no share in a softmax.
-constexpr float kHidingTerm = -1000;
-
-struct KeyMask {
-  int32_t mask = kNoTensor;
-  int32_t scores = kNoTensor;
-  std::optional<float> hiding_value;
-};
-
-std::optional<KeyMask> FindKeyMask(const Subgraph& graph, const UseIndex& uses,
-                                   const RuntimeOptions& runtime) {
-  const auto is_softmax = [](const Node& node) {
-    return node.code == OpCode::kSoftmax || node.code == OpCode::kLogSoftmax;
-  };
-  const auto softmax = std::ranges::find_if(graph.nodes, is_softmax);
-  if (softmax == graph.nodes.end()) return std::nullopt;
-  const std::vector<bool> weighted = FindWeightedTensors(graph, runtime);
-  for (int32_t n = uses.producer[softmax->inputs[0]]; n >= 0;) {
-    const Node& node = graph.nodes[n];
-    const bool selects = node.code == OpCode::kSelectV2 || node.code == OpCode::kSelect;
-    if (!selects && !IsReshape(node.code) && node.code != OpCode::kAdd) break;
-    const int scores = selects                    ? (weighted[node.inputs[1]] ? 1 : 2)
-                       : weighted[node.inputs[0]] ? 0
-                                                  : 1;
-    const int32_t mask = node.input(selects ? 0 : 1 - scores);
-    if (node.input(scores) == kNoTensor) break;
-    if (!IsReshape(node.code) && !weighted[mask] && !graph.tensors[mask].is_constant()) {
-      return KeyMask{mask, node.inputs[scores],
-                     selects ? std::optional(scores == 1 ? 0.0f : 1.0f) : std::nullopt};
-    }
-    n = uses.producer[node.inputs[scores]];
-  }
-  return std::nullopt;
-}
-
-// For each tensor, whether `tensor` depends on it.
-std::vector<bool> SourcesOf(const Subgraph& graph, int32_t tensor) {
-  std::vector<bool> needed(graph.tensors.size());
-  needed[tensor] = true;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, [&](int32_t t) { return needed[t]; })) continue;
-    for (const int32_t input : node->inputs) {
-      if (input != kNoTensor) needed[input] = true;
-    }
-  }
-  return needed;
-}
-
-}  // namespace
 
 const PaddedSample::Layout* PaddedSample::LayoutOf(int32_t tensor, int64_t size) const {
   if (real_.empty() || tensor >= layouts_->tensors.size()) return nullptr;
@@ -133,9 +81,9 @@ void PaddedSample::Clear(int32_t tensor, std::span<float> values) const {
 
 PaddingFinder::PaddingFinder(const Model& model, const Entry& entry,
                              const RuntimeOptions& runtime) {
-  if (entry.inputs.empty()) return;
+  if (entry.inputs.empty() || !runtime.skips_padding) return;
   const Subgraph& graph = model.subgraphs[entry.subgraph];
-  const std::optional<KeyMask> found = FindKeyMask(graph, UseIndex(graph), runtime);
+  const std::optional<KeyMask> found = FindKeyMask(graph, runtime);
   if (!found) return;
   const Shape& mask_shape = graph.tensors[found->mask].shape;
   if (mask_shape.size() < 2 || mask_shape.back() < 2 || NumElements(mask_shape) == 0) return;
@@ -144,9 +92,7 @@ PaddingFinder::PaddingFinder(const Model& model, const Entry& entry,
   const std::vector<bool> scored = SourcesOf(graph, found->scores);
   AxisStrides tokens(graph.tensors.size());
   AxisStrides texts(graph.tensors.size());
-  std::vector<int32_t> inputs;
   for (const NamedTensor& input : entry.inputs) {
-    inputs.push_back(input.tensor);
     const Tensor& tensor = graph.tensors[input.tensor];
     if (!scored[input.tensor] || tensor.shape.size() < 2 || tensor.shape[0] != layouts.batch ||
         tensor.shape[1] != layouts.tokens || tensor.size() == 0) {
@@ -165,16 +111,10 @@ PaddingFinder::PaddingFinder(const Model& model, const Entry& entry,
               layouts.batch > 1 ? texts[t][0] : tensor.size(), std::ranges::min(tokens[t])};
   }
 
-  const std::vector<bool> needed = SourcesOf(graph, found->mask);
-  std::vector<Node> nodes;
-  std::ranges::copy_if(graph.nodes, std::back_inserter(nodes), [&](const Node& node) {
-    return std::ranges::any_of(node.outputs, [&](int32_t t) { return needed[t]; });
-  });
-  absl::StatusOr<Excerpt> mask =
-      Excerpt::Of(graph, std::move(nodes), inputs, {found->mask}, runtime);
+  absl::StatusOr<Excerpt> mask = MaskExcerpt(graph, entry, *found, runtime);
   if (!mask.ok()) return;
   mask_ = *std::move(mask);
-  hiding_value_ = found->hiding_value;
+  key_mask_ = *found;
   layouts_ = std::make_shared<const PaddedSample::Layouts>(std::move(layouts));
 }
 
@@ -190,7 +130,7 @@ PaddedSample PaddingFinder::Of(const Sample& sample) const {
   padded.real_.resize(count);
   const int64_t per_text = std::ssize(mask) / layouts_->batch;
   for (int64_t i = 0; i < std::ssize(mask); ++i) {
-    if (hiding_value_ ? mask[i] != *hiding_value_ : mask[i] > kHidingTerm)
+    if (!key_mask_.Hides(mask[i]))
       padded.real_[i / per_text * layouts_->tokens + i % layouts_->tokens] = true;
   }
   const int64_t real = std::count(padded.real_.begin(), padded.real_.end(), true);

@@ -7,15 +7,14 @@
 #include <span>
 #include <vector>
 
-#include "calibration/sample_source.h"
-#include "runtime/excerpt.h"
+#include "calibration/key_mask.h"
 #include "runtime/session.h"
 
 namespace tflq {
 
 // Texts are padded to a fixed length, and an attention mask hides the padding from the real tokens.
-// What the model computes for the padding is thrown away, but it is often most of the data. So it
-// stays out of statistics, of fitting and of the figures for each token.
+// Where no output depends on what the model computes for the padding, that stays out of statistics
+// and of fitting, of which it would often be the most.
 
 class PaddingFinder;
 
@@ -28,8 +27,6 @@ class PaddedSample {
   bool empty() const { return real_.empty(); }
   // For each text of the batch, for each token.
   const std::vector<bool>& real_tokens() const { return real_; }
-  // Whether an element of a tensor, in the shape that the file gives it, belongs to no padding.
-  bool IsReal(int32_t tensor, int64_t element) const;
   // The values of the real tokens, in their order. The result may point into `scratch`.
   std::span<const float> RealValues(int32_t tensor, std::span<const float> values,
                                     std::vector<float>& scratch) const;
@@ -62,6 +59,7 @@ class PaddedSample {
     std::vector<Layout> tensors;
   };
 
+  bool IsReal(int32_t tensor, int64_t element) const;
   // Null if the tensor has no padding, or another size than in the file.
   const Layout* LayoutOf(int32_t tensor, int64_t size) const;
   // Calls visit(first, count, real) for stretches of elements that cover a tensor with padding.
@@ -77,7 +75,7 @@ class PaddedSample {
 // attention's mask hides it from every query, however the inputs encode that.
 class PaddingFinder {
  public:
-  // Finds nothing where there is no such mask, or where padding reaches the real tokens anyway.
+  // Finds nothing without such a mask, or without RuntimeOptions::skips_padding.
   PaddingFinder(const Model& model, const Entry& entry, const RuntimeOptions& runtime);
 
   bool can_find() const { return mask_.has_value(); }
@@ -88,8 +86,7 @@ class PaddingFinder {
   std::shared_ptr<const PaddedSample::Layouts> layouts_;
   // From the entry's inputs to the mask.
   std::optional<Excerpt> mask_;
-  // For a mask of booleans: the value that hides a key.
-  std::optional<float> hiding_value_;
+  KeyMask key_mask_;
 };
 
 // An observer of runs on samples that may have padding.

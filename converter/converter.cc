@@ -1,6 +1,8 @@
 #include "converter/converter.h"
 
 #include "calibration/calibrate.h"
+#include "calibration/inert_padding.h"
+#include "calibration/key_mask.h"
 #include "calibration/statistics_file.h"
 #include "converter/loops/loops.h"
 #include "converter/normalize/normalize.h"
@@ -72,9 +74,10 @@ absl::StatusOr<Model> Lowered(const Model& model, const std::vector<std::string>
 
 absl::Status ReshapeForTarget(Driver& driver, const PipelineState& state) {
   if (state.options.graph_rewrites) {
-    TFLQ_RETURN_IF_ERROR(driver.Rewrite(ReshapingPasses()));
+    std::vector<GraphRewrite> rewrites(ReshapingPasses().begin(), ReshapingPasses().end());
     if (state.target.rewrites != nullptr)
-      TFLQ_RETURN_IF_ERROR(driver.Rewrite(state.target.rewrites()));
+      std::ranges::copy(state.target.rewrites(), std::back_inserter(rewrites));
+    TFLQ_RETURN_IF_ERROR(driver.RewriteAndProbe(rewrites));
   }
   return driver.Rewrite(RepairPasses());
 }
@@ -181,9 +184,12 @@ absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
     if (!stored.entered.empty() && stored.CountMissing(graph) == 0) continue;
     Model fed = graph;
     TFLQ_RETURN_IF_ERROR(AddEntryForSequences(calibration, fed));
-    TFLQ_ASSIGN_OR_RETURN(
-        const Statistics statistics,
-        Calibrate(fed, calibration, {.channels = true, .histograms = true}, settings));
+    std::vector<Feed> feeds(calibration.begin(), calibration.end());
+    TFLQ_RETURN_IF_ERROR(ShortenUnpaddedTexts(fed, settings.runtime, feeds).status());
+    RunSettings run = settings;
+    TFLQ_ASSIGN_OR_RETURN(run.runtime.skips_padding, PaddingIsInert(fed, feeds, run));
+    TFLQ_ASSIGN_OR_RETURN(const Statistics statistics,
+                          Calibrate(fed, feeds, {.channels = true, .histograms = true}, run));
     stored.Complete(statistics, graph);
   }
   return WriteStatistics(stored, model);

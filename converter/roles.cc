@@ -28,6 +28,16 @@ std::vector<int> DataOperands(const Subgraph& graph, const Node& node, const OpD
   return operands;
 }
 
+uint32_t ReducedAxes(const Subgraph& graph, const Node& node) {
+  const Tensor& list = graph.tensors[node.inputs[1]];
+  if (!list.is_constant() || list.type != DType::kInt32) return ~0U;
+  const auto rank = static_cast<uint32_t>(graph.tensors[node.inputs[0]].shape.size());
+  uint32_t axes = 0;
+  for (const int32_t axis : list.data.As<int32_t>())
+    axes |= 1U << ((axis < 0 ? axis + rank : axis) & 31);
+  return axes;
+}
+
 bool EndsInDecision(const Subgraph& graph, const UseIndex& uses, int32_t tensor,
                     const RuntimeOptions& runtime) {
   // Only the first reader is followed, which keeps this linear. Scores rarely branch.

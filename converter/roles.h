@@ -28,6 +28,9 @@ std::vector<int> DataOperands(const Subgraph& graph, const Node& node, const OpD
 // The constant float weights of a node, or null.
 const Tensor* WeightsOf(const Subgraph& graph, const Node& node, const OpDef& def);
 
+// Bit i is set if a reduction or scan runs along axis i. All are set if its axes are computed.
+uint32_t ReducedAxes(const Subgraph& graph, const Node& node);
+
 // Whether a tensor, perhaps copied, leaves the subgraph or is compared with something.
 bool EndsInDecision(const Subgraph& graph, const UseIndex& uses, int32_t tensor,
                     const RuntimeOptions& runtime);

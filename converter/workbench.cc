@@ -2,9 +2,11 @@
 
 #include <cmath>
 
+#include "converter/extents/extents.h"
 #include "converter/fitting/refine.h"
 #include "converter/normalize/normalize.h"
 #include "converter/quantize/apply_plan.h"
+#include "converter/targets/target.h"
 #include "runtime/decoder.h"
 #include "runtime/registry.h"
 #include "schema/model_file.h"
@@ -41,11 +43,23 @@ Model Clipped(Model model, const std::map<TensorId, Range>& ranges) {
 
 }  // namespace
 
-int64_t FinishedSize(Model model, const RuntimeOptions& runtime) {
+void FinishForTarget(Model& model, const PlanOptions& options) {
+  const TargetDescription& target = DescriptionOf(options.target);
+  // A guard can itself be overwritten, and a repair can assume an extent.
+  for (int round = 0; round < 2; ++round) {
+    GuardAssumedExtents(model, options.runtime);
+    if (target.faults != nullptr)
+      RepairKernelFaults(target.faults(), {options.runtime, options.integer_only, options.release},
+                         model);
+  }
+  FinishModel(model, options.runtime);
+}
+
+int64_t FinishedSize(Model model, const PlanOptions& options) {
   // Room for the metadata that is still to be added.
   int64_t bytes = 128;
   RemoveSequenceEntry(model);
-  FinishModel(model, runtime);
+  FinishForTarget(model, options);
   for (const Bytes& piece : WriteModel(model).value_or(std::vector<Bytes>()))
     bytes += std::ssize(piece);
   return bytes;

@@ -20,8 +20,10 @@ struct Draft {
   FitCounts fitted;
 };
 
+// Makes a draft's model what is written: with the guards and repairs that the target needs.
+void FinishForTarget(Model& model, const PlanOptions& options);
 // An upper bound on the bytes of the file that a draft's model becomes.
-int64_t FinishedSize(Model model, const RuntimeOptions& runtime);
+int64_t FinishedSize(Model model, const PlanOptions& options);
 
 // A float model and all that is known of it: what drafts are made from.
 struct Workbench {

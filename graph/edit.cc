@@ -46,7 +46,8 @@ Tensor TensorLike(const Tensor& like, std::string name, DType type, QuantParams 
           .shape = like.shape,
           .shape_signature = like.shape_signature,
           .has_rank = like.has_rank,
-          .quant = std::move(quant)};
+          .quant = std::move(quant),
+          .undeclared_axes = like.undeclared_axes};
 }
 
 void RemoveUnusedTensors(Model& model) {

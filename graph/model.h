@@ -64,7 +64,19 @@ struct Tensor {
   std::optional<TrainedParams> trained;
   // Never written to a file. Computed tensors with equal origins hold equal values.
   Origin origin;
+  // Never written to a file. Bit i is set if axis i follows the inputs when an app resizes them,
+  // although the user's file does not say so. See converter/extents/extents.h.
+  uint32_t undeclared_axes = 0;
 
+  // The shape, with -1 for the extents that may change.
+  const Shape& open_shape() const { return shape_signature.empty() ? shape : shape_signature; }
+  // Whether resizing changes an extent that open_shape() gives as a number.
+  bool is_resizable() const {
+    for (size_t axis = 0; axis < shape.size() && axis < 32; ++axis) {
+      if ((undeclared_axes >> axis & 1) != 0 && open_shape()[axis] >= 0) return true;
+    }
+    return false;
+  }
   bool is_constant() const { return !data.empty(); }
   int64_t size() const { return NumElements(shape); }
 };
@@ -90,6 +102,9 @@ struct Node {
   // In a quantized model: the index of the float node that this one came from, or -1 for a
   // conversion that was inserted.
   int32_t float_node = -1;
+  // Bit i is set if a rewrite has relied on the file's extent for axis i of the first input. The
+  // batch is exempt.
+  uint32_t assumed_axes = 0;
 
   int32_t input(size_t i) const { return i < inputs.size() ? inputs[i] : kNoTensor; }
 };
@@ -114,6 +129,8 @@ struct Subgraph {
   // Never written to a file. The origin is the subgraph's index in the user's file.
   int32_t origin = -1;
   std::vector<Region> regions;
+  // Normalization has relied on the shapes that the file gives the inputs, with their batch.
+  bool assumes_input_shapes = false;
 };
 
 // A tensor keeps its index until RemoveUnusedTensors, however the graph is edited.

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/pattern.h"
+
 namespace tflq {
 namespace {
-
-const Shape& OpenShape(const Tensor& tensor) {
-  return tensor.shape_signature.empty() ? tensor.shape : tensor.shape_signature;
-}
 
 // An extent of -1 may be anything, so a known extent above 1 decides.
 Shape BroadcastShapes(Shape a, Shape b) {
@@ -35,7 +33,7 @@ Tensor InferOutput(const Subgraph& graph, const Node& node) {
             .has_rank = true};
   }
   Tensor output = TensorLike(first, "", first.type);
-  Shape open = OpenShape(first);
+  Shape open = first.open_shape();
   if (node.code == OpCode::kTranspose) {
     const std::span<const int32_t> order = graph.tensors[node.inputs[1]].data.As<int32_t>();
     output.shape = Permuted(first.shape, order);
@@ -43,11 +41,28 @@ Tensor InferOutput(const Subgraph& graph, const Node& node) {
   } else {
     for (const int32_t input : node.inputs) {
       output.shape = BroadcastShapes(output.shape, graph.tensors[input].shape);
-      open = BroadcastShapes(open, OpenShape(graph.tensors[input]));
+      open = BroadcastShapes(open, graph.tensors[input].open_shape());
     }
   }
   output.shape_signature = std::ranges::count(open, -1) > 0 ? open : Shape();
   return output;
+}
+
+// Gives a new tensor's open extents the values that they have at the file's input shapes.
+void ResolveOpenExtents(const Node& node, const Tensor& input, const Tensor& root, Shape& shape) {
+  const bool follows_from_size = IsReshape(node.code) && std::ranges::count(shape, -1) == 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] >= 0) continue;
+    shape[axis] = 1;
+    for (const Tensor* like : {&root, &input}) {
+      if (like->shape.size() == shape.size() && like->open_shape()[axis] < 0)
+        shape[axis] = like->shape[axis];
+    }
+    if (!follows_from_size) continue;
+    shape[axis] = 1;
+    shape[axis] = static_cast<int32_t>(
+        std::clamp<int64_t>(input.size() / std::max<int64_t>(NumElements(shape), 1), 1, INT32_MAX));
+  }
 }
 
 }  // namespace
@@ -93,7 +108,7 @@ int32_t Replacement::Add(std::string_view step, Node node, Shape shape) {
   const DType type = editor_.tensor(node.inputs[0]).type;
   Tensor output = {.type = type, .shape = shape, .has_rank = true};
   if (std::ranges::count(shape, -1) > 0) output.shape_signature = std::move(shape);
-  std::ranges::replace(output.shape, -1, 1);
+  ResolveOpenExtents(node, editor_.tensor(node.inputs[0]), editor_.tensor(output_), output.shape);
   return AddStepNode(step, std::move(node), std::move(output));
 }
 
@@ -127,6 +142,12 @@ int32_t Replacement::AddStepTensor(std::string_view step, Tensor tensor) {
 
 int32_t Replacement::AddStepNode(std::string_view step, Node node, Tensor output) {
   const Node& root = editor_.node(matched_[0]);
+  // Axes may have moved, so any could be the one that changes. A RESHAPE names its extents.
+  const auto resizable = [&](int32_t t) {
+    return t != kNoTensor && editor_.tensor(t).is_resizable();
+  };
+  output.undeclared_axes =
+      node.code != OpCode::kReshape && std::ranges::any_of(node.inputs, resizable) ? ~0U : 0;
   const int32_t result = AddStepTensor(step, std::move(output));
   node.outputs = {result};
   node.origin = root.origin.Step(step);

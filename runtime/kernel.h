@@ -39,8 +39,8 @@ struct RuntimeOptions {
   std::vector<FedBackState> fed_back;
   // A decoder takes only so many steps of a token sequence. The logits of the others are zero.
   int64_t most_decode_steps = INT64_MAX;
-  // Dense layers leave out the rows that a session's observer calls padding. For a model that
-  // PaddingIsInert has passed.
+  // Padding stays out of statistics and fits, and dense layers leave out the rows that a session's
+  // observer calls padding. For a model that PaddingIsInert has passed.
   bool skips_padding = false;
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "calibration/padding.h"
 #include "kernels/statistics.h"
 #include "runtime/decoder.h"
 #include "verification/classifier.h"
@@ -128,12 +127,11 @@ Share EqualElements(const TensorView& want, const TensorView& got, const Values&
 }
 
 OutputTally TallyOutput(const OutputPlan& plan, const TensorView& want, const TensorView& got,
-                        const PaddedSample& padding, Values& values) {
+                        Values& values) {
   OutputTally tally;
   ToReal(want, values.want);
   ToReal(got, values.got);
-  padding.Clear(plan.tensor, values.want);
-  padding.Clear(plan.tensor, values.got);
+
   tally.shape_mismatches = values.want.size() != values.got.size();
   const size_t size = std::max(values.want.size(), values.got.size());
   values.want.resize(size);
@@ -144,7 +142,6 @@ OutputTally TallyOutput(const OutputPlan& plan, const TensorView& want, const Te
 
   if (plan.discrete) tally.agreement = EqualElements(want, got, values);
   for (size_t at = 0; plan.scores > 0 && at + plan.scores <= size; at += plan.scores) {
-    if (!padding.IsReal(plan.tensor, static_cast<int64_t>(at))) continue;
     tally.agreement.Add(PredictedClass(std::span(values.want).subspan(at, plan.scores)) ==
                         PredictedClass(std::span(values.got).subspan(at, plan.scores)));
   }
@@ -274,19 +271,18 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& candidat
 
   std::vector<InOrder<Tally>> tallies(feeds.size());
   std::vector<Values> scratch(std::max(1, options.run.job.threads));
-  const std::vector<PaddingFinder> paddings =
-      PaddingFindersFor(reference, feeds, options.run.runtime);
+
   const auto tally_sample = [&](const SampleStep& step) -> absl::Status {
     for (const size_t program : {kReference, kCandidate}) TFLQ_RETURN_IF_ERROR(step.Run(program));
     const EntryPair& entries = pair.entries[step.feed];
     Values& values = scratch[step.worker];
-    const PaddedSample padding = paddings[step.feed].Of(step.sample);
+
     Tally tally;
     TallyInputs(step.sample, candidate.subgraphs[entries.candidate.subgraph], entries, tally);
     for (const OutputPlan& plan : plans[first[step.feed]]) {
       tally.outputs.push_back(TallyOutput(plan, step.Output(kReference, plan.index),
                                           step.Output(kCandidate, entries.output_of[plan.index]),
-                                          padding, values));
+                                          values));
     }
     if (step.feed == 0) TFLQ_RETURN_IF_ERROR(observer.Observe(step, entries, tally));
     tallies[step.feed].Add(step.index, std::move(tally));

@@ -96,9 +96,7 @@ struct ListForm {
   }
 };
 
-const Shape& DeclaredShape(const Tensor& tensor) {
-  return tensor.shape_signature.empty() ? tensor.shape : tensor.shape_signature;
-}
+const Shape& DeclaredShape(const Tensor& tensor) { return tensor.open_shape(); }
 
 Shape WithOnesForOpenExtents(Shape shape) {
   for (int32_t& extent : shape) extent = extent < 0 ? 1 : extent;

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "calibration/sample_source.h"
+#include "converter/reshape/passes.h"
 #include "converter/roles.h"
 #include "converter/weight_sets.h"
 #include "graph/edit.h"
@@ -63,10 +64,6 @@ bool RoundsBetterRotated(const WeightSet& set, const Matrix& hadamard) {
          SearchedError(Rotated(rows, hadamard), grouping) * std::pow(10.0, kLeastGainDb / 10);
 }
 
-const Shape& ShapeWithOpenExtents(const Tensor& tensor) {
-  return tensor.shape_signature.empty() ? tensor.shape : tensor.shape_signature;
-}
-
 // The size of the groups, or 0 if the set is not to be rotated. Only a forced one passes
 // `affordable`.
 int32_t GroupSize(const Model& model, const Choices& choices, const WeightSet& set,
@@ -79,7 +76,7 @@ int32_t GroupSize(const Model& model, const Choices& choices, const WeightSet& s
     const Node& node = model.subgraphs[s].nodes[n];
     const bool is_layer = node.code == OpCode::kFullyConnected;
     const Tensor& rows = model.subgraphs[s].tensors[is_layer ? node.inputs[0] : node.outputs[0]];
-    const Shape& open = ShapeWithOpenExtents(rows);
+    const Shape& open = rows.open_shape();
     if ((!is_layer && node.code != OpCode::kEmbeddingLookup) || rows.is_constant() ||
         rows.trained || rows.size() == 0 || open.empty() || open.back() != shape[1] ||
         std::ranges::count(open, -1) > 1 || IsInteger(choices[s][n].precision)) {
@@ -119,7 +116,7 @@ class ReaderRotator {
     node.inputs[1] = stored->second;
     Replacement with(editor_, id);
     if (node.code == OpCode::kEmbeddingLookup) {
-      const Shape shape = ShapeWithOpenExtents(editor_.tensor(with.output()));
+      const Shape shape = editor_.tensor(with.output()).open_shape();
       const int32_t rows = with.Add("rotated", std::move(node), shape);
       editor_.tensor(rows).type = DType::kFloat32;
       // The lookup keeps the operator's origin, and with it the choice.
@@ -129,7 +126,7 @@ class ReaderRotator {
     }
     const auto [input, unseen] = inputs_.try_emplace({node.inputs[0], size});
     if (unseen) {
-      const Shape shape = ShapeWithOpenExtents(editor_.tensor(node.inputs[0]));
+      const Shape shape = editor_.tensor(node.inputs[0]).open_shape();
       input->second =
           with.Add("rotated", Turned(with, node.inputs[0], size, /*back=*/false), shape);
     }
@@ -140,7 +137,7 @@ class ReaderRotator {
  private:
   // Adds all but the last RESHAPE, which it returns.
   Node Turned(Replacement& with, int32_t rows, int32_t size, bool back) {
-    const Shape shape = ShapeWithOpenExtents(editor_.tensor(rows));
+    const Shape shape = editor_.tensor(rows).open_shape();
     const bool open = std::ranges::count(shape, -1) > 0;
     const Shape groups = {open ? -1 : static_cast<int32_t>(NumElements(shape) / size), size};
     const auto [matrix, added] = matrices_.try_emplace({size, back});
@@ -151,8 +148,8 @@ class ReaderRotator {
       }
       matrix->second = with.Floats("hadamard matrix", {size, size}, weights.values());
     }
-    const int32_t grouped = with.Add(
-        "groups", MakeNode(OpCode::kReshape, {rows, with.Ints("shape of groups", groups)}), groups);
+    const int32_t grouped =
+        with.Add("groups", ReshapeNode(with, "shape of groups", rows, groups), groups);
     Node product = MakeNode(OpCode::kFullyConnected, {grouped, matrix->second, kNoTensor});
     product.options = Attributes("FullyConnectedOptions");
     const int32_t turned = with.Add("hadamard", std::move(product), groups);

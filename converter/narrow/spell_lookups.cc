@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "converter/plan/precisions.h"
+#include "converter/reshape/passes.h"
 #include "converter/weight_sets.h"
 #include "graph/editor.h"
 #include "graph/replacement.h"
@@ -24,7 +25,7 @@ int64_t SpellLookups(Model& model, const Request& request, const RuntimeOptions&
     }
     const auto is_tied = [&](const Tensor& weights) { return HaveEqualValues(weights, *table); };
     const Tensor& output = editor.tensor(node.outputs[0]);
-    const Shape shape = output.shape_signature.empty() ? output.shape : output.shape_signature;
+    const Shape shape = output.open_shape();
     const int64_t open_extents = std::ranges::count(shape, -1);
     // Tables of positions, angles or masks are small, and need their 8 bits.
     const bool shrinks = choice.weight_bits < 8 && table->size() > all_weights / 20;
@@ -35,8 +36,7 @@ int64_t SpellLookups(Model& model, const Request& request, const RuntimeOptions&
     const int32_t width = table->shape[1];
     const int32_t rows = open_extents > 0 ? -1 : static_cast<int32_t>(output.size() / width);
     Replacement with(editor, id);
-    int32_t list = with.Add(
-        "indices", MakeNode(OpCode::kReshape, {node.inputs[1], with.Ints("list", {rows})}), {rows});
+    int32_t list = with.Add("indices", ReshapeNode(with, "list", node.inputs[1], {rows}), {rows});
     if (editor.tensor(list).type != DType::kInt32) {
       list = with.Add("int32", MakeNode(OpCode::kCast, {list}));
       editor.tensor(list).type = DType::kInt32;

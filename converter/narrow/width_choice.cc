@@ -46,7 +46,7 @@ absl::StatusOr<WidthChoice> WidthChoice::Measure(const Workbench& bench, const C
                         MeasureDivergences(bench, fitted, sets, probes));
 
   WidthChoice result;
-  result.other_bytes_ = FinishedSize(plain.model, runtime);
+  result.other_bytes_ = FinishedSize(plain.model, bench.plan_options);
   std::vector<double> divergence_per_error;
   for (size_t i = 0; i < sets.size(); ++i) {
     Layer& layer = result.layers_.emplace_back();

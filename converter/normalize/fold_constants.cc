@@ -109,11 +109,13 @@ class Folder {
     if (node.code == OpCode::kZerosLike) return FoldZeros(node);
     const bool known = def.flow == Flow::kShapeOnly ||
                        std::ranges::all_of(node.inputs, [&](int32_t t) { return IsKnown(t); });
+    graph_.assumes_input_shapes |= node.code == OpCode::kShape && !IsKnown(node.inputs[0]);
     return known && Afford(node) && Evaluate(node, def);
   }
 
   bool FoldZeros(const Node& node) {
     if (!Afford(node)) return false;
+    graph_.assumes_input_shapes |= !IsKnown(node.inputs[0]);
     const Tensor& output = graph_.tensors[node.outputs[0]];
     SetData(node.outputs[0], Bytes::Of(std::vector<uint8_t>(ByteSize(output.type, output.size()))));
     return true;

@@ -84,10 +84,10 @@ class Lowerer {
   bool LowerZeros(int32_t input, Replacement& with) {
     const Shape extents = tensor(with.output()).shape;
     if (extents.empty()) return false;
+    const bool fixed = context_.static_shapes || context_.HasFixedShape({subgraph_, with.output()});
+    editor_.graph().assumes_input_shapes |= fixed;
     const int32_t shape =
-        context_.static_shapes || context_.HasFixedShape({subgraph_, with.output()})
-            ? with.Ints("shape", extents)
-            : with.Add("shape", MakeNode(OpCode::kShape, {input}));
+        fixed ? with.Ints("shape", extents) : with.Add("shape", MakeNode(OpCode::kShape, {input}));
     with.Finish(MakeNode(OpCode::kFill, {shape, with.Scalar("zero", 0)}));
     return true;
   }
@@ -163,6 +163,7 @@ class Lowerer {
     Tensor& output = editor_.tensor(with.output());
     if (output.shape != out) output.shape_signature.clear();
     output.shape = out;
+    editor_.graph().assumes_input_shapes = true;
 
     const int32_t shape =
         signature.empty() ? with.Ints("shape", out) : WithBatchOf(data, out, with);

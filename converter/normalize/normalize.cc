@@ -1,5 +1,6 @@
 #include "converter/normalize/normalize.h"
 
+#include "converter/extents/extents.h"
 #include "converter/loops/loops.h"
 #include "converter/normalize/passes.h"
 #include "graph/edit.h"
@@ -36,6 +37,7 @@ constexpr GraphRewrite kNormalization[] = {
     {"remove dead code", RemoveDeadCode},
     {"resolve identities", ResolveIdentities},
     {"tidy", Tidy},
+    {"mark free extents", MarkFreeExtents},
 };
 
 }  // namespace

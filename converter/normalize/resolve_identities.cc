@@ -104,12 +104,14 @@ class Resolver {
 
   void KeepApart(int32_t id, int32_t from, int32_t to) {
     const Tensor& output = tensor(to);
-    Shape shape = output.shape_signature.empty() ? output.shape : output.shape_signature;
+    Shape shape = output.open_shape();
     const bool constant = !shape.empty() && output.size() > 0 && std::ranges::count(shape, -1) <= 1;
     Replacement with(editor_, id);
     const int32_t new_shape = constant ? with.Ints("shape", std::move(shape))
                                        : with.Add("shape", MakeNode(OpCode::kShape, {from}));
-    with.Finish(MakeNode(OpCode::kReshape, {from, new_shape}));
+    Node copy = MakeNode(OpCode::kReshape, {from, new_shape});
+    copy.assumed_axes = constant ? ~0U : 0;
+    with.Finish(std::move(copy));
   }
 
   GraphEditor editor_;

@@ -1,7 +1,7 @@
 #include "converter/pipeline/driver.h"
 
 #include "converter/pipeline/language_models.h"
-#include "converter/pipeline/rewrite_check.h"
+#include "converter/pipeline/rewrite_probe.h"
 #include "converter/roles.h"
 #include "converter/search/layer_trials.h"
 #include "converter/search/rescue.h"
@@ -28,6 +28,16 @@ constexpr int64_t kTrustedSamples = 64;
 constexpr int64_t kEnoughSamples = 48;
 // A held-out sample that reaches this many times as far as all fitted ones is of another kind.
 constexpr float kNewKindStretch = 2;
+
+// For tests, in which a pass that changes the function is a fault even if it would be left out.
+absl::Status CheckPass(std::string_view name, const Model& before, const Model& after,
+                       std::span<const Feed> feeds, const RunSettings& run, bool roughly) {
+  TFLQ_ASSIGN_OR_RETURN(const RewriteProbe probe, RewriteProbe::Of(before, feeds, run));
+  TFLQ_ASSIGN_OR_RETURN(const std::string departure, probe.Departure(after, roughly));
+  return departure.empty()
+             ? absl::OkStatus()
+             : absl::InternalError(Cat(name, ": this pass changed the model: ", departure));
+}
 
 int64_t CountChangedLayers(const Model& before, const Model& after, const RuntimeOptions& runtime) {
   const auto weights_of = [&](const Model& model) {
@@ -82,12 +92,46 @@ absl::Status Driver::Rewrite(std::span<const GraphRewrite> rewrites) {
   return absl::OkStatus();
 }
 
+// A probe takes several runs of the model, so the rewrites are probed one by one only if they fail
+// together.
+absl::Status Driver::RewriteAndProbe(std::span<const GraphRewrite> rewrites) {
+  Model& model = state_.bench.model;
+  std::vector<std::string>& notes = state_.record.notes;
+  std::optional<RewriteProbe> probe;
+  // Returns the departure, after undoing the rewrites if there is one.
+  const auto attempt = [&](std::span<const GraphRewrite> some) -> absl::StatusOr<std::string> {
+    Model before = model;
+    const size_t notes_before = notes.size();
+    rewrites_applied_ = 0;
+    TFLQ_RETURN_IF_ERROR(Rewrite(some));
+    if (rewrites_applied_ == 0) return "";
+    if (!probe) {
+      TFLQ_ASSIGN_OR_RETURN(probe,
+                            RewriteProbe::Of(before, state_.samples->all(), state_.bench.run));
+    }
+    TFLQ_ASSIGN_OR_RETURN(std::string departure, probe->Departure(model, rounding_changed_));
+    if (departure.empty()) return "";
+    model = std::move(before);
+    notes.resize(notes_before);
+    return departure;
+  };
+  rounding_changed_ = false;
+  TFLQ_ASSIGN_OR_RETURN(const std::string together, attempt(rewrites));
+  for (size_t i = 0; !together.empty() && i < rewrites.size(); ++i) {
+    TFLQ_ASSIGN_OR_RETURN(const std::string departure, attempt(rewrites.subspan(i, 1)));
+    if (!departure.empty()) notes.push_back(LeftOutNote(rewrites[i].name, departure));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Driver::RewriteOnce(const GraphRewrite& rewrite) {
   Model& model = state_.bench.model;
   std::optional<Model> before;
   if (state_.stored || state_.options.check_rewrites) before = model;
   TFLQ_ASSIGN_OR_RETURN(const int64_t changes, rewrite.run(model, context_));
   if (changes == 0) return absl::OkStatus();
+  ++rewrites_applied_;
+  rounding_changed_ |= rewrite.changes_rounding;
 
   if (state_.stored && !rewrite.required &&
       state_.stored->CountMissing(model) > state_.stored->CountMissing(*before)) {
@@ -99,9 +143,8 @@ absl::Status Driver::RewriteOnce(const GraphRewrite& rewrite) {
   }
   if (!rewrite.note.empty()) state_.record.notes.push_back(Cat(rewrite.note, ": ", changes));
   if (!state_.options.check_rewrites) return absl::OkStatus();
-  return Annotate(CheckSameOutputs(*before, model, state_.calibration, state_.options.run,
-                                   rewrite.changes_rounding),
-                  rewrite.name);
+  return CheckPass(rewrite.name, *before, model, state_.calibration, state_.options.run,
+                   rewrite.changes_rounding);
 }
 
 absl::StatusOr<std::vector<std::string>> Driver::Apply(std::span<const Method> methods,
@@ -116,8 +159,7 @@ absl::StatusOr<std::vector<std::string>> Driver::Apply(std::span<const Method> m
     TFLQ_RETURN_IF_ERROR(Show(method.name, bench.model));
     if (!before) continue;
     TFLQ_RETURN_IF_ERROR(
-        Annotate(CheckSameOutputs(*before, bench.model, bench.feeds, bench.run, /*roughly=*/false),
-                 method.name));
+        CheckPass(method.name, *before, bench.model, bench.feeds, bench.run, /*roughly=*/false));
   }
   if (!applied.empty()) bench.UpdateRanges();
   return applied;

@@ -56,6 +56,9 @@ class Driver {
   // know nothing.
   absl::Status Rewrite(std::span<const GraphRewrite> rewrites);
 
+  // The same, but leaves out each rewrite that fails a RewriteProbe.
+  absl::Status RewriteAndProbe(std::span<const GraphRewrite> rewrites);
+
   // Applies the methods, builds a draft, undoes the fit of each layer that loses on held-out
   // samples, and scores the draft against the current one there. If it loses, each method is tried
   // alone.
@@ -92,6 +95,9 @@ class Driver {
 
   PipelineState& state_;
   RewriteContext context_;
+  // Since RewriteAndProbe last reset them.
+  int rewrites_applied_ = 0;
+  bool rounding_changed_ = false;
   // The workbench before the first method, and the methods that have been kept since.
   std::optional<Workbench> plain_;
   std::vector<Method> kept_;

@@ -44,7 +44,7 @@ void SizeSearch::ChooseWidths(const Model& original) {
 
 bool SizeSearch::Accepts(const Draft& plain) {
   constexpr int kMostRounds = 8;
-  bytes_ = FinishedSize(plain.model, options_.run.runtime);
+  bytes_ = FinishedSize(plain.model, {.target = options_.target, .runtime = options_.run.runtime});
   const int64_t excess = bytes_ - *options_.max_size;
   // Wider layers may lose their rotations, which may leave room worth another choice.
   const bool has_room = rounds_ == 0 && -excess > bytes_ / 100 && bytes_ < outcome_.bytes;

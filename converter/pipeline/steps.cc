@@ -6,6 +6,8 @@
 #include "base/progress.h"
 #include "calibration/calibrate.h"
 #include "calibration/inert_padding.h"
+#include "calibration/key_mask.h"
+#include "converter/extents/extents.h"
 #include "converter/normalize/normalize.h"
 #include "converter/pipeline/rescaled_histograms.h"
 #include "converter/recipe/recipe.h"
@@ -161,13 +163,22 @@ absl::Status ReadRequest(PipelineState& state) {
   TFLQ_ASSIGN_OR_RETURN(state.request, ResolveRequest(state.original, bench.model, state.options));
   TFLQ_ASSIGN_OR_RETURN(bench.plan_options, PlanOptionsFor(state.options, *state.request));
   TFLQ_RETURN_IF_ERROR(RestrictToRelease(state, bench.plan_options));
-  state.samples.emplace(bench.model, state.calibration, bench.run);
   state.calibrates = HasIntegerActivations(state.request->For(bench.model));
+  std::vector<Feed> feeds(state.calibration.begin(), state.calibration.end());
+  if (state.calibrates) {
+    TFLQ_ASSIGN_OR_RETURN(const std::vector<std::string> masks,
+                          ShortenUnpaddedTexts(bench.model, bench.run.runtime, feeds));
+    for (const std::string& mask : masks) {
+      state.record.notes.push_back(Cat("No calibration sample has padding in '", mask,
+                                       "', so a third of them were cut short."));
+    }
+  }
+  state.samples.emplace(bench.model, feeds, bench.run);
   return absl::OkStatus();
 }
 
 absl::Status SkipInertPadding(PipelineState& state) {
-  if (!state.calibrates || state.samples->empty()) return absl::OkStatus();
+  if (state.samples->empty()) return absl::OkStatus();
   Workbench& bench = state.bench;
   TFLQ_ASSIGN_OR_RETURN(bench.run.runtime.skips_padding,
                         PaddingIsInert(bench.model, state.samples->all(), bench.run));
@@ -179,7 +190,9 @@ absl::Status GatherStatistics(PipelineState& state) {
   bench.statistics = state.stored ? state.stored->For(bench.model) : Statistics(bench.model);
   if (!state.calibrates) return absl::OkStatus();
   // This checks the operands, which later steps trust even where no sample has been run.
-  TFLQ_RETURN_IF_ERROR(Program::Create(bench.model, bench.run.runtime).status());
+  Model declared = bench.model;
+  RestoreDeclaredExtents(declared);
+  TFLQ_RETURN_IF_ERROR(Program::Create(std::move(declared), bench.run.runtime).status());
   const Detail detail = {.channels = state.equalizes(), .histograms = state.selects_ranges()};
   for (int round = 0;; ++round) {
     if (!state.stored && !state.samples->empty())
@@ -210,7 +223,9 @@ absl::Status MeetPrecisionGoal(PipelineState& state) {
 
 absl::Status FinishDraft(PipelineState& state) {
   const Workbench& bench = state.bench;
-  FinishModel(state.draft.model, bench.run.runtime);
+  FinishForTarget(state.draft.model, bench.plan_options);
+  if (state.held_out && state.held_out->stand_in)
+    FinishForTarget(*state.held_out->stand_in, bench.plan_options);
   if (state.target.check != nullptr)
     TFLQ_RETURN_IF_ERROR(state.target.check(state.draft.model, bench.run.runtime));
   if (state.target.has_releases)
@@ -234,6 +249,7 @@ absl::Status FinishDraft(PipelineState& state) {
         state.request->Adopt(node, state.choices[s][n]);
     }
   }
+  RestoreDeclaredExtents(state.bench.model);
   return absl::OkStatus();
 }
 

@@ -5,7 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "calibration/calibrate.h"
 #include "converter/normalize/passes.h"
-#include "converter/pipeline/rewrite_check.h"
+#include "converter/pipeline/rewrite_probe.h"
 #include "converter/reshape/passes.h"
 #include "converter/roles.h"
 #include "converter/search/scorer.h"
@@ -23,8 +23,6 @@ constexpr int64_t kTokensForNeurons = 6144;
 constexpr int64_t kTokensForLengths = 1024;
 constexpr int64_t kFewestSurveyedSamples = 2;
 constexpr int64_t kMostSurveyedSamples = 128;
-// Reordered float sums stay above 80 dB, and a wrong rewrite gives under 20.
-constexpr double kSameOutputsDb = 45;
 // Below the first figure the plain model is no alternative, and the trial's difference is chance.
 constexpr double kHopelessDb = 10;
 constexpr double kLeastTrialGainDb = 0.5;
@@ -119,10 +117,6 @@ std::string SizeNote(const Model& before, const Model& after) {
       ").");
 }
 
-std::string LeftOutNote(std::string_view rewrite) {
-  return Cat("The rewrite '", rewrite, "' changed this model's float outputs, so it was left out.");
-}
-
 // The few layers that a rotation adds carry the whole stream, so they keep 8 bits.
 void KeepBridgesIn8Bits(const Model& model, Request& request) {
   for (const Subgraph& graph : model.subgraphs) {
@@ -147,10 +141,14 @@ absl::Status RotateForNarrowWeights(PipelineState& state) {
   SweepDeadNodes(model, run.runtime);
   const int64_t streams = RotateStreams(model, context);
   if (streams == 0) return absl::OkStatus();
-  if (!state.samples->empty() &&
-      !CheckSameOutputs(state.bench.model, model, state.samples->Some(1), run, false).ok()) {
-    state.record.notes.push_back(LeftOutNote("rotate streams"));
-    return absl::OkStatus();
+  if (!state.samples->empty()) {
+    TFLQ_ASSIGN_OR_RETURN(const RewriteProbe probe,
+                          RewriteProbe::Of(state.bench.model, state.samples->all(), run));
+    TFLQ_ASSIGN_OR_RETURN(const std::string departure, probe.Departure(model, /*roughly=*/false));
+    if (!departure.empty()) {
+      state.record.notes.push_back(LeftOutNote("rotate streams", departure));
+      return absl::OkStatus();
+    }
   }
   state.record.notes.push_back(Cat("A rotation of the residual stream is folded into the weights. ",
                                    SizeNote(state.bench.model, model)));
@@ -167,6 +165,7 @@ class TransformerStep {
         run_(state.bench.run),
         context_{run_.runtime, *state.request,
                  MainPrecision(state.request->For(state.bench.model))} {
+    context_.integer_only = state.bench.plan_options.integer_only;
     context_.has_operator = [this](OpCode code) {
       return TargetHas(state_, code, context_.precision);
     };
@@ -186,8 +185,7 @@ class TransformerStep {
       return absl::OkStatus();
     }
     MeasureRows(marked);
-    TFLQ_ASSIGN_OR_RETURN(same_outputs_,
-                          Scorer::ForGate(plain.model, state_.samples->Some(1), run_, nullptr));
+    TFLQ_ASSIGN_OR_RETURN(probe_, RewriteProbe::Of(plain.model, state_.samples->all(), run_));
 
     TFLQ_RETURN_IF_ERROR(ApplyChecked(kRespellings, plain));
     const PartCounts parts = MarkTransformerRegions(plain.model, run_.runtime);
@@ -267,13 +265,6 @@ class TransformerStep {
     return show ? show(rewrite.name, rewritten.model) : absl::OkStatus();
   }
 
-  absl::StatusOr<bool> KeepsOutputs(const Model& model) const {
-    if (!Validate(model, run_.runtime.limits).ok()) return false;
-    const absl::StatusOr<Score> score = same_outputs_->Measure(model, "checking rewrites");
-    if (absl::IsCancelled(score.status())) return score.status();
-    return score.ok() && score->WorstDb() >= kSameOutputsDb;
-  }
-
   // Checking takes a run of the model, so the rewrites are checked one by one only if they fail
   // together.
   absl::Status ApplyChecked(std::span<const TransformerRewrite> rewrites,
@@ -283,19 +274,21 @@ class TransformerStep {
     for (size_t i = 0; i < rewrites.size() && status.ok(); ++i)
       status = Apply(rewrites[i], together);
     if (absl::IsCancelled(status)) return status;
-    TFLQ_ASSIGN_OR_RETURN(const bool all_fine, KeepsOutputs(together.model));
-    if (status.ok() && all_fine) {
+    TFLQ_ASSIGN_OR_RETURN(const std::string of_all,
+                          probe_->Departure(together.model, /*roughly=*/false));
+    if (status.ok() && of_all.empty()) {
       rewritten = std::move(together);
       return absl::OkStatus();
     }
     for (const TransformerRewrite& rewrite : rewrites) {
       RewrittenModel next = rewritten;
       TFLQ_RETURN_IF_ERROR(Apply(rewrite, next));
-      TFLQ_ASSIGN_OR_RETURN(const bool fine, KeepsOutputs(next.model));
-      if (fine) {
+      TFLQ_ASSIGN_OR_RETURN(const std::string departure,
+                            probe_->Departure(next.model, /*roughly=*/false));
+      if (departure.empty()) {
         rewritten = std::move(next);
       } else {
-        rewritten.notes.push_back(LeftOutNote(rewrite.name));
+        rewritten.notes.push_back(LeftOutNote(rewrite.name, departure));
       }
     }
     return absl::OkStatus();
@@ -339,7 +332,7 @@ class TransformerStep {
   PipelineState& state_;
   const RunSettings& run_;
   TransformerContext context_;
-  std::optional<Scorer> same_outputs_;
+  std::optional<RewriteProbe> probe_;
   std::set<int32_t> widths_;
   // In one sample.
   int64_t tokens_ = 1;

@@ -6,11 +6,17 @@
 
 #include "converter/plan/crossings.h"
 #include "converter/roles.h"
+#include "converter/targets/target.h"
 #include "kernels/statistics.h"
 #include "runtime/registry.h"
 
 namespace tflq {
 namespace {
+
+// A sum's output can be at most 128 times as fine as a term (see kernel_faults.cc), and its window
+// is a few times as wide as that output. A term that is this much wider than the window, as a mask
+// for layers with larger scores is, gets clamped by a requantize step.
+constexpr float kMostUnusedRange = 16;
 
 absl::StatusOr<Affine> CheckedPin(const Pin& pin, DType end_type) {
   const DType type = end_type == DType::kFloat32 ? DType::kInt8 : end_type;
@@ -114,6 +120,9 @@ class Grouper {
     const DType type = ActivationType(choice.precision);
     const ScaleRule rule = ScaleRuleOf(def, type, options_.runtime.rounding);
     const bool symmetric = def.symmetric || choice.symmetric_activations;
+    uint32_t symmetric_inputs = symmetric ? kAllInputs : 0;
+    for (const KernelFault* fault : DescriptionOf(options_.target).FaultsOf(node))
+      symmetric_inputs |= fault->symmetric_inputs;
 
     for (int i = 0; i < node.inputs.size(); ++i) {
       if (RoleOf(graph, node, def, i, choice.precision) != Role::kData) continue;
@@ -128,11 +137,18 @@ class Grouper {
       const GraphRanges& ranges = calibrated_.ranges.For(port_type, id.subgraph);
       // Another reader keeps infinities that this one's window cuts off.
       const bool unbounded = !std::isfinite(ranges.tensors[input.tensor].width());
-      if (rule == ScaleRule::kSame || IsPlumbing(def) || symmetric || weighs || unbounded ||
-          graph.tensors[input.tensor].is_constant()) {
-        ports.inputs[i] = AddReader(input, {.type = port_type,
-                                            .range = ranges.OfInput(graph, id.node, i),
-                                            .symmetric = symmetric || weighs});
+      const ScaleGroup own = {.type = port_type,
+                              .range = ranges.OfInput(graph, id.node, i),
+                              .symmetric = weighs || HasInput(symmetric_inputs, i)};
+      const bool adds = def.flow == Flow::kSum || def.flow == Flow::kDifference;
+      if (adds && type == DType::kInt8 && !unbounded &&
+          !graph.tensors[input.tensor].is_constant() &&
+          ranges.tensors[input.tensor].width() > kMostUnusedRange * WithZero(own.range).width() &&
+          own.range.width() > 0) {
+        ports.inputs[i] = groups().Add(own);
+      } else if (rule == ScaleRule::kSame || IsPlumbing(def) || own.symmetric || unbounded ||
+                 graph.tensors[input.tensor].is_constant()) {
+        ports.inputs[i] = AddReader(input, own);
       } else {
         ports.inputs[i] = Of(input, port_type).read;
       }

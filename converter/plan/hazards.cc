@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "converter/plan/growth.h"
 #include "converter/plan/whole_numbers.h"
 #include "converter/roles.h"
 #include "runtime/registry.h"
@@ -10,7 +11,7 @@ namespace tflq {
 namespace {
 
 constexpr float kLeastMask = 5000;
-// The int8 reference kernel aborts on a row whose largest probability is 1/512 or less.
+// A row whose largest probability is 1/512 or less is rounded to zeros.
 constexpr float kFlattestRow = 1.0f / 400;
 // Terms this far below their sum lose most of their bits each time they are added.
 constexpr float kSmallTerm = 1.0f / 16;
@@ -26,7 +27,7 @@ class HazardFinder {
   }
 
   std::vector<Hazard> Find() && {
-    variables_ = FindVariables(model_, runtime_);
+    for (Hazard& hazard : FindGrowthHazards(model_, runtime_)) Add(std::move(hazard));
     for (int32_t s = 0; s < model_.subgraphs.size(); ++s) {
       for (int32_t t = 0; t < model_.subgraphs[s].tensors.size(); ++t) CheckMask({s, t});
       for (Hazard& hazard : FindWholeNumberHazards(calibrated_, s, runtime_))
@@ -35,7 +36,7 @@ class HazardFinder {
         const NodeId id = {s, n};
         if (def(id).flow == Flow::kSoftmax) CheckRows(id);
         if (def(id).divisor_input >= 0) CheckDivisor({s, node(id).inputs[def(id).divisor_input]});
-        if (def(id).flow == Flow::kVariable && node(id).outputs.empty()) CheckVariable(id);
+
         if (def(id).control == Control::kLoop) CheckLoop(id);
         if (def(id).control == Control::kBranch) CheckBranches(id);
       }
@@ -103,8 +104,7 @@ class HazardFinder {
         !(row_maxima[0].lo > 0 && row_maxima[0].lo < kFlattestRow)) {
       return;
     }
-    Add({id}, output,
-        "has rows so flat that int8 loses them, and the reference kernels and Micro abort on them");
+    Add({id}, output, "has rows so flat that int8 loses them");
   }
 
   void CheckDivisor(TensorId divisor) {
@@ -134,15 +134,6 @@ class HazardFinder {
       return std::nullopt;
     }
     return adder;
-  }
-
-  void CheckVariable(NodeId write) {
-    const TensorId value = {write.subgraph, node(write).inputs[1]};
-    const std::optional<NodeId> adder = Accumulator(value, [&](TensorId term) {
-      const std::optional<NodeId> read = Producer(term);
-      return read && variables_.contains(*read) && variables_.at(*read) == variables_.at(write);
-    });
-    if (adder) Add({*adder, write}, value, "is a running sum, which would outgrow any range");
   }
 
   bool HasSmallTerm(NodeId adder) const {
@@ -211,7 +202,7 @@ class HazardFinder {
   const Choices& choices_;
   const RuntimeOptions& runtime_;
   std::vector<UseIndex> uses_;
-  std::map<NodeId, int32_t> variables_;
+
   std::vector<Hazard> hazards_;
 };
 

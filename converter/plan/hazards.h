@@ -16,6 +16,8 @@ struct Hazard {
   std::vector<NodeId> nodes;
   // A clause that names the tensor.
   std::string reason;
+  // Only activations are at risk, so layers among the nodes may keep their narrow weights.
+  bool layers_are_dynamic = false;
 };
 
 // Each has at least one node that `choices` makes integer.

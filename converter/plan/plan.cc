@@ -28,10 +28,15 @@ float LargestScale(const Tensor& weights, const WeightRule& rule, const Choice& 
 
 // The scales that keep a node inside the bounds at which runtimes abort or refuse.
 ScaleFloors FloorsOf(const Subgraph& graph, const Node& node, const OpDef& def,
-                     const Choice& choice, std::span<const float> input_scales) {
+                     const Choice& choice, std::span<const float> input_scales,
+                     const TargetDescription& target) {
   const DType type = ActivationType(choice.precision);
   ScaleFloors floors;
   if (def.scale_floors != nullptr) floors = def.scale_floors(node, input_scales, type);
+  for (const KernelFault* fault : target.FaultsOf(node)) {
+    if (type == DType::kInt8 && fault->least_output_scale != nullptr)
+      floors.output = std::max(floors.output, fault->least_output_scale(input_scales));
+  }
   if (def.flow != Flow::kDotProduct || input_scales.empty()) return floors;
   float product = 1;
   for (const float scale : input_scales) product *= scale;
@@ -57,7 +62,7 @@ std::string_view Impediment(const ScaleGroup& group, float floor, int round) {
 
 // Returns the nodes whose scales stay out of bounds, with the reasons.
 StuckNodes RaiseScalesToFloors(const Model& model, const Choices& choices,
-                               const RuntimeOptions& runtime, Edges& edges) {
+                               const PlanOptions& options, Edges& edges) {
   StuckNodes stuck;
   bool raised = true;
   for (int round = 0; raised && stuck.empty(); ++round) {
@@ -71,8 +76,9 @@ StuckNodes RaiseScalesToFloors(const Model& model, const Choices& choices,
         for (const int32_t port : ports.inputs) {
           if (port != kFloatEdge) scales.push_back(edges.groups.Resolve(port).params.scale);
         }
-        const ScaleFloors floors = FloorsOf(graph, graph.nodes[n], *FindOp(graph.nodes[n], runtime),
-                                            choices[s][n], scales);
+        const ScaleFloors floors =
+            FloorsOf(graph, graph.nodes[n], *FindOp(graph.nodes[n], options.runtime), choices[s][n],
+                     scales, DescriptionOf(options.target));
         const auto raise = [&](int32_t port, float floor) {
           if (port == kFloatEdge || edges.groups.Resolve(port).params.scale >= floor) return;
           const std::string_view impediment = Impediment(edges.groups[port], floor, round);
@@ -211,7 +217,7 @@ absl::StatusOr<Plan> MakePlan(const CalibratedModel& calibrated, const Choices& 
     if (options.integer_only)
       TFLQ_RETURN_IF_ERROR(CheckIntegerOnly(calibrated.model, choices, options));
     TFLQ_ASSIGN_OR_RETURN(Edges edges, GroupEdges(calibrated, choices, options));
-    StuckNodes stuck = RaiseScalesToFloors(calibrated.model, choices, options.runtime, edges);
+    StuckNodes stuck = RaiseScalesToFloors(calibrated.model, choices, options, edges);
     if (stuck.empty()) stuck = FindWrappingInputs(calibrated, edges);
     if (stuck.empty()) return Assemble(calibrated, choices, options, edges);
     for (const auto& [id, reason] : stuck)

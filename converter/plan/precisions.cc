@@ -66,7 +66,18 @@ absl::StatusOr<Choices> ChoosePrecisions(const CalibratedModel& calibrated, cons
   }
   if (!options.integer_only) {
     for (const Hazard& hazard : FindHazards(calibrated, choices, options.runtime)) {
-      for (const NodeId id : hazard.nodes) choices[id.subgraph][id.node] = InFloat(hazard.reason);
+      for (const NodeId id : hazard.nodes) {
+        const Subgraph& graph = model.subgraphs[id.subgraph];
+        const Node& node = graph.nodes[id.node];
+        Choice& choice = choices[id.subgraph][id.node];
+        const bool keeps_weights =
+            hazard.layers_are_dynamic && IsInteger(choice.precision) &&
+            WeightsOf(graph, node, *FindOp(node, options.runtime)) != nullptr;
+        choice.precision = keeps_weights ? Precision::kDynamic : Precision::kFloat;
+        TFLQ_ASSIGN_OR_RETURN(choice, SupportedChoice(calibrated, options, UseIndex(graph), id,
+                                                      keeps_weights ? choice : InFloat("")));
+        choice.reason = hazard.reason;
+      }
     }
   }
   TFLQ_RETURN_IF_ERROR(AgreeOnTiedTables(calibrated, wanted, options, choices));

@@ -80,6 +80,10 @@ class SupportCheck {
   std::string Obstacle(const Choice& choice) const {
     const TargetDescription& target = DescriptionOf(options_.target);
     std::string obstacle = target.obstacle(graph_, node_, def_, choice);
+    for (const KernelFault* fault : target.FaultsOf(node_)) {
+      if (fault->rules_out_int16 && choice.precision == Precision::kInt16)
+        return Cat("its int16 form has a known fault: ", fault->name);
+    }
     if (obstacle.empty() && options_.release) {
       const Release oldest = OldestRelease(graph_, node_, def_, choice);
       if (oldest > *options_.release)

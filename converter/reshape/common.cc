@@ -20,23 +20,22 @@ bool IsAskedInInt8(const RewriteContext& context, const Node& node) {
   return context.request->Of(node).precision == Precision::kInt8;
 }
 
+std::optional<Shape> AssumedShape(const Tensor& tensor) {
+  const Shape& open = tensor.open_shape();
+  if (tensor.size() == 0 ||
+      (open.empty() ? !tensor.has_rank : std::count(open.begin() + 1, open.end(), -1) > 0))
+    return std::nullopt;
+  return open;
+}
+
 std::optional<Shape> ShapeUpToBatch(const Subgraph& graph, int32_t tensor) {
-  const auto open_past_batch = [](const Shape& shape) {
-    return !shape.empty() && std::count(shape.begin() + 1, shape.end(), -1) > 0;
-  };
-  const Tensor& own = graph.tensors[tensor];
-  if (own.size() == 0 || open_past_batch(own.shape_signature)) return std::nullopt;
-  if (own.shape.empty() && !own.has_rank) return std::nullopt;
-  if (!own.shape_signature.empty()) return own.shape_signature;
-  // Some exporters mark open extents only on the inputs.
-  const auto open = [&](int32_t t) {
-    return std::ranges::count(graph.tensors[t].shape_signature, -1) > 0;
-  };
-  return std::ranges::any_of(graph.inputs, open) ? std::nullopt : std::optional(own.shape);
+  return graph.tensors[tensor].is_resizable() ? std::nullopt : AssumedShape(graph.tensors[tensor]);
 }
 
 Node ReshapeNode(Replacement& with, std::string_view step, int32_t input, const Shape& shape) {
-  return MakeNode(OpCode::kReshape, {input, with.Ints(step, shape)});
+  Node node = MakeNode(OpCode::kReshape, {input, with.Ints(step, shape)});
+  node.assumed_axes = ~0U;
+  return node;
 }
 
 bool CanAddLayer(const RewriteContext& context, const Node& node) {

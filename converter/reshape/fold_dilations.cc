@@ -60,8 +60,8 @@ bool FoldDilation(GraphEditor& editor, int32_t id) {
   Node conv = editor.node(conv_id);
   const std::vector<int32_t> blocks = ints(chain.blocks), paddings = ints(chain.paddings),
                              crops = ints(chain.crops);
-  const std::optional<Shape> before = ShapeUpToBatch(editor.graph(), chain.input);
-  const std::optional<Shape> after = ShapeUpToBatch(editor.graph(), with.output());
+  const std::optional<Shape> before = AssumedShape(editor.tensor(chain.input));
+  const std::optional<Shape> after = AssumedShape(editor.tensor(with.output()));
   if (!IsPlainValid(conv) || !before || !after || before->size() != blocks.size() + 2 ||
       after->size() != before->size() || blocks.empty() || blocks.size() > 2 ||
       blocks != ints(chain.blocks_after) || paddings.size() != 2 * blocks.size() ||

@@ -22,7 +22,10 @@ bool FoldPad(GraphEditor& editor, int32_t id) {
   if (!match) return false;
   Node conv = editor.node(id);
   const std::span<const int32_t> rim = editor.tensor(amounts).data.As<int32_t>();
-  const std::optional<Shape> shape = ShapeUpToBatch(editor.graph(), image);
+  // With a stride, SAME padding depends on the extent.
+  const bool strided = conv.options.Int("stride_h") != 1 || conv.options.Int("stride_w") != 1;
+  const std::optional<Shape> shape =
+      strided ? ShapeUpToBatch(editor.graph(), image) : AssumedShape(editor.tensor(image));
   const Shape& filter = editor.tensor(weights).shape;
   if (conv.options.Int("padding") != static_cast<int>(Padding::kValid) || !shape ||
       shape->size() != 4 || filter.size() != 4 || rim.size() != 8 ||
@@ -43,6 +46,7 @@ bool FoldPad(GraphEditor& editor, int32_t id) {
     if ((padded - reach) / stride + 1 != outputs || rim[2 * axis] != same_before) return false;
   }
   conv.inputs[0] = image;
+  conv.assumed_axes = strided ? ~0U : 0;
   conv.options.Set("padding", static_cast<int64_t>(Padding::kSame));
   Replacement(editor, *match).Finish(std::move(conv));
   return true;

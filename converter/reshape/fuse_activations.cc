@@ -55,7 +55,7 @@ bool Unfuse(GraphEditor& editor, int32_t id, const RewriteContext& context) {
     Replacement with(editor, id);
     SetActivation(layer, Activation::kNone);
     const Tensor& output = editor.tensor(with.output());
-    const Shape shape = output.shape_signature.empty() ? output.shape : output.shape_signature;
+    const Shape shape = output.open_shape();
     with.Finish(MakeNode(code, {with.Add("linear", std::move(layer), shape)}), "activation");
     return true;
   }

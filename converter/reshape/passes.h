@@ -38,6 +38,10 @@ bool IsAskedInInt8(const RewriteContext& context, const Node& node);
 // A tensor's shape with -1 for a batch that can change. Empty if another extent can.
 std::optional<Shape> ShapeUpToBatch(const Subgraph& graph, int32_t tensor);
 
+// The same, but extents that the file does not declare open count as fixed. It is for a rewrite
+// that has no form for other extents and is too valuable to leave out. That must set
+// Node::assumed_axes.
+std::optional<Shape> AssumedShape(const Tensor& tensor);
 // A RESHAPE to such a shape, with its constant as a step of the replacement.
 Node ReshapeNode(Replacement& with, std::string_view step, int32_t input, const Shape& shape);
 

@@ -7,7 +7,8 @@ namespace {
 bool MergeReshapes(GraphEditor& editor, int32_t id) {
   const Node& node = editor.node(id);
   const std::optional<Shape> shape = ShapeUpToBatch(editor.graph(), node.outputs[0]);
-  if (!shape) return false;
+  const bool names_shape = node.code == OpCode::kReshape;
+  if (!shape && !names_shape) return false;
   int32_t source = node.inputs[0];
   const int32_t earlier = editor.producer(source);
   const bool chained = earlier >= 0 && IsReshape(editor.node(earlier).code) &&
@@ -22,9 +23,13 @@ bool MergeReshapes(GraphEditor& editor, int32_t id) {
   if (!has_constant_shape(id) || (chained && !has_constant_shape(earlier))) return false;
   if (chained) {
     Replacement with(editor, {id, earlier});
-    with.Finish(ReshapeNode(with, "shape", source, *shape));
+    Node merged = names_shape ? node : ReshapeNode(with, "shape", source, *shape);
+    merged.inputs[0] = source;
+    merged.assumed_axes |= editor.node(earlier).assumed_axes != 0 ? ~0U : 0;
+    with.Finish(std::move(merged));
   }
-  return (ShapeUpToBatch(editor.graph(), source) == shape && Bypass(editor, id, source)) || chained;
+  return (shape && ShapeUpToBatch(editor.graph(), source) == shape && Bypass(editor, id, source)) ||
+         chained;
 }
 
 // f(RESHAPE(layer)) becomes RESHAPE(f(layer)), where f can then be folded into the layer.

@@ -145,7 +145,7 @@ class TransposeSinker {
     Node transpose = editor_.node(matched[1]);
     for (int32_t& input : moved.inputs) input = BeforeTranspose(input, order);
     if (joins) moved.options.Set("axis", int64_t{order[(axis + order.size()) % order.size()]});
-    const Shape& after = output.shape_signature.empty() ? output.shape : output.shape_signature;
+    const Shape& after = output.open_shape();
     Shape before(order.size());
     for (size_t i = 0; i < order.size(); ++i) before[order[i]] = after[i];
     transpose.inputs[0] = with.Add("before_transpose", std::move(moved), before);

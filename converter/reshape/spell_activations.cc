@@ -76,7 +76,7 @@ class ActivationSpeller {
     Tensor& sixth = editor.tensor(x);
     sixth.name += "/sixth";
     sixth.origin = sixth.origin.Step("sixth");
-    const Shape shape = sixth.shape_signature.empty() ? sixth.shape : sixth.shape_signature;
+    const Shape shape = sixth.open_shape();
 
     Replacement with(editor, id);
     const Shape filter = {1, 1, 1, static_cast<int32_t>(layer->outputs())};

@@ -32,7 +32,7 @@ struct Tiling {
 // Empty where the node's windows overlap, leave gaps or reach past the image.
 std::optional<Tiling> TilingOf(const GraphEditor& editor, const Node& node) {
   const absl::StatusOr<ArgmaxPoolOptions> options = ReadArgmaxPoolOptions(node);
-  const std::optional<Shape> input = ShapeUpToBatch(editor.graph(), node.inputs[0]);
+  const std::optional<Shape> input = AssumedShape(editor.tensor(node.inputs[0]));
   if (!options.ok() || options->stride_h != options->height ||
       options->stride_w != options->width || !input || input->size() != 4 ||
       editor.tensor(node.inputs[0]).type != DType::kFloat32) {

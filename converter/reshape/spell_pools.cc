@@ -15,7 +15,7 @@ bool SpellPool(GraphEditor& editor, int32_t id, const RewriteContext& context) {
   if (pool.code != OpCode::kAveragePool2D || !IsInteger(context.request->Of(pool).precision))
     return false;
   const Tensor& input = editor.tensor(pool.inputs[0]);
-  const std::optional<Shape> shape = ShapeUpToBatch(editor.graph(), pool.inputs[0]);
+  const std::optional<Shape> shape = AssumedShape(input);
   if (!shape || shape->size() != 4 || input.type != DType::kFloat32 || input.trained ||
       editor.tensor(pool.outputs[0]).trained)
     return false;
@@ -35,7 +35,8 @@ bool SpellPool(GraphEditor& editor, int32_t id, const RewriteContext& context) {
   if (rows == (*shape)[1] && columns == (*shape)[2] && FusedActivation(pool) == Activation::kNone) {
     with.Finish({.code = OpCode::kMean,
                  .inputs = {pool.inputs[0], with.Ints("axes", {1, 2})},
-                 .options = Attributes("ReducerOptions").Set("keep_dims", 1)});
+                 .options = Attributes("ReducerOptions").Set("keep_dims", 1),
+                 .assumed_axes = ~0U});
     return true;
   }
   if (!CanAddLayer(context, pool) || rows * columns > kMostFastTaps) return false;
@@ -46,6 +47,7 @@ bool SpellPool(GraphEditor& editor, int32_t id, const RewriteContext& context) {
                     share, 0, FusedActivation(pool));
   for (const char* stride : {"stride_h", "stride_w"})
     conv.options.Set(stride, pool.options.Int(stride));
+  if (pool.options.Int("padding") != static_cast<int>(Padding::kValid)) conv.assumed_axes = ~0U;
   with.Finish(std::move(conv), "window");
   return true;
 }

@@ -65,11 +65,17 @@ class WindowSplitter {
         rows.first + columns.first > 0) {
       const Shape cropped = {input_[0], input_[1] - 2 * rows.first, input_[2] - 2 * columns.first,
                              input_[3]};
-      const int32_t begin = with_.Ints(step + "_begin", {0, rows.first, columns.first, 0});
-      part.inputs[0] = with_.Add(
-          step + "_input",
-          MakeNode(OpCode::kSlice, {conv_.inputs[0], begin, with_.Ints(step + "_size", cropped)}),
-          cropped);
+      // Ends that count from the back hold for any batch and image size. Masks stand for the ends
+      // that are not cropped.
+      Node crop =
+          MakeNode(OpCode::kStridedSlice,
+                   {conv_.inputs[0], with_.Ints(step + "_begin", {0, rows.first, columns.first, 0}),
+                    with_.Ints(step + "_end", {0, -rows.first, -columns.first, 0}),
+                    with_.Ints(step + "_strides", {1, 1, 1, 1})});
+      crop.options =
+          Attributes("StridedSliceOptions")
+              .Set("end_mask", 0b1001 | (rows.first == 0 ? 2 : 0) | (columns.first == 0 ? 4 : 0));
+      part.inputs[0] = with_.Add(step + "_input", std::move(crop), cropped);
     }
     return with_.Add(step, std::move(part), output_);
   }
@@ -110,8 +116,8 @@ absl::StatusOr<int64_t> SplitLargeWindows(Model& model, RewriteContext& context)
         !CanFuseActivation(conv, FusedActivation(conv)) || editor.tensor(conv.outputs[0]).trained) {
       return false;
     }
-    const std::optional<Shape> input = ShapeUpToBatch(editor.graph(), conv.inputs[0]);
-    const std::optional<Shape> output = ShapeUpToBatch(editor.graph(), conv.outputs[0]);
+    const std::optional<Shape> input = AssumedShape(editor.tensor(conv.inputs[0]));
+    const std::optional<Shape> output = AssumedShape(editor.tensor(conv.outputs[0]));
     if (!input || !output || output->size() != 4 || !IsWorthSplitting(editor, conv, *output))
       return false;
     WindowSplitter(editor, id, *input, *output).Split();

@@ -176,7 +176,7 @@ bool Fits(const RescueLimits& limits, Model model, const RuntimeOptions& runtime
   RemoveSequenceEntry(model);
   if (limits.float_operators && TakeCensus(model).FloatOperators() > *limits.float_operators)
     return false;
-  return !limits.bytes || FinishedSize(std::move(model), runtime) <= *limits.bytes;
+  return !limits.bytes || FinishedSize(std::move(model), {.runtime = runtime}) <= *limits.bytes;
 }
 
 bool RulesOutRuin(double health_db, const SampleSets& samples) {

@@ -106,7 +106,7 @@ bool Scorer::ObservesSamples() const {
 
 absl::Status Scorer::RecordReference(const FloatPass& pass) {
   const Model model = WithSelectionInputs(reference_, reference_, selections_);
-  paddings_ = PaddingFindersFor(model, feeds_, settings_.runtime);
+
   TFLQ_ASSIGN_OR_RETURN(const TensorBytes sizes, TensorBytesOn(model, feeds_, settings_));
   for (const Feed& feed : feeds_) {
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
@@ -247,13 +247,11 @@ absl::StatusOr<Score> Scorer::RunSamples(const Model& candidate, std::string_vie
                                 metric_->Observe({step.index, step.sample, buffer.got, want}));
         }
         if (!measures_error_) return absl::OkStatus();
-        const PaddedSample padding = paddings_[step.feed].Of(step.sample);
-        if (!padding.empty() || std::ranges::any_of(outputs.centred, std::identity())) {
+        if (std::ranges::any_of(outputs.centred, std::identity())) {
           if (!rerun_) buffer.want = outputs.values[step.index];
           want = buffer.want;
           for (size_t i = 0; i < want.size(); ++i) {
             for (RealOutput* output : {&buffer.want[i], &buffer.got[i]}) {
-              padding.Clear(outputs.tensors[i], output->values);
               if (outputs.centred[i]) CentreRows(*output);
             }
           }

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "calibration/padding.h"
 #include "calibration/sample_loop.h"
 #include "converter/search/selections.h"
 #include "verification/metric/metric.h"
@@ -123,7 +122,7 @@ class Scorer {
   bool measures_error_ = true;
   std::vector<FeedOutputs> wanted_;
   double output_bytes_ = 0;
-  std::vector<PaddingFinder> paddings_;
+
   // Set where the outputs would not fit the memory budget, and are computed anew each time.
   std::shared_ptr<const Program> rerun_;
 };

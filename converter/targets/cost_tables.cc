@@ -59,7 +59,7 @@ constexpr CostRow kLiteRtRows[] = {
     {"SOFTMAX", {1.6, 2.7, 7.3, 0}},
     {"AVERAGE_POOL_2D", {0.17, 1.2, 3.2, 0}},
     {"MAX_POOL_2D", {0.21, 0.12, 2.8, 0}},
-    {"BATCH_MATMUL", {0.035, 0.27, 0.67, 0}},
+    {"BATCH_MATMUL", {0.035, 0.037, 0.67, 0}},
     {"TRANSPOSE", {0.28, 0.12, 0.72, 0}},
     {"RESHAPE", {0.16, 0.081, 0.1, 0}},
     {"CONCATENATION", {0.16, 0.11, 0.17, 0}},

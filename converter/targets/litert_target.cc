@@ -93,7 +93,7 @@ TargetReport ReportLiteRt(const Model& original, const Model& quantized,
   report.notes.push_back(Cat("It runs on ", ReleaseName(need.release), " and later",
                              need.cause.empty() ? "" : Cat("; ", need.cause, " needs that release"),
                              "."));
-  if (!need.exception.empty()) report.notes.push_back(need.exception);
+
   if (!report.not_delegated.empty()) {
     report.notes.push_back(
         Cat("XNNPACK leaves these to slower kernels: ", CountsByType(report.not_delegated), "."));
@@ -115,6 +115,7 @@ TargetReport ReportLiteRt(const Model& original, const Model& quantized,
 const TargetDescription kLiteRtTarget = {.rewrites = LiteRtPasses,
                                          .obstacle = LiteRtObstacle,
                                          .report = ReportLiteRt,
+                                         .faults = LiteRtFaults,
                                          .costs = LiteRtCosts,
                                          .wider_mode = TFLQ_OPTION(mode) " dynamic",
                                          .has_releases = true};

@@ -69,6 +69,7 @@ const TargetDescription kMicroTarget = {.runtime = Runtime::kMicro,
                                         .check = CheckMicro,
                                         .report = ReportMicro,
                                         .vendor_fault = VendorFault,
+                                        .faults = MicroFaults,
                                         .costs = MicroCosts,
                                         .has_fast_int16 = true,
                                         .wider_mode = TFLQ_OPTION(mode) " int16x8"};

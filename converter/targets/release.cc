@@ -162,18 +162,12 @@ Release OldestRelease(const Subgraph& graph, const Node& node, const OpDef& def,
 
 ReleaseNeed OldestRelease(const Model& finished) {
   ReleaseNeed need;
-  bool multiplies_activations = false;
   for (const Subgraph& graph : finished.subgraphs) {
     for (const Node& node : graph.nodes) {
       const Release release = OldestRelease(graph, node);
       if (release > need.release) need = {release, Describe(graph, node)};
-      multiplies_activations |= node.code == OpCode::kBatchMatmul &&
-                                graph.tensors[node.inputs[0]].type == DType::kInt8 &&
-                                !graph.tensors[node.inputs[1]].is_constant();
     }
   }
-  if (multiplies_activations && need.release <= Release::kLiteRt2_0)
-    need.exception = "XNNPACK in litert-2.0 fails on an int8 BATCH_MATMUL of two computed tensors.";
   return need;
 }
 

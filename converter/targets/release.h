@@ -50,9 +50,8 @@ struct ReleaseNeed {
   Release release = Release::kTflite2_7;
   // The first operator that needs it: "FULLY_CONNECTED 'logits'". Empty for the oldest release.
   std::string cause;
-  // A sentence on a later release that cannot run the model all the same; usually empty.
-  std::string exception = {};
 };
+
 ReleaseNeed OldestRelease(const Model& finished);
 
 }  // namespace tflq

@@ -11,6 +11,7 @@
 #include "converter/graph_rewrite.h"
 #include "converter/options.h"
 #include "converter/targets/cost_model.h"
+#include "converter/targets/kernel_faults.h"
 #include "converter/targets/release.h"
 #include "runtime/op_def.h"
 
@@ -79,6 +80,9 @@ struct TargetDescription {
   // allow it, and get a warning otherwise. May be null.
   std::string (*vendor_fault)(const Subgraph&, const Node&, const Choice&) = nullptr;
 
+  // What its own kernels get wrong, or null.
+  KernelFaults (*faults)() = nullptr;
+
   // What its operators cost. Null for a target on which nothing can be widened.
   CostTable (*costs)() = nullptr;
   // Int16 kernels are about as fast as int8 ones, so widening prefers them. Otherwise it prefers
@@ -88,6 +92,15 @@ struct TargetDescription {
   std::string_view wider_mode;
   // It has releases that a result can be restricted to.
   bool has_releases = false;
+
+  // The rows of its faults that concern a node.
+  std::vector<const KernelFault*> FaultsOf(const Node& node) const {
+    std::vector<const KernelFault*> rows;
+    for (const KernelFault& fault : faults == nullptr ? KernelFaults() : faults()) {
+      if (fault.Concerns(node)) rows.push_back(&fault);
+    }
+    return rows;
+  }
 };
 
 extern const TargetDescription kLiteRtTarget;

@@ -55,7 +55,7 @@ bool XnnpackTakes(const Subgraph& graph, const Node& node) {
   if (result == DType::kFloat32)
     return node.code != OpCode::kDepthwiseConv2D || second.type == DType::kFloat32;
   return result == DType::kInt8 && std::ranges::count(kTakenInInt8, node.code) > 0 &&
-         (node.code != OpCode::kBatchMatmul || second.is_constant());
+         (node.code != OpCode::kBatchMatmul || second.quant.affine().zero_point == 0);
 }
 
 }  // namespace tflq

@@ -59,7 +59,7 @@ void CompositeNorms::SeparateGains(GraphEditor& editor) const {
     norm.inputs[parts->gain] =
         with.Floats("ones", shape, std::vector<float>(NumElements(shape), 1));
     const int32_t unit =
-        with.Add("unit", std::move(norm), OpenShapeOf(editor.tensor(with.output())));
+        with.Add("unit", std::move(norm), editor.tensor(with.output()).open_shape());
     with.Finish(MakeNode(OpCode::kMul, {unit, gain}), "separated");
     return true;
   });

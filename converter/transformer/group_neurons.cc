@@ -144,7 +144,7 @@ class GroupBuilder {
     Node node = editor_.node(id);
     Replacement with(editor_, id);
     if (node.code == OpCode::kReshape) {
-      const Shape shape = WithWidth(OpenShapeOf(editor_.tensor(node.outputs[0])), count_);
+      const Shape shape = WithWidth(editor_.tensor(node.outputs[0]).open_shape(), count_);
       Add(with, ReshapeNode(with, step_ + "_shape", CopyOf(node.inputs[0]), shape), count_);
       return;
     }
@@ -159,7 +159,7 @@ class GroupBuilder {
   }
 
   int32_t Add(Replacement& with, Node node, int32_t width) {
-    const Shape shape = WithWidth(OpenShapeOf(editor_.tensor(with.output())), width);
+    const Shape shape = WithWidth(editor_.tensor(with.output()).open_shape(), width);
     node.absorbed.clear();
     return copies_[with.output()] = with.Add(step_, std::move(node), shape);
   }

@@ -60,13 +60,13 @@ std::optional<MaskParts> ProbeMask(const GraphEditor& editor, const MaskSource& 
 }
 
 // Returns the new mask, or kNoTensor.
-int32_t LookUpMask(GraphEditor& editor, int32_t mask, const RuntimeOptions& runtime) {
-  const std::optional<Shape> open = ShapeUpToBatch(editor.graph(), mask);
+int32_t LookUpMask(GraphEditor& editor, int32_t mask, const TransformerContext& context) {
+  const std::optional<Shape> open = context.ShapeOf(editor.tensor(mask));
   const Shape shape = editor.tensor(mask).shape;
   if (!open || shape.size() < 2) return kNoTensor;
   const auto source = FindMaskSource(editor, mask, int64_t{shape.front()} * shape.back());
   std::optional<MaskParts> parts =
-      source ? ProbeMask(editor, *source, mask, runtime) : std::nullopt;
+      source ? ProbeMask(editor, *source, mask, context.runtime) : std::nullopt;
   if (!parts) return kNoTensor;
   Shape keys(shape.size(), 1);
   keys.front() = open->front();
@@ -112,7 +112,7 @@ int32_t AddMaskBits(GraphEditor& editor, Replacement& with, int32_t source, cons
   };
   // By way of booleans, so that no value can lie outside the table.
   const int32_t bits = cast("bits", cast("flags", source, DType::kBool), DType::kInt32);
-  return AddReshape(editor, with, "bits_by_key", bits, shape);
+  return with.Add("bits_by_key", ReshapeNode(with, "bits_by_key_shape", bits, shape), shape);
 }
 
 int32_t AddLookup(GraphEditor& editor, Replacement& with, std::string_view step,
@@ -123,7 +123,7 @@ int32_t AddLookup(GraphEditor& editor, Replacement& with, std::string_view step,
                   {.code = OpCode::kGather,
                    .inputs = {values, indices},
                    .options = Attributes("GatherOptions").Set("axis", 0)},
-                  OpenShapeOf(editor.tensor(indices)));
+                  editor.tensor(indices).open_shape());
 }
 
 int64_t LookUpMasks(Model& model, const TransformerContext& context) {
@@ -136,7 +136,7 @@ int64_t LookUpMasks(Model& model, const TransformerContext& context) {
       const Node& sum = editor.node(attention.masking);
       const int32_t mask = sum.inputs[attention.mask_operand];
       const int32_t scores = sum.inputs[1 - attention.mask_operand];
-      const std::optional<Shape> shape = ShapeUpToBatch(editor.graph(), sum.outputs[0]);
+      const std::optional<Shape> shape = context.ShapeOf(editor.tensor(sum.outputs[0]));
       if (!shape || editor.tensor(scores).size() != editor.tensor(sum.outputs[0]).size()) continue;
       Replacement with(editor, attention.masking);
       if (UniformValue(editor.tensor(mask)) == 0.0f && FusedActivation(sum) == Activation::kNone) {
@@ -145,7 +145,7 @@ int64_t LookUpMasks(Model& model, const TransformerContext& context) {
         continue;
       }
       const auto [found, added] = looked_up.try_emplace(mask);
-      if (added) found->second = LookUpMask(editor, mask, context.runtime);
+      if (added) found->second = LookUpMask(editor, mask, context);
       if (found->second == kNoTensor) continue;
       editor.SetInput(attention.masking, attention.mask_operand, found->second);
       ++changes;

@@ -27,7 +27,7 @@ constexpr int kMostStages = 4;
 constexpr float kLeastMeanSquare = 1e-12f;
 
 int32_t AddRowMean(GraphEditor& editor, Replacement& with, std::string_view step, int32_t input) {
-  const Shape shape = OpenShapeOf(editor.tensor(input));
+  const Shape shape = editor.tensor(input).open_shape();
   const int32_t axis = with.Ints(Cat(step, "_axis"), {static_cast<int32_t>(shape.size()) - 1});
   return with.Add(step,
                   {.code = OpCode::kMean,

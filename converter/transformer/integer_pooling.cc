@@ -2,6 +2,7 @@
 #include <cmath>
 #include <random>
 
+#include "calibration/key_mask.h"
 #include "converter/reshape/passes.h"
 #include "converter/transformer/rewrites.h"
 
@@ -67,8 +68,9 @@ std::optional<Pooling> FindPooling(const GraphEditor& editor, int32_t root) {
   return pooling;
 }
 
+// With `largest` above 1, it must also count a token only once whatever number marks it.
 bool TakesMaskedMean(const GraphEditor& editor, const Pooling& pooling, int32_t output,
-                     const RuntimeOptions& runtime) {
+                     size_t largest, const RuntimeOptions& runtime) {
   const Tensor& rows = editor.tensor(pooling.rows);
   const int64_t tokens = rows.shape[1];
   const int64_t width = rows.shape[2];
@@ -79,7 +81,8 @@ bool TakesMaskedMean(const GraphEditor& editor, const Pooling& pooling, int32_t 
   std::vector<float> values(rows.size());
   for (float& value : values) value = static_cast<float>(random() % 1000) / 1000;
   std::vector<float> bits(editor.tensor(pooling.mask).size());
-  for (size_t i = 0; i < bits.size(); ++i) bits[i] = i % tokens == 0 || i % 3 == 2 ? 1 : 0;
+  for (size_t i = 0; i < bits.size(); ++i)
+    bits[i] = static_cast<float>(i % tokens == 0 ? largest : i % 3 == 2 ? 1 : 0);
   const auto outputs =
       excerpt->Run(std::array{ArrayFor(rows, values), ArrayFor(editor.tensor(pooling.mask), bits)});
   if (!outputs.ok() || (*outputs)[0].size() != rows.shape[0] * width) return false;
@@ -87,8 +90,9 @@ bool TakesMaskedMean(const GraphEditor& editor, const Pooling& pooling, int32_t 
     float sum = 0;
     float count = 0;
     for (int64_t token = i / width * tokens; token < (i / width + 1) * tokens; ++token) {
-      sum += bits[token] * values[token * width + i % width];
-      count += bits[token];
+      if (bits[token] == 0) continue;
+      sum += values[token * width + i % width];
+      ++count;
     }
     if (!(std::abs((*outputs)[0][i] - sum / count) < kLargestPoolingError)) return false;
   }
@@ -97,7 +101,7 @@ bool TakesMaskedMean(const GraphEditor& editor, const Pooling& pooling, int32_t 
 
 // From bits of shape [batch, 1, tokens] to [batch, 1, 1].
 int32_t AddCount(GraphEditor& editor, Replacement& with, int32_t bits, Runtime runtime) {
-  Shape shape = OpenShapeOf(editor.tensor(bits));
+  Shape shape = editor.tensor(bits).open_shape();
   if (runtime != Runtime::kMicro) {
     return with.Add("count",
                     {.code = OpCode::kSum,
@@ -127,13 +131,23 @@ int32_t AddCount(GraphEditor& editor, Replacement& with, int32_t bits, Runtime r
   return bits;
 }
 
-bool PoolByProduct(GraphEditor& editor, int32_t root, const RuntimeOptions& runtime) {
+// `hides_keys` tells the tensors that an attention's mask is made from.
+bool PoolByProduct(GraphEditor& editor, int32_t root, const std::vector<bool>& hides_keys,
+                   const TransformerContext& context) {
+  const RuntimeOptions& runtime = context.runtime;
   const std::optional<Pooling> pooling = FindPooling(editor, root);
   if (!pooling) return false;
   const int32_t output = editor.node(root).outputs[0];
-  const std::optional<Shape> rows = ShapeUpToBatch(editor.graph(), pooling->rows);
-  const std::optional<Shape> result = ShapeUpToBatch(editor.graph(), output);
-  if (!rows || !result || !TakesMaskedMean(editor, *pooling, output, runtime)) return false;
+  const std::optional<Shape> rows = context.ShapeOf(editor.tensor(pooling->rows));
+  const std::optional<Shape> result = context.ShapeOf(editor.tensor(output));
+  // Integers may be counts that weigh the tokens. An attention's mask holds only zeros and ones. So
+  // must any other where integers are demanded, since counts have no integer form; the probe of the
+  // rewrites then checks that against the data.
+  const bool holds_bits = context.integer_only ||
+                          editor.tensor(pooling->mask).type == DType::kBool ||
+                          (pooling->mask < hides_keys.size() && hides_keys[pooling->mask]);
+  if (!rows || !result || !TakesMaskedMean(editor, *pooling, output, holds_bits ? 1 : 3, runtime))
+    return false;
 
   const int32_t tokens = (*rows)[1];
   std::vector<float> weights = {0};
@@ -163,9 +177,15 @@ bool PoolByProduct(GraphEditor& editor, int32_t root, const RuntimeOptions& runt
 }  // namespace
 
 int64_t PoolInIntegers(Model& model, const TransformerContext& context) {
-  return ApplyRule(model, [&](GraphEditor& editor, int32_t id) {
-    return PoolByProduct(editor, id, context.runtime);
-  });
+  int64_t changes = 0;
+  for (Subgraph& graph : model.subgraphs) {
+    const std::optional<KeyMask> mask = FindKeyMask(graph, context.runtime);
+    const std::vector<bool> hides_keys = mask ? SourcesOf(graph, mask->mask) : std::vector<bool>();
+    GraphEditor editor(graph);
+    changes += ApplyRule(
+        editor, [&](int32_t id) { return PoolByProduct(editor, id, hides_keys, context); });
+  }
+  return changes;
 }
 
 }  // namespace tflq

@@ -25,10 +25,6 @@ Shape WithWidth(Shape shape, int32_t width) {
   return shape;
 }
 
-const Shape& OpenShapeOf(const Tensor& tensor) {
-  return tensor.shape_signature.empty() ? tensor.shape : tensor.shape_signature;
-}
-
 std::vector<int> ComputedOperands(const GraphEditor& editor, const Node& node) {
   std::vector<int> operands;
   for (int i = 0; i < node.inputs.size(); ++i) {
@@ -162,7 +158,7 @@ Node DenseNode(GraphEditor& editor, Replacement& with, std::string_view step, in
 
 int32_t AddDense(GraphEditor& editor, Replacement& with, std::string_view step, int32_t input,
                  const DenseWeights& weights) {
-  const Shape shape = WithWidth(OpenShapeOf(editor.tensor(input)), weights.units);
+  const Shape shape = WithWidth(editor.tensor(input).open_shape(), weights.units);
   return with.Add(step, DenseNode(editor, with, step, input, weights), shape);
 }
 
@@ -174,13 +170,13 @@ Node MatrixProductNode(int32_t left, int32_t right, bool transposes_right) {
 
 int32_t AddReshape(GraphEditor& editor, Replacement& with, std::string_view step, int32_t input,
                    const Shape& shape) {
-  if (OpenShapeOf(editor.tensor(input)) == shape) return input;
+  if (editor.tensor(input).open_shape() == shape) return input;
   return with.Add(step, ReshapeNode(with, Cat(step, "_shape"), input, shape), shape);
 }
 
 int32_t AddSumOfSquares(GraphEditor& editor, Replacement& with, std::string_view step,
                         int32_t input) {
-  const Shape shape = OpenShapeOf(editor.tensor(input));
+  const Shape shape = editor.tensor(input).open_shape();
   const int32_t width = shape.back();
   if (ShapeUpToBatch(editor.graph(), input)) {
     const auto count = shape[0] < 0 ? -1 : static_cast<int32_t>(NumElements(shape) / width);

@@ -18,8 +18,6 @@ namespace tflq {
 // The length of a tensor's rows.
 int32_t WidthOf(const Tensor& tensor);
 Shape WithWidth(Shape shape, int32_t width);
-// With -1 for the extents that can change.
-const Shape& OpenShapeOf(const Tensor& tensor);
 
 // The positions of a node's float inputs that are not constant.
 std::vector<int> ComputedOperands(const GraphEditor& editor, const Node& node);

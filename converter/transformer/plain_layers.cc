@@ -53,11 +53,11 @@ bool SkipFlattening(GraphEditor& editor, int32_t id) {
   const Node& last = editor.node(id);
   Node dense = editor.node(editor.producer(result));
   const Tensor& matrix = editor.tensor(dense.inputs[1]);
-  const Shape& before = OpenShapeOf(editor.tensor(rows));
+  const Shape& before = editor.tensor(rows).open_shape();
   if (last.input(1) == kNoTensor || editor.tensor(last.inputs[1]).is_constant() ||
       dense.options.table().empty() || !matrix.is_constant() || matrix.shape.size() != 2 ||
       before.empty() || before.back() != matrix.shape[1] ||
-      OpenShapeOf(editor.tensor(last.outputs[0])) != WithWidth(before, matrix.shape[0])) {
+      editor.tensor(last.outputs[0]).open_shape() != WithWidth(before, matrix.shape[0])) {
     return false;
   }
   dense.inputs[0] = rows;

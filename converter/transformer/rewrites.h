@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "converter/request.h"
+#include "converter/reshape/passes.h"
 #include "converter/transformer/parts.h"
 #include "converter/transformer/survey.h"
 
@@ -24,6 +25,14 @@ struct TransformerContext {
   std::function<bool(OpCode)> has_operator = nullptr;
   // Of the model as it was before the rewrite, or before those that share a survey with it.
   Survey survey = {};
+  // No operator may stay in float.
+  bool integer_only = false;
+
+  // For a rewrite that takes the place of float operators. Where those may stay, it is not worth
+  // fixing a length that apps could change.
+  std::optional<Shape> ShapeOf(const Tensor& tensor) const {
+    return tensor.is_resizable() && !integer_only ? std::nullopt : AssumedShape(tensor);
+  }
 };
 
 // Each returns how many things it changed, and leaves dead nodes behind.

@@ -78,7 +78,7 @@ class ShrunkSum {
   ShrunkSum(GraphEditor& editor, int32_t root, int32_t gain)
       : editor_(editor),
         with_(editor, root),
-        shape_(OpenShapeOf(editor.tensor(with_.output()))),
+        shape_(editor.tensor(with_.output()).open_shape()),
         gain_(gain) {}
 
   // `carried` has the gain already, and may be absent. The others go from the shortest up.
@@ -215,7 +215,7 @@ class TokenShrinker {
     const auto is_whole = [&](int32_t term) {
       const bool shapes_known =
           ShapeUpToBatch(editor_.graph(), tensor) ||
-          OpenShapeOf(editor_.tensor(term)) == OpenShapeOf(editor_.tensor(tensor));
+          editor_.tensor(term).open_shape() == editor_.tensor(tensor).open_shape();
       return shapes_known && Seen(term).lengths.size() == rows;
     };
     if (sum.terms.size() < 2 || rows == 0 || sums_.contains(tensor) ||
@@ -244,8 +244,8 @@ class TokenShrinker {
     }
     const int32_t input = editor_.node(id).inputs[0];
     if (!ShapeUpToBatch(editor_.graph(), input) &&
-        WithWidth(OpenShapeOf(editor_.tensor(input)), weights->units) !=
-            OpenShapeOf(editor_.tensor(term))) {
+        WithWidth(editor_.tensor(input).open_shape(), weights->units) !=
+            editor_.tensor(term).open_shape()) {
       return std::nullopt;
     }
     return LargeTerm{input, *std::move(weights), id};

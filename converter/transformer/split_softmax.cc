@@ -41,13 +41,13 @@ bool SplitSoftmaxOf(GraphEditor& editor, const Attention& attention) {
   const auto mixed = [&](std::string_view step, int32_t shares) {
     for (size_t i = 0; i < attention.after_softmax.size(); ++i) {
       Node copy = editor.node(attention.after_softmax[i]);
-      const Shape shape = OpenShapeOf(editor.tensor(copy.outputs[0]));
+      const Shape shape = editor.tensor(copy.outputs[0]).open_shape();
       copy.inputs[ComputedOperands(editor, copy)[0]] = shares;
       shares = with.Add(Cat(step, "_copy", i), std::move(copy), shape);
     }
     Node product = mix;
     product.inputs[1 - attention.values_operand] = shares;
-    return with.Add(step, std::move(product), OpenShapeOf(editor.tensor(mix.outputs[0])));
+    return with.Add(step, std::move(product), editor.tensor(mix.outputs[0]).open_shape());
   };
   const int32_t of_small = mixed("small_mix", small);
   with.Finish(MakeNode(OpCode::kAdd, {of_small, mixed("large_mix", large)}), "mix");

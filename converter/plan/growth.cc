@@ -1,0 +1,322 @@
+#include "converter/plan/growth.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "calibration/token_axes.h"
+#include "converter/plan/crossings.h"
+#include "converter/roles.h"
+#include "runtime/registry.h"
+
+namespace tflq {
+namespace {
+
+bool HasOpenLength(const Tensor& tensor) {
+  const Shape& open = tensor.open_shape();
+  return std::count(open.begin() + (open.size() > 1 ? 1 : 0), open.end(), -1) > 0;
+}
+
+class GrowthFinder {
+ public:
+  GrowthFinder(const Model& model, int32_t subgraph, const RuntimeOptions& runtime)
+      : model_(model),
+        graph_(model.subgraphs[subgraph]),
+        subgraph_(subgraph),
+        runtime_(runtime),
+        uses_(graph_),
+        weighted_(FindWeightedTensors(graph_, runtime)),
+        facts_(graph_.tensors.size()) {}
+
+  void Find(std::vector<Hazard>& hazards) {
+    FindMasks();
+    SeedState();
+    for (const Node& node : graph_.nodes) Propagate(node);
+    for (int32_t n = 0; n < graph_.nodes.size(); ++n) {
+      if (StartsDistance(graph_.nodes[n])) MarkDistance(n);
+    }
+    // The tensor at which the growth starts, and the nodes that it reaches.
+    std::map<int32_t, std::vector<NodeId>> reached;
+    for (int32_t n = 0; n < graph_.nodes.size(); ++n) {
+      const Node& node = graph_.nodes[n];
+      std::vector<int32_t> operands = Operands(node);
+      operands.insert(operands.end(), node.outputs.begin(), node.outputs.end());
+      const auto grows = std::ranges::find_if(
+          operands, [&](int32_t t) { return facts_[t].degree != 0 && IsFloat(graph_, t); });
+      if (grows != operands.end()) reached[facts_[*grows].start].push_back({subgraph_, n});
+    }
+    for (auto& [start, nodes] : reached)
+      hazards.push_back({std::move(nodes),
+                         Cat("'", graph_.tensors[start].name, "' ", facts_[start].why,
+                             ", and can outgrow any calibrated range"),
+                         /*layers_are_dynamic=*/true});
+  }
+
+ private:
+  struct Facts {
+    float degree = 0;
+    int32_t start = kNoTensor;
+    std::string_view why;
+    // It is computed from a mask, or multiplied by one, and has met no weights since.
+    bool masked = false;
+    // It is a softmax's output, or multiplied by one, so its sum is a weighted mean.
+    bool shares = false;
+  };
+
+  const OpDef& Def(const Node& node) const { return *FindOp(node, runtime_); }
+
+  // The computed inputs that carry values, and not indices, shapes or conditions.
+  std::vector<int32_t> Operands(const Node& node) const {
+    const OpDef& def = Def(node);
+    std::vector<int32_t> operands;
+    for (int i = 0; i < node.inputs.size() && def.flow != Flow::kShapeOnly; ++i) {
+      const int32_t t = node.inputs[i];
+      if (t != kNoTensor && !graph_.tensors[t].is_constant() &&
+          (IsFloat(graph_, t) || HasInput(def.data_inputs, i)))
+        operands.push_back(t);
+    }
+    return operands;
+  }
+
+  const Node* ProducerBeforeCopies(int32_t& tensor) const {
+    for (; uses_.producer[tensor] >= 0;
+         tensor = Operands(graph_.nodes[uses_.producer[tensor]])[0]) {
+      const Node& node = graph_.nodes[uses_.producer[tensor]];
+      if (Def(node).flow != Flow::kCopy || Operands(node).size() != 1) return &node;
+    }
+    return nullptr;
+  }
+
+  void Start(int32_t tensor, std::string_view why) {
+    Facts& facts = facts_[tensor];
+    facts.degree += 1;
+    facts.start = tensor;
+    facts.why = why;
+  }
+
+  // Integer inputs may be masks. A float one is if it alone scales whole rows that are then summed.
+  void FindMasks() {
+    for (const int32_t input : graph_.inputs) facts_[input].masked = !IsFloat(graph_, input);
+    for (const Node& sum : graph_.nodes) {
+      if (Def(sum).axes_input < 0 || Def(sum).flow != Flow::kAverage) continue;
+      int32_t terms = sum.inputs[0];
+      const Node* product = ProducerBeforeCopies(terms);
+      if (product == nullptr || Def(*product).flow != Flow::kProduct) continue;
+      for (int32_t factor : Operands(*product)) {
+        if (weighted_[factor] || !weighted_[terms] ||
+            graph_.tensors[factor].size() >= graph_.tensors[terms].size())
+          continue;
+        if (ProducerBeforeCopies(factor) == nullptr) facts_[factor].masked = true;
+      }
+    }
+  }
+
+  // Whether `sum` is made by adding something to a tensor for which `is_earlier` holds.
+  bool Accumulates(int32_t sum, const std::function<bool(int32_t)>& is_earlier) const {
+    const Node* adder = ProducerBeforeCopies(sum);
+    if (adder == nullptr ||
+        (Def(*adder).flow != Flow::kSum && Def(*adder).flow != Flow::kDifference))
+      return false;
+    return std::ranges::any_of(Operands(*adder), [&](int32_t term) {
+      ProducerBeforeCopies(term);
+      return is_earlier(term);
+    });
+  }
+
+  void SeedState() {
+    const std::map<NodeId, int32_t> variables = FindVariables(model_, runtime_);
+    for (const auto& [write, variable] : variables) {
+      if (write.subgraph != subgraph_ || !graph_.nodes[write.node].outputs.empty()) continue;
+      const auto is_read = [&, own = variable](int32_t t) {
+        const auto read = variables.find({subgraph_, uses_.producer[t]});
+        return read != variables.end() && read->second == own;
+      };
+      if (!Accumulates(graph_.nodes[write.node].inputs[1], is_read)) continue;
+      for (int32_t t = 0; t < facts_.size(); ++t) {
+        if (is_read(t) && facts_[t].degree == 0) Start(t, "is a running sum");
+      }
+    }
+    for (const Entry& entry : Entries(model_)) {
+      for (const FedBackState& state : runtime_.fed_back) {
+        const auto input = std::ranges::find(entry.inputs, state.input, &NamedTensor::name);
+        const auto output = std::ranges::find(entry.outputs, state.output, &NamedTensor::name);
+        if (entry.subgraph != subgraph_ || input == entry.inputs.end() ||
+            output == entry.outputs.end())
+          continue;
+        if (Accumulates(output->tensor, [&](int32_t t) { return t == input->tensor; }))
+          Start(input->tensor, "is a running sum");
+      }
+    }
+  }
+
+  // Whether the node picks an open length out of a SHAPE.
+  bool ReadsOpenLength(const Node& node) const {
+    const int32_t from = node.input(0) == kNoTensor ? -1 : uses_.producer[node.inputs[0]];
+    if (from < 0 || graph_.nodes[from].code != OpCode::kShape || node.input(1) == kNoTensor)
+      return false;
+    const Shape& open = graph_.tensors[graph_.nodes[from].inputs[0]].open_shape();
+    const Tensor& places = graph_.tensors[node.inputs[1]];
+    return Def(node).flow == Flow::kCopy && places.type == DType::kInt32 &&
+           std::ranges::any_of(places.data.As<int32_t>(), [&](int64_t axis) {
+             axis += axis < 0 ? std::ssize(open) : 0;
+             return axis > 0 && axis < std::ssize(open) && open[axis] < 0;
+           });
+  }
+
+  // What lets the number of terms vary, or "".
+  std::string_view VaryingTerms(const Node& node, const Facts& input) const {
+    const bool sums = node.code == OpCode::kSum || node.code == OpCode::kCumsum;
+    if (input.shares || (!sums && node.code != OpCode::kMean && node.code != OpCode::kBatchMatmul))
+      return "";
+    const Shape& open = graph_.tensors[node.inputs[0]].open_shape();
+    if (node.code == OpCode::kBatchMatmul) {
+      const bool over_open =
+          open.size() >= 2 && open.end()[node.options.Bool("adj_x") ? -2 : -1] < 0;
+      return over_open && Operands(node).size() == 2 ? "sums over an open length" : "";
+    }
+    const uint32_t axes = ReducedAxes(graph_, node);
+    for (size_t axis = 0; sums && axis < std::min<size_t>(open.size(), 32); ++axis) {
+      const bool declared =
+          (graph_.tensors[node.inputs[0]].undeclared_axes >> axis & 1) == 0 || axis > 0;
+      if ((axes >> axis & 1) != 0 && open[axis] < 0 && declared) return "sums over an open length";
+    }
+    // A mask is the same along a row of features.
+    const bool along_rows =
+        weighted_[node.inputs[0]] && open.size() > 2 && axes == 1U << (open.size() - 1);
+    return input.masked && !along_rows && node.code != OpCode::kCumsum
+               ? "sums as many terms as a mask leaves"
+               : "";
+  }
+
+  void Propagate(const Node& node) {
+    const OpDef& def = Def(node);
+    const std::vector<int32_t> operands = Operands(node);
+    const bool multiplies =
+        def.flow == Flow::kProduct || def.flow == Flow::kDotProduct || def.divisor_input >= 0;
+    Facts result;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const Facts& operand = facts_[operands[i]];
+      const bool divides = def.divisor_input >= 0 &&
+                           operands[i] == node.inputs[def.divisor_input] &&
+                           i + 1 == operands.size();
+      const float degree = divides ? -operand.degree : operand.degree;
+      if (result.start == kNoTensor && degree != 0) result.start = operand.start;
+      result.degree = multiplies ? result.degree + degree
+                      : i == 0   ? degree
+                                 : std::max(result.degree, degree);
+      result.shares |= operand.shares;
+    }
+    const bool scales = def.flow == Flow::kProduct || def.flow == Flow::kCopy;
+    for (const int32_t t : node.inputs) {
+      if (t != kNoTensor && !node.outputs.empty() && def.flow != Flow::kShapeOnly)
+        result.masked |=
+            facts_[t].masked && (!weighted_[node.outputs[0]] ||
+                                 (scales && (def.broadcast_inputs != 0 || IsFloat(graph_, t))));
+    }
+    if (node.code == OpCode::kSqrt) result.degree /= 2;
+    if (node.code == OpCode::kRsqrt) result.degree /= -2;
+    if (node.code == OpCode::kSquaredDifference) result.degree *= 2;
+    const Range bounds =
+        def.flow == Flow::kClamp ? def.responsive : ActivationBounds(FusedActivation(node));
+    if (def.scale_rule == ScaleRule::kFixed || std::isfinite(bounds.width()) ||
+        def.plan_operands != nullptr)
+      result.degree = 0;
+
+    const std::string_view why = ReadsOpenLength(node) ? "is an open length"
+                                 : operands.empty()    ? ""
+                                                       : VaryingTerms(node, result);
+    const bool combines = def.flow == Flow::kDotProduct || def.axes_input >= 0;
+    result.shares = def.flow == Flow::kSoftmax || (result.shares && !combines);
+    result.masked &= !combines;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const int32_t output = node.outputs[i];
+      if (facts_[output].start == output) continue;
+      facts_[output] = result;
+      if (!why.empty()) Start(output, why);
+      if (def.control == Control::kLoop && SumsOverOpenLength(node, i))
+        Start(output, "is summed in a loop over an open length");
+    }
+  }
+
+  bool SumsOverOpenLength(const Node& loop, size_t position) const {
+    const std::vector<int32_t> callees = CalledSubgraphs(loop);
+    if (callees.size() != 2 || std::ranges::none_of(graph_.inputs, [&](int32_t t) {
+          return HasOpenLength(graph_.tensors[t]);
+        }))
+      return false;
+    const Subgraph& body = model_.subgraphs[callees[1]];
+    return position < std::min(body.inputs.size(), body.outputs.size()) &&
+           IsFloat(body, body.outputs[position]) &&
+           GrowthFinder(model_, callees[1], runtime_)
+               .Accumulates(body.outputs[position],
+                            [&](int32_t t) { return t == body.inputs[position]; });
+  }
+
+  // The square or the magnitude of a difference.
+  bool StartsDistance(const Node& node) const {
+    if (node.code == OpCode::kSquaredDifference) return true;
+    const bool is_magnitude = node.code == OpCode::kAbs || (node.code == OpCode::kLeakyRelu &&
+                                                            node.options.Float("alpha") == -1);
+    const bool is_square = node.code == OpCode::kPow ||
+                           (node.code == OpCode::kMul && node.inputs[0] == node.inputs[1]);
+    if (!is_magnitude && !is_square) return false;
+    int32_t difference = node.inputs[0];
+    const Node* before = ProducerBeforeCopies(difference);
+    return before != nullptr && Def(*before).flow == Flow::kDifference;
+  }
+
+  // Follows a distance through what keeps it one. If that reaches an output or a decision, all of
+  // the way grows.
+  void MarkDistance(int32_t first) {
+    std::set<int32_t> way = {graph_.nodes[first].outputs[0]};
+    bool ends_model = false;
+    for (std::vector<int32_t> open(way.begin(), way.end()); !open.empty();) {
+      const int32_t tensor = open.back();
+      open.pop_back();
+      ends_model |= uses_.is_output[tensor] && IsEntry();
+      for (const Use& use : uses_.consumers[tensor]) {
+        const Node& reader = graph_.nodes[use.node];
+        const Flow flow = Def(reader).flow;
+        if (reader.outputs.empty() || flow == Flow::kShapeOnly) continue;
+        const bool keeps = flow == Flow::kCopy || flow == Flow::kAverage ||
+                           flow == Flow::kExtremum || flow == Flow::kSum ||
+                           (Operands(reader).size() == 1 &&
+                            (flow == Flow::kProduct || flow == Flow::kDifference ||
+                             reader.code == OpCode::kSqrt || reader.code == OpCode::kLog));
+        if (keeps && IsFloat(graph_, reader.outputs[0]) && way.insert(reader.outputs[0]).second)
+          open.push_back(reader.outputs[0]);
+      }
+    }
+    if (!ends_model) return;
+    const Node& node = graph_.nodes[first];
+    const int32_t start = node.outputs[0];
+    if (int32_t difference = node.inputs[0]; node.code != OpCode::kSquaredDifference) {
+      ProducerBeforeCopies(difference);
+      way.insert({difference, node.inputs[0]});
+    }
+    for (const int32_t tensor : way)
+      facts_[tensor] = {1, start, "is an error or a distance that ends the model"};
+  }
+
+  bool IsEntry() const {
+    return std::ranges::count(Entries(model_), subgraph_, &Entry::subgraph) > 0;
+  }
+
+  const Model& model_;
+  const Subgraph& graph_;
+  int32_t subgraph_;
+  const RuntimeOptions& runtime_;
+  UseIndex uses_;
+  std::vector<bool> weighted_;
+  std::vector<Facts> facts_;
+};
+
+}  // namespace
+
+std::vector<Hazard> FindGrowthHazards(const Model& model, const RuntimeOptions& runtime) {
+  std::vector<Hazard> hazards;
+  for (int32_t s = 0; s < model.subgraphs.size(); ++s)
+    GrowthFinder(model, s, runtime).Find(hazards);
+  return hazards;
+}
+
+}  // namespace tflq
