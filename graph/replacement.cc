@@ -48,6 +48,23 @@ Tensor InferOutput(const Subgraph& graph, const Node& node) {
   return output;
 }
 
+// Axes may have moved, so any extent could be one that changes, unless a RESHAPE names it.
+uint32_t UndeclaredAxes(const Subgraph& graph, const Node& node, const Tensor& output) {
+  bool resizable = false;
+  bool implied = false;
+  for (const int32_t t : node.inputs) {
+    if (t == kNoTensor) continue;
+    const Tensor& input = graph.tensors[t];
+    resizable |= node.code != OpCode::kReshape && input.is_resizable();
+    for (size_t axis = 0; axis < std::min<size_t>(input.shape.size(), 32); ++axis)
+      implied |= input.open_shape()[axis] < 0 && (input.undeclared_axes >> axis & 1) != 0;
+  }
+  uint32_t axes = 0;
+  for (size_t axis = 0; axis < std::min<size_t>(output.shape.size(), 32); ++axis)
+    axes |= (output.open_shape()[axis] < 0 ? implied : resizable) ? 1U << axis : 0;
+  return axes;
+}
+
 // Gives a new tensor's open extents the values that they have at the file's input shapes.
 void ResolveOpenExtents(const Node& node, const Tensor& input, const Tensor& root, Shape& shape) {
   const bool follows_from_size = IsReshape(node.code) && std::ranges::count(shape, -1) == 1;
@@ -142,12 +159,7 @@ int32_t Replacement::AddStepTensor(std::string_view step, Tensor tensor) {
 
 int32_t Replacement::AddStepNode(std::string_view step, Node node, Tensor output) {
   const Node& root = editor_.node(matched_[0]);
-  // Axes may have moved, so any could be the one that changes. A RESHAPE names its extents.
-  const auto resizable = [&](int32_t t) {
-    return t != kNoTensor && editor_.tensor(t).is_resizable();
-  };
-  output.undeclared_axes =
-      node.code != OpCode::kReshape && std::ranges::any_of(node.inputs, resizable) ? ~0U : 0;
+  output.undeclared_axes = UndeclaredAxes(editor_.graph(), node, output);
   const int32_t result = AddStepTensor(step, std::move(output));
   node.outputs = {result};
   node.origin = root.origin.Step(step);

@@ -314,23 +314,14 @@ absl::StatusOr<int64_t> MarkFreeExtents(Model& model, RewriteContext& context) {
 
 void RestoreDeclaredExtents(Model& model) {
   for (Subgraph& graph : model.subgraphs) {
-    bool marked = false;
     for (Tensor& tensor : graph.tensors) {
       const uint32_t undeclared = std::exchange(tensor.undeclared_axes, 0);
-      // All bits stand for a tensor that a rewrite made, whose signature is as good as any.
-      if (undeclared == 0 || undeclared == ~0U || tensor.shape_signature.empty()) continue;
-      marked = true;
+      if (undeclared == 0 || tensor.shape_signature.empty()) continue;
       for (size_t axis = 0; axis < std::min<size_t>(tensor.shape.size(), 32); ++axis) {
         if ((undeclared >> axis & 1) != 0) tensor.shape_signature[axis] = tensor.shape[axis];
       }
       if (tensor.shape_signature == tensor.shape) tensor.shape_signature.clear();
     }
-    // Accelerators take a tensor with an open extent for one that they cannot compile.
-    const auto is_open = [&](int32_t t) { return !graph.tensors[t].shape_signature.empty(); };
-    if (!marked || std::ranges::any_of(graph.inputs, is_open) ||
-        std::ranges::any_of(graph.outputs, is_open))
-      continue;
-    for (Tensor& tensor : graph.tensors) tensor.shape_signature.clear();
   }
 }
 

@@ -31,8 +31,9 @@ constexpr float kNewKindStretch = 2;
 
 // For tests, in which a pass that changes the function is a fault even if it would be left out.
 absl::Status CheckPass(std::string_view name, const Model& before, const Model& after,
-                       std::span<const Feed> feeds, const RunSettings& run, bool roughly) {
-  TFLQ_ASSIGN_OR_RETURN(const RewriteProbe probe, RewriteProbe::Of(before, feeds, run));
+                       std::span<const Feed> feeds, const RunSettings& run,
+                       RewriteProbe::Scope scope, bool roughly) {
+  TFLQ_ASSIGN_OR_RETURN(const RewriteProbe probe, RewriteProbe::Of(before, feeds, run, scope));
   TFLQ_ASSIGN_OR_RETURN(const std::string departure, probe.Departure(after, roughly));
   return departure.empty()
              ? absl::OkStatus()
@@ -144,7 +145,7 @@ absl::Status Driver::RewriteOnce(const GraphRewrite& rewrite) {
   if (!rewrite.note.empty()) state_.record.notes.push_back(Cat(rewrite.note, ": ", changes));
   if (!state_.options.check_rewrites) return absl::OkStatus();
   return CheckPass(rewrite.name, *before, model, state_.calibration, state_.options.run,
-                   rewrite.changes_rounding);
+                   RewriteProbe::Scope::kAllInputs, rewrite.changes_rounding);
 }
 
 absl::StatusOr<std::vector<std::string>> Driver::Apply(std::span<const Method> methods,
@@ -158,8 +159,8 @@ absl::StatusOr<std::vector<std::string>> Driver::Apply(std::span<const Method> m
     applied.emplace_back(method.name);
     TFLQ_RETURN_IF_ERROR(Show(method.name, bench.model));
     if (!before) continue;
-    TFLQ_RETURN_IF_ERROR(
-        CheckPass(method.name, *before, bench.model, bench.feeds, bench.run, /*roughly=*/false));
+    TFLQ_RETURN_IF_ERROR(CheckPass(method.name, *before, bench.model, bench.feeds, bench.run,
+                                   RewriteProbe::Scope::kSampleAlone, /*roughly=*/false));
   }
   if (!applied.empty()) bench.UpdateRanges();
   return applied;

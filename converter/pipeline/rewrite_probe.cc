@@ -120,6 +120,8 @@ absl::Status RewriteProbe::AddTrials(const Model& model, const Entry& entry,
   Sample first;
   TFLQ_RETURN_IF_ERROR(samples.Read(0, first));
   if (first.size() != entry.inputs.size()) return absl::OkStatus();
+  trials_.push_back({entry.key, "on a sample", first});
+  if (scope_ == Scope::kSampleAlone) return absl::OkStatus();
   std::vector<Range> ranges(first.size());
   for (const int64_t index : EvenSubset(
            samples.size(), std::ranges::any_of(first, HoldsIntegers) ? kSamplesForIntegers : 1)) {
@@ -134,12 +136,13 @@ absl::Status RewriteProbe::AddTrials(const Model& model, const Entry& entry,
   Sample resized = first;
   bool has_batch = false;
   bool has_sizes = false;
-  Extents extents(model.subgraphs[entry.subgraph], settings_.runtime);
+
   for (size_t i = 0; i < first.size() && settings_.runtime.rounding == Runtime::kLiteRt; ++i) {
-    for (size_t axis = 0; axis < first[i].shape.size() && !first[i].bytes.empty(); ++axis) {
-      const uint8_t causes = extents.CausesOf(entry.inputs[i].tensor, axis);
-      if (causes == 0) continue;
-      if (axis == 0 && (causes & Extents::kBatch) != 0) {
+    const Tensor& input = model.subgraphs[entry.subgraph].tensors[entry.inputs[i].tensor];
+    if (first[i].shape.size() != input.shape.size() || first[i].bytes.empty()) continue;
+    for (size_t axis = 0; axis < std::min<size_t>(input.shape.size(), 32); ++axis) {
+      if (input.open_shape()[axis] >= 0 && (input.undeclared_axes >> axis & 1) == 0) continue;
+      if (axis == 0 && input.shape.size() > 1) {
         batch[i].shape[0] *= 2;
         batch[i].bytes.insert(batch[i].bytes.end(), other[i].bytes.begin(), other[i].bytes.end());
         has_batch = true;
@@ -150,7 +153,7 @@ absl::Status RewriteProbe::AddTrials(const Model& model, const Entry& entry,
       }
     }
   }
-  trials_.push_back({entry.key, "on a sample", first});
+
   trials_.push_back(has_batch ? Trial{entry.key, "on a batch of two", batch}
                               : Trial{entry.key, "on other values", other});
   if (has_sizes) trials_.push_back({entry.key, "at another size", resized, /*may_fail=*/true});
@@ -161,8 +164,8 @@ absl::Status RewriteProbe::AddTrials(const Model& model, const Entry& entry,
 }
 
 absl::StatusOr<RewriteProbe> RewriteProbe::Of(const Model& reference, std::span<const Feed> feeds,
-                                              const RunSettings& settings) {
-  RewriteProbe probe(settings);
+                                              const RunSettings& settings, Scope scope) {
+  RewriteProbe probe(settings, scope);
   // The first passes remove operators that have no kernel.
   const auto program = CheckOps(reference, settings.runtime).ok()
                            ? ResizableProgram(reference, settings.runtime)

@@ -15,10 +15,14 @@ namespace tflq {
 
 class RewriteProbe {
  public:
+  // A change that only holds within the calibrated ranges is tried on a sample alone.
+  enum class Scope { kAllInputs, kSampleAlone };
+
   // Runs the model as it is before the rewrites. Inputs on which it fails are left out. Without
   // feeds, the inputs are made up.
   static absl::StatusOr<RewriteProbe> Of(const Model& reference, std::span<const Feed> feeds,
-                                         const RunSettings& settings);
+                                         const RunSettings& settings,
+                                         Scope scope = Scope::kAllInputs);
 
   // How a rewritten model departs from the reference, such as "on a batch of two, output 'y' has
   // an SQNR of 3 dB", or "" if it does not. With `roughly`, it may round differently.
@@ -37,10 +41,11 @@ class RewriteProbe {
     std::vector<double> signals = {};
   };
 
-  explicit RewriteProbe(RunSettings settings) : settings_(std::move(settings)) {}
+  RewriteProbe(RunSettings settings, Scope scope) : settings_(std::move(settings)), scope_(scope) {}
   absl::Status AddTrials(const Model& model, const Entry& entry, const SampleSource& samples);
 
   RunSettings settings_;
+  Scope scope_;
   std::vector<Trial> trials_;
 };
 

@@ -11,6 +11,9 @@
 namespace tflq {
 namespace {
 
+// A sum of a quarter more terms is about a tenth larger, which its headroom covers.
+constexpr float kNearlyFull = 0.8f;
+
 bool HasOpenLength(const Tensor& tensor) {
   const Shape& open = tensor.open_shape();
   return std::count(open.begin() + (open.size() > 1 ? 1 : 0), open.end(), -1) > 0;
@@ -27,8 +30,10 @@ class GrowthFinder {
         weighted_(FindWeightedTensors(graph_, runtime)),
         facts_(graph_.tensors.size()) {}
 
-  void Find(std::vector<Hazard>& hazards) {
+  void Find(const GraphStatistics& seen, std::vector<Hazard>& hazards) {
     FindMasks();
+    masks_were_full_ = std::ranges::any_of(
+        graph_.nodes, [&](const Node& node) { return SawFullMask(node, seen); });
     SeedState();
     for (const Node& node : graph_.nodes) Propagate(node);
     for (int32_t n = 0; n < graph_.nodes.size(); ++n) {
@@ -56,8 +61,8 @@ class GrowthFinder {
     float degree = 0;
     int32_t start = kNoTensor;
     std::string_view why;
-    // It is computed from a mask, or multiplied by one, and has met no weights since.
-    bool masked = false;
+    // It is computed from a mask, without weights.
+    bool is_mask = false;
     // It is a softmax's output, or multiplied by one, so its sum is a weighted mean.
     bool shares = false;
   };
@@ -95,7 +100,7 @@ class GrowthFinder {
 
   // Integer inputs may be masks. A float one is if it alone scales whole rows that are then summed.
   void FindMasks() {
-    for (const int32_t input : graph_.inputs) facts_[input].masked = !IsFloat(graph_, input);
+    for (const int32_t input : graph_.inputs) facts_[input].is_mask = !IsFloat(graph_, input);
     for (const Node& sum : graph_.nodes) {
       if (Def(sum).axes_input < 0 || Def(sum).flow != Flow::kAverage) continue;
       int32_t terms = sum.inputs[0];
@@ -105,8 +110,15 @@ class GrowthFinder {
         if (weighted_[factor] || !weighted_[terms] ||
             graph_.tensors[factor].size() >= graph_.tensors[terms].size())
           continue;
-        if (ProducerBeforeCopies(factor) == nullptr) facts_[factor].masked = true;
+        if (ProducerBeforeCopies(factor) == nullptr) facts_[factor].is_mask = true;
       }
+    }
+    for (const Node& node : graph_.nodes) {
+      const bool reads_mask = std::ranges::any_of(
+          node.inputs, [&](int32_t t) { return t != kNoTensor && facts_[t].is_mask; });
+      for (const int32_t output : node.outputs)
+        facts_[output].is_mask =
+            reads_mask && !weighted_[output] && Def(node).flow != Flow::kShapeOnly;
     }
   }
 
@@ -167,7 +179,8 @@ class GrowthFinder {
     const bool sums = node.code == OpCode::kSum || node.code == OpCode::kCumsum;
     if (input.shares || (!sums && node.code != OpCode::kMean && node.code != OpCode::kBatchMatmul))
       return "";
-    const Shape& open = graph_.tensors[node.inputs[0]].open_shape();
+    const Tensor& terms = graph_.tensors[node.inputs[0]];
+    const Shape& open = terms.open_shape();
     if (node.code == OpCode::kBatchMatmul) {
       const bool over_open =
           open.size() >= 2 && open.end()[node.options.Bool("adj_x") ? -2 : -1] < 0;
@@ -175,16 +188,46 @@ class GrowthFinder {
     }
     const uint32_t axes = ReducedAxes(graph_, node);
     for (size_t axis = 0; sums && axis < std::min<size_t>(open.size(), 32); ++axis) {
-      const bool declared =
-          (graph_.tensors[node.inputs[0]].undeclared_axes >> axis & 1) == 0 || axis > 0;
-      if ((axes >> axis & 1) != 0 && open[axis] < 0 && declared) return "sums over an open length";
+      // A batch is no length, but the rows that a layer has made of an input without one are.
+      const bool is_length = axis > 0 || open.size() == 1 ||
+                             (weighted_[node.inputs[0]] && (terms.undeclared_axes & 1) == 0);
+      if ((axes >> axis & 1) != 0 && open[axis] < 0 && is_length) return "sums over an open length";
     }
-    // A mask is the same along a row of features.
-    const bool along_rows =
-        weighted_[node.inputs[0]] && open.size() > 2 && axes == 1U << (open.size() - 1);
-    return input.masked && !along_rows && node.code != OpCode::kCumsum
+    const bool may_grow = !masks_were_full_ || terms.is_resizable();
+    return may_grow && node.code != OpCode::kCumsum && IsMaskedAlong(node.inputs[0], axes)
                ? "sums as many terms as a mask leaves"
                : "";
+  }
+
+  // Whether a tensor is a mask that varies along one of these axes, or is gated by one.
+  bool IsMaskedAlong(int32_t terms, uint32_t axes) const {
+    std::vector<int32_t> masks = {terms};
+    if (const int32_t n = uses_.producer[terms]; weighted_[terms] && n >= 0) {
+      const OpDef& def = Def(graph_.nodes[n]);
+      if (def.flow == Flow::kProduct || (def.flow == Flow::kCopy && def.broadcast_inputs != 0))
+        masks = graph_.nodes[n].inputs;
+    }
+    const size_t rank = std::min<size_t>(graph_.tensors[terms].shape.size(), 32);
+    return std::ranges::any_of(masks, [&](int32_t mask) {
+      const Shape& shape = graph_.tensors[mask].open_shape();
+      for (size_t back = 1; facts_[mask].is_mask && back <= std::min(rank, shape.size()); ++back) {
+        if ((axes >> (rank - back) & 1) != 0 && shape[shape.size() - back] != 1) return true;
+      }
+      return false;
+    });
+  }
+
+  // Whether calibration has seen a count of a mask come near the most that it can be.
+  bool SawFullMask(const Node& sum, const GraphStatistics& seen) const {
+    if (Def(sum).axes_input < 0 || Def(sum).flow != Flow::kAverage ||
+        !facts_[sum.inputs[0]].is_mask)
+      return false;
+    const int64_t terms = sum.code == OpCode::kMean
+                              ? 1
+                              : graph_.tensors[sum.inputs[0]].size() /
+                                    std::max<int64_t>(graph_.tensors[sum.outputs[0]].size(), 1);
+    return seen[sum.outputs[0]].finite.hi >=
+           kNearlyFull * static_cast<float>(terms) * seen[sum.inputs[0]].finite.hi;
   }
 
   void Propagate(const Node& node) {
@@ -205,20 +248,13 @@ class GrowthFinder {
                                  : std::max(result.degree, degree);
       result.shares |= operand.shares;
     }
-    const bool scales = def.flow == Flow::kProduct || def.flow == Flow::kCopy;
-    for (const int32_t t : node.inputs) {
-      if (t != kNoTensor && !node.outputs.empty() && def.flow != Flow::kShapeOnly)
-        result.masked |=
-            facts_[t].masked && (!weighted_[node.outputs[0]] ||
-                                 (scales && (def.broadcast_inputs != 0 || IsFloat(graph_, t))));
-    }
     if (node.code == OpCode::kSqrt) result.degree /= 2;
     if (node.code == OpCode::kRsqrt) result.degree /= -2;
     if (node.code == OpCode::kSquaredDifference) result.degree *= 2;
-    const Range bounds =
-        def.flow == Flow::kClamp ? def.responsive : ActivationBounds(FusedActivation(node));
-    if (def.scale_rule == ScaleRule::kFixed || std::isfinite(bounds.width()) ||
-        def.plan_operands != nullptr)
+    // A sigmoid's output is bounded, but still goes further than calibration saw.
+    const bool decides =
+        !node.outputs.empty() && graph_.tensors[node.outputs[0]].type == DType::kBool;
+    if (decides || def.flow == Flow::kSoftmax || node.code == OpCode::kL2Normalization)
       result.degree = 0;
 
     const std::string_view why = ReadsOpenLength(node) ? "is an open length"
@@ -226,10 +262,11 @@ class GrowthFinder {
                                                        : VaryingTerms(node, result);
     const bool combines = def.flow == Flow::kDotProduct || def.axes_input >= 0;
     result.shares = def.flow == Flow::kSoftmax || (result.shares && !combines);
-    result.masked &= !combines;
+
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const int32_t output = node.outputs[i];
       if (facts_[output].start == output) continue;
+      result.is_mask = facts_[output].is_mask;
       facts_[output] = result;
       if (!why.empty()) Start(output, why);
       if (def.control == Control::kLoop && SumsOverOpenLength(node, i))
@@ -251,8 +288,9 @@ class GrowthFinder {
                             [&](int32_t t) { return t == body.inputs[position]; });
   }
 
-  // The square or the magnitude of a difference.
+  // The square or the magnitude of a difference from something that the model has computed.
   bool StartsDistance(const Node& node) const {
+    if (node.outputs.empty() || !weighted_[node.outputs[0]]) return false;
     if (node.code == OpCode::kSquaredDifference) return true;
     const bool is_magnitude = node.code == OpCode::kAbs || (node.code == OpCode::kLeakyRelu &&
                                                             node.options.Float("alpha") == -1);
@@ -264,7 +302,7 @@ class GrowthFinder {
     return before != nullptr && Def(*before).flow == Flow::kDifference;
   }
 
-  // Follows a distance through what keeps it one. If that reaches an output or a decision, all of
+  // Follows a distance through what keeps it one. If that reaches an output, all of
   // the way grows.
   void MarkDistance(int32_t first) {
     std::set<int32_t> way = {graph_.nodes[first].outputs[0]};
@@ -308,14 +346,17 @@ class GrowthFinder {
   UseIndex uses_;
   std::vector<bool> weighted_;
   std::vector<Facts> facts_;
+  bool masks_were_full_ = false;
 };
 
 }  // namespace
 
-std::vector<Hazard> FindGrowthHazards(const Model& model, const RuntimeOptions& runtime) {
+std::vector<Hazard> FindGrowthHazards(const CalibratedModel& calibrated,
+                                      const RuntimeOptions& runtime) {
+  const Model& model = calibrated.model;
   std::vector<Hazard> hazards;
   for (int32_t s = 0; s < model.subgraphs.size(); ++s)
-    GrowthFinder(model, s, runtime).Find(hazards);
+    GrowthFinder(model, s, runtime).Find(calibrated.statistics.tensors[s], hazards);
   return hazards;
 }
 

@@ -27,7 +27,7 @@ class HazardFinder {
   }
 
   std::vector<Hazard> Find() && {
-    for (Hazard& hazard : FindGrowthHazards(model_, runtime_)) Add(std::move(hazard));
+    for (Hazard& hazard : FindGrowthHazards(calibrated_, runtime_)) Add(std::move(hazard));
     for (int32_t s = 0; s < model_.subgraphs.size(); ++s) {
       for (int32_t t = 0; t < model_.subgraphs[s].tensors.size(); ++t) CheckMask({s, t});
       for (Hazard& hazard : FindWholeNumberHazards(calibrated_, s, runtime_))

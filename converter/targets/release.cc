@@ -56,6 +56,10 @@ Release FirstCorrect(const Subgraph& graph, const Node& node) {
     case OpCode::kFullyConnected:
       if (second.quant.blocks) return Release::kLiteRt2_0;
       if (narrow || (wide && input.shape.size() > 2)) return Release::kLiteRt1_2;
+      // Until then, the reference kernel computes only the first row of each sample.
+      if (second.quant.per_channel() && result == DType::kInt8 &&
+          graph.tensors[node.outputs[0]].shape.size() > 2)
+        return Release::kLiteRt1_2;
       if (second.quant.per_channel()) return Release::kTflite2_10;
       break;
     case OpCode::kEmbeddingLookup:

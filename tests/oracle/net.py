@@ -5,6 +5,7 @@ n.out(y=n.dense(n.feed("x", (1, 16)), 4))
 assert convert(n, "--effort", "fast").sqnr() > 30
 """
 
+import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -304,6 +305,10 @@ class Converted:
         runs = [self.run(data, backend, signature) for backend in backends]
         assert all(list(got) == list(want) for got in runs)
         return float(np.min([decibels(want[n][part], got[n][part]) for got in runs for n in names]))
+
+    @property
+    def admits_ruin(self) -> bool:
+        return bool(re.search(r"(has an SQNR of only|has NaN|joins several)", self.text))
 
     @property
     def ops(self) -> list[str]:

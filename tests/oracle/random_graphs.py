@@ -24,24 +24,50 @@ _UNARY = [
 _BINARY = ["ADD", "SUB", "MUL", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE"]
 
 
-class RandomGraph(Net):
+class RandomSteps(Net):
+    """Draws each step from the methods that start with step_. Earlier results are read again."""
+
+    made: list[int]
+    # A trained range has left a RESHAPE to a fixed shape.
+    has_fixed_copy = False
+
+    def pick(self, *choices: Any) -> Any:
+        return choices[self.random.integers(len(choices))]
+
+    def kinds(self, prefix: str) -> list[Callable[[int], int]]:
+        return [getattr(self, name) for name in dir(self) if name.startswith(prefix)]
+
+    def take_steps(self, count: int) -> None:
+        for _ in range(count):
+            x = self.pick(self.made[-1], self.made[-1], self.pick(*self.made))
+            self.made.append(self.pick(*self.kinds("step_"))(x))
+
+    def step_gate_through_reshapes(self, x: int) -> Any:
+        shape = self.shape(x)
+        batch = self.pick(-1, shape[0])
+        flat = (shape[0], int(np.prod(shape[1:-1])), shape[-1])
+        rows = self.op("RESHAPE", [x, [batch, *flat[1:]]], Spec(flat))
+        rows = self.pick(
+            self.softmax, lambda t: self.zip("MUL", t, t), lambda t: self.zip("ADD", t, 1.0)
+        )(rows)
+        return self.zip("MUL", self.op("RESHAPE", [rows, [batch, *shape[1:]]], Spec(shape)), x)
+
+
+class RandomGraph(RandomSteps):
     """Every step takes a tensor of rank 4 and gives another."""
 
     def __init__(self, seed: int, steps: int = 8) -> None:
         super().__init__(seed)
-        shape = (self.pick(1, 1, 2), self.pick(1, 4, 7), self.pick(3, 5, 6), self.pick(1, 3, 8, 32))
+        shape = (
+            self.pick(1, 1, 2),
+            self.pick(1, 4, 7, 16),
+            self.pick(3, 5, 6, 16),
+            self.pick(1, 3, 8, 32),
+        )
         self.made = [self.feed("x", shape, normal(self.gain(), self.pick(0, 0, 1)))]
-        kinds: list[Callable[[int], int]] = [
-            getattr(self, name) for name in vars(RandomGraph) if name.startswith("step_")
-        ]
-        for _ in range(steps):
-            x = self.pick(self.made[-1], self.made[-1], self.pick(*self.made))
-            self.made.append(self.pick(*kinds)(x))
+        self.take_steps(self.pick(3, steps))
         extra = self.pick(*self.made[1:-1])
         self.out(y=self.made[-1], **self.pick({}, {"z": extra}))
-
-    def pick(self, *choices: Any) -> Any:
-        return choices[self.random.integers(len(choices))]
 
     def gain(self) -> float:
         return float(self.pick(1, 1, 1, 1, 1, 1, 1e-4, 0.03, 40, 1e4))
@@ -63,6 +89,27 @@ class RandomGraph(Net):
 
     def step_depthwise(self, x: int) -> Any:
         return self.conv(x, None, 3, self.pick(0, 3), multiplier=self.pick(1, 1, 2))
+
+    def step_padded_conv(self, x: int) -> Any:
+        batch, height, width, depth = self.shape(x)
+        size, stride = self.pick(3, 3, 7), self.pick(1, 2)
+        before, after = size // 2 - self.pick(0, stride - 1), size // 2
+        rim = [[0, 0], [before, after], [before, after], [0, 0]]
+        sides = [height + before + after, width + before + after]
+        if min(sides) < size:
+            return self.step_conv(x)
+        padded = self.op("PAD", [x, rim], Spec((batch, *sides, depth)))
+        shape = Spec((batch, *((side - size) // stride + 1 for side in sides), depth))
+        inputs = [
+            padded,
+            self.weights(1, size, size, depth, deviation=1 / size),
+            self.weights(depth),
+        ]
+        strides = {"stride_h": stride, "stride_w": stride}
+        return self.op("DEPTHWISE_CONV_2D", inputs, shape, padding=1, depth_multiplier=1, **strides)
+
+    def step_whole_pool(self, x: int) -> Any:
+        return self.pool("AVERAGE_POOL_2D", x, min(self.shape(x)[1:3]), self.pick(1, 2))
 
     def step_transpose_conv(self, x: int) -> Any:
         batch, height, width, depth = self.shape(x)
@@ -130,6 +177,7 @@ class RandomGraph(Net):
         return self.op(name, [x, [height + 2, 4]], Spec((batch, height + 2, 4, depth)))
 
     def step_trained(self, x: int) -> Any:
+        self.has_fixed_copy = True
         return self.pair(self.map("TANH", x), self.pick(1 / 128, 0.005, 0.02), self.pick(0, -7))
 
     def step_branch(self, x: int) -> Any:

@@ -1,12 +1,6 @@
-"""A result runs, and is right, in the oldest release that its summary names.
-
-TFLQ_OLD_RUNTIMES lists releases as NAME=PYTHON, with spaces between. scripts/test gives it one.
-"""
+"""A result runs, and is right, in the oldest release that its summary names."""
 
 import json
-import os
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,8 +8,8 @@ import pytest
 from builder import Spec, parse
 from net import Net, convert, decibels, integers
 from operator_catalog import LAYERS, OTHERS, model_of
+from releases import OTHER_RELEASES, order, run_in
 
-RELEASES = dict(item.split("=") for item in os.environ.get("TFLQ_OLD_RUNTIMES", "").split())
 FORMS = [
     *((name, flags) for name in OTHERS for flags in ["", "--mode int16x8"]),
     *(
@@ -40,41 +34,19 @@ def lookup(n, _):
     return n.op("EMBEDDING_LOOKUP", [ids, n.weights(40, 64)], Spec((6, 64)))
 
 
-def order(release):
-    line, numbers = release.split("-")
-    return line == "litert", *map(int, numbers.split("."))
-
-
-def write(folder, index, net, *flags):
-    """Returns whether the summary claims a release, and what today's runtime computes."""
+def made(folder, net, *flags):
+    """Returns the release that the summary names, and a test of the result in some release."""
     report, data = folder / "report.json", net.data(1, 1)
     result = convert(net, "--effort", "fast", "--no-rescue", "--json", report, *flags, calib=2)
-    (folder / f"{index}.tflite").write_bytes(result.model)
-    np.savez(folder / f"{index}.in.npz", **data)
-    stated = json.loads(report.read_text())
-    oldest, notes = stated["target"]["oldest_runtime"], " ".join(stated["notes"])
+    want = result.run(data, "optimized")["y"]
 
-    def claims(release):
-        return order(oldest) <= order(release) and f"XNNPACK in {release} fails" not in notes
+    def holds(release, backend):
+        got = run_in(release, result.model, data, backend)
+        return isinstance(got, dict) and (
+            np.array_equal(got["y"], want) or decibels(want, got["y"]) > 20
+        )
 
-    return claims, result.run(data, "optimized")["y"][0]
-
-
-def failures(python, folder, wanted):
-    subprocess.run(
-        [python, Path(__file__).with_name("old_runtime.py"), folder],
-        capture_output=True,
-        check=True,
-    )
-    for index, want in wanted.items():
-        for backend in ("optimized", "xnnpack"):
-            file = folder / f"{index}.{backend}.npz"
-            if not file.exists() or not (
-                np.array_equal(got := np.load(file)["y"], want) or decibels(want, got) > 20
-            ):
-                yield index, backend
-    for file in folder.glob("*.[ox]*.npz"):
-        file.unlink()
+    return json.loads(report.read_text())["target"]["oldest_runtime"], holds
 
 
 @pytest.fixture(scope="module")
@@ -83,19 +55,24 @@ def catalog(tmp_path_factory):
         tmp_path_factory.mktemp("catalog"),
         LAYERS | OTHERS | {"EMBEDDING_LOOKUP": lookup},
     )
-    made = [
-        write(folder, i, model_of(steps[name]), "--no-graph-rewrites", *flags.split())
-        for i, (name, flags) in enumerate(FORMS)
-    ]
-    return folder, made
+    return {
+        form: made(folder, model_of(steps[form[0]]), "--no-graph-rewrites", *form[1].split())
+        for form in FORMS
+    }
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", OTHER_RELEASES)
 def test_every_form_runs_from_the_release_that_is_named(release, catalog):
-    folder, made = catalog
-    wanted = {i: want for i, (claims, want) in enumerate(made) if claims(release)}
-    assert len(wanted) > len(made) / 2
-    failed = [(*FORMS[i], backend) for i, backend in failures(RELEASES[release], folder, wanted)]
+    claimed = {
+        form: holds for form, (oldest, holds) in catalog.items() if order(oldest) <= order(release)
+    }
+    assert len(claimed) > len(catalog) / 2
+    failed = [
+        (*form, backend)
+        for form, holds in claimed.items()
+        for backend in ("optimized", "xnnpack")
+        if not holds(release, backend)
+    ]
     assert not failed, "; ".join(" ".join(form) for form in failed)
 
 
@@ -105,18 +82,13 @@ def mixed_model():
     return n.out(y=n.dense(n.map("LOG", n.zip("ADD", n.map("SQRT", n.map("ABS", h)), 1.0)), 32))
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", OTHER_RELEASES)
 def test_a_result_can_be_restricted_to_a_release(release, tmp_path):
     modes = ["", "--mode int16x8", "--mode dynamic", "--weight-bits 4", "--int16 ^middle$"]
-    made = [
-        write(tmp_path, i, mixed_model(), "--runtime", release, *mode.split())
-        for i, mode in enumerate(modes)
-    ]
-    assert all(claims(release) for claims, _ in made)
-    assert (
-        list(failures(RELEASES[release], tmp_path, {i: want for i, (_, want) in enumerate(made)}))
-        == []
-    )
+    for mode in modes:
+        oldest, holds = made(tmp_path, mixed_model(), "--runtime", release, *mode.split())
+        assert order(oldest) <= order(release)
+        assert holds(release, "optimized") and holds(release, "xnnpack"), mode
 
 
 def test_the_oldest_release_is_printed_and_stored():
