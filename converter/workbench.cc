@@ -47,7 +47,7 @@ void FinishForTarget(Model& model, const PlanOptions& options) {
   const TargetDescription& target = DescriptionOf(options.target);
   // A guard can itself be overwritten, and a repair can assume an extent.
   for (int round = 0; round < 2; ++round) {
-    GuardAssumedExtents(model, options.runtime);
+    if (!target.static_shapes) GuardAssumedExtents(model, options.runtime);
     if (target.faults != nullptr)
       RepairKernelFaults(target.faults(), {options.runtime, options.integer_only, options.release},
                          model);

@@ -53,7 +53,9 @@ Precision PrecisionOf(const Subgraph& graph, const Node& node, const Tensor* wei
     const bool direct = AnyOperand(graph, node, [&](const Tensor& t) { return &t == weights; });
     return direct ? Precision::kDynamic : Precision::kWeightOnly;
   }
-  if (has(DType::kInt16) && !IsLstm(node)) return Precision::kInt16;
+  // A long int8 softmax writes 16 bits only on the way to 8.
+  const bool reads_int8 = node.code == OpCode::kSoftmax && has(DType::kInt8);
+  if (has(DType::kInt16) && !IsLstm(node) && !reads_int8) return Precision::kInt16;
   const auto quantized = [](const Tensor& tensor) { return tensor.quant.quantized(); };
   return AnyOperand(graph, node, quantized) ? Precision::kInt8 : Precision::kUntouched;
 }

@@ -34,7 +34,7 @@ bool HasTrainedGrids(const Model& model) {
 // As LiteRT runs it: an input may have any shape that the operators take.
 absl::StatusOr<std::shared_ptr<const Program>> ResizableProgram(Model model,
                                                                 const RuntimeOptions& runtime) {
-  GuardAssumedExtents(model, runtime);
+  if (runtime.rounding == Runtime::kLiteRt) GuardAssumedExtents(model, runtime);
   for (const Entry& entry : Entries(model)) {
     for (const NamedTensor& input : entry.inputs) {
       Tensor& tensor = model.subgraphs[entry.subgraph].tensors[input.tensor];
@@ -176,7 +176,8 @@ absl::StatusOr<RewriteProbe> RewriteProbe::Of(const Model& reference, std::span<
     if (entry.ok() && feed.samples->size() > 0)
       TFLQ_RETURN_IF_ERROR(probe.AddTrials(reference, *entry, *feed.samples));
   }
-  for (const Entry& entry : feeds.empty() ? Entries(reference) : std::vector<Entry>()) {
+  for (const Entry& entry :
+       feeds.empty() && scope == Scope::kAllInputs ? Entries(reference) : std::vector<Entry>()) {
     if (const SourcePtr samples = MadeUpSamples(reference, entry, 1))
       TFLQ_RETURN_IF_ERROR(probe.AddTrials(reference, entry, *samples));
   }
@@ -216,7 +217,10 @@ absl::StatusOr<std::string> RewriteProbe::Departure(const Model& rewritten, bool
   const double least_db = roughly || HasTrainedGrids(rewritten) ? kRoughlySameDb : kSameOutputsDb;
   Session session(*program);
   for (const Trial& trial : trials_) {
-    TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(rewritten, trial.signature));
+    const absl::StatusOr<Entry> found = FindEntry(rewritten, trial.signature);
+    // The user has left this signature out.
+    if (!found.ok()) continue;
+    const Entry& entry = *found;
     session.ResetState();
     const absl::Status ran = session.Run(entry, trial.inputs);
     if (!ran.ok() && !trial.may_fail)

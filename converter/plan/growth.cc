@@ -65,6 +65,8 @@ class GrowthFinder {
     bool is_mask = false;
     // It is a softmax's output, or multiplied by one, so its sum is a weighted mean.
     bool shares = false;
+    // Its degree is known before the operators are followed.
+    bool is_seed = false;
   };
 
   const OpDef& Def(const Node& node) const { return *FindOp(node, runtime_); }
@@ -72,11 +74,14 @@ class GrowthFinder {
   // The computed inputs that carry values, and not indices, shapes or conditions.
   std::vector<int32_t> Operands(const Node& node) const {
     const OpDef& def = Def(node);
+    const bool takes_numbers =
+        node.code == OpCode::kCast ||
+        std::ranges::none_of(node.outputs, [&](int32_t t) { return IsFloat(graph_, t); });
     std::vector<int32_t> operands;
     for (int i = 0; i < node.inputs.size() && def.flow != Flow::kShapeOnly; ++i) {
       const int32_t t = node.inputs[i];
       if (t != kNoTensor && !graph_.tensors[t].is_constant() &&
-          (IsFloat(graph_, t) || HasInput(def.data_inputs, i)))
+          (IsFloat(graph_, t) || (takes_numbers && HasInput(def.data_inputs, i))))
         operands.push_back(t);
     }
     return operands;
@@ -130,8 +135,17 @@ class GrowthFinder {
       return false;
     return std::ranges::any_of(Operands(*adder), [&](int32_t term) {
       ProducerBeforeCopies(term);
-      return is_earlier(term);
+      // In s + z (x - s), the state only moves toward a value.
+      const auto takes_it_off = [&](const Use& use) {
+        return Def(graph_.nodes[use.node]).flow == Flow::kDifference && use.operand == 1;
+      };
+      return is_earlier(term) && std::ranges::none_of(uses_.consumers[term], takes_it_off);
     });
+  }
+
+  void Seed(int32_t earlier, int32_t sum) {
+    for (const int32_t t : {earlier, sum})
+      facts_[t] = {.degree = 1, .start = sum, .why = "is a running sum", .is_seed = true};
   }
 
   void SeedState() {
@@ -144,7 +158,7 @@ class GrowthFinder {
       };
       if (!Accumulates(graph_.nodes[write.node].inputs[1], is_read)) continue;
       for (int32_t t = 0; t < facts_.size(); ++t) {
-        if (is_read(t) && facts_[t].degree == 0) Start(t, "is a running sum");
+        if (is_read(t)) Seed(t, graph_.nodes[write.node].inputs[1]);
       }
     }
     for (const Entry& entry : Entries(model_)) {
@@ -155,7 +169,7 @@ class GrowthFinder {
             output == entry.outputs.end())
           continue;
         if (Accumulates(output->tensor, [&](int32_t t) { return t == input->tensor; }))
-          Start(input->tensor, "is a running sum");
+          Seed(input->tensor, output->tensor);
       }
     }
   }
@@ -265,7 +279,7 @@ class GrowthFinder {
 
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const int32_t output = node.outputs[i];
-      if (facts_[output].start == output) continue;
+      if (facts_[output].is_seed) continue;
       result.is_mask = facts_[output].is_mask;
       facts_[output] = result;
       if (!why.empty()) Start(output, why);

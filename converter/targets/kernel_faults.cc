@@ -44,12 +44,12 @@ void SumInUint8(GraphEditor& editor, int32_t id, const RepairOptions&) {
     return AsUint8({DType::kInt8, editor.tensor(t).quant.affine()});
   };
   const int32_t terms = AddStored(editor, input, "uint8", as_uint8(input));
-  editor.InsertBefore(id, {.code = OpCode::kQuantize, .inputs = {input}, .outputs = {terms}});
-  // Its range is that of the file's number of terms.
-  editor.Edit(id, [&](Node& sum) {
-    sum.inputs[0] = terms;
-    sum.assumed_axes = ReducedAxes(editor.graph(), sum);
-  });
+  // The sum's range is that of the file's number of terms.
+  editor.InsertBefore(id, {.code = OpCode::kQuantize,
+                           .inputs = {input},
+                           .outputs = {terms},
+                           .assumed_axes = ReducedAxes(editor.graph(), editor.node(id))});
+  editor.SetInput(id, 0, terms);
   WriteByWayOf(editor, id, "uint8", as_uint8(editor.node(id).outputs[0]), OpCode::kQuantize);
 }
 

@@ -54,7 +54,8 @@ Release FirstCorrect(const Subgraph& graph, const Node& node) {
       if (input.type == DType::kInt8 && result == DType::kInt16) return Release::kLiteRt2_1_3;
       break;
     case OpCode::kFullyConnected:
-      if (second.quant.blocks) return Release::kLiteRt2_0;
+      // XNNPACK in litert-2.0 takes it, and computes it wrongly.
+      if (second.quant.blocks) return Release::kLiteRt2_1_3;
       if (narrow || (wide && input.shape.size() > 2)) return Release::kLiteRt1_2;
       // Until then, the reference kernel computes only the first row of each sample.
       if (second.quant.per_channel() && result == DType::kInt8 &&

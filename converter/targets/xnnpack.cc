@@ -47,14 +47,23 @@ bool XnnpackTakes(const Subgraph& graph, const Node& node) {
   const DType result = graph.tensors[node.outputs[0]].type;
   const Tensor& first = graph.tensors[node.inputs[0]];
   if (result == DType::kInt16 || first.type == DType::kInt16) return false;
-  if (node.code == OpCode::kQuantize || node.code == OpCode::kDequantize) return true;
+  if (node.code == OpCode::kQuantize) return first.type == DType::kFloat32 || first.type == result;
+  if (node.code == OpCode::kDequantize) return true;
 
   const Tensor& second = node.input(1) == kNoTensor ? first : graph.tensors[node.inputs[1]];
   const bool convolves = node.code == OpCode::kConv2D || node.code == OpCode::kDepthwiseConv2D;
   if (convolves && second.type == DType::kInt4) return false;
   if (result == DType::kFloat32)
     return node.code != OpCode::kDepthwiseConv2D || second.type == DType::kFloat32;
-  return result == DType::kInt8 && std::ranges::count(kTakenInInt8, node.code) > 0 &&
+  if (node.code == OpCode::kAdd || node.code == OpCode::kSub) {
+    for (const Tensor* term : {&first, &second}) {
+      const float ratio =
+          term->quant.affine().scale / graph.tensors[node.outputs[0]].quant.affine().scale;
+      if (!(ratio >= 0x1p-10f && ratio < 256)) return false;
+    }
+  }
+  return (result == DType::kInt8 || result == DType::kUint8) &&
+         std::ranges::count(kTakenInInt8, node.code) > 0 &&
          (node.code != OpCode::kBatchMatmul || second.quant.affine().zero_point == 0);
 }
 

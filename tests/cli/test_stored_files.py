@@ -39,9 +39,13 @@ def convert(kind, output, *flags):
 
 
 def computing(model):
-    """Each operator but the conversions, with the type of its output."""
-    outputs = [g.tensors[op.outputs[0]].type for g in parse(model).subgraphs for op in g.operators]
-    return [op for op in zip(op_names(model), outputs, strict=True) if "QUANTIZE" not in op[0]]
+    """Each operator but the conversions and the guards of extents, with the type of its output."""
+    outputs = [g.tensors[op.outputs[0]] for g in parse(model).subgraphs for op in g.operators]
+    return [
+        (name, output.type)
+        for name, output in zip(op_names(model), outputs, strict=True)
+        if "QUANTIZE" not in name and not output.name.endswith(b"/sized")
+    ]
 
 
 def assert_alike(kind, model, other):

@@ -108,7 +108,7 @@ absl::StatusOr<int64_t> Multiply(Model& model, RewriteContext&) {
 TEST_F(Driving, CatchesARewriteThatChangesTheOutputs) {
   Must(driver_.Rewrite(std::array{GraphRewrite{"times one", Multiply<1>}}));
   EXPECT_TRUE(FailsWith(driver_.Rewrite(std::array{GraphRewrite{"times two", Multiply<2>}}),
-                        "times two: this pass changed output 'y'"));
+                        "times two: this pass changed the model: on a sample, output 'y'"));
 }
 
 TEST_F(Driving, LeavesOutARewriteThatStoredStatisticsDoNotCover) {

@@ -197,12 +197,15 @@ def test_long_flat_softmax_rows():
     result = convert(n)
     assert result.wide_ops == ["SOFTMAX"] and result.sqnr() > 30
     warning = convert(n, "--integer-only").text.partition("warning")[2]
-    assert "'shares'" in warning and "abort" in warning
+    assert "'shares'" in warning and "flat" in warning
 
 
 def test_long_peaked_softmax_rows_are_healthy():
     n = Net()
-    assert_all_int8(n.out(y=n.softmax(n.dense(n.feed("x", (1, 8)), 1000, gain=3))), 20)
+    n.out(y=n.softmax(n.dense(n.feed("x", (1, 8)), 1000, gain=3)))
+    assert_all_int8(n, 19, "--integer-only")
+    result = convert(n)
+    assert "2 int8\n" in result.text and result.sqnr() > 20
 
 
 def test_a_divisor_is_never_rounded_to_zero():

@@ -88,6 +88,12 @@ COMMON = {
     "dilated": (dilated, "CONV_2D"),
     "causal": (causal, "RESHAPE PAD CONV_2D RESHAPE"),
 }
+# Where an app can resize the image, these hold at any size, or have a guard.
+RESIZABLE = {
+    "same padding": "PAD CONV_2D",
+    "channels first": "CONV_2D CONV_2D ADD ADD CONCATENATION PAD TRANSPOSE",
+    "causal": "ADD RESHAPE PAD CONV_2D RESHAPE",
+}
 SPELLED = {
     "hard swish after a layer": lambda n, x: n.conv(
         n.map("HARD_SWISH", n.conv(x, 8, w=n.weights(8, 3, 3, 8))), 8
@@ -101,7 +107,9 @@ SPELLED = {
     "pool": lambda n, x: n.pool("AVERAGE_POOL_2D", x, 3, 2),
     "global pool": lambda n, x: n.pool("AVERAGE_POOL_2D", n.slice(x, 1, 0, 5), 5, 5),
     "sum": lambda n, x: n.reduce("SUM", x, [1, 2]),
-    "squeeze": lambda n, x: n.op("SQUEEZE", [x], Spec((6, 5, 8)), squeeze_dims=[0]),
+    "squeeze": lambda n, x: n.op(
+        "SQUEEZE", [n.reduce("MEAN", n.conv(x, 8), [1, 2])], Spec((1, 8)), squeeze_dims=[1, 2]
+    ),
 }
 
 
@@ -114,6 +122,7 @@ def image_model(step, shape=(1, 6, 5, 8)):
 @pytest.mark.parametrize("name", COMMON)
 def test_operators_fold_into_their_neighbours(name, target):
     step, expected = COMMON[name]
+    expected = RESIZABLE.get(name, expected) if target == "litert" else expected
     assert inner(assert_all_int8(image_model(step), 27, "--target", target)) == expected.split()
 
 

@@ -97,7 +97,7 @@ def test_a_tied_head_keeps_one_table():
 
 @pytest.mark.parametrize("layout", [POST_NORM, LAYOUTS["keras"], LAYOUTS["batch"]])
 def test_what_the_padding_holds_changes_nothing(layout):
-    net = Transformer(replace(layout, head="tokens"))
+    net = Transformer(replace(layout, head="first"))
     data = net.data(24, 1)
     # The massive token would stretch every range that took the padding in.
     other = {**data, "tokens": np.where(data["mask"], data["tokens"], 1).astype("i4")}
@@ -155,7 +155,7 @@ def test_a_rewrite_that_would_change_the_outputs_is_left_out():
     net = Transformer(replace(ENCODER, massive=0))
     net.draws["mask"] = lambda random, shape: random.integers(1, 9, shape)
     result = convert(net, *FAST)
-    assert "The rewrite 'integer pooling' changed this model's float outputs" in result.text
+    assert "The rewrite 'integer pooling' was left out" in result.text
     assert result.sqnr(backends=["xnnpack"]) > 17
 
 
