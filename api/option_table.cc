@@ -163,7 +163,7 @@ constexpr OptionRow kAccuracy[] = {
     {"no-rescue", "", kSwitch, kQuantize, TurnsOff<&Options::rescue>(),
      "Do not widen ruinous operators or a box decoding"},
     {"auto-precision", "", kSwitch, kQuantize, Field<&Options::auto_precision>(),
-     "Widen operators until --min-sqnr or --max-drop holds,\nor choose the weights' widths for --max-size"},
+     "Widen operators until --min-sqnr or --max-drop holds,\nand choose the weights' widths for --max-size"},
 };
 
 constexpr OptionRow kMeasuring[] = {
@@ -171,6 +171,8 @@ constexpr OptionRow kMeasuring[] = {
      "top1 (default), miou, map, perplexity or cosine"},
     {"metric-output", "NAME", kOnce, kJudging, Field<&Options::metric_output>(),
      "The output to measure (default: the first that fits)"},
+    {"output-kind", "NAME=KIND", kRepeated, kJudging, Field<&Options::output_kinds>(),
+     "What an output holds, such as logits or values"},
     {"decode", "HOW", kOnce, kJudging, OneOf<&Options::decode, kDecodings>(),
      "yolov5, yolov8 or ssd (default: by the shapes)"},
     {"ignore-class", "N", kOnce, kJudging, Field<&Options::ignore_class>(),
@@ -223,6 +225,8 @@ constexpr OptionRow kOutput[] = {
      "The identifier in both (default: from -o)"},
     {"dump-inputs", "FILE", kOnce, kReadsData, Field<&Options::dump_inputs>(kOutputPath),
      "The samples as they are fed, as .npz"},
+    {"verbose", "", kSwitch, kJudging, Field<&Options::verbose>(),
+     "Print every figure, operator and note"},
     {"quiet", "", kSwitch, kReadsData, CommandLineOnly(kBoolean),
      "Print only warnings, failed gates and errors"},
     {"document", "NAME", kRepeated, kLibrariesOnly, {kStructured, AddDocument},

@@ -11,6 +11,7 @@
 #include "converter/converter.h"
 #include "runtime/decoder.h"
 #include "schema/model_file.h"
+#include "verification/evaluator.h"
 #include "verification/wording.h"
 
 namespace tflq::api {
@@ -38,6 +39,12 @@ struct AllData {
 
 bool HasAccuracyGate(const Options& options) {
   return options.min_sqnr || options.min_agreement || options.max_drop;
+}
+
+// A metric needs all the samples that there are. Otherwise calibration data only counts where it
+// was held out.
+bool JudgesAllData(const AllData& inputs, const Options& options) {
+  return !inputs.evaluation.empty() || (inputs.metric && !HasOwnMetric(options));
 }
 
 // The converter passes over the data many times. So a quarter of the memory budget goes to a cache
@@ -68,6 +75,7 @@ absl::StatusOr<AllData> OpenAllData(const Model& model, const Blob& file, const 
   TFLQ_RETURN_IF_ERROR(
       CheckGates(GatesOf(options), !inputs.judged().empty(), inputs.metric != nullptr));
 
+  SeparateLabelledSamples(model, inputs.metric, settings, inputs.judged());
   std::vector<Feed*> repeated;
   for (Feed& feed : inputs.calibration.feeds) repeated.push_back(&feed);
   if (options.auto_precision) {
@@ -113,8 +121,10 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
   result.max_size = options.max_size;
   result.graph_rewrites = options.graph_rewrites;
   if (options.auto_precision) {
-    result.auto_precision = {options.min_sqnr, options.max_drop, inputs.judged().feeds,
-                             inputs.metric};
+    result.auto_precision = {
+        options.min_sqnr, options.max_drop,
+        JudgesAllData(inputs, options) ? inputs.judged().feeds : std::vector<Feed>(),
+        inputs.metric};
   }
   result.run = settings;
   AddDebugging(result);
@@ -140,16 +150,11 @@ absl::StatusOr<Bytes> Serialize(Model model) {
   return Bytes::Of(std::move(file));
 }
 
-// With labels or a gate, the written file is judged on all the data that there is.
-bool JudgesAllData(const AllData& inputs, const Options& options) {
-  return !inputs.evaluation.empty() || (inputs.metric && !HasOwnMetric(options)) ||
-         HasAccuracyGate(options);
-}
-
 std::vector<Feed> FeedsToVerify(const Model& model, const AllData& inputs,
                                 const std::optional<HeldOutTrial>& held_out, const Options& options,
                                 const RunSettings& settings) {
   if (JudgesAllData(inputs, options)) return inputs.judged().feeds;
+  if (HasAccuracyGate(options)) return held_out ? held_out->feeds : inputs.judged().feeds;
   const int64_t count = options.effort == Effort::kFast ? kFastSpotCheckSamples : kSpotCheckSamples;
   return SomeSamples(held_out ? held_out->feeds : inputs.judged().feeds, count,
                      CarriesState(model, settings));
@@ -157,15 +162,15 @@ std::vector<Feed> FeedsToVerify(const Model& model, const AllData& inputs,
 
 // Figures on calibration data are optimistic, so those get the held-out one beside them.
 absl::Status NoteHeldOutFigure(const Model& reference, const Model& written,
-                               const HeldOutTrial& held_out, const RunSettings& settings,
+                               const HeldOutTrial& held_out, const EvaluatorOptions& how,
                                tflq::Report& findings) {
   TFLQ_ASSIGN_OR_RETURN(
       const Comparison comparison,
       Compare(reference, WithEntriesOf(reference, held_out.stand_in ? *held_out.stand_in : written),
-              held_out.feeds, {.run = settings}));
+              held_out.feeds, how));
   if (const std::optional<WorstOutput> worst = WorstSqnr(comparison)) {
     findings.notes.push_back(Cat("On ", Counted(comparison.samples, "held-out sample"), ", ",
-                                 worst->what, " has an SQNR of ", Decibels(worst->sqnr_db), "."));
+                                 worst->what, " has an SQNR of ", Decibels(worst->db), "."));
   }
   return absl::OkStatus();
 }
@@ -176,8 +181,10 @@ absl::StatusOr<Conversion> ConvertFile(const Blob& file, const Model& model, con
   for (const Blob& blob : options.statistics) {
     statistics.push_back({blob.name.empty() ? "the statistics" : blob.name, ToBytes(blob)});
   }
-  absl::StatusOr<Conversion> conversion = Convert(model, inputs.calibration.feeds, statistics,
-                                                  ConverterOptionsOf(options, settings, inputs));
+  ConverterOptions converter = ConverterOptionsOf(options, settings, inputs);
+  TFLQ_ASSIGN_OR_RETURN(converter.output_kinds, OutputKindsOf(options));
+  absl::StatusOr<Conversion> conversion =
+      Convert(model, inputs.calibration.feeds, statistics, converter);
   if (!conversion.ok()) return Annotate(conversion.status(), NameOf(file));
   return conversion;
 }
@@ -217,16 +224,19 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   const std::vector<Feed> feeds = FeedsToVerify(model, inputs, held_out, options, settings);
   findings.held_out = held_out && !JudgesAllData(inputs, options);
   Trial trial = {model, written, output, &conversion.prepared, feeds, inputs.metric};
+  trial.meanings = std::move(conversion.meanings);
   if (findings.held_out && held_out->stand_in) trial.stand_in = &*held_out->stand_in;
   TFLQ_RETURN_IF_ERROR(Judge(trial, options, settings, findings));
   if (held_out && !findings.held_out && inputs.evaluation.empty() && !options.auto_precision) {
-    TFLQ_RETURN_IF_ERROR(NoteHeldOutFigure(model, written, *held_out, settings, findings));
+    TFLQ_RETURN_IF_ERROR(NoteHeldOutFigure(
+        model, written, *held_out, {.run = settings, .meanings = trial.meanings}, findings));
   }
   Model as_given = model;
   RemoveSequenceEntry(as_given);
   const TargetReport target =
       DescribeTarget(ToInternal(options.target), as_given, written, settings.runtime);
   AddTargetNotes(target, findings);
+  findings.time_ratio = target.time_ratio;
 
   Report report = Publish(findings, options);
   report.json = WithTargetJson(report.json, target);

@@ -5,7 +5,13 @@
 
 #include "api/choose_metric.h"
 #include "api/opened_model.h"
+#include "base/option_mention.h"
+#include "calibration/made_up_samples.h"
+#include "runtime/decoder.h"
 #include "verification/escape.h"
+#include "verification/evaluator.h"
+#include "verification/glance.h"
+#include "verification/wording.h"
 
 namespace tflq::api {
 namespace {
@@ -49,9 +55,10 @@ absl::Status AddComparison(const Trial& trial, const Options& options, const Run
     gallery.emplace(MetricForGallery(trial.metric, trial.reference, trial.feeds[0]),
                     options.color_order == ColorOrder::kBgr);
   }
-  TFLQ_ASSIGN_OR_RETURN(findings.comparison,
-                        Compare(trial.reference, trial.candidate, trial.feeds,
-                                {settings, trial.metric, gallery ? &*gallery : nullptr}));
+  TFLQ_ASSIGN_OR_RETURN(
+      findings.comparison,
+      Compare(trial.reference, trial.candidate, trial.feeds,
+              {settings, trial.metric, gallery ? &*gallery : nullptr, trial.meanings}));
   // The samples hold only zeros for these.
   std::erase_if(findings.comparison->inputs, [&](const FedInput& input) {
     return std::ranges::count(settings.runtime.fed_back, input.name, &FedBackState::input) > 0;
@@ -73,20 +80,118 @@ absl::Status AddStandInComparison(const Trial& trial, const Options& options,
                                   const RunSettings& settings, tflq::Report& findings) {
   // The written file still has to run, and a few samples show whether it is broken.
   constexpr int64_t kCheckedSamples = 3;
-  TFLQ_RETURN_IF_ERROR(
-      AddComparison({trial.reference, *trial.stand_in, trial.candidate_file, nullptr, trial.feeds},
-                    options, settings, findings));
-  TFLQ_ASSIGN_OR_RETURN(
-      Comparison written,
-      Compare(trial.reference, trial.candidate,
-              SomeSamples(trial.feeds, kCheckedSamples, /*leading=*/true), {.run = settings}));
-  const std::optional<WorstOutput> worst = WorstSqnr(written);
-  if (findings.comparison->warnings.empty() && worst && worst->sqnr_db < 0)
-    findings.comparison->warnings = std::move(written.warnings);
+  TFLQ_RETURN_IF_ERROR(AddComparison({.reference = trial.reference,
+                                      .candidate = *trial.stand_in,
+                                      .candidate_file = trial.candidate_file,
+                                      .feeds = trial.feeds,
+                                      .meanings = trial.meanings},
+                                     options, settings, findings));
+  TFLQ_ASSIGN_OR_RETURN(Comparison written,
+                        Compare(trial.reference, trial.candidate,
+                                SomeSamples(trial.feeds, kCheckedSamples, /*leading=*/true),
+                                {.run = settings, .meanings = trial.meanings}));
+  if (findings.comparison->warnings.empty() && WorstQuality(written).db < 0)
+    findings.comparison = std::move(written);
   return absl::OkStatus();
 }
 
+// Such inputs say nothing of real accuracy, but a ruined model is ruined on them too. Fixed ranges
+// would clip them, so a model with integer activations is not tried.
+absl::Status TryMadeUpInputs(const Trial& trial, const RunSettings& settings,
+                             tflq::Report& findings) {
+  constexpr int64_t kSamples = 2;
+  const Census& census = findings.census;
+  // Running both models takes a packed copy of each one's weights.
+  const bool fits =
+      findings.reference.bytes + findings.candidate.bytes <= settings.job.memory_budget / 2;
+  const Entry entry = Entries(trial.reference)[0];
+  const Feed feed = {entry.key, MadeUpSamples(trial.reference, entry, kSamples)};
+  if (census.Count(Precision::kInt8) + census.Count(Precision::kInt16) > 0 || !fits ||
+      !feed.samples)
+    return absl::OkStatus();
+  const absl::StatusOr<Comparison> comparison = Compare(
+      trial.reference, trial.candidate, {&feed, 1}, {.run = settings, .meanings = trial.meanings});
+  if (absl::IsCancelled(comparison.status())) return comparison.status();
+  const std::optional<WorstOutput> worst = comparison.ok() ? WorstSqnr(*comparison) : std::nullopt;
+  // The reference itself may fail or give NaN on values that it never sees.
+  if (!worst || worst->db == -kSqnrLimit) return absl::OkStatus();
+  const std::string finding =
+      Cat("On made-up inputs, ", worst->what, " has an SQNR of ", Decibels(worst->db));
+  if (worst->db < kRuinedDb) {
+    findings.warnings.push_back(
+        Cat(finding, ", so the model may be unusable. Verify it with " TFLQ_OPTION(eval) "."));
+  } else {
+    findings.notes.push_back(finding + ".");
+  }
+  return absl::OkStatus();
+}
+
+std::string NextStep(const tflq::Report& findings, const Options& options) {
+  constexpr double kModestDb = 20;
+  if (!findings.comparison) return "measure the accuracy on real samples, with " TFLQ_OPTION(eval);
+  const auto has_failed = [&](std::string_view name) {
+    return std::ranges::any_of(findings.gates.results, [&](const GateResult& gate) {
+      return !gate.passed && gate.name == name;
+    });
+  };
+  const bool misses_goal = has_failed("min-sqnr") || has_failed("max-drop");
+  const bool inaccurate = misses_goal || has_failed(kVerdictGate) || has_failed("min-agreement") ||
+                          (findings.gates.results.empty() && !findings.comparison->metric &&
+                           WorstQuality(*findings.comparison).db < kModestDb);
+  if (findings.comparison->metric && findings.comparison->metric->is_guessing)
+    return "check the labels and the preprocessing";
+  if (!findings.conversion)
+    return inaccurate
+               ? "see the worst layers, with " TFLQ_OPTION(verbose) " or " TFLQ_OPTION(report)
+               : "";
+  if (inaccurate) {
+    if (options.integer_only || options.target == Target::kEthosU)
+      return options.mode == Mode::kInt16x8
+                 ? ""
+                 : "for more accuracy in integers, try " TFLQ_OPTION(mode) " int16x8";
+    if (options.auto_precision) return "lower the goal, or lift a limit";
+    return misses_goal
+               ? "add " TFLQ_OPTION(auto_precision) ", which widens operators until the gate holds"
+               : "for more accuracy, try " TFLQ_OPTION(auto_precision) " " TFLQ_OPTION(
+                     min_sqnr) " 25";
+  }
+  if (has_failed("max-size") && !options.auto_precision)
+    return "add " TFLQ_OPTION(auto_precision) ", which narrows weights until the file fits";
+  return findings.on_calibration_data ? "confirm on other samples, with " TFLQ_OPTION(eval) : "";
+}
+
 }  // namespace
+
+absl::StatusOr<std::map<std::string, OutputKind>> OutputKindsOf(const Options& options) {
+  std::map<std::string, OutputKind> kinds;
+  for (const std::string& text : options.output_kinds) {
+    const size_t equals = text.rfind('=');
+    if (equals == std::string::npos)
+      return Misuse(TFLQ_OPTION(output_kind) " takes NAME=KIND, not '", text, "'");
+    const absl::StatusOr<OutputKind> kind = ParseOutputKind(text.substr(equals + 1));
+    if (!kind.ok()) return Annotate(kind.status(), TFLQ_OPTION(output_kind));
+    kinds[text.substr(0, equals)] = *kind;
+  }
+  return kinds;
+}
+
+void SeparateLabelledSamples(const Model& model, const MetricPtr& metric, RunSettings& settings,
+                             Feeds& judged) {
+  const auto has_recurrent_layer = [](const Subgraph& graph) {
+    return std::ranges::any_of(graph.tensors, &tflq::Tensor::is_variable);
+  };
+  if (!metric || !metric->has_labels() || !CarriesState(model, settings)) return;
+  if (settings.runtime.fed_back.empty() &&
+      std::ranges::any_of(model.subgraphs, has_recurrent_layer)) {
+    settings.reset_state = true;
+    judged.lines.emplace_back(
+        "the samples have labels, so the recurrent state is reset before each");
+  } else if (settings.runtime.fed_back.empty()) {
+    judged.warnings.emplace_back(
+        "The model's state carries over from each labelled sample to the next. If they are not one "
+        "stream, add " TFLQ_OPTION(reset_state) ".");
+  }
+}
 
 Gates GatesOf(const Options& options) {
   return {.min_sqnr_db = options.min_sqnr,
@@ -106,12 +211,15 @@ absl::Status Judge(const Trial& given, const Options& options, const RunSettings
   const Trial trial = {given.reference,      *runnable(&given.candidate),
                        given.candidate_file, runnable(given.prepared),
                        given.feeds,          given.metric,
-                       given.always_layers,  runnable(given.stand_in)};
+                       given.always_layers,  runnable(given.stand_in),
+                       given.meanings};
   if (trial.stand_in != nullptr) {
     TFLQ_RETURN_IF_ERROR(AddStandInComparison(trial, options, settings, findings));
   } else if (!trial.feeds.empty()) {
     TFLQ_RETURN_IF_ERROR(AddComparison(trial, options, settings, findings));
   }
+  if (trial.feeds.empty() && findings.conversion)
+    TFLQ_RETURN_IF_ERROR(TryMadeUpInputs(trial, settings, findings));
   if (HasOwnMetric(options)) TFLQ_RETURN_IF_ERROR(AddOwnMetric(trial, findings));
   TFLQ_RETURN_IF_ERROR(ApplyGates(GatesOf(options), findings));
   return trial.feeds.empty() ? absl::OkStatus() : AddLayers(trial, options, settings, findings);
@@ -124,7 +232,8 @@ void AddData(const Feeds& feeds, tflq::Report& findings) {
   }
 }
 
-Report Publish(const tflq::Report& findings, const Options& options) {
+Report Publish(tflq::Report findings, const Options& options) {
+  findings.next_step = NextStep(findings, options);
   Report report;
   report.passed = findings.gates.passed();
   for (const GateResult& gate : findings.gates.results) {
@@ -134,7 +243,8 @@ Report Publish(const tflq::Report& findings, const Options& options) {
   for (const std::string& warning : AllWarnings(findings)) {
     report.warnings.push_back(EscapeForTerminal(warning));
   }
-  report.summary = RenderSummary(findings);
+  report.summary =
+      options.verbose || options.layers ? RenderSummary(findings) : RenderGlance(findings);
   report.json = RenderJson(findings);
   for (Document document : options.documents) {
     std::string& text = report.documents[document];

@@ -25,7 +25,14 @@ struct Trial {
   // Where the candidate was fitted to the feeds: the same conversion without them, whose figures
   // are reported in its place.
   const Model* stand_in = nullptr;
+  OutputMeanings meanings = {};
 };
+
+absl::StatusOr<std::map<std::string, OutputKind>> OutputKindsOf(const Options& options);
+
+// A labelled sample is a whole recording or text, so a recurrent layer starts anew for each.
+void SeparateLabelledSamples(const Model& model, const MetricPtr& metric, RunSettings& settings,
+                             Feeds& judged);
 
 // Adds the census, the comparison, the gates and the layers to `findings`.
 absl::Status Judge(const Trial& trial, const Options& options, const RunSettings& settings,
@@ -34,7 +41,7 @@ absl::Status Judge(const Trial& trial, const Options& options, const RunSettings
 void AddData(const Feeds& feeds, tflq::Report& findings);
 
 // Renders the summary, the JSON, and those documents that follow from `findings` alone.
-Report Publish(const tflq::Report& findings, const Options& options);
+Report Publish(tflq::Report findings, const Options& options);
 
 }  // namespace tflq::api
 

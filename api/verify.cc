@@ -36,6 +36,11 @@ absl::StatusOr<Report> CompareFiles(const Blob& first, const Blob& second, const
       ChooseMetric({reference, first, data, /*guess_labels=*/true}, options, settings));
   TFLQ_RETURN_IF_ERROR(CheckGates(GatesOf(options), !data.empty(), metric != nullptr));
 
+  SeparateLabelledSamples(reference, metric, settings, data);
+  TFLQ_ASSIGN_OR_RETURN(const auto kinds, OutputKindsOf(options));
+  TFLQ_ASSIGN_OR_RETURN(OutputMeanings meanings,
+                        FindOutputMeanings(reference, data.feeds, settings, kinds));
+
   tflq::Report findings;
   findings.reference = {NameOf(first), std::ssize(first.bytes)};
   findings.candidate = {NameOf(second), std::ssize(second.bytes)};
@@ -45,7 +50,8 @@ absl::StatusOr<Report> CompareFiles(const Blob& first, const Blob& second, const
                        .candidate_file = second,
                        .feeds = data.feeds,
                        .metric = metric,
-                       .always_layers = true};
+                       .always_layers = true,
+                       .meanings = std::move(meanings)};
   TFLQ_RETURN_IF_ERROR(Judge(trial, options, settings, findings));
   return Publish(findings, options);
 }

@@ -13,6 +13,8 @@ namespace {
 
 constexpr int64_t kGlanceSamples = 16;
 constexpr int64_t kConfirmingSamples = 256;
+// Samples of a few values, such as a category, repeat by chance.
+constexpr int64_t kValuesThatNeverRepeat = 16;
 
 // One input, over some samples.
 struct InputSurvey {
@@ -23,6 +25,10 @@ struct InputSurvey {
   // As in an attention mask.
   bool has_infinity = false;
   std::set<size_t> hashes;
+  // Of a picture: the sum of squared differences between neighbours, and that between distant
+  // pixels.
+  double near_change = 0;
+  double far_change = 0;
 
   // Zeros of both signs have different hashes.
   bool is_one_value() const { return is_real && span() == 0 && !has_infinity; }
@@ -49,6 +55,15 @@ InputSurvey SurveyArray(const Array& array) {
   if (!survey.is_real) return survey;
   const Extent extent = FindExtent(array.As<float>());
   survey.range = extent.finite;
+  if (survey.is_picture()) {
+    const std::span<const float> values = array.As<float>();
+    const size_t neighbour = array.shape[3] == 3 ? 3 : 1, far = values.size() / 21 * 3;
+    // One value in seven is plenty.
+    for (size_t i = 0; i + far < values.size(); i += 7) {
+      survey.near_change += std::pow(values[i + neighbour] - values[i], 2);
+      survey.far_change += std::pow(values[i + far] - values[i], 2);
+    }
+  }
   survey.has_infinity = extent.has_positive_infinity || extent.has_negative_infinity;
   return survey;
 }
@@ -75,6 +90,8 @@ absl::StatusOr<Survey> TakeSurvey(const SampleSource& source, int64_t count, con
       hashes.push_back(*inputs[i].hashes.begin());
       survey.inputs[i].has_infinity |= inputs[i].has_infinity;
       survey.inputs[i].hashes.insert(hashes.back());
+      survey.inputs[i].near_change += inputs[i].near_change;
+      survey.inputs[i].far_change += inputs[i].far_change;
       survey.inputs[i].range = Hull(survey.inputs[i].range, inputs[i].range);
     }
     survey.different_samples.insert(std::move(hashes));
@@ -97,8 +114,6 @@ std::string CheckVariety(const Survey& survey, int64_t total, bool counts_sample
   constexpr int64_t kFewestSamples = 3;
   constexpr int64_t kEnoughSamples = 10;
   constexpr int64_t kEnoughValues = 1 << 20;
-  // Samples of a few values, such as a category, repeat by chance.
-  constexpr int64_t kValuesThatNeverRepeat = 16;
   const int64_t different = std::ssize(survey.different_samples);
   if (different == 1 && (survey.samples > 1 || survey.inputs[0].is_one_value())) {
     return Cat("Every calibration sample holds ", Constancy(survey.inputs[0]),
@@ -177,6 +192,13 @@ std::string CheckValues(const InputSurvey& input, const ExpectedInput& expected,
     return Cat(seen, ", but evaluated on values from ", SpanText(evaluation->range),
                ". Prepare the calibration and the evaluation data alike.");
   }
+  // In a photograph of this size, neighbours differ by a small part of what distant pixels do.
+  constexpr int64_t kLeastPhotograph = 3 * 32 * 32;
+  if (NumElements(input.shape) >= kLeastPhotograph && input.near_change > 0.9 * input.far_change) {
+    return Cat("Input '", expected.name,
+               "' is calibrated on random noise. That gives ranges and figures that do not hold "
+               "for pictures; calibrate on real ones.");
+  }
   return "";
 }
 
@@ -189,6 +211,16 @@ absl::StatusOr<std::vector<std::string>> CheckSome(const SampleSource& calibrati
   if (survey.samples < std::min(count, calibration.size()) || survey.values_per_sample == 0)
     return warnings;
   warnings.push_back(CheckVariety(survey, calibration.size(), checks.counts_samples));
+  const int64_t shared = std::ranges::count_if(other.different_samples, [&](const auto& sample) {
+    return survey.different_samples.contains(sample);
+  });
+  if (4 * shared > std::ssize(other.different_samples) &&
+      survey.values_per_sample >= kValuesThatNeverRepeat) {
+    warnings.push_back(
+        Cat("Of ", other.different_samples.size(), " evaluation samples, ", shared,
+            " are in the calibration data too, which flatters the model. Evaluate on other "
+            "samples, or leave out " TFLQ_OPTION(eval) " to have some held out."));
+  }
   const bool all_alike = survey.samples > 1 && survey.different_samples.size() == 1;
   for (size_t i = 0; i < survey.inputs.size() && !all_alike; ++i) {
     const InputSurvey& input = survey.inputs[i];

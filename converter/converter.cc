@@ -11,7 +11,8 @@
 #include "converter/pipeline/driver.h"
 #include "converter/pipeline/language_models.h"
 #include "converter/pipeline/methods.h"
-#include "converter/pipeline/size_search.h"
+#include "converter/pipeline/precision_goals.h"
+#include "converter/pipeline/size_goal.h"
 #include "converter/pipeline/state_parts.h"
 #include "converter/pipeline/steps.h"
 #include "converter/pipeline/transformer_step.h"
@@ -32,10 +33,11 @@ constexpr Step kRequest[] = {
 };
 
 constexpr Step kCalibration[] = {
-    {"skip padding", SkipInertPadding},       {"transformer", RewriteTransformer},
-    {"narrow weights", PrepareNarrowWeights}, {"calibrate", GatherStatistics},
-    {"trained reach", ReachAsFarAsTraining},  {"box decoding", WidenBoxDecoding},
-    {"state copies", WidenStateCopies},       {"plain draft", BuildPlainDraft},
+    {"output kinds", FindMeanings},      {"skip padding", SkipInertPadding},
+    {"transformer", RewriteTransformer}, {"narrow weights", PrepareNarrowWeights},
+    {"calibrate", GatherStatistics},     {"trained reach", ReachAsFarAsTraining},
+    {"box decoding", WidenBoxDecoding},  {"state copies", WidenStateCopies},
+    {"plain draft", BuildPlainDraft},
 };
 
 constexpr Method kMethods[] = {
@@ -53,7 +55,7 @@ constexpr Method kLongerFitting[] = {{"longer fitting", UseLongerFitting}};
 constexpr Method kRangeSearch[] = {{"range search", UseRangeSearch}};
 
 constexpr Step kEnding[] = {
-    {"auto-precision", MeetPrecisionGoal},
+
     {"dismiss sequences", DismissSequences},
     {"finish", FinishDraft},
 };
@@ -95,9 +97,9 @@ absl::Status ReadStatisticsFiles(std::span<const StatisticsFile> files, Pipeline
 }
 
 // All passes up to the plain draft.
-absl::Status Prepare(std::span<const StatisticsFile> statistics, PipelineState& state,
-                     Driver& driver) {
+absl::Status Prepare(std::span<const StatisticsFile> statistics, PipelineState& state) {
   const ConverterOptions& options = state.options;
+  Driver driver(state);
   TFLQ_RETURN_IF_ERROR(driver.Rewrite(NormalizationPasses()));
   TFLQ_RETURN_IF_ERROR(driver.Run(kRequest));
   if (options.graph_rewrites) TFLQ_RETURN_IF_ERROR(driver.Rewrite(UnrollingPasses()));
@@ -107,43 +109,45 @@ absl::Status Prepare(std::span<const StatisticsFile> statistics, PipelineState& 
   return absl::OkStatus();
 }
 
-// All passes after it.
-absl::StatusOr<Conversion> Complete(PipelineState& state, Driver& driver) {
-  const ConverterOptions& options = state.options;
-  if (options.effort >= Effort::kNormal)
-    TFLQ_RETURN_IF_ERROR(driver.Try({kMethods, Bar::kNoClearLoss, kMethodsUndone}));
-  TFLQ_RETURN_IF_ERROR(driver.RescueIfRuined());
-  if (options.effort >= Effort::kBest) {
-    TFLQ_RETURN_IF_ERROR(driver.Try({kLongerFitting, Bar::kHeldOutGain}));
-    TFLQ_RETURN_IF_ERROR(driver.Try({kRangeSearch, Bar::kGainOnAll}));
-  }
-  TFLQ_RETURN_IF_ERROR(driver.RefitOnAllSamples());
-  TFLQ_RETURN_IF_ERROR(driver.Run(kEnding));
-  return Conversion{std::move(state.draft.model), std::move(state.bench.model),
-                    std::move(state.record), SaveRecipe(state.original, *state.request),
-                    std::move(state.held_out)};
+absl::Status Fit(Attempt& attempt) {
+  if (attempt.state.options.effort == Effort::kFast) return absl::OkStatus();
+  return attempt.driver.Try({kMethods, Gain::Prior::kUsuallyHelps, kMethodsUndone});
 }
 
-// Widths are chosen on one conversion, and then asked of another as a recipe. So that recipe, once
-// saved, leads to the same rewrites and the same file.
+absl::Status Polish(Attempt& attempt) {
+  if (attempt.state.options.effort >= Effort::kBest) {
+    TFLQ_RETURN_IF_ERROR(attempt.driver.Try({kLongerFitting}));
+    TFLQ_RETURN_IF_ERROR(attempt.driver.Try({kRangeSearch}));
+  }
+  return attempt.driver.RefitOnAllSamples();
+}
+
+absl::StatusOr<Conversion> Finish(Attempt& attempt) {
+  TFLQ_RETURN_IF_ERROR(attempt.driver.Run(kEnding));
+  PipelineState& state = attempt.state;
+  return Conversion{std::move(state.draft.model), std::move(state.bench.model),
+                    std::move(state.record),      SaveRecipe(state.original, *state.request),
+                    std::move(state.held_out),    std::move(state.bench.meanings)};
+}
+
 absl::StatusOr<Conversion> ConvertToSize(const Model& model, std::span<const Feed> calibration,
                                          std::span<const StatisticsFile> statistics,
                                          const ConverterOptions& options) {
-  SizeSearch search(options);
+  SizeGoal goal(options);
   {
-    PipelineState state(model, calibration, search.options());
-    Driver driver(state);
-    TFLQ_RETURN_IF_ERROR(Prepare(statistics, state, driver));
-    TFLQ_RETURN_IF_ERROR(search.Measure(state));
+    PipelineState state(model, calibration, goal.options());
+    TFLQ_RETURN_IF_ERROR(Prepare(statistics, state));
+    TFLQ_RETURN_IF_ERROR(goal.Measure(state));
   }
   while (true) {
-    search.ChooseWidths(model);
-    PipelineState state(model, calibration, search.options());
-    Driver driver(state);
-    TFLQ_RETURN_IF_ERROR(Prepare(statistics, state, driver));
-    if (!search.Accepts(state.draft)) continue;
-    TFLQ_ASSIGN_OR_RETURN(Conversion conversion, Complete(state, driver));
-    search.Record(conversion.record);
+    goal.ChooseWidths(model);
+    PipelineState state(model, calibration, goal.options());
+    TFLQ_RETURN_IF_ERROR(Prepare(statistics, state));
+    if (!goal.Accepts(state)) continue;
+    TFLQ_ASSIGN_OR_RETURN(const auto attempt, MeetPrecisionGoal(std::move(state), {Fit, Polish}));
+    if (!goal.Accepts(attempt->state)) continue;
+    TFLQ_ASSIGN_OR_RETURN(Conversion conversion, Finish(*attempt));
+    goal.Record(conversion.record);
     return conversion;
   }
 }
@@ -153,11 +157,19 @@ absl::StatusOr<Conversion> ConvertToSize(const Model& model, std::span<const Fee
 absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> calibration,
                                    std::span<const StatisticsFile> statistics,
                                    const ConverterOptions& options) {
-  if (SeeksSize(options)) return ConvertToSize(model, calibration, statistics, options);
-  PipelineState state(model, calibration, options);
-  Driver driver(state);
-  TFLQ_RETURN_IF_ERROR(Prepare(statistics, state, driver));
-  return Complete(state, driver);
+  const std::optional<PrecisionGoal>& goal = options.auto_precision;
+  // With a goal for accuracy too, weights are only narrowed if they have to be.
+  const bool may_keep_widths = goal && (goal->min_sqnr_db || goal->max_drop);
+  if (!SizeGoal::AppliesTo(options) || may_keep_widths) {
+    PipelineState state(model, calibration, options);
+    TFLQ_RETURN_IF_ERROR(Prepare(statistics, state));
+    if (!SizeGoal::AppliesTo(options) ||
+        FinishedSize(state.draft.model, state.bench.plan_options) <= *options.max_size) {
+      TFLQ_ASSIGN_OR_RETURN(const auto attempt, MeetPrecisionGoal(std::move(state), {Fit, Polish}));
+      return Finish(*attempt);
+    }
+  }
+  return ConvertToSize(model, calibration, statistics, options);
 }
 
 Model WithRegions(const Model& model, const RunSettings& settings) {

@@ -7,6 +7,7 @@
 
 #include "converter/options.h"
 #include "verification/conversion_record.h"
+#include "verification/output_kind.h"
 
 namespace tflq {
 
@@ -27,6 +28,7 @@ struct Conversion {
   std::string recipe;
   // Empty where there were too few samples, or ranges came from statistics files.
   std::optional<HeldOutTrial> held_out;
+  OutputMeanings meanings;
 };
 
 // The content of a statistics file, and its name for messages.

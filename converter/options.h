@@ -2,11 +2,13 @@
 #define TFLQ_CONVERTER_OPTIONS_H_
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "calibration/sample_loop.h"
+#include "verification/output_kind.h"
 
 namespace tflq {
 
@@ -29,7 +31,7 @@ struct PrecisionGoal {
   std::optional<double> min_sqnr_db;
   // In the units of `metric`, which it needs.
   std::optional<double> max_drop;
-  // The data that the goal is judged on. Empty: the calibration data.
+  // The data that the goal is judged on. Empty: the held-out calibration samples.
   std::vector<Feed> data;
   // For the first feed. It is the same object that the gate calls.
   std::shared_ptr<const Metric> metric;
@@ -70,6 +72,8 @@ struct ConverterOptions {
   // The oldest release that must run the result; empty for no restriction.
   std::string runtime;
   std::optional<PrecisionGoal> auto_precision;
+  // By the outputs' names, where the user knows better.
+  std::map<std::string, OutputKind> output_kinds;
   // The gates of these names. The rescue and a detector's decoding stay within them.
   std::optional<int64_t> max_float_ops;
   std::optional<int64_t> max_size;

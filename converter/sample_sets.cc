@@ -1,5 +1,7 @@
 #include "converter/sample_sets.h"
 
+#include <array>
+#include <cmath>
 #include <numeric>
 
 namespace tflq {
@@ -17,6 +19,32 @@ constexpr int64_t kLeastSamplesToJudge = 8;
 constexpr float kOutlierStretch = 8;
 // Small tensors such as scores are often large on one sample only, and rightly so.
 constexpr int64_t kLeastInnerElements = 256;
+
+// Samples of a few values do not count, since those are near each other wherever they were sorted.
+bool AreFrames(const SampleSource& samples) {
+  constexpr int64_t kPairs = 5, kLeastValues = 64;
+  constexpr double kNearShare = 0.1;
+  const int64_t count = samples.size();
+  int64_t near_pairs = 0, far_pairs = 0;
+  for (const int64_t first : EvenSubset(count - 1, kPairs)) {
+    std::array<Sample, 3> read;
+    const int64_t indices[] = {first, first + 1, (first + count / 2) % count};
+    std::array<double, 3> distance = {};
+    for (size_t i = 0; i < read.size(); ++i) {
+      if (!samples.Read(indices[i], read[i]).ok()) return false;
+      for (size_t input = 0; i > 0 && input < read[0].size(); ++input) {
+        const Array &a = read[0][input], &b = read[i][input];
+        if (a.type != DType::kFloat32 || a.shape != b.shape || NumElements(a.shape) < kLeastValues)
+          continue;
+        for (size_t v = 0; v < a.As<float>().size(); ++v)
+          distance[i] += std::pow(a.As<float>()[v] - b.As<float>()[v], 2);
+      }
+    }
+    ++(distance[1] < kNearShare * distance[2] ? near_pairs : far_pairs);
+    if (2 * far_pairs > kPairs) return false;
+  }
+  return near_pairs > far_pairs;
+}
 
 std::vector<int64_t> Leading(int64_t size, int64_t count) {
   std::vector<int64_t> indices(std::min(size, count));
@@ -40,13 +68,15 @@ SampleSets::SampleSets(const Model& model, std::span<const Feed> feeds, const Ru
       same->samples = JoinedSource({same->samples, feed.samples});
     }
   }
+  are_frames_ = !in_order_ && holds_out() && AreFrames(*feeds_[0].samples);
 }
 
 std::vector<int64_t> SampleSets::HeldOutIndices(int64_t size) const {
   const int64_t count = std::clamp(
       size / kOneHeldOutIn, std::min(size / kOneOfFewHeldOutIn, kEnoughHeldOut), kMostHeldOut);
   if (released_ || count < kLeastHeldOut) return {};
-  if (!in_order_) return EvenSubset(size, count, 1);
+  // Samples among the fitted ones would run on their state, or be near copies of them.
+  if (!in_order_ && !are_frames_) return EvenSubset(size, count, 1);
   std::vector<int64_t> last(count);
   std::iota(last.begin(), last.end(), size - count);
   return last;

@@ -19,6 +19,8 @@ class SampleSets {
   const std::vector<Feed>& all() const { return feeds_; }
   bool empty() const { return feeds_.empty(); }
   bool in_order() const { return in_order_; }
+  // Each sample is nearly a copy of the one before, as the frames of a video are.
+  bool are_frames() const { return are_frames_; }
   // False if there are too few samples to spare any.
   bool holds_out() const;
 
@@ -40,6 +42,7 @@ class SampleSets {
 
   std::vector<Feed> feeds_;
   bool in_order_ = false;
+  bool are_frames_ = false;
   bool released_ = false;
 };
 

@@ -7,6 +7,7 @@
 #include "converter/plan/plan.h"
 #include "converter/quantize/nearest_rounding.h"
 #include "converter/transforms/equalize.h"
+#include "verification/output_kind.h"
 
 namespace tflq {
 
@@ -42,6 +43,7 @@ struct Workbench {
   std::shared_ptr<NearestRounding> rounding = nullptr;
   // What equalization has done to the model.
   ChannelFactors channel_factors = {};
+  OutputMeanings meanings = {};
 
   CalibratedModel calibrated() const { return {model, statistics, ranges}; }
   void UpdateRanges() { ranges = ChooseRanges(model, statistics, range_options, run.runtime); }

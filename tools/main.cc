@@ -64,7 +64,9 @@ ExitStatus Print(const std::string& text) {
 ExitStatus Present(const CommandLine& line, const api::Report& report) {
   const bool quiet = std::ranges::any_of(OutputPaths(line), IsStandardOutput) || line.Find("quiet");
   if (!quiet && Print(report.summary) != kDone) return kCannotHandle;
-  if (quiet) {
+  // Only a summary that does not have to fit a screen holds the warnings itself.
+  const bool judges = line.command == kQuantize || line.command == kVerify;
+  if (quiet || (judges && !line.Find("verbose") && !line.Find("layers"))) {
     for (const std::string& warning : report.warnings) Complain("warning: " + warning);
   }
   if (report.passed) return kDone;

@@ -1,38 +1,40 @@
 #include "verification/comparison_warnings.h"
 
+#include <algorithm>
+
 #include "verification/wording.h"
 
 namespace tflq {
 namespace {
 
-// These thresholds only choose when to warn. They are round numbers, and were not tuned. At 10 dB
-// the noise has a third of the signal's amplitude.
-constexpr double kRuinedDb = 10;
+// These thresholds only choose when to warn. They are round numbers, and were not tuned.
 // A constant in place of the output gives 0 dB or less.
 constexpr double kLostVariationDb = 3;
 // A classifier gets this from one changed answer, and is judged by its agreement instead.
 constexpr double kLostSampleDb = 0;
 // In percent.
-constexpr double kRuinedAgreement = 50;
+
 constexpr double kHeavyClipping = 5;
 constexpr size_t kMostPartsNamed = 3;
 
-constexpr std::string_view kRemedy =
-    "check the preprocessing (" TFLQ_OPTION(mean) ", " TFLQ_OPTION(std) "), then widen the worst layers with " TFLQ_OPTION(auto_precision) ", "
-    TFLQ_OPTION(int16) " or " TFLQ_OPTION(keep_float);
+constexpr std::string_view kRemedy = "widen the worst layers with " TFLQ_OPTION(
+    auto_precision) ", " TFLQ_OPTION(int16) " or " TFLQ_OPTION(keep_float);
 
 void WarnOfParts(const OutputComparison& output, std::vector<std::string>& warnings) {
   std::string named;
   size_t ruined = 0;
   for (const PartComparison& part : output.parts) {
-    if (part.error.SqnrDb() >= kRuinedDb || ++ruined > kMostPartsNamed) continue;
+    if (part.name.empty() || !part.IsRuined() || ++ruined > kMostPartsNamed) continue;
     named +=
         Cat(named.empty() ? "" : ", ", Quoted(part.name), " (", Decibels(part.error.SqnrDb()), ")");
   }
   if (ruined == 0) return;
   if (ruined > kMostPartsNamed) named += Cat(" and ", ruined - kMostPartsNamed, " more");
   warnings.push_back(
-      Cat(DescribeOutput(output), " joins several tensors, and little is left of ", named,
+      Cat(DescribeOutput(output),
+          output.kind == OutputKind::kRegression ? " has columns of unlike sizes"
+                                                 : " joins several tensors",
+          ", and little is left of ", named,
           ". One scale may not fit them all: keep the outputs in float ",
           "(" TFLQ_OPTION(io_type) " float) and widen the operators that join them, with ",
           TFLQ_OPTION(auto_precision) ", " TFLQ_OPTION(int16) " or " TFLQ_OPTION(keep_float) "."));
@@ -48,14 +50,16 @@ void WarnOfOutput(const OutputComparison& output, std::vector<std::string>& warn
   if (output.error.broken > 0) {
     warnings.push_back(Cat(name, " has NaN or infinity in one model or both, at ",
                            Counted(output.error.broken, "value"), "; ", kRemedy, "."));
-  } else if (!output.discrete && output.error.SqnrDb() < kRuinedDb) {
+  } else if (output.error.SqnrDb() < kRuinedDb &&
+             std::ranges::any_of(output.parts, &PartComparison::IsRuined)) {
     warnings.push_back(Cat(name, " has an SQNR of only ", Decibels(output.error.SqnrDb()),
                            ", so it is probably unusable; ", kRemedy, "."));
   } else if (output.spread.variation_db < kLostVariationDb) {
     warnings.push_back(Cat(name, " varies from sample to sample by hardly more than its error (",
                            Decibels(output.spread.variation_db),
                            "), so its SQNR comes from its mean alone; ", kRemedy, "."));
-  } else if (output.spread.worst_sample_db < kLostSampleDb && !output.agreement) {
+  } else if (output.spread.worst_sample_db < kLostSampleDb && !output.agreement &&
+             output.kind != OutputKind::kLogits) {
     warnings.push_back(
         Cat(name, " is lost on its worst sample, where the error is larger than a typical output (",
             Decibels(output.spread.worst_sample_db),

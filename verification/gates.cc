@@ -48,9 +48,9 @@ absl::Status JudgeSqnr(double limit, const Comparison& comparison, GateVerdict& 
     return Misuse(TFLQ_OPTION(min_sqnr) " needs a real-valued output, and this model gave none; ",
                   "use " TFLQ_OPTION(min_agreement));
   }
-  verdict.results.push_back(Judge("min-sqnr", worst->sqnr_db, Bound::kAtLeast, limit,
-                                  Cat(worst->what, " has ", Decibels(worst->sqnr_db)),
-                                  Brief(limit) + " dB", Distance(worst->sqnr_db, limit) + " dB"));
+  verdict.results.push_back(Judge("min-sqnr", worst->db, Bound::kAtLeast, limit,
+                                  Cat(worst->what, " has ", Decibels(worst->db)),
+                                  Brief(limit) + " dB", Distance(worst->db, limit) + " dB"));
   if (comparison.samples < kFewestSamplesForSqnr) {
     verdict.warnings.push_back(Cat(TFLQ_OPTION(min_sqnr) " was judged on too few samples (",
                                    comparison.samples, ") to be relied on; give at least ",
@@ -66,6 +66,13 @@ void JudgeDrop(double limit, const MetricResult& metric, GateVerdict& verdict) {
           figure.ValueText(figure.candidate), ", ", figure.DropText());
   verdict.results.push_back(Judge("max-drop", figure.drop, Bound::kAtMost, limit, finding,
                                   Brief(limit), Distance(figure.drop, limit)));
+  if (metric.is_guessing && verdict.results.back().passed) {
+    verdict.results.back().passed = false;
+    verdict.results.back().message =
+        Cat(finding,
+            ", but the reference itself scores at chance, so any model would pass; check the "
+            "labels and the preprocessing");
+  }
   if (figure.interval) {
     WarnIfUnresolved(verdict.results.back(), *figure.interval, figure.IntervalText(),
                      metric.samples, verdict);
@@ -97,6 +104,29 @@ absl::Status JudgeAgreement(double limit, const Comparison& comparison, GateVerd
   return absl::OkStatus();
 }
 
+void JudgeRuin(const Comparison& comparison, GateVerdict& verdict) {
+  const auto fail = [&](double limit, double value, std::string message) {
+    verdict.results.push_back({std::string(kVerdictGate), false, limit, value, std::move(message)});
+  };
+  for (const OutputComparison& output : comparison.outputs) {
+    const std::optional<Share>& agreement = output.agreement;
+    if (output.discrete && agreement->total > 0 &&
+        ConfidenceInterval(*agreement).hi < kRuinedAgreement)
+      return fail(
+          kRuinedAgreement, agreement->Percent(),
+          Cat(DescribeOutput(output), " agrees on only ", Percentage(agreement->Percent())));
+    for (const PartComparison& part : output.parts) {
+      if (part.error.broken > 0)
+        return fail(kRuinedDb, -kSqnrLimit,
+                    Cat(DescribePart(output, part), " has NaN or infinity"));
+      // The tail of a list of detections is chance in any model.
+      if (part.IsRuined() && output.kind != OutputKind::kDetections)
+        return fail(kRuinedDb, part.error.SqnrDb(),
+                    Cat(DescribePart(output, part), " has only ", Decibels(part.error.SqnrDb())));
+    }
+  }
+}
+
 }  // namespace
 
 double GateExcess(double value, double limit) {
@@ -105,6 +135,7 @@ double GateExcess(double value, double limit) {
 }
 
 std::string GateResult::Option() const {
+  if (name == kVerdictGate) return name;
   std::string id = name;
   std::ranges::replace(id, '-', '_');
   return Cat(kMentionOpen, id, kMentionClose);
@@ -160,6 +191,7 @@ absl::StatusOr<GateVerdict> JudgeGates(const Gates& gates, const GateFacts& fact
         "the gates were judged on the calibration data, which flatters the model; give other "
         "samples with " TFLQ_OPTION(eval) ".");
   }
+  if (verdict.results.empty() && comparison != nullptr) JudgeRuin(*comparison, verdict);
   if (const auto limit = gates.max_size_bytes) {
     verdict.results.push_back(Judge("max-size", facts.size_bytes, Bound::kAtMost, *limit,
                                     Cat("the file has ", Counted(facts.size_bytes, "byte")),

@@ -21,6 +21,9 @@ struct Gates {
   std::optional<int64_t> max_float_ops;
 };
 
+// Unless the user sets a gate on accuracy, a ruined result fails a gate of this name.
+inline constexpr std::string_view kVerdictGate = "verdict";
+
 struct GateResult {
   // As in the JSON report: "min-sqnr".
   std::string name;
@@ -30,7 +33,7 @@ struct GateResult {
   // "output 'scores' has 21.3 dB, 3.7 dB under the limit of 25 dB"
   std::string message;
 
-  // A mention of the gate's option, as TFLQ_OPTION gives it.
+  // A mention of the gate's option, as TFLQ_OPTION gives it; for the verdict, its name.
   std::string Option() const;
 };
 

@@ -133,7 +133,8 @@ absl::StatusOr<std::shared_ptr<const Program>> Load(Model model, std::string_vie
 }  // namespace
 
 absl::StatusOr<ModelPair> PairModels(const Model& reference, const Model& candidate,
-                                     std::span<const Feed> feeds, const RuntimeOptions& options) {
+                                     std::span<const Feed> feeds, const RuntimeOptions& options,
+                                     bool loads_reference) {
   if (feeds.empty()) return Misuse("comparing two models needs data");
   ModelPair pair;
   Model renamed = candidate;
@@ -149,7 +150,10 @@ absl::StatusOr<ModelPair> PairModels(const Model& reference, const Model& candid
     }
     pair.entries.push_back(std::move(entries));
   }
-  TFLQ_ASSIGN_OR_RETURN(pair.programs[kReference], Load(reference, "the reference model", options));
+  if (loads_reference) {
+    TFLQ_ASSIGN_OR_RETURN(pair.programs[kReference],
+                          Load(reference, "the reference model", options));
+  }
   TFLQ_ASSIGN_OR_RETURN(pair.programs[kCandidate],
                         Load(std::move(renamed), "the quantized model", options));
   return pair;

@@ -37,7 +37,8 @@ struct ModelPair {
 // Matches inputs and outputs by their names in the signature, else by their tensors' names, else
 // by position. Fails where the two models do not take and give the same things.
 absl::StatusOr<ModelPair> PairModels(const Model& reference, const Model& candidate,
-                                     std::span<const Feed> feeds, const RuntimeOptions& options);
+                                     std::span<const Feed> feeds, const RuntimeOptions& options,
+                                     bool loads_reference = true);
 
 // Integers with one scale and zero point.
 bool IsAffine(const Tensor& tensor);

@@ -9,6 +9,7 @@
 #include "verification/census.h"
 #include "verification/comparison.h"
 #include "verification/conversion_record.h"
+#include "verification/gallery.h"
 #include "verification/gates.h"
 #include "verification/layers.h"
 
@@ -41,6 +42,10 @@ struct Report {
   // Only gathered for the HTML page.
   std::vector<ChangedSample> changed_samples;
   GateVerdict gates;
+  // The predicted inference time over the reference's; 0 where there is no prediction.
+  double time_ratio = 0;
+  // The one change that would help most, or "".
+  std::string next_step;
   // Whole sentences, such as those about the target. Those of the members above are not repeated.
   std::vector<std::string> notes;
   std::vector<std::string> warnings;

@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "verification/escape.h"
+#include "verification/glance.h"
 #include "verification/json_values.h"
 #include "verification/page/page.h"
 
@@ -50,7 +51,11 @@ Json OutputJson(const OutputComparison& output) {
                                ? Measured(output.spread.variation_db)
                                : Json()},
           {"agreement_percent", agrees ? Measured(output.agreement->Percent()) : Json()},
-          {"parts", ArrayOf(output.parts, PartJson)}};
+          {"parts", ArrayOf(NamedParts(output), PartJson)},
+          {"kind", KindName(output.kind)},
+          {"spectral_distance_db", output.spectrum.count > 0
+                                       ? Measured(std::sqrt(output.spectrum.MeanSquaredError()))
+                                       : Json()}};
 }
 
 Json FigureJson(const PairedFigure& figure) {
@@ -251,6 +256,10 @@ std::string PageData(const Report& report) {
   for (size_t i = 0; i < report.gates.results.size(); ++i) {
     data["gates"][i]["option"] = report.gates.results[i].Option();
   }
+  data["verdict"] = VerdictLine(report);
+  data["glance"] = ArrayOf(RowsAtAGlance(report), [](const auto& row) {
+    return Json::array({row.first, row.second});
+  });
   data["changed"] = ArrayOf(report.changed_samples, ChangedSampleJson);
   if (report.comparison && report.comparison->metric) {
     const MetricResult& metric = *report.comparison->metric;

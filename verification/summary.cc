@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "verification/glance.h"
 #include "verification/report.h"
 #include "verification/text_block.h"
 #include "verification/wording.h"
@@ -14,16 +15,6 @@ constexpr size_t kMostGroups = 12;
 constexpr size_t kMostNames = 3;
 constexpr size_t kMostPartsShown = 4;
 constexpr size_t kMostLayers = 5;
-
-std::string SizeText(const Report& report) {
-  const double before = report.reference.bytes;
-  const double after = report.candidate.bytes;
-  const std::string sizes =
-      Cat(ByteCount(report.reference.bytes), " -> ", ByteCount(report.candidate.bytes));
-  if (before <= 0 || after <= 0 || before == after) return sizes;
-  return Cat(sizes, " (", Fixed(std::max(before, after) / std::min(before, after), 2),
-             after < before ? "x smaller)" : "x larger)");
-}
 
 // "CONV_2D 'a', ADD 'b'", or counts by type where the names would be too many. Operators are called
 // what they are in the user's file, and a region counts as one.
@@ -112,13 +103,12 @@ void AddOutput(const OutputComparison& output, TextBlock& block) {
                "worst sample " + Decibels(output.spread.worst_sample_db)};
   }
   if (output.agreement && output.agreement->total > 0) {
-    figures.push_back(Cat(output.discrete ? "agreement " : "top-1 agreement ",
-                          Percentage(output.agreement->Percent())));
+    figures.push_back(AgreementText(output));
   }
   block.Row("output",
             Cat(EndName(output.signature, output.name), ": ", absl::StrJoin(figures, ", ")));
 
-  std::vector<PartComparison> parts = output.parts;
+  std::vector<PartComparison> parts = NamedParts(output);
   std::ranges::stable_sort(parts, {}, [](const PartComparison& p) { return p.error.SqnrDb(); });
   for (size_t i = 0; i < std::min(parts.size(), kMostPartsShown); ++i) {
     block.Row("output",
@@ -175,6 +165,7 @@ void AddLayers(const LayerAnalysis& analysis, TextBlock& block) {
 
 std::string RenderSummary(const Report& report) {
   TextBlock block;
+  block.Line(VerdictLine(report));
   block.Line(
       Cat(report.reference.path, report.conversion ? " -> " : " against ", report.candidate.path));
   block.Row("size", SizeText(report));
@@ -190,6 +181,7 @@ std::string RenderSummary(const Report& report) {
   for (const GateResult& gate : report.gates.results) {
     if (gate.passed) block.Row("passed", Cat(gate.Option(), ": ", gate.message));
   }
+  if (!report.next_step.empty()) block.Row("next", report.next_step);
   return block.text() + RenderProblems(report);
 }
 

@@ -177,16 +177,6 @@ absl::StatusOr<std::vector<Feed>> FewProbes(const Workbench& bench, std::span<co
 
 }  // namespace
 
-bool ScoresTokens(const Subgraph& graph, int32_t output) {
-  const Tensor& scores = graph.tensors[output];
-  return scores.type == DType::kFloat32 && !scores.shape.empty() &&
-         std::ranges::any_of(graph.nodes, [&](const Node& node) {
-           const Tensor* table = TableOf(graph, node);
-           return table != nullptr && table->shape[0] == scores.shape.back() &&
-                  table->shape[0] > table->shape[1];
-         });
-}
-
 absl::StatusOr<std::vector<double>> MeasureDivergences(const Workbench& bench, const Draft& draft,
                                                        std::span<const WeightSet> sets,
                                                        std::span<const Feed> all_probes) {

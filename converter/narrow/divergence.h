@@ -9,10 +9,6 @@
 
 namespace tflq {
 
-// Whether an output has a score for each row of a table that its subgraph looks up, as the logits
-// of a language model do.
-bool ScoresTokens(const Subgraph& graph, int32_t output);
-
 // For each set of weights: how far the outputs move from the float model's on the probes, when this
 // set alone has the values that `draft` gives it.
 //

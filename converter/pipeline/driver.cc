@@ -1,29 +1,21 @@
 #include "converter/pipeline/driver.h"
 
+#include "converter/allocate/sensitivity.h"
 #include "converter/pipeline/language_models.h"
 #include "converter/pipeline/rewrite_probe.h"
 #include "converter/roles.h"
 #include "converter/search/layer_trials.h"
-#include "converter/search/rescue.h"
-#include "converter/search/scorer.h"
-#include "converter/search/widen_transformer.h"
 #include "runtime/registry.h"
 
 namespace tflq {
 namespace {
 
-// On the few held-out samples of the models in benchmarks/, differences this small are chance.
-constexpr double kChanceDb = 0.5;
-// The fitted samples are five times as many, and tell smaller differences apart.
-constexpr double kLeastFittedGainDb = 0.1;
-// Four times the noise.
-constexpr double kClearLossDb = 6;
-
 // Each sample gives a layer many values, so a few tell whether its fit loses.
 constexpr int64_t kLayerTrialSamples = 8;
 
-// With so many fitted samples the methods gain on almost every model.
-constexpr int64_t kTrustedSamples = 64;
+// With no more held-out samples than the first number, up to the second of fitted ones join them.
+constexpr int64_t kFewHeldOut = 8;
+constexpr int64_t kJoiningSamples = 24;
 // From this many fitted samples on, a fifth more changes the result by less than chance does.
 constexpr int64_t kEnoughSamples = 48;
 // A held-out sample that reaches this many times as far as all fitted ones is of another kind.
@@ -57,15 +49,6 @@ int64_t CountChangedLayers(const Model& before, const Model& after, const Runtim
 }
 
 }  // namespace
-
-struct Driver::Gain {
-  double total_db = 0;
-  TypicalGain typical;
-  // Of the new draft.
-  double health_db = 0;
-
-  double least_db() const { return std::min(total_db, typical.db); }
-};
 
 Driver::Driver(PipelineState& state)
     : state_(state),
@@ -168,27 +151,26 @@ absl::StatusOr<std::vector<std::string>> Driver::Apply(std::span<const Method> m
 
 absl::Status Driver::Try(const MethodGroup& group) {
   // Once the held-out samples are fitted, nothing is left to show a gain on.
-  if (group.bar != Bar::kNoClearLoss && state_.held_out) return absl::OkStatus();
-  TFLQ_ASSIGN_OR_RETURN(const Verdict together, TryTogether(group.methods, group.bar));
+  if (group.prior == Gain::Prior::kUnproven && state_.held_out) return absl::OkStatus();
+  TFLQ_ASSIGN_OR_RETURN(const Verdict together, TryTogether(group.methods, group.prior));
   if (together != Verdict::kUndone) return absl::OkStatus();
   const size_t before = kept_.size();
   for (size_t i = 0; group.methods.size() > 1 && i < group.methods.size(); ++i)
-    TFLQ_RETURN_IF_ERROR(TryTogether(group.methods.subspan(i, 1), Bar::kHeldOutGain).status());
+    TFLQ_RETURN_IF_ERROR(TryTogether(group.methods.subspan(i, 1), Gain::Prior::kUnproven).status());
   if (kept_.size() == before && !group.note.empty()) state_.record.notes.emplace_back(group.note);
   return absl::OkStatus();
 }
 
-absl::StatusOr<Driver::Verdict> Driver::TryTogether(std::span<const Method> methods, Bar bar) {
+absl::StatusOr<Driver::Verdict> Driver::TryTogether(std::span<const Method> methods,
+                                                    Gain::Prior prior) {
   Workbench bench = state_.bench;
   TFLQ_ASSIGN_OR_RETURN(const std::vector<std::string> applied, Apply(methods, bench));
   // The fitting needs their memory.
-  state_.kept_values.clear();
+  state_.kept_values->clear();
   if (applied.empty()) return Verdict::kIdle;
   TFLQ_ASSIGN_OR_RETURN(Draft draft, BuildWithoutLosingFits(bench));
-  std::optional<double> health_db;
-  TFLQ_ASSIGN_OR_RETURN(const bool keep, IsWorthKeeping(draft, bar, health_db));
+  TFLQ_ASSIGN_OR_RETURN(const bool keep, IsWorthKeeping(draft, prior));
   if (!keep) return Verdict::kUndone;
-  held_out_health_db_ = health_db;
   for (const Method& method : methods) {
     if (method.rewrites && std::ranges::count(applied, method.name) > 0) {
       state_.record.method_layers[std::string(method.name)] =
@@ -216,41 +198,53 @@ absl::StatusOr<Draft> Driver::BuildWithoutLosingFits(Workbench& bench) const {
   return bench.Build(state_.choices);
 }
 
-absl::StatusOr<Driver::Gain> Driver::GainOn(std::vector<Feed> feeds, const Draft& draft) const {
-  TFLQ_ASSIGN_OR_RETURN(const Scorer scorer,
-                        Scorer::Create(state_.bench.model, std::move(feeds), state_.options.run));
-  return GainBy(scorer, draft);
-}
-
-Driver::Gain Driver::GainBy(const Scorer& scorer, const Draft& draft) const {
-  const Score before = scorer.Measure(state_.draft.model, "scoring").value_or(Score::OfFailure());
-  const Score after = scorer.Measure(draft.model, "scoring").value_or(Score::OfFailure());
-  return Gain{after.MeanDb() - before.MeanDb(), TypicalGain::Of(before, after), after.HealthDb()};
-}
-
-// On so few samples one measure alone is often off by chance, so both must agree.
-absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Bar bar,
-                                            std::optional<double>& health_db) const {
+absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Gain::Prior prior) {
   const bool named_by_user =
       state_.options.ranges && *state_.options.ranges != RangeMethod::kMinMax;
   const bool needs_no_proof = named_by_user || IsNarrowLanguageModel(state_);
-  if (state_.samples->empty() || (needs_no_proof && bar == Bar::kNoClearLoss)) return true;
-  TFLQ_ASSIGN_OR_RETURN(const Gain held_out, state_.held_out_scorer
-                                                 ? GainBy(*state_.held_out_scorer, draft)
-                                                 : GainOn(state_.samples->HeldOut(), draft));
-  health_db = held_out.health_db;
-  if (bar != Bar::kNoClearLoss) {
-    if (held_out.least_db() <= 0 || bar == Bar::kHeldOutGain) return held_out.least_db() > 0;
-    if (held_out.typical.db < held_out.typical.standard_error) return false;
-    TFLQ_ASSIGN_OR_RETURN(const Gain fitted,
-                          GainOn(state_.samples->Some(kMostFittingSamples), draft));
-    return fitted.least_db() > kLeastFittedGainDb;
+  if (state_.samples->empty() || (needs_no_proof && prior == Gain::Prior::kUsuallyHelps))
+    return true;
+  TFLQ_RETURN_IF_ERROR(MeasureHeldOut());
+  TFLQ_ASSIGN_OR_RETURN(Comparison after, state_.validator->Measure(draft.model));
+  if (!Gain::Between(*held_out_, after).Favours(prior)) return false;
+  held_out_ = std::move(after);
+  return true;
+}
+
+absl::Status Driver::MeasureHeldOut() {
+  if (!state_.validator) {
+    TFLQ_ASSIGN_OR_RETURN(Validator validator,
+                          Validator::Create(state_.bench, state_.samples->HeldOut()));
+    state_.validator = std::make_shared<const Validator>(std::move(validator));
   }
-  // Where the methods are trusted, a small loss needs evidence.
-  const bool trusted =
-      state_.bench.statistics.samples >= kTrustedSamples && held_out.total_db >= -kClearLossDb;
-  const double chance = std::max(kChanceDb, trusted ? 2 * held_out.typical.standard_error : 0);
-  return held_out.total_db >= -kChanceDb || held_out.typical.db >= -chance;
+  if (!held_out_) {
+    TFLQ_ASSIGN_OR_RETURN(held_out_, state_.validator->Measure(state_.draft.model));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Validation> Driver::Validate(std::shared_ptr<const Validator> same) {
+  const SampleSets& samples = *state_.samples;
+  const std::vector<Feed> held_out = samples.HeldOut();
+  const int64_t count = held_out[0].samples->size();
+  const int64_t joining = std::min(kJoiningSamples, AffordableProbes(state_.bench) - count);
+  if (!samples.holds_out() || count > kFewHeldOut || joining <= 0) {
+    TFLQ_RETURN_IF_ERROR(MeasureHeldOut());
+    return Validation{state_.validator, *held_out_};
+  }
+  if (!same) {
+    // Signatures can share state, so they keep the order that they had in calibration.
+    std::vector<Feed> feeds = samples.Some(joining);
+    for (size_t i = 0; i < feeds.size(); ++i)
+      feeds[i].samples = JoinedSource({feeds[i].samples, held_out[i].samples});
+    TFLQ_ASSIGN_OR_RETURN(Validator validator, Validator::Create(state_.bench, std::move(feeds)));
+    same = std::make_shared<const Validator>(std::move(validator));
+  }
+  TFLQ_ASSIGN_OR_RETURN(Comparison comparison, same->Measure(state_.draft.model));
+  // Fitted samples may reveal harm, but must not hide it.
+  TFLQ_RETURN_IF_ERROR(MeasureHeldOut());
+  if (WorstQuality(*held_out_).db < WorstQuality(comparison).db) comparison = *held_out_;
+  return Validation{std::move(same), std::move(comparison)};
 }
 
 bool Driver::HeldOutSamplesMatter() const {
@@ -284,26 +278,11 @@ absl::StatusOr<bool> Driver::Refit(const std::function<bool(const Draft&)>& acce
     return false;
   }
   state_.held_out = {split.HeldOut()};
-  state_.held_out_scorer.reset();
+  state_.validator = nullptr;
+  held_out_.reset();
   state_.bench = std::move(bench);
   state_.draft = std::move(draft);
   return true;
-}
-
-absl::Status Driver::RescueIfRuined() {
-  const ConverterOptions& options = state_.options;
-  if (!options.rescue || options.auto_precision || state_.bench.plan_options.integer_only ||
-      state_.samples->empty() || IsNarrowLanguageModel(state_))
-    return absl::OkStatus();
-  const RescueLimits limits = {options.max_float_ops, options.max_size};
-  TFLQ_RETURN_IF_ERROR(WidenTransformer(state_.bench, *state_.samples, limits, state_.choices,
-                                        state_.draft, state_.record));
-  if (held_out_health_db_ && RulesOutRuin(*held_out_health_db_, *state_.samples))
-    return Show("rescue", state_.draft.model);
-  TFLQ_RETURN_IF_ERROR(Rescue(state_.bench, *state_.samples, state_.held_out_scorer, limits,
-                              std::bind_front(&Driver::Refit, this), state_.choices, state_.draft,
-                              state_.record));
-  return Show("rescue", state_.draft.model);
 }
 
 absl::Status Driver::RefitOnAllSamples() {
@@ -312,10 +291,14 @@ absl::Status Driver::RefitOnAllSamples() {
   if (state_.all_statistics && HeldOutSamplesMatter()) {
     // A new fit draws all rounding errors anew, which can cost more than a few samples add.
     const auto holds_up = [&](const Draft& refitted) {
-      const absl::StatusOr<Gain> gain = GainOn(
-          SomeSamples(state_.samples->all(), kMostFittingSamples, state_.samples->in_order()),
-          refitted);
-      return !gain.ok() || std::max(gain->total_db, gain->typical.db) > -kChanceDb;
+      const absl::StatusOr<Validator> validator = Validator::Create(
+          state_.bench,
+          SomeSamples(state_.samples->all(), kMostFittingSamples, state_.samples->in_order()));
+      if (!validator.ok()) return true;
+      const auto before = validator->Measure(state_.draft.model),
+                 after = validator->Measure(refitted.model);
+      return !before.ok() || !after.ok() ||
+             Gain::Between(*before, *after).Favours(Gain::Prior::kUsuallyHelps);
     };
     Model earlier = state_.draft.model;
     TFLQ_ASSIGN_OR_RETURN(const bool refitted, Refit([&](const Draft& draft) {

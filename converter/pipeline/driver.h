@@ -26,22 +26,17 @@ struct Method {
   bool rewrites = false;
 };
 
-// What a draft has to show against the one before it.
-enum class Bar {
-  kNoClearLoss,
-  // Both the total and the typical sample gain on the held-out samples.
-  kHeldOutGain,
-  // And on the fitted ones. The held-out ones are few, so a search often gains on them by chance:
-  // the typical one must gain more than its standard error.
-  kGainOnAll
-};
-
 // Fitting a draft takes most of a conversion's time, so methods are first judged in groups.
 struct MethodGroup {
   std::span<const Method> methods;
-  Bar bar = Bar::kNoClearLoss;
+  Gain::Prior prior = Gain::Prior::kUnproven;
   // For the summary if the group is undone; may be empty.
   std::string_view note;
+};
+
+struct Validation {
+  std::shared_ptr<const Validator> validator;
+  Comparison comparison;
 };
 
 // Runs the passes of one conversion, and does what is common to them: scoring, undoing, checking
@@ -64,7 +59,13 @@ class Driver {
   // alone.
   absl::Status Try(const MethodGroup& group);
 
-  absl::Status RescueIfRuined();
+  // Measures the draft on the held-out samples. A few of them easily miss a failure that is rare,
+  // so then fitted samples join them. `same` is the validator of an earlier attempt, or null.
+  absl::StatusOr<Validation> Validate(std::shared_ptr<const Validator> same = nullptr);
+
+  // Applies the methods that were kept to all samples. Changes nothing unless the draft is
+  // accepted.
+  absl::StatusOr<bool> Refit(const std::function<bool(const Draft&)>& accept);
 
   // Once all is decided, applies the methods that were kept again, now to all samples. That doubles
   // their time, so it is left out where the held-out samples would add little. The
@@ -73,23 +74,15 @@ class Driver {
 
  private:
   enum class Verdict { kIdle, kKept, kUndone };
-  struct Gain;
 
   absl::Status RewriteOnce(const GraphRewrite& rewrite);
   // Returns the names of those that applied.
   absl::StatusOr<std::vector<std::string>> Apply(std::span<const Method> methods,
                                                  Workbench& bench) const;
-  absl::StatusOr<Verdict> TryTogether(std::span<const Method> methods, Bar bar);
+  absl::StatusOr<Verdict> TryTogether(std::span<const Method> methods, Gain::Prior prior);
   absl::StatusOr<Draft> BuildWithoutLosingFits(Workbench& bench) const;
-  // Applies the methods that were kept to all samples. Changes nothing unless the draft is
-  // accepted.
-  absl::StatusOr<bool> Refit(const std::function<bool(const Draft&)>& accept);
-  // Of a draft over the current one.
-  absl::StatusOr<Gain> GainOn(std::vector<Feed> feeds, const Draft& draft) const;
-  Gain GainBy(const Scorer& scorer, const Draft& draft) const;
-  // Sets `health_db` if it scores the draft on the held-out samples.
-  absl::StatusOr<bool> IsWorthKeeping(const Draft& draft, Bar bar,
-                                      std::optional<double>& health_db) const;
+  absl::StatusOr<bool> IsWorthKeeping(const Draft& draft, Gain::Prior prior);
+  absl::Status MeasureHeldOut();
   bool HeldOutSamplesMatter() const;
   absl::Status Show(std::string_view pass, const Model& model) const;
 
@@ -101,8 +94,8 @@ class Driver {
   // The workbench before the first method, and the methods that have been kept since.
   std::optional<Workbench> plain_;
   std::vector<Method> kept_;
-  // Of the draft that the last kept methods gave, if it was scored.
-  std::optional<double> held_out_health_db_;
+  // Of the current draft by the state's validator, where it has been measured.
+  std::optional<Comparison> held_out_;
 };
 
 }  // namespace tflq

@@ -8,7 +8,6 @@
 #include "converter/ranges/input_grid.h"
 #include "converter/ranges/trained_reach.h"
 #include "converter/search/range_search.h"
-#include "converter/search/scorer.h"
 #include "converter/transforms/equalize.h"
 
 namespace tflq {
@@ -92,13 +91,12 @@ Applied UseLongerFitting(const PipelineState& state, Workbench& bench) {
 
 Applied UseRangeSearch(const PipelineState& state, Workbench& bench) {
   if (!state.calibrates || state.options.ranges || state.samples->empty()) return false;
-  TFLQ_ASSIGN_OR_RETURN(
-      const Scorer scorer,
-      Scorer::Create(bench.model, state.samples->Some(kWeighingSamples), bench.run));
-  const absl::StatusOr<Score> score = scorer.Measure(state.draft.model, "scoring");
-  if (!score.ok()) return false;
+  TFLQ_ASSIGN_OR_RETURN(const Validator validator,
+                        Validator::Create(bench, state.samples->Some(kWeighingSamples)));
+  TFLQ_ASSIGN_OR_RETURN(const Comparison measured, validator.Measure(state.draft.model));
+  if (measured.samples == 0) return false;
   bench.UpdateRanges();
-  TFLQ_ASSIGN_OR_RETURN(auto found, SearchRanges(bench, state.draft, *score));
+  TFLQ_ASSIGN_OR_RETURN(auto found, SearchRanges(bench, state.draft, measured));
   if (found == bench.range_options.overrides) return false;
   bench.range_options.overrides = std::move(found);
   return bench.range_options.overrides_clip = true;

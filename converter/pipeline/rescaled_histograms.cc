@@ -86,8 +86,8 @@ std::deque<ChannelValues> ValuesToKeep(const PipelineState& state) {
 
 absl::Status RestoreHistograms(const PipelineState& state, Workbench& bench,
                                std::vector<Statistics>& halves) {
-  if (!state.kept_values.empty())
-    TFLQ_RETURN_IF_ERROR(MakeFromKeptValues(state.kept_values, bench, halves));
+  if (!state.kept_values->empty())
+    TFLQ_RETURN_IF_ERROR(MakeFromKeptValues(*state.kept_values, bench, halves));
   return GatherLacking(*state.samples, bench, halves);
 }
 

@@ -11,7 +11,7 @@
 #include "converter/options.h"
 #include "converter/request.h"
 #include "converter/sample_sets.h"
-#include "converter/search/scorer.h"
+#include "converter/search/validator.h"
 #include "converter/targets/target.h"
 #include "converter/workbench.h"
 #include "verification/conversion_record.h"
@@ -52,9 +52,11 @@ struct PipelineState {
   // Of two halves of the fitted samples, for cross-validation; or empty.
   std::vector<Statistics> halves;
   // Of the same halves, until the first methods have been applied; or empty.
-  std::deque<ChannelValues> kept_values;
+  // Copies of the state share them.
+  std::shared_ptr<std::deque<ChannelValues>> kept_values =
+      std::make_shared<std::deque<ChannelValues>>();
   // Of the held-out samples, where calibrating them gave it for nothing.
-  std::optional<Scorer> held_out_scorer;
+  std::shared_ptr<const Validator> validator;
   std::optional<HeldOutTrial> held_out;
 
   // Whether any activation is to be an integer, so that ranges are needed.

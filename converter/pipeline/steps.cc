@@ -9,19 +9,21 @@
 #include "calibration/key_mask.h"
 #include "converter/extents/extents.h"
 #include "converter/normalize/normalize.h"
+#include "converter/pipeline/language_models.h"
 #include "converter/pipeline/rescaled_histograms.h"
 #include "converter/recipe/recipe.h"
 #include "converter/record.h"
 #include "converter/roles.h"
-#include "converter/search/auto_precision.h"
+#include "verification/wording.h"
 
 namespace tflq {
 namespace {
 
 // Each one costs another pass over the data.
 constexpr int kMostOutliers = 3;
-// A scorer that lasts through the fitting holds at most one part in so many of the memory budget.
-constexpr double kLastingScorerShare = 32;
+// A validator that lasts through the fitting holds at most one part in so many of the memory
+// budget.
+constexpr int64_t kLastingShare = 32;
 
 bool HasIntegerActivations(const Choices& choices) {
   return std::ranges::any_of(choices, [](const std::vector<Choice>& graph) {
@@ -92,10 +94,10 @@ absl::Status CalibrateOnRest(PipelineState& state, const std::vector<Feed>& rest
   // Drafts are also scored on the feeds that are too short to hold any sample out.
   if (samples.in_order() || rest.size() != samples.all().size())
     return calibrate(state.bench.model, nullptr);
-  TFLQ_ASSIGN_OR_RETURN(Scorer scorer,
-                        Scorer::Create(state.bench.model, rest, state.bench.run, calibrate));
-  if (scorer.output_bytes() * kLastingScorerShare <= static_cast<double>(run.job.memory_budget))
-    state.held_out_scorer = std::move(scorer);
+  TFLQ_ASSIGN_OR_RETURN(
+      Validator validator,
+      Validator::Create(state.bench, rest, run.job.memory_budget / kLastingShare, calibrate));
+  state.validator = std::make_shared<const Validator>(std::move(validator));
   return absl::OkStatus();
 }
 
@@ -105,7 +107,7 @@ absl::Status CalibrateOnSamples(PipelineState& state, Detail detail) {
   bench.statistics = Statistics(bench.model);
   state.halves.clear();
   state.all_statistics.reset();
-  state.held_out_scorer.reset();
+  state.validator = nullptr;
   // State carries over into the held-out samples, so they cannot be run by themselves.
   const std::vector<Feed> rest = !samples.holds_out() ? std::vector<Feed>()
                                  : samples.in_order() ? samples.all()
@@ -118,11 +120,11 @@ absl::Status CalibrateOnSamples(PipelineState& state, Detail detail) {
   };
   // Equalization and range selection cross-validate, on samples that can be run apart.
   const bool in_halves = (detail.channels || detail.histograms) && !samples.in_order();
-  state.kept_values = in_halves ? ValuesToKeep(state) : std::deque<ChannelValues>();
+  *state.kept_values = in_halves ? ValuesToKeep(state) : std::deque<ChannelValues>();
   for (const std::vector<Feed>& part :
        in_halves ? samples.Halves() : std::vector(1, samples.Fitted())) {
     Detail of_part = detail;
-    if (!state.kept_values.empty()) of_part.kept = &state.kept_values[state.halves.size()];
+    if (!state.kept_values->empty()) of_part.kept = &(*state.kept_values)[state.halves.size()];
     TFLQ_ASSIGN_OR_RETURN(Statistics statistics, Calibrate(bench.model, part, of_part, next_run()));
     bench.statistics.Merge(statistics);
     if (in_halves) state.halves.push_back(std::move(statistics));
@@ -174,6 +176,35 @@ absl::Status ReadRequest(PipelineState& state) {
     }
   }
   state.samples.emplace(bench.model, feeds, bench.run);
+  if (state.calibrates && state.samples->are_frames()) {
+    state.record.warnings.emplace_back(
+        "The calibration samples are near copies of their neighbours, like the frames of a video, "
+        "so they show less than their number suggests. The last ones were held out. Add samples of "
+        "other scenes.");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FindMeanings(PipelineState& state) {
+  Workbench& bench = state.bench;
+  // Rewrites can hide the operators that tell an output's kind.
+  Model as_given = state.original;
+  TFLQ_RETURN_IF_ERROR(AddEntryForSequences(state.calibration, as_given));
+  TFLQ_ASSIGN_OR_RETURN(bench.meanings, FindOutputMeanings(as_given, state.calibration, bench.run,
+                                                           state.options.output_kinds));
+  for (const Entry& entry : Entries(bench.model)) {
+    const std::vector<OutputMeaning>& meanings = bench.meanings[entry.key];
+    for (size_t i = 0; i < meanings.size(); ++i) {
+      if (meanings[i].significant == kAllReals || !state.calibrates) continue;
+      bench.range_options.output_windows[{entry.subgraph, entry.outputs[i].tensor}] =
+          meanings[i].significant;
+      state.record.notes.push_back(Cat("Output ", Quoted(entry.outputs[i].name),
+                                       " holds logits, which are kept from ",
+                                       RangeText(meanings[i].significant),
+                                       " so that those near a threshold stay apart; " TFLQ_OPTION(
+                                           output_kind) " changes this."));
+    }
+  }
   return absl::OkStatus();
 }
 
@@ -213,12 +244,6 @@ absl::Status BuildPlainDraft(PipelineState& state) {
   bench.UpdateRanges();
   TFLQ_ASSIGN_OR_RETURN(state.draft, bench.Build(state.choices));
   return absl::OkStatus();
-}
-
-absl::Status MeetPrecisionGoal(PipelineState& state) {
-  if (!state.options.auto_precision) return absl::OkStatus();
-  return WidenToGoal(state.bench, *state.samples, *state.options.auto_precision, state.choices,
-                     state.draft, state.record);
 }
 
 absl::Status FinishDraft(PipelineState& state) {

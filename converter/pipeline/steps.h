@@ -10,6 +10,9 @@ namespace tflq {
 // Works out the request and the planner's options from the mode, the recipe and the target.
 absl::Status ReadRequest(PipelineState& state);
 
+// Finds what the outputs mean, and leaves out of their ranges what means nothing.
+absl::Status FindMeanings(PipelineState& state);
+
 // Lets the passes that only look at real tokens leave out the work for the padding.
 absl::Status SkipInertPadding(PipelineState& state);
 
@@ -20,8 +23,6 @@ absl::Status GatherStatistics(PipelineState& state);
 // Quantizes with the ranges as they were seen, and weights rounded to nearest. This is the result
 // at the least effort, and otherwise what the accuracy methods have to beat.
 absl::Status BuildPlainDraft(PipelineState& state);
-
-absl::Status MeetPrecisionGoal(PipelineState& state);
 
 // Makes the draft ready to be written, checks it against the target, and records what was decided.
 absl::Status FinishDraft(PipelineState& state);

@@ -8,7 +8,6 @@
 #include "converter/pipeline/rewrite_probe.h"
 #include "converter/reshape/passes.h"
 #include "converter/roles.h"
-#include "converter/search/scorer.h"
 #include "converter/transformer/rewrites.h"
 #include "graph/validate.h"
 #include "runtime/registry.h"
@@ -23,10 +22,6 @@ constexpr int64_t kTokensForNeurons = 6144;
 constexpr int64_t kTokensForLengths = 1024;
 constexpr int64_t kFewestSurveyedSamples = 2;
 constexpr int64_t kMostSurveyedSamples = 128;
-// Below the first figure the plain model is no alternative, and the trial's difference is chance.
-constexpr double kHopelessDb = 10;
-constexpr double kLeastTrialGainDb = 0.5;
-
 struct TransformerRewrite {
   std::string_view name;
   int64_t (*run)(Model&, const TransformerContext&);
@@ -296,7 +291,7 @@ class TransformerStep {
 
   // With min/max ranges from a few samples, and one precision throughout, so that a saved recipe
   // leads to the same decision as the run that saved it.
-  absl::StatusOr<double> TrialDb(const Model& model, const Scorer& scorer) const {
+  absl::StatusOr<Comparison> Trial(const Model& model, const Validator& validator) const {
     Workbench bench = state_.bench;
     bench.model = model;
     bench.plan_options.integer_only = true;
@@ -314,19 +309,20 @@ class TransformerStep {
       bench.plan_options.integer_only = false;
       draft = bench.Build(choices);
     }
-    return (draft.ok() ? scorer.Measure(draft->model, "scoring") : draft.status())
-        .value_or(Score::OfFailure())
-        .WorstDb();
+    return draft.ok() ? validator.Measure(draft->model) : Comparison::OfFailure();
   }
 
   absl::StatusOr<bool> Gains(const Model& plain, const Model& rewritten) const {
     const std::vector<Feed> feeds = SomeSamples(
         state_.samples->HeldOut(), SamplesFor(kTokensForLengths / 2), state_.samples->in_order());
-    TFLQ_ASSIGN_OR_RETURN(const Scorer scorer, Scorer::Create(plain, feeds, run_));
-    TFLQ_ASSIGN_OR_RETURN(const double before, TrialDb(plain, scorer));
-    if (before < kHopelessDb) return true;
-    TFLQ_ASSIGN_OR_RETURN(const double after, TrialDb(rewritten, scorer));
-    return after > before + kLeastTrialGainDb;
+    Workbench bench = state_.bench;
+    bench.model = plain;
+    TFLQ_ASSIGN_OR_RETURN(const Validator validator, Validator::Create(bench, feeds));
+    TFLQ_ASSIGN_OR_RETURN(const Comparison before, Trial(plain, validator));
+    // A ruined model is no alternative, and the trial's difference would be chance.
+    if (WorstQuality(before).db < kRuinedDb) return true;
+    TFLQ_ASSIGN_OR_RETURN(const Comparison after, Trial(rewritten, validator));
+    return Gain::Between(before, after).Favours(Gain::Prior::kUnproven);
   }
 
   PipelineState& state_;

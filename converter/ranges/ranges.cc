@@ -75,7 +75,11 @@ class RangeChooser {
   }
 
   GraphRanges Choose() && {
-    for (const int32_t output : graph_.outputs) demands_[output] = {kAllReals, true, true};
+    for (const int32_t output : graph_.outputs) {
+      const auto window = options_.output_windows.find({subgraph_, output});
+      const bool is_logit = window != options_.output_windows.end();
+      demands_[output] = {is_logit && !wide_ ? window->second : kAllReals, true, true, is_logit};
+    }
     for (auto n = static_cast<int32_t>(graph_.nodes.size()) - 1; n >= 0; --n) {
       for (const int32_t output : graph_.nodes[n].outputs) Settle(output);
       DemandInputs(n);

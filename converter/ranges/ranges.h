@@ -53,6 +53,8 @@ struct RangeOptions {
   std::map<TensorId, float> stretches;
   // Tensors for which the method lost to the whole range in cross-validation.
   std::set<TensorId> unselected;
+  // Outputs whose values mean nothing beyond a range.
+  std::map<TensorId, Range> output_windows;
 };
 
 // The part of `whole` that a method keeps.

@@ -8,16 +8,13 @@
 #include "converter/layer.h"
 #include "converter/quantize/apply_plan.h"
 #include "converter/roles.h"
-#include "converter/search/scorer.h"
 #include "runtime/registry.h"
+#include "verification/comparison.h"
 #include "verification/metrics.h"
 
 namespace tflq {
 namespace {
 
-// A layer's own loss has to be this large, and twice its standard error, for a new draft to be
-// worth its time.
-constexpr double kLeastLayerLossDb = 0.2;
 // With this many patches for each weight of an output, a least-squares fit holds on new data.
 constexpr int64_t kAmplePatchesPerWeight = 16;
 
@@ -176,12 +173,11 @@ absl::StatusOr<std::set<NodeId>> FindLosingFits(const Workbench& bench, const Dr
   std::vector<std::vector<double>> by_trial(trials.size());
   for (const auto& feed : losses) {
     for (const auto& sample : feed) {
-      for (const auto& [trial, loss] : sample) by_trial[trial].push_back(loss);
+      for (const auto& [trial, loss] : sample) by_trial[trial].push_back(-loss);
     }
   }
   for (size_t i = 0; i < trials.size(); ++i) {
-    const TypicalGain loss(by_trial[i]);
-    if (by_trial[i].size() > 1 && loss.db > std::max(kLeastLayerLossDb, 2 * loss.standard_error))
+    if (by_trial[i].size() > 1 && !Gain::MeanOf(by_trial[i]).Favours(Gain::Prior::kUsuallyHelps))
       losing.insert(trials[i].layer);
   }
   return losing;

@@ -73,18 +73,19 @@ struct ClipPoint {
 
 class RangeSearch {
  public:
-  RangeSearch(const Workbench& bench, const Entry& entry, const Score& score)
+  RangeSearch(const Workbench& bench, const Entry& entry, const Comparison& measured)
       : bench_(bench),
         entry_(entry),
         graph_(bench.model.subgraphs[entry.subgraph]),
         front_(bench.model, entry, bench.run),
         buffers_(std::max(bench.run.job.threads, 1)) {
-    for (const NamedTensor& output : entry.outputs) {
-      const auto piece =
-          std::ranges::find(score.pieces, OutputLabel(output.name), &ScoredPiece::name);
-      const bool counts = piece != score.pieces.end() && piece->error.noise > 0;
-      importance_.push_back(counts ? static_cast<double>(piece->error.count) / piece->error.noise
-                                   : 0);
+    importance_.resize(entry.outputs.size());
+    for (const OutputComparison& output : measured.outputs) {
+      const bool counts = output.entry == entry.key && output.index < importance_.size() &&
+                          !output.discrete && output.kind != OutputKind::kDetections &&
+                          output.error.noise > 0;
+      if (counts)
+        importance_[output.index] = static_cast<double>(output.error.count) / output.error.noise;
     }
   }
 
@@ -351,7 +352,7 @@ class RangeSearch {
 }  // namespace
 
 absl::StatusOr<std::map<TensorId, Range>> SearchRanges(const Workbench& bench, const Draft& draft,
-                                                       const Score& score) {
+                                                       const Comparison& measured) {
   std::map<TensorId, Range> found = bench.range_options.overrides;
   for (const Feed& feed : bench.feeds) {
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(bench.model, feed.signature));
@@ -359,7 +360,7 @@ absl::StatusOr<std::map<TensorId, Range>> SearchRanges(const Workbench& bench, c
     if (feed.signature == kSequenceKey || !IsPlainGraph(bench.model, graph, bench.run.runtime))
       continue;
     TFLQ_RETURN_IF_ERROR(
-        RangeSearch(bench, entry, score).Run(feed.samples, draft.plan[entry.subgraph], found));
+        RangeSearch(bench, entry, measured).Run(feed.samples, draft.plan[entry.subgraph], found));
   }
   return found;
 }

@@ -3,17 +3,17 @@
 
 #include <map>
 
-#include "converter/search/scorer.h"
 #include "converter/workbench.h"
+#include "verification/comparison.h"
 
 namespace tflq {
 
 // The ranges that give clearly less error at the model's outputs than those that int8 tensors have.
-// Each is tried alone in the float network, and only what follows it is run again. `score` is that
-// of `draft`, and says how much each output's error counts. Graphs with state or control flow are
-// left out.
+// Each is tried alone in the float network, and only what follows it is run again. `measured` is
+// that of `draft`, and says how much each output's error counts. Graphs with state or control flow
+// are left out.
 absl::StatusOr<std::map<TensorId, Range>> SearchRanges(const Workbench& bench, const Draft& draft,
-                                                       const Score& score);
+                                                       const Comparison& measured);
 
 }  // namespace tflq
 

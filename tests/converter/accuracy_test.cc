@@ -3,7 +3,6 @@
 
 #include "converter/converter.h"
 #include "converter/sample_sets.h"
-#include "converter/search/scorer.h"
 #include "schema/model_file.h"
 #include "tests/converter/support.h"
 #include "tests/support/expect.h"
@@ -325,12 +324,12 @@ TEST(AutoPrecision, MeetsItsGoalAndSavesARecipeThatGivesTheSameFile) {
             FileOf(widened.quantized));
 }
 
-TEST(Scorer, GivesTheSameScoreWhenOutputsDoNotFitTheBudget) {
+TEST(Evaluator, GivesTheSameFiguresWhetherOrNotItKeepsTheReferencesOutputs) {
   const Model model = Chain();
   const Model quantized = Converted(model, RandomSamples(model, 16), {}).quantized;
-  const Scorer frugal =
-      Must(Scorer::Create(model, FeedOf(RandomSamples(model, 16)), {.job = {.memory_budget = 1}}));
-  EXPECT_EQ(Must(frugal.Measure(quantized, "")).WorstDb(),
+  Evaluator keeping = Must(Evaluator::Create(model, FeedOf(RandomSamples(model, 16)), {}));
+  ASSERT_TRUE(keeping.KeepOutputs(INT64_MAX).ok());
+  EXPECT_EQ(WorstSqnr(Must(keeping.Evaluate(quantized, "")))->db,
             Sqnr(model, quantized, RandomSamples(model, 16)));
 }
 
@@ -350,12 +349,17 @@ TEST(AutoPrecision, MeetsALimitOnTheDropInAccuracy) {
     labels.classes.push_back(TopClass(Must(RunModel(model, sample))[0].As<float>()));
   const MetricPtr top1 =
       Must(kTop1Metric.make({model, Entries(model)[0], FeedOf(samples)[0].samples, labels}));
-  const Scorer scorer = Must(Scorer::ForGate(model, FeedOf(samples), {}, top1));
+
   const auto drop = [&](const ConverterOptions& options) {
-    return Must(scorer.Measure(Converted(model, samples, options).quantized, "")).metric->drop;
+    return Must(Compare(model, Converted(model, samples, options).quantized, FeedOf(samples),
+                        {.metric = top1}))
+        .metric->main()
+        .drop;
   };
   EXPECT_GT(drop({.rescue = false}), 10);
-  EXPECT_LE(drop({.auto_precision = PrecisionGoal{.max_drop = 10, .metric = top1}}), 10);
+  EXPECT_LE(drop({.auto_precision =
+                      PrecisionGoal{.max_drop = 10, .data = FeedOf(samples), .metric = top1}}),
+            10);
 }
 
 TEST(Threads, DoNotChangeTheResultAtAnyEffort) {

@@ -214,7 +214,7 @@ TEST(Methods, RangeSearchClipsAChannelThatTheOutputIgnores) {
   const Model model = b.Build();
   const Workbench bench = BenchOf(model, RandomSamples(model, 64));
   const Draft draft = Must(bench.Build(AllInt8(model)));
-  const Score score = Must(Must(Scorer::Create(model, bench.feeds, {})).Measure(draft.model, ""));
+  const Comparison score = Must(Compare(model, draft.model, bench.feeds, {}));
   EXPECT_LT(Must(SearchRanges(bench, draft, score)).at({0, uneven}).width(),
             bench.ranges.int8[0].tensors[uneven].width() / 3);
 }
@@ -227,7 +227,7 @@ TEST(Methods, RangeSearchTriesABoundedNumberOfTensorsInADeepModel) {
   const Model model = b.Build();
   Workbench bench = BenchOf(model, RandomSamples(model, 8));
   const Draft draft = Must(bench.Build(AllInt8(model)));
-  const Score score = Must(Must(Scorer::Create(model, bench.feeds, {})).Measure(draft.model, ""));
+  const Comparison score = Must(Compare(model, draft.model, bench.feeds, {}));
   int64_t tensors = 0;
   bench.run.job.progress = [&](std::string_view, int64_t, int64_t total) {
     tensors = total;

@@ -2,7 +2,6 @@
 #include "calibration/tensor_bytes.h"
 #include "converter/ranges/cross_validation.h"
 #include "converter/search/layer_trials.h"
-#include "converter/search/widening.h"
 #include "tests/converter/support.h"
 #include "tests/support/expect.h"
 #include "tests/support/model_builder.h"
@@ -77,26 +76,6 @@ TEST(RangeCrossValidation, UndoesClippingOnlyWhereItLoses) {
   // The divergence does not weigh how far a clipped value lies out.
   EXPECT_TRUE(losing(RangeMethod::kKl));
   EXPECT_FALSE(losing(RangeMethod::kMse));
-}
-
-TEST(Widening, TakesInTheOperatorsThatItEncloses) {
-  ModelBuilder b;
-  const Shape shape = {1, 64};
-  const int32_t window = b.Op(OpCode::kAbs, {b.Input("x", shape)}, shape);
-  const int32_t real = b.Dense(window, 64);
-  const int32_t imaginary = b.Dense(window, 64);
-  b.Output(b.Dense(b.Op(OpCode::kMaximum, {real, imaginary}, shape), 4), "y");
-  const Model model = b.Build();
-  const Workbench bench = CalibratedBench(model, RandomSamples(model, 8));
-  const Choices choices = {std::vector<Choice>(5)};
-  const Scorer scorer = Must(Scorer::Create(model, bench.feeds, {}));
-  const WideningSearch search(bench, scorer, choices, Must(bench.Build(choices)), "");
-  const Choice wide = {.precision = Precision::kFloat};
-  const Widening filled =
-      search.WithEnclosed(Must(search.Try({{{0, 0}, wide}, {{0, 1}, wide}, {{0, 3}, wide}})));
-  EXPECT_EQ(filled.size(), 4);
-  EXPECT_EQ(filled.at({0, 2}).precision, Precision::kWeightOnly);
-  EXPECT_EQ(search.WithEnclosed(Must(search.Try({{{0, 0}, wide}, {{0, 1}, wide}}))).size(), 2);
 }
 
 TEST(Trials, ShareTheWeightsThatStayTheSame) {

@@ -4,10 +4,10 @@
 #include <functional>
 #include <vector>
 
-#include "converter/search/scorer.h"
 #include "tests/support/expect.h"
 #include "tests/support/model_builder.h"
 #include "tests/support/run_model.h"
+#include "verification/evaluator.h"
 
 namespace tflq::testing {
 
@@ -25,8 +25,7 @@ inline std::vector<Sample> Mapped(std::vector<Sample> samples,
 }
 
 inline double Sqnr(const Model& model, const Model& candidate, std::vector<Sample> samples) {
-  return Must(Must(Scorer::Create(model, FeedOf(std::move(samples)), {})).Measure(candidate, ""))
-      .WorstDb();
+  return WorstSqnr(Must(Compare(model, candidate, FeedOf(std::move(samples)), {})))->db;
 }
 
 // Multiplies the constant that the last node has at `operand`, element by element.

@@ -1,11 +1,10 @@
-#include "verification/comparison.h"
-
 #include <cmath>
 
 #include "tests/support/expect.h"
 #include "tests/support/model_builder.h"
 #include "tests/support/run_model.h"
 #include "verification/classifier.h"
+#include "verification/evaluator.h"
 #include "verification/layers.h"
 
 namespace tflq::testing {

@@ -124,7 +124,7 @@ TEST(Gates, AgreementUpToOneIsAShare) {
 
 TEST(Gates, SqnrJudgesTheWorstPart) {
   Comparison comparison = Classifier(1);
-  comparison.outputs[0].parts = {{"boxes", Sums({1}, {1})}, {"odds", Sums({1}, {0})}};
+  comparison.outputs[0].parts = {{{Sums({1}, {1})}, "boxes"}, {{Sums({1}, {0})}, "odds"}};
   const GateVerdict verdict = Verdict({.min_sqnr_db = 15}, comparison);
   EXPECT_FALSE(verdict.passed());
   EXPECT_TRUE(Contains(verdict.results[0].message, "part 'odds' of output 'scores'"));

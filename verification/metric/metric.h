@@ -84,6 +84,8 @@ class Metric {
                                                  Intervals intervals) const = 0;
   // The output that the metric reads as one row of class scores, if any.
   virtual std::optional<size_t> class_output() const { return std::nullopt; }
+  // Whether each sample has one class for its label.
+  virtual bool has_labels() const { return false; }
   // For a sample that Observe has accepted.
   virtual Prediction Show(const MetricSample&) const { return {}; }
 };

@@ -54,6 +54,8 @@ struct MetricResult {
   // What was measured: "output 'boxes', decoded as yolov5".
   std::string subject = {};
   bool labelled = false;
+  // The reference does no better than chance, so a drop says nothing.
+  bool is_guessing = false;
   // It was not measured on the samples that the models were compared on.
   bool own_data = false;
   int64_t samples = 0;

@@ -48,6 +48,7 @@ class Top1 : public Metric {
   }
 
   std::optional<size_t> class_output() const override { return output_; }
+  bool has_labels() const override { return !labels_.empty(); }
 
   // The observation is the number of classes that come before the right one.
   absl::StatusOr<Observation> Observe(const MetricSample& sample) const override {
@@ -75,7 +76,8 @@ class Top1 : public Metric {
                            .labelled = !labels_.empty(),
                            .samples = top1.total()};
     if (scores_ > 5) result.figures.push_back(AccuracyFigure("top5", "top-5", top5));
-    if (IsGuessing(top1.reference())) {
+    result.is_guessing = IsGuessing(top1.reference());
+    if (result.is_guessing) {
       result.warnings.push_back(
           Cat("the reference itself gets only ", Percentage(top1.reference().Percent()),
               " of the labels right among ", classes(),

@@ -55,29 +55,19 @@ function decibelCell(value) {
 
 // The verdict and the figures
 
-function verdict() {
-  const failed = report.gates.filter((gate) => !gate.passed).length;
-  const warnings = report.warnings.length;
-  const suffix = warnings > 0 ? `, with ${counted(warnings, 'warning')}` : '';
-  const tone = warnings > 0 ? 'doubtful' : 'good';
-  if (failed > 0) return ['bad', `Failed ${failed} of ${counted(report.gates.length, 'gate')}`];
-  if (report.gates.length > 0) {
-    return [tone, `Passed ${counted(report.gates.length, 'gate')}${suffix}`];
-  }
-  if (!report.comparison) return ['doubtful', `Not verified: there was no data${suffix}`];
-  // Without a gate nothing was judged, so nothing is shown in green.
-  if (report.comparison.samples === 0) return [warnings > 0 ? tone : '', `Scored${suffix}; no gate set`];
-  const samples = counted(report.comparison.samples, 'sample');
-  return [warnings > 0 ? tone : '', `Compared on ${samples}${suffix}; no gate set`];
+function verdictTone() {
+  if (!report.passed) return 'bad';
+  if (report.warnings.length > 0 || !report.comparison) return 'doubtful';
+  return 'good';
 }
 
 function showVerdict() {
-  const [tone, headline] = verdict();
   find('#files').append(`${report.reference.path} \u2192 ${report.candidate.path}`);
-  find('#verdict').className = tone;
-  find('#headline').append(headline);
+  find('#verdict').className = verdictTone();
+  find('#headline').append(report.verdict);
   const add = (tone, label, text) =>
       find('#findings').append(html('li', {}, html('b', {class: tone}, label), ' ', text));
+  for (const [label, text] of report.glance) add('muted', label, text);
   for (const gate of report.gates) {
     add(gate.passed ? 'good' : 'bad', `${gate.passed ? 'Passed' : 'Failed'} ${gate.option}`,
         gate.message);

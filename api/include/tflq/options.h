@@ -196,6 +196,11 @@ struct Options {
   std::vector<std::string> keep_8_bit = {};
   // Inspect lists each operator in its summary.
   bool operators = false;
+
+  // "OUTPUT=KIND", where an output is not what its graph and values suggest: "scores=logits".
+  std::vector<std::string> output_kinds = {};
+  // The summary has every figure, operator and note, and not only what fits a screen.
+  bool verbose = false;
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

@@ -1,0 +1,74 @@
+#include "converter/allocate/frontier_search.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tflq {
+namespace {
+
+// Another build has to promise a tenth less of the price, or as much as one decibel is worth.
+constexpr double kLeastSaving = 0.1;
+constexpr double kLeastPromiseDb = 1;
+// After so many results on one side of a goal, predictions give way to bisection.
+constexpr int kTrustedMisses = 3;
+
+}  // namespace
+
+FrontierSearch::FrontierSearch(std::vector<Allocation> frontier, const Prices& prices,
+                               double first_db)
+    : frontier_(std::move(frontier)),
+      prices_(prices),
+      end_(frontier_.size()),
+      measured_{{0, first_db}} {}
+
+double FrontierSearch::PriceAt(size_t point) const {
+  const Costs &first = frontier_[0].costs, &own = frontier_[point].costs;
+  return prices_.Of({.nanoseconds = std::max(own.nanoseconds - first.nanoseconds, 0.0),
+                     .bytes = std::max(own.bytes - first.bytes, 0.0),
+                     .widened = std::max(own.widened - first.widened, 0.0)});
+}
+
+// The measured loss is taken to be linear in the predicted one, between the nearest measurements.
+// Past the last of them, both fall to zero together.
+double FrontierSearch::PredictedDb(size_t point) const {
+  const auto above = measured_.upper_bound(point), below = std::prev(above);
+  const auto loss = [](double db) { return std::pow(10.0, -db / 10); };
+  const bool last = above == measured_.end();
+  const double floor = last ? 0 : frontier_[above->first].costs.loss;
+  const double share =
+      (frontier_[point].costs.loss - floor) / (frontier_[below->first].costs.loss - floor);
+  return -10 *
+         std::log10(std::lerp(last ? 0 : loss(above->second), loss(below->second), share) + 1e-30);
+}
+
+std::optional<size_t> FrontierSearch::NextToReachZero() const {
+  const auto met =
+      std::ranges::find_if(measured_, [](const auto& result) { return result.second >= 0; });
+  const size_t enough = met != measured_.end() ? met->first : end_;
+  if (enough == 0) return std::nullopt;
+  const size_t too_few = std::prev(measured_.lower_bound(enough))->first;
+  if (too_few + 1 >= enough) return std::nullopt;
+  size_t next = too_few + 1;
+  while (next + 1 < enough && PredictedDb(next) < 0) ++next;
+  const size_t middle = (too_few + enough) / 2;
+  if (std::distance(measured_.begin(), met) > kTrustedMisses) next = std::max(next, middle);
+  if (std::distance(met, measured_.end()) >= kTrustedMisses - 1) next = std::min(next, middle);
+  const bool saves = met == measured_.end() || PriceAt(next) < (1 - kLeastSaving) * PriceAt(enough);
+  return saves ? std::optional(next) : std::nullopt;
+}
+
+std::optional<size_t> FrontierSearch::NextWorthwhile(Merit merit) const {
+  double to_beat = -kInfinity;
+  for (const auto& [point, db] : measured_) {
+    if (point < end_) to_beat = std::max(to_beat, merit(db + kLeastPromiseDb, PriceAt(point)));
+  }
+  std::optional<size_t> next;
+  for (size_t point = 1; point < end_; ++point) {
+    const double promise = merit(PredictedDb(point), PriceAt(point));
+    if (!measured_.contains(point) && promise > to_beat)
+      std::tie(to_beat, next) = std::pair(promise, point);
+  }
+  return next;
+}
+
+}  // namespace tflq

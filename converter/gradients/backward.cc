@@ -1,0 +1,111 @@
+#include "converter/gradients/backward.h"
+
+#include <algorithm>
+
+#include "converter/gradients/rules.h"
+#include "converter/roles.h"
+#include "graph/query.h"
+#include "runtime/registry.h"
+
+namespace tflq {
+namespace {
+
+// For each tensor, whether rounding a real value anywhere before it could change it.
+std::vector<bool> FindSensitiveTensors(const Subgraph& graph, const RuntimeOptions& runtime) {
+  std::vector<bool> sensitive(graph.tensors.size());
+  for (size_t t = 0; t < sensitive.size(); ++t)
+    sensitive[t] = graph.tensors[t].type == DType::kFloat32;
+  for (const Node& node : graph.nodes) {
+    const OpDef& def = *FindOp(node, runtime);
+    const auto is_sensitive = [&](int32_t t) { return t != kNoTensor && sensitive[t]; };
+    if (def.flow == Flow::kShapeOnly || std::ranges::none_of(node.inputs, is_sensitive)) continue;
+    for (const int32_t t : node.outputs) sensitive[t] = true;
+  }
+  return sensitive;
+}
+
+void Accumulate(Gradient& more, Gradient& sum) {
+  if (sum.empty()) return sum.swap(more);
+  for (size_t i = 0; i < more.size(); ++i) sum[i] += more[i];
+}
+
+}  // namespace
+
+void Tape::OnTensor(int32_t, int32_t tensor, const TensorView& view) {
+  Array& array = arrays_[tensor];
+  array.type = view.type;
+  array.shape = view.shape;
+  array.bytes.assign(view.As<uint8_t>(), view.As<uint8_t>() + view.bytes());
+}
+
+const Array* Tape::Computed(int32_t tensor) const {
+  return tensor == kNoTensor || graph_.tensors[tensor].is_constant() ? nullptr : &arrays_[tensor];
+}
+
+std::span<const float> Tape::Values(int32_t tensor) const {
+  return Computed(tensor) != nullptr ? arrays_[tensor].As<float>()
+                                     : graph_.tensors[tensor].data.As<float>();
+}
+
+const Shape& Tape::ShapeOf(int32_t tensor) const {
+  return Computed(tensor) != nullptr ? arrays_[tensor].shape : graph_.tensors[tensor].shape;
+}
+
+absl::StatusOr<BackwardPass> BackwardPass::Create(const Model& model, int32_t subgraph,
+                                                  std::span<const int32_t> outputs,
+                                                  const RuntimeOptions& runtime) {
+  BackwardPass pass;
+  pass.model_ = model;
+  pass.subgraph_ = subgraph;
+  pass.runtime_ = runtime;
+  Subgraph& graph = pass.model_.subgraphs[subgraph];
+  // Rules run single nodes, and need them without rounding and activation.
+  for (Tensor& tensor : graph.tensors) tensor.trained.reset();
+  const std::vector<bool> sensitive = FindSensitiveTensors(graph, runtime);
+  std::vector<bool> needed(graph.tensors.size());
+  for (const int32_t t : outputs) needed[t] = true;
+  for (auto n = static_cast<int32_t>(graph.nodes.size()) - 1; n >= 0; --n) {
+    Node& node = graph.nodes[n];
+    const OpDef& def = *FindOp(node, runtime);
+    const auto is_needed = [&](int32_t t) { return needed[t] && sensitive[t]; };
+    const auto is_sensitive = [&](int32_t t) { return t != kNoTensor && sensitive[t]; };
+    const bool is_opaque = def.stateful || IsPlumbing(def);
+    if (!is_opaque && (std::ranges::none_of(node.outputs, is_needed) ||
+                       std::ranges::none_of(node.inputs, is_sensitive)))
+      continue;
+    if (is_opaque || RuleFor(node, def) == nullptr || !IsFloat(graph, node.outputs[0]))
+      return Unsupported(Describe(graph, node), " has no gradient");
+    for (const int32_t t : node.inputs) {
+      if (t != kNoTensor) needed[t] = true;
+    }
+    pass.steps_.emplace_back(n, ActivationBounds(FusedActivation(node)));
+    if (node.options.Has("fused_activation_function"))
+      node.options.Set("fused_activation_function", 0);
+  }
+  return pass;
+}
+
+absl::Status BackwardPass::Run(const Tape& tape, std::vector<Gradient>& gradients,
+                               const Visitor& visit) const {
+  const Subgraph& graph = model_.subgraphs[subgraph_];
+  for (const auto& [n, active] : steps_) {
+    const Node& node = graph.nodes[n];
+    const OpDef& def = *FindOp(node, runtime_);
+    std::vector<Gradient> outputs, inputs(node.inputs.size());
+    for (const int32_t t : node.outputs) outputs.push_back(std::move(gradients[t]));
+    if (std::ranges::all_of(outputs, &Gradient::empty)) continue;
+    const std::span<const float> result = tape.Values(node.outputs[0]);
+    for (size_t i = 0; active != kAllReals && i < outputs[0].size(); ++i)
+      outputs[0][i] = (result[i] > active.lo) & (result[i] < active.hi) ? outputs[0][i] : 0;
+    TFLQ_RETURN_IF_ERROR(
+        RuleFor(node, def)({{model_, graph, node, runtime_}, def, tape, outputs, inputs}));
+    visit(n, outputs, inputs);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i].empty() && tape.Computed(node.inputs[i]) != nullptr)
+        Accumulate(inputs[i], gradients[node.inputs[i]]);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tflq

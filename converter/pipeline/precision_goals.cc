@@ -1,0 +1,356 @@
+#include "converter/pipeline/precision_goals.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/option_mention.h"
+#include "converter/allocate/frontier_search.h"
+#include "converter/pipeline/language_models.h"
+#include "converter/roles.h"
+#include "runtime/decoder.h"
+#include "verification/census.h"
+#include "verification/gates.h"
+#include "verification/wording.h"
+
+namespace tflq {
+namespace {
+
+// By default nothing is widened from the first quality on, where an embedding's cosine is 0.995.
+// Above the second, no task's metric moves any more.
+constexpr double kGoodDb = 20;
+constexpr double kExactEnoughDb = 30;
+// Where the user has chosen the forms, by a recipe or by narrow weights, only a result under this
+// is widened.
+constexpr double kPoorDb = 14;
+
+// These state preferences. In units of one widened operator: twice the time, twice the size, and
+// widening all operators.
+constexpr double kPriceOfTwiceTheTime = 10;
+constexpr double kPriceOfTwiceTheSize = 13;
+constexpr double kMostPriceOfAllOperators = 60;
+
+// Each costs as much as the first fit.
+constexpr int kMostRescueAttempts = 3;
+constexpr int kMostGoalAttempts = 10;
+
+// Answers change in proportion to the noise's amplitude, so that is the harm. A tenth of the
+// yardstick is worth this many operators.
+double Merit(double quality_db, double price) {
+  static const double kPriceOfTenthError = getenv("K") ? atof(getenv("K")) : 30;
+  return -10 * kPriceOfTenthError *
+             std::pow(10.0, -std::clamp(quality_db, 0.0, kExactEnoughDb) / 20) -
+         price;
+}
+
+bool FitsLimits(const PipelineState& state) {
+  const ConverterOptions& options = state.options;
+  Model model = state.draft.model;
+  RemoveSequenceEntry(model);
+  if (options.max_float_ops && TakeCensus(model).FloatOperators() > *options.max_float_ops)
+    return false;
+  return !options.max_size ||
+         FinishedSize(std::move(model), state.bench.plan_options) <= *options.max_size;
+}
+
+// "3 operators (1 to float)"
+std::string WideningText(const Plan& before, const Plan& after) {
+  int64_t widened = 0, floats = 0;
+  for (size_t s = 0; s < before.size(); ++s) {
+    for (size_t n = 0; n < before[s].nodes.size(); ++n) {
+      const Choice &was = before[s].nodes[n].choice, &is = after[s].nodes[n].choice;
+      if (was.precision == is.precision && was.weight_bits >= is.weight_bits) continue;
+      ++widened;
+      floats += is.precision == Precision::kFloat;
+    }
+  }
+  return Cat(Counted(widened, "operator"), " (", floats, " to float)");
+}
+
+class GoalSearch {
+ public:
+  GoalSearch(PipelineState prepared, const AttemptPasses& passes)
+      : prepared_(std::move(prepared)), passes_(passes) {}
+
+  absl::StatusOr<std::unique_ptr<Attempt>> Run() {
+    best_ = std::make_unique<Attempt>(prepared_);
+
+    prepared_.draft = {};
+    TFLQ_RETURN_IF_ERROR(passes_.fit(*best_));
+    const ConverterOptions& options = prepared_.options;
+    if (options.auto_precision) {
+      TFLQ_RETURN_IF_ERROR(passes_.polish(*best_));
+      TFLQ_RETURN_IF_ERROR(ReachGoal(*options.auto_precision));
+      return std::move(best_);
+    }
+    if (options.rescue && !prepared_.bench.plan_options.integer_only &&
+        !prepared_.samples->empty() && !IsNarrowLanguageModel(prepared_))
+      TFLQ_RETURN_IF_ERROR(Rescue());
+    TFLQ_RETURN_IF_ERROR(passes_.polish(*best_));
+    return std::move(best_);
+  }
+
+ private:
+  // Lists the forms for the best attempt, and the frontier of their allocations.
+  absl::StatusOr<FrontierSearch> Explore(const Validator& validator, const Comparison& measured,
+                                         std::string reason, double first_db) {
+    const PipelineState& state = best_->state;
+    const Workbench& bench = state.bench;
+    const auto probes = [&](int64_t count) {
+      return SomeSamples(
+          state.samples->empty() ? validator.evaluator().feeds() : state.samples->all(), count,
+          state.samples->in_order());
+    };
+    absl::StatusOr<Sensitivities> sensitivities = SensitivitiesByGradient(
+        bench, state.draft.plan, validator, measured, probes(AffordableProbes(bench)));
+    if (getenv("DBG")) fprintf(stderr, "gradient: %s\n", sensitivities.status().ToString().c_str());
+    if (!sensitivities.ok() && !absl::IsCancelled(sensitivities.status()))
+      sensitivities = SensitivitiesByMeasurement(
+          bench, state.draft.plan, probes(std::min<int64_t>(AffordableProbes(bench), 8)));
+    TFLQ_RETURN_IF_ERROR(sensitivities.status());
+    const std::optional<int64_t> most_floats = state.options.max_float_ops;
+    TFLQ_ASSIGN_OR_RETURN(table_, ListForms(bench, state.draft.plan, *sensitivities,
+                                            {.widens = true,
+                                             .allows_float_operators = most_floats != 0,
+                                             .reason = std::move(reason)}));
+    first_plan_ = state.draft.plan;
+
+    const Costs planned = PlannedAllocation(table_).costs;
+    const double size = static_cast<double>(FinishedSize(state.draft.model, bench.plan_options));
+    const Prices prices = {
+        .nanosecond = kPriceOfTwiceTheTime /
+                      (1 + Nanoseconds(state.target.costs(), state.draft.model, bench.run.runtime)),
+        .byte = kPriceOfTwiceTheSize / size,
+        .widened =
+            std::min(1.0, kMostPriceOfAllOperators / static_cast<double>(table_.groups.size()))};
+    std::vector<Allocation> frontier = Frontier(table_, prices);
+    // Widening everything would meet any goal, and quantize nothing.
+    const auto is_float = [](const Choice& choice) {
+      return choice.precision == Precision::kFloat;
+    };
+    const auto quantizes = [&](const Allocation& allocation) {
+      for (size_t g = 0; g < table_.groups.size(); ++g) {
+        if (!std::ranges::all_of(table_.groups[g].forms[allocation.forms[g]].choices, is_float))
+          return true;
+      }
+      return false;
+    };
+    if (frontier.size() > 1 && !quantizes(frontier.back())) frontier.pop_back();
+    const auto floats = static_cast<double>(TakeCensus(state.draft.model).FloatOperators());
+    const auto past_limit =
+        std::find_if(frontier.begin() + 1, frontier.end(), [&](const Allocation& allocation) {
+          const Costs& costs = allocation.costs;
+          return (most_floats && floats + costs.float_operators - planned.float_operators >
+                                     static_cast<double>(*most_floats)) ||
+                 (state.options.max_size && size + costs.bytes - planned.bytes >
+                                                static_cast<double>(*state.options.max_size));
+        });
+    const size_t within = past_limit - frontier.begin();
+    const size_t count = frontier.size();
+    FrontierSearch search(std::move(frontier), prices, first_db);
+    for (size_t i = 0; getenv("DBG") && i < std::min<size_t>(count, 45); ++i)
+      fprintf(stderr, "%zu: %.1f dB floats %.0f time %.2f size %.2f price %.1f\n", i,
+              -10 * log10(search.at(i).costs.loss), search.at(i).costs.float_operators,
+              search.at(i).costs.nanoseconds / planned.nanoseconds,
+              search.at(i).costs.bytes / planned.bytes, search.PriceAt(i));
+    search.RuleOutFrom(within);
+    return search;
+  }
+
+  // Null if the result passes a limit.
+  absl::StatusOr<std::unique_ptr<Attempt>> Build(const Allocation& allocation,
+                                                 bool polishes) const {
+    auto attempt = std::make_unique<Attempt>(prepared_);
+    PipelineState& state = attempt->state;
+    state.choices = Allocated(state.choices, table_, allocation);
+    TFLQ_ASSIGN_OR_RETURN(state.draft, state.bench.Build(state.choices));
+    if (!FitsLimits(state)) return nullptr;
+    TFLQ_RETURN_IF_ERROR(passes_.fit(*attempt));
+    if (polishes) TFLQ_RETURN_IF_ERROR(passes_.polish(*attempt));
+    return FitsLimits(state) ? std::move(attempt) : nullptr;
+  }
+
+  static std::string_view LimitText(const FrontierSearch& search) {
+    return search.is_limited()
+               ? " More would pass " TFLQ_OPTION(max_float_ops) " or " TFLQ_OPTION(max_size) "."
+               : "";
+  }
+
+  // One held-out sample from the tail of the data can be lost to clipping alone. Ranges that cover
+  // it mend that at no cost, and the final model gets those anyway.
+  absl::StatusOr<bool> CoverStraySample(const Validator& validator, const WorstOutput& before) {
+    // At this standard error, one sample has half of all the noise.
+    constexpr double kOneSampleDb = 1.75;
+    if (prepared_.samples->in_order() || before.standard_error < kOneSampleDb) return false;
+    TFLQ_ASSIGN_OR_RETURN(const bool covered, best_->driver.Refit([&](const Draft& wider) {
+      const absl::StatusOr<Comparison> after = validator.Measure(wider.model);
+      return after.ok() && WorstQuality(*after).db >= std::midpoint(kGoodDb, kExactEnoughDb);
+    }));
+    if (covered && before.db < kGoodDb) {
+      best_->state.record.warnings.push_back(
+          Cat("Held-out samples went far beyond the ranges of the others, which left ", before.what,
+              " at ", Decibels(before.db),
+              ". The ranges and the figures now include them. New data may go further still, so "
+              "add more calibration samples."));
+    }
+    return covered;
+  }
+
+  absl::Status Rescue() {
+    const auto is_narrow = [](const auto& item) { return item.second.weight_bits < 8; };
+    const bool chosen =
+        prepared_.options.recipe || std::ranges::any_of(prepared_.request->All(), is_narrow);
+    TFLQ_ASSIGN_OR_RETURN(const Validation first, best_->driver.Validate());
+    const WorstOutput before = WorstQuality(first.comparison);
+    if (getenv("DBG"))
+      fprintf(stderr, "before %.1f +- %.1f %s\n", before.db, before.standard_error,
+              before.what.c_str());
+    if (before.db - before.standard_error >= (chosen ? kPoorDb : kGoodDb)) return absl::OkStatus();
+    TFLQ_ASSIGN_OR_RETURN(const bool covered, CoverStraySample(*first.validator, before));
+    if (covered) return absl::OkStatus();
+
+    TFLQ_ASSIGN_OR_RETURN(FrontierSearch search,
+                          Explore(*first.validator, first.comparison,
+                                  Cat("quantized, it spoils ", before.what), before.db));
+    WorstOutput after = before;
+    double merit = Merit(before.db, 0);
+    size_t taken = 0;
+    for (int attempts = 0;
+         attempts < (after.db < kPoorDb ? kMostGoalAttempts : kMostRescueAttempts); ++attempts) {
+      const std::optional<size_t> point = search.NextWorthwhile(Merit);
+      if (!point) break;
+      TFLQ_ASSIGN_OR_RETURN(std::unique_ptr<Attempt> attempt,
+                            Build(search.at(*point), /*polishes=*/false));
+      if (!attempt) {
+        search.RuleOutFrom(*point);
+        continue;
+      }
+      TFLQ_ASSIGN_OR_RETURN(const Validation next, attempt->driver.Validate(first.validator));
+      const WorstOutput quality = WorstQuality(next.comparison);
+      if (getenv("DBG")) fprintf(stderr, "tried %zu: %.1f\n", *point, quality.db);
+      search.Record(*point, quality.db);
+      if (Merit(quality.db, search.PriceAt(*point)) <= merit) continue;
+      std::tie(merit, after, taken) =
+          std::tuple(Merit(quality.db, search.PriceAt(*point)), quality, *point);
+      best_ = std::move(attempt);
+    }
+
+    ConversionRecord& record = best_->state.record;
+    const std::string start =
+        Cat("Quantizing everything left ", before.what, " at ", Decibels(before.db), ". ");
+    const std::string_view wider_mode = prepared_.target.wider_mode;
+    if (taken > 0) {
+      record.notes.push_back(
+          Cat(start, "Widening ", WideningText(first_plan_, best_->state.draft.plan),
+              " brought it to ", Decibels(after.db),
+              " or more; " TFLQ_OPTION(no_rescue) " turns this off.", LimitText(search)));
+    } else if (before.db < kPoorDb) {
+      record.notes.push_back(Cat(start, "No widening gained enough for its cost, so none was made.",
+                                 LimitText(search), " ", wider_mode,
+                                 " keeps more precision throughout."));
+    }
+    if (taken > 0 && after.db < kPoorDb) {
+      record.warnings.push_back(
+          Cat("Even with widened operators, ", after.what, " has only ", Decibels(after.db),
+              ". Such a model can do far worse on other data; check it with " TFLQ_OPTION(
+                  eval) ", or use ",
+              wider_mode, "."));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReachGoal(const PrecisionGoal& goal) {
+    // Without data of its own, a goal is judged where its gate will be: on the held-out samples.
+    const std::optional<HeldOutTrial>& held_out = best_->state.held_out;
+    const bool on_held_out = goal.data.empty() && held_out;
+    TFLQ_ASSIGN_OR_RETURN(const Validator validator,
+                          Validator::ForGate(prepared_.bench,
+                                             on_held_out         ? held_out->feeds
+                                             : goal.data.empty() ? prepared_.samples->all()
+                                                                 : goal.data,
+                                             goal.max_drop ? goal.metric : nullptr));
+    const auto measure = [&](const PipelineState& state) {
+      return validator.Measure(
+          on_held_out && state.held_out->stand_in ? *state.held_out->stand_in : state.draft.model,
+          "widening operators");
+    };
+    TFLQ_ASSIGN_OR_RETURN(const Comparison before, measure(best_->state));
+    const auto sqnr = [](const Comparison& comparison) {
+      return WorstSqnr(comparison).value_or(WorstOutput{.db = kSqnrLimit}).db;
+    };
+    const auto figures = [&](const Comparison& comparison) {
+      if (!comparison.metric) return Decibels(sqnr(comparison));
+      const PairedFigure& figure = comparison.metric->main();
+      return Cat(goal.min_sqnr_db ? Decibels(sqnr(comparison)) + " and " : "", figure.DropText(),
+                 " in ", figure.label);
+    };
+    // How far a result is past the goal. The first excess of a drop counts as one bit, or 6 dB.
+    const auto margin_db = [&](const Comparison& comparison) {
+      double margin = goal.min_sqnr_db ? sqnr(comparison) - *goal.min_sqnr_db : kSqnrLimit;
+      if (!goal.max_drop) return margin;
+      if (!comparison.metric) return -kSqnrLimit;
+      const double excess = GateExcess(comparison.metric->main().drop, *goal.max_drop);
+      const double unit =
+          std::max(before.metric ? std::abs(before.metric->main().drop - *goal.max_drop) : 1, 1e-6);
+      return std::min(
+          margin,
+          6 *
+              (excess > 0 ? -excess
+                          : std::max(*goal.max_drop - comparison.metric->main().drop, 0.0)) /
+              unit);
+    };
+    if (margin_db(before) >= 0) return absl::OkStatus();
+
+    TFLQ_ASSIGN_OR_RETURN(
+        FrontierSearch search,
+        Explore(validator, before, TFLQ_OPTION(auto_precision), margin_db(before)));
+    Comparison after = before;
+    for (int attempts = 0; attempts < kMostGoalAttempts; ++attempts) {
+      const std::optional<size_t> point = search.NextToReachZero();
+      if (!point) break;
+      TFLQ_ASSIGN_OR_RETURN(std::unique_ptr<Attempt> attempt,
+                            Build(search.at(*point), /*polishes=*/true));
+      if (!attempt) {
+        search.RuleOutFrom(*point);
+        continue;
+      }
+      TFLQ_ASSIGN_OR_RETURN(Comparison comparison, measure(attempt->state));
+      if (getenv("DBG")) fprintf(stderr, "tried %zu: %.1f\n", *point, margin_db(comparison));
+      search.Record(*point, margin_db(comparison));
+      if (margin_db(comparison) < std::min(margin_db(after), 0.0)) continue;
+      after = std::move(comparison);
+      best_ = std::move(attempt);
+    }
+
+    ConversionRecord& record = best_->state.record;
+    const std::string widened = WideningText(first_plan_, best_->state.draft.plan);
+    if (margin_db(after) >= 0) {
+      record.notes.push_back(Cat(TFLQ_OPTION(auto_precision) " widened ", widened, ", from ",
+                                 figures(before), " to ", figures(after),
+                                 ", on the samples that also judge the result. " TFLQ_OPTION(
+                                     save_recipe) " keeps this choice."));
+    } else {
+      record.warnings.push_back(
+          Cat(TFLQ_OPTION(auto_precision) " cannot meet its goal. It came nearest, at ",
+              figures(after), ", by widening ", widened, ".", LimitText(search),
+              " Lower the goal, or try ", prepared_.target.wider_mode, "."));
+    }
+    return absl::OkStatus();
+  }
+
+  // Without its draft.
+  PipelineState prepared_;
+  const AttemptPasses& passes_;
+  std::unique_ptr<Attempt> best_;
+  FormTable table_;
+  Plan first_plan_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Attempt>> MeetPrecisionGoal(PipelineState prepared,
+                                                           const AttemptPasses& passes) {
+  return GoalSearch(std::move(prepared), passes).Run();
+}
+
+}  // namespace tflq
