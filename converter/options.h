@@ -43,6 +43,8 @@ struct ConverterOptions {
   Mode mode = Mode::kInt8;
   Effort effort = Effort::kNormal;
   Target target = Target::kLiteRt;
+  // The processor has int8 dot-product instructions. That decides which forms count as fast.
+  bool dot_products = true;
   // An operator that would stay in float or be widened is an error.
   bool integer_only = false;
   // Float32, int8, uint8 or int16. Unset: float32, unless the target or the recipe says otherwise.

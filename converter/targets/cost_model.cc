@@ -1,84 +1,158 @@
 #include "converter/targets/cost_model.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "converter/targets/xnnpack.h"
+#include "graph/pattern.h"
 #include "graph/query.h"
 #include "runtime/registry.h"
 
 namespace tflq {
 namespace {
 
-// From about this many rows on, a dense layer's time follows its multiply-adds.
-constexpr int64_t kFewRows = 8;
-// What calling an operator costs, whatever its size: the order of magnitude in both runtimes.
+// What calling an operator costs, whatever its size. Outside XNNPACK, that includes leaving the
+// delegate and entering it again.
+constexpr double kDelegatedCallNanoseconds = 40;
 constexpr double kCallNanoseconds = 200;
 
+// The amounts that a Price is for. In a layer, `units` and `runs` are for one channel.
 struct Work {
   double units = 0;
+  double runs = 0;
+  double weights = 0;
+  double inputs = 0;
+  int64_t channels = 0;
+  int64_t depth = 1;
   CostVariant variant = CostVariant::kUsual;
   // The row to use if the operator has none.
   std::string_view like;
+
+  double At(const Price& price) const {
+    const auto padded = [](int64_t n, int to) {
+      return static_cast<double>((n + to - 1) / to * to);
+    };
+    const double width = channels == 0 ? 1 : padded(channels, price.tile);
+    return width * (units * padded(depth, price.lanes) * price.unit + runs * price.run) +
+           weights * price.weight + inputs * price.input;
+  }
 };
+
+Work LayerWork(const Subgraph& graph, const Node& node, const OpDef& def) {
+  const Tensor& output = graph.tensors[node.outputs[0]];
+  const Tensor& weights = graph.tensors[node.inputs[def.weights.input]];
+  const WeightLayout layout = def.weights.layout;
+  const Tensor& input = graph.tensors[node.inputs[layout == WeightLayout::kTransposed ? 2 : 0]];
+  Work work = {.weights = static_cast<double>(weights.size()),
+               .inputs = static_cast<double>(input.size()),
+               .channels = output.shape.back(),
+               .depth = weights.shape.back(),
+               .like = "CONV_2D"};
+  work.runs = static_cast<double>(output.size()) / output.shape.back();
+  double taps = work.weights / static_cast<double>(work.channels * work.depth);
+  if (layout == WeightLayout::kDepthwise) {
+    taps *= static_cast<double>(std::exchange(work.depth, 1));
+    if (taps > kMostFastTaps) work.variant = CostVariant::kLargeWindow;
+    // The kernels are for 3, 9 and 25 taps.
+    taps = taps <= 3 ? 3 : taps <= 9 ? 9 : std::max<double>(taps, kMostFastTaps);
+  } else if (layout == WeightLayout::kMatrix) {
+    taps = 1;
+    if (node.options.Int("adj_y") == 0) work.depth = weights.shape[weights.shape.size() - 2];
+    if (weights.is_constant()) work.variant = CostVariant::kConstant;
+  } else if (layout == WeightLayout::kTransposed) {
+    taps /= std::max<double>(node.options.Int("stride_h", 1) * node.options.Int("stride_w", 1), 1);
+  }
+  work.units = work.runs * taps;
+  if (weights.type == DType::kInt4) work.variant = CostVariant::kFourBits;
+  if (weights.type == DType::kInt2) work.variant = CostVariant::kTwoBits;
+  if (weights.quant.blocks) work.variant = CostVariant::kBlocks;
+  return work;
+}
+
+// How many adjacent elements of the result have adjacent sources in an operand.
+double RunLength(const Shape& operand, const Shape& result, bool copies) {
+  double run = 1;
+  for (auto a = operand.rbegin(), b = result.rbegin(); a != operand.rend() && b != result.rend();
+       ++a, ++b) {
+    if (*a != *b) return copies ? run * std::min(*a, *b) : run > 1 ? run : *b;
+    run *= *a;
+  }
+  return run;
+}
 
 Work WorkOf(const Subgraph& graph, const Node& node, const OpDef& def) {
   const Tensor& output = graph.tensors[node.outputs[0]];
   const auto size = static_cast<double>(output.size());
-  if (def.flow == Flow::kDotProduct && node.input(def.weights.input) != kNoTensor &&
-      !output.shape.empty() && size > 0) {
+  if (size == 0 || output.shape.empty() || node.input(0) == kNoTensor) return {};
+  if (def.flow == Flow::kDotProduct && node.input(def.weights.input) != kNoTensor) {
     const Tensor& weights = graph.tensors[node.inputs[def.weights.input]];
-    const double depth = static_cast<double>(weights.size()) / output.shape.back();
-    switch (def.weights.layout) {
-      case WeightLayout::kDepthwise:
-        return {size * depth,
-                depth > kMostFastTaps ? CostVariant::kLargeWindow : CostVariant::kUsual};
-      case WeightLayout::kDense:
-        return {size * depth,
-                size < kFewRows * output.shape.back() ? CostVariant::kVector : CostVariant::kUsual};
-      case WeightLayout::kMatrix: {
-        const double matrices = NumElements(
-            std::span(weights.shape).first(std::max<size_t>(weights.shape.size(), 2) - 2));
-        return {size * depth / std::max(matrices, 1.0),
-                weights.is_constant() ? CostVariant::kConstant : CostVariant::kUsual};
-      }
-      case WeightLayout::kTransposed:
-        return {
-            size * depth /
-            std::max<double>(node.options.Int("stride_h", 1) * node.options.Int("stride_w", 1), 1)};
-      default:
-        return {size * depth, CostVariant::kUsual, "CONV_2D"};
-    }
+    if (weights.shape.size() > 1 && weights.size() > 0) return LayerWork(graph, node, def);
   }
-  double largest = size;
+  const bool copies = def.flow == Flow::kCopy;
+  Work work = {.units = size, .like = copies ? "CONCATENATION" : "ADD"};
   double weights = 0;
+  double run = size;
   for (const int32_t input : node.inputs) {
     if (input == kNoTensor) continue;
     const Tensor& operand = graph.tensors[input];
-    if (!operand.is_constant()) largest = std::max(largest, static_cast<double>(operand.size()));
-    if (operand.is_constant() && operand.shape.size() > 1)
-      weights += static_cast<double>(operand.size());
+    const auto elements = static_cast<double>(operand.size());
+    if (operand.is_constant() && operand.shape.size() > 1) weights += elements;
+    if (elements <= 1 || operand.type != output.type) continue;
+    if (!copies && !operand.is_constant()) work.units = std::max(work.units, elements);
+    run = std::min(run, RunLength(operand.shape, output.shape, copies));
   }
-  if (def.plan_operands != nullptr && !output.shape.empty() && size > 0) {
-    return {weights * size / output.shape.back(), CostVariant::kUsual,
-            "UNIDIRECTIONAL_SEQUENCE_LSTM"};
+  if (def.plan_operands != nullptr) {
+    return {.units = weights * size / output.shape.back(),
+            .runs = size,
+            .like = "UNIDIRECTIONAL_SEQUENCE_LSTM"};
   }
-  if (def.flow == Flow::kCopy || def.flow == Flow::kConversion)
-    return {size, CostVariant::kUsual, "CONCATENATION"};
-  return {largest, CostVariant::kUsual, "ADD"};
+  const Tensor& first = graph.tensors[node.inputs[0]];
+  const bool reduces = def.flow == Flow::kAverage || def.flow == Flow::kExtremum;
+  if (const int64_t taps = node.options.Int("filter_height") * node.options.Int("filter_width"))
+    work.units = size * static_cast<double>(taps);
+  if (def.flow == Flow::kSoftmax || (reduces && !first.shape.empty())) {
+    run = first.shape.back();
+    if (output.shape.back() != run) work.variant = CostVariant::kLastAxis;
+  } else if (def.flow == Flow::kConversion) {
+    if (first.quant.quantized() && output.quant.quantized())
+      work.variant = CostVariant::kRequantize;
+  } else if (IsReshape(node.code)) {
+    run = size;
+  } else if (!copies && run < size) {
+    work.variant = CostVariant::kBroadcast;
+  }
+  work.runs = work.units / std::max(run, 1.0);
+  return work;
 }
 
-// An index into CostRow::nanoseconds.
+// An index into CostRow::forms.
 int FormIndex(const Subgraph& graph, const Node& node, const OpDef& def) {
-  const auto has = [&](DType type, bool constant) {
+  const auto has = [&](int bits, bool constant) {
     return std::ranges::any_of(node.inputs, [&](int32_t t) {
-      return t != kNoTensor && graph.tensors[t].type == type &&
+      return t != kNoTensor && TypeBits(graph.tensors[t].type) == bits &&
              graph.tensors[t].quant.quantized() && graph.tensors[t].is_constant() == constant;
     });
   };
-  const DType result = graph.tensors[node.outputs[0]].type;
-  if (has(DType::kInt8, false) && def.plan_operands != nullptr) return 1;
-  if (has(DType::kInt16, false) || result == DType::kInt16) return 2;
-  if (has(DType::kInt8, false) || result == DType::kInt8) return 1;
-  return has(DType::kInt8, true) || has(DType::kInt4, true) || has(DType::kInt2, true) ? 3 : 0;
+  const int result = TypeBits(graph.tensors[node.outputs[0]].type);
+  if (has(8, false) && def.plan_operands != nullptr) return 1;
+  if (has(16, false) || result == 16) return 2;
+  if (has(8, false) || result == 8) return 1;
+  return has(8, true) || has(4, true) || has(2, true) ? 3 : 0;
+}
+
+// The nearest that a table has: the variant before the usual case, and the form before float.
+Price PriceOf(std::span<const CostRow> rows, std::string_view type, const Work& work, int form) {
+  for (const std::string_view name : {type, work.like}) {
+    for (const int column : {form, 0}) {
+      const Price* found = nullptr;
+      for (const CostRow& row : rows) {
+        if (row.type != name || row.forms[column].unit == 0) continue;
+        if (found == nullptr || row.variant == work.variant) found = &row.forms[column];
+      }
+      if (found != nullptr) return *found;
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -86,23 +160,17 @@ int FormIndex(const Subgraph& graph, const Node& node, const OpDef& def) {
 double Nanoseconds(CostTable costs, const Subgraph& graph, const Node& node,
                    const RuntimeOptions& runtime) {
   const OpDef* def = FindOp(node, runtime);
-  // Stored weights are widened once, when the model is loaded.
+  // Stored weights are widened once, when the model is loaded or first run.
   if (def == nullptr || node.outputs.empty() || def->flow == Flow::kShapeOnly ||
       def->flow == Flow::kCall ||
       (def->flow == Flow::kConversion && graph.tensors[node.inputs[0]].is_constant())) {
     return 0;
   }
   const Work work = WorkOf(graph, node, *def);
-  const int form = FormIndex(graph, node, *def);
-  const std::string type = OpName(node);
-  for (const std::string_view name : {std::string_view(type), work.like}) {
-    for (const CostRow& row : costs) {
-      if (row.type != name || row.variant != work.variant) continue;
-      return kCallNanoseconds +
-             work.units * (row.nanoseconds[form] > 0 ? row.nanoseconds[form] : row.nanoseconds[0]);
-    }
-  }
-  return kCallNanoseconds;
+  const bool delegated = !costs.xnnpack.empty() && XnnpackTakes(graph, node);
+  const Price price = PriceOf(delegated ? costs.xnnpack : costs.builtin, OpName(node), work,
+                              FormIndex(graph, node, *def));
+  return (delegated ? kDelegatedCallNanoseconds : kCallNanoseconds) + work.At(price);
 }
 
 double Nanoseconds(CostTable costs, const Model& model, const RuntimeOptions& runtime) {

@@ -1,7 +1,6 @@
 #ifndef TFLQ_CONVERTER_TARGETS_COST_MODEL_H_
 #define TFLQ_CONVERTER_TARGETS_COST_MODEL_H_
 
-#include <array>
 #include <span>
 #include <string_view>
 
@@ -9,30 +8,62 @@
 
 namespace tflq {
 
-// Predicts inference time from each operator's work and a measured cost for each unit of it. The
-// unit is a multiply-add in a layer, and otherwise an element of the operator's largest tensor. It
-// is good for telling a fast form from one that is several times as slow, and no more.
+// Predicts inference time on one thread from each operator's work, at prices that
+// benchmarks/operator_costs.py measured.
 
 // Cases of an operator that a runtime runs in another kernel.
 enum class CostVariant {
   kUsual,
   kLargeWindow,  // a depthwise window of over 25 taps
-  kVector,       // a dense layer on so few rows that reading the weights takes the time
   kConstant,     // a matrix product with constant weights
+  kFourBits,     // the weights' width
+  kTwoBits,
+  kBlocks,      // weights with a scale for each block
+  kBroadcast,   // one operand is repeated along the other
+  kLastAxis,    // a reduction of rows
+  kRequantize,  // a QUANTIZE of integers
 };
 
 // XNNPACK has depthwise kernels for up to this many taps.
 inline constexpr int64_t kMostFastTaps = 25;
 
+// Nanoseconds for each kind of work.
+struct Price {
+  // NOLINTNEXTLINE(google-explicit-constructor): most prices in the tables are one number.
+  constexpr Price(double unit = 0, double run = 0, double weight = 0, double input = 0,
+                  int tile = 1, int lanes = 1)
+      : unit(unit), run(run), weight(weight), input(input), tile(tile), lanes(lanes) {}
+
+  // A multiply-add in a layer, and otherwise an element of the largest tensor.
+  double unit;
+  // An output of a layer, and otherwise a run of adjacent elements that one loop handles.
+  double run;
+  // Reading one of a layer's weights, and preparing one of its inputs.
+  double weight;
+  double input;
+  // A layer's kernel rounds its output and input channels up to multiples of these.
+  int tile;
+  int lanes;
+};
+
 struct CostRow {
   std::string_view type;
-  // Nanoseconds for a unit in float, int8, int16 and dynamic range; 0 where there is no such form.
-  std::array<float, 4> nanoseconds;
+  // In float, int8, int16 and dynamic range; 0 where there is no such form. Weight-only layers
+  // compute in float.
+  Price forms[4];
   CostVariant variant = CostVariant::kUsual;
 };
 
-using CostTable = std::span<const CostRow>;
+struct CostTable {
+  // The runtime's own kernels.
+  std::span<const CostRow> builtin;
+  // For the nodes that XNNPACK takes. Empty if the runtime does not have it.
+  std::span<const CostRow> xnnpack;
+};
+
+// On a processor with int8 dot-product instructions, and on one without.
 CostTable LiteRtCosts();
+CostTable LiteRtCostsWithoutDotProducts();
 CostTable MicroCosts();
 
 // For a float or a quantized node.

@@ -85,8 +85,8 @@ TargetReport ReportLiteRt(const Model& original, const Model& quantized,
               time.wide || output.type == DType::kInt16, time.faster_in_float || in_float};
       if (taken) continue;
       report.not_delegated.push_back({s, OpName(node), output.name,
-                                      in_float ? Cat("XNNPACK lacks it in ", TypeName(output.type))
-                                               : "XNNPACK lacks it in this form"});
+                                      widens_for_others ? "an operator outside XNNPACK reads it"
+                                                        : XnnpackObstacle(graph, node)});
     }
   }
   const ReleaseNeed& need = *report.oldest_release;
@@ -112,12 +112,14 @@ TargetReport ReportLiteRt(const Model& original, const Model& quantized,
 
 }  // namespace
 
-const TargetDescription kLiteRtTarget = {.rewrites = LiteRtPasses,
-                                         .obstacle = LiteRtObstacle,
-                                         .report = ReportLiteRt,
-                                         .faults = LiteRtFaults,
-                                         .costs = LiteRtCosts,
-                                         .wider_mode = TFLQ_OPTION(mode) " dynamic",
-                                         .has_releases = true};
+const TargetDescription kLiteRtTarget = {
+    .rewrites = LiteRtPasses,
+    .obstacle = LiteRtObstacle,
+    .report = ReportLiteRt,
+    .faults = LiteRtFaults,
+    .costs = LiteRtCosts,
+    .costs_without_dot_products = LiteRtCostsWithoutDotProducts,
+    .wider_mode = TFLQ_OPTION(mode) " dynamic",
+    .has_releases = true};
 
 }  // namespace tflq

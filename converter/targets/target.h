@@ -85,6 +85,8 @@ struct TargetDescription {
 
   // What its operators cost. Null for a target on which nothing can be widened.
   CostTable (*costs)() = nullptr;
+  // The same on a processor without int8 dot products, or null if that makes no difference.
+  CostTable (*costs_without_dot_products)() = nullptr;
   // Int16 kernels are about as fast as int8 ones, so widening prefers them. Otherwise it prefers
   // float activations beside 8-bit weights.
   bool has_fast_int16 = false;
@@ -109,6 +111,8 @@ extern const TargetDescription kEthosUTarget;
 
 const TargetDescription& DescriptionOf(Target target);
 std::span<const TargetDescription* const> AllTargets();
+// For the options' target and processor. Empty if the target has none.
+CostTable CostsOf(const ConverterOptions& options);
 
 // For a model that passed the target's check.
 TargetReport DescribeTarget(Target target, const Model& original, const Model& quantized,

@@ -1,14 +1,21 @@
 #ifndef TFLQ_CONVERTER_TARGETS_XNNPACK_H_
 #define TFLQ_CONVERTER_TARGETS_XNNPACK_H_
 
+#include <string>
+
 #include "graph/model.h"
+
+// What XNNPACK takes in LiteRT 2.3.0. A node that it leaves out runs in a slower kernel, and splits
+// the graph. The table comes from probing the delegate, and tests/oracle/test_delegation.py holds
+// both it and these functions against the delegate.
 
 namespace tflq {
 
-// Whether XNNPACK in LiteRT 2.3.0 takes a float or quantized node. Those that it leaves out run in
-// slower kernels, and each one splits the graph. tests/oracle/test_delegation.py holds this against
-// the delegate.
-bool XnnpackTakes(const Subgraph& graph, const Node& node);
+// Why XNNPACK leaves out a float or quantized node, or "".
+std::string XnnpackObstacle(const Subgraph& graph, const Node& node);
+inline bool XnnpackTakes(const Subgraph& graph, const Node& node) {
+  return XnnpackObstacle(graph, node).empty();
+}
 // Whether it would take the node in float.
 bool XnnpackTakesInFloat(const Subgraph& graph, const Node& node);
 

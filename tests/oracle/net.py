@@ -171,6 +171,10 @@ class Net(Builder):
         begin[axis], size[axis] = start, stop - start
         return self.op("SLICE", [x, begin, size], self.like(x, size))
 
+    def pad(self, x: int, amounts: Any) -> Any:
+        shape = np.add(self.shape(x), np.sum(amounts, 1)).tolist()
+        return self.op("PAD", [x, amounts], self.like(x, shape))
+
     def gather(self, table: int, ids: int) -> Any:
         return self.op("GATHER", [table, ids], Spec(self.shape(ids) + self.shape(table)[1:]))
 

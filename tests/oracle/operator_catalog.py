@@ -89,8 +89,7 @@ def _transposed(n: Net, x: int) -> Any:
     return n.op("TRANSPOSE_CONV", inputs, Spec(shape), 3, stride_h=2, stride_w=2)
 
 
-def _lstm(n: Net, x: int) -> Any:
-    steps, width = 16, 64
+def lstm(n: Net, steps: int = 16, width: int = 64) -> Any:
     gates = [n.weights(width, width, deviation=0.1) for _ in range(8)]
     biases = [n.weights(width) for _ in range(4)]
     state = [Spec((1, width), variable=True)] * 2
@@ -109,7 +108,7 @@ LAYERS: dict[str, Step] = {
     "FULLY_CONNECTED vector": lambda n, x: n.dense(n.feed("row", (1, 512)), 512),
     "FULLY_CONNECTED rank 3": lambda n, x: n.dense(n.feed("rows", (2, 8, 64)), 64, bias=None),
     "TRANSPOSE_CONV": _transposed,
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": _lstm,
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": lambda n, x: lstm(n),
     "BATCH_MATMUL constant": lambda n, x: n.matmul(x, n.weights(n.shape(x)[3], 64)),
 }
 
@@ -146,9 +145,21 @@ OTHERS: dict[str, Step] = {
 }
 
 
+def image(n: Net, side: int, depth: int = 32) -> int:
+    return n.feed("x", (1, side, side, depth), lambda random, shape: random.uniform(0.2, 3, shape))
+
+
+def alone(step: Callable[[Net], Any]) -> Net:
+    n = Net()
+    made = step(n)
+    n.output(*(made if isinstance(made, list) else [made]))
+    n.graph.inputs = [t for t in n.graph.inputs if t in n.graph.operators[-1].inputs]
+    return n
+
+
 def _apply(n: Net, step: Step, size: int) -> Any:
     """The step on a positive image. If it takes another input in its place, the image is left out."""
-    x = n.feed("x", (1, size, size, 32), lambda random, shape: random.uniform(0.2, 3, shape))
+    x = image(n, size)
     y = step(n, x)
     if x not in n.graph.operators[-1].inputs:
         n.graph.inputs.remove(x)
