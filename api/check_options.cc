@@ -30,7 +30,7 @@ absl::Status CheckModeOptions(const Options& options) {
                                {"block-size", options.block_size != 0}},
                               "conflicts with --recipe, which makes that choice"));
   TFLQ_RETURN_IF_ERROR(
-      Forbid(mode != Mode::kInt8 && mode != Mode::kInt16x8,
+      Forbid(mode != Mode::kInt8 && mode != Mode::kInt16x8 && mode != Mode::kAuto,
              {{"integer-only", options.integer_only},
               {"io-type", options.io_type.value_or(Type::kFloat32) != Type::kFloat32},
               {"pin", !options.pins.empty()},
@@ -38,6 +38,8 @@ absl::Status CheckModeOptions(const Options& options) {
               {"ranges", options.ranges.has_value()},
               {"stats", !options.statistics.empty()}},
              "needs integer activations: use --mode int8 or int16x8"));
+  if (mode == Mode::kAuto && options.calibration.empty())
+    return Misuse("--mode auto needs samples to judge by; give --calib");
   return Forbid(mode == Mode::kFloat16,
                 {{"weight-bits", options.weight_bits != 8},
                  {"block-size", options.block_size != 0},
@@ -134,7 +136,8 @@ absl::Status CheckConversionOptions(const Options& options) {
   if (options.weight_bits != 2 && options.weight_bits != 4 && options.weight_bits != 8) {
     return Misuse("--weight-bits must be 2, 4 or 8");
   }
-  const bool seeks_size = options.auto_precision && !options.min_sqnr && !options.max_drop;
+  const bool seeks_size = options.auto_precision && !options.min_sqnr && !options.max_drop &&
+                          !options.min_agreement && options.mode != Mode::kAuto;
   TFLQ_RETURN_IF_ERROR(Forbid(options.weight_bits == 8 && !options.recipe && !seeks_size,
                               {{"keep-8-bit", !options.keep_8_bit.empty()}},
                               "needs --weight-bits 4 or 2"));
@@ -152,7 +155,8 @@ absl::Status CheckConversionOptions(const Options& options) {
     }
   }
   if (seeks_size && !options.max_size) {
-    return Misuse("--auto-precision needs a goal: --min-sqnr, --max-drop or --max-size");
+    return Misuse(
+        "--auto-precision needs a goal: --min-sqnr, --max-drop, --min-agreement or --max-size");
   }
   if (!options.c_name.empty()) {
     if (CIdentifier(options.c_name) != options.c_name)

@@ -270,7 +270,8 @@ absl::Status ReviewFeeds(std::initializer_list<Feeds*> all, const Options& optio
 absl::Status CheckCalibrationData(Feeds& calibration, const Feeds& evaluation, const Model& model,
                                   const Options& options, const RunSettings& settings) {
   // The other modes only verify on the data.
-  if (options.mode && options.mode != Mode::kInt8 && options.mode != Mode::kInt16x8)
+  if (options.mode && options.mode != Mode::kInt8 && options.mode != Mode::kInt16x8 &&
+      options.mode != Mode::kAuto)
     return absl::OkStatus();
   for (const Feed& feed : calibration.feeds) {
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));

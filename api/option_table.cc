@@ -12,11 +12,9 @@ namespace rows {
 using enum Arity;
 using enum ValueKind;
 
-constexpr Word kModes[] = {{"int8", Mode::kInt8},
-                           {"int16x8", Mode::kInt16x8},
-                           {"dynamic", Mode::kDynamic},
-                           {"weight-only", Mode::kWeightOnly},
-                           {"float16", Mode::kFloat16}};
+constexpr Word kModes[] = {{"int8", Mode::kInt8},       {"int16x8", Mode::kInt16x8},
+                           {"dynamic", Mode::kDynamic}, {"weight-only", Mode::kWeightOnly},
+                           {"float16", Mode::kFloat16}, {"auto", Mode::kAuto}};
 constexpr Word kEfforts[] = {
     {"fast", Effort::kFast}, {"normal", Effort::kNormal}, {"best", Effort::kBest}};
 constexpr Word kTargets[] = {
@@ -120,7 +118,7 @@ constexpr OptionRow kPreprocessing[] = {
 
 constexpr OptionRow kForm[] = {
     {"mode", "MODE", kOnce, kQuantize, OneOf<&Options::mode, kModes>(),
-     "int8 (default), int16x8, dynamic, weight-only or float16"},
+     "int8 (default), int16x8, dynamic, weight-only, float16,\nor auto: the fastest mix that meets the gates"},
     {"recipe", "FILE", kOnce, kQuantize, {kInputPath, SetRecipe},
      "An AI Edge Quantizer recipe or its name, in place of --mode"},
     {"target", "TARGET", kOnce, kQuantize, OneOf<&Options::target, kTargets>(),

@@ -78,7 +78,7 @@ absl::StatusOr<AllData> OpenAllData(const Model& model, const Blob& file, const 
   SeparateLabelledSamples(model, inputs.metric, settings, inputs.judged());
   std::vector<Feed*> repeated;
   for (Feed& feed : inputs.calibration.feeds) repeated.push_back(&feed);
-  if (options.auto_precision) {
+  if (options.auto_precision || options.mode == Mode::kAuto) {
     for (Feed& feed : inputs.evaluation.feeds) repeated.push_back(&feed);
   }
   Cache(std::move(repeated), options, settings.job);
@@ -88,7 +88,7 @@ absl::StatusOr<AllData> OpenAllData(const Model& model, const Blob& file, const 
 }
 
 // The public enumerations list these in the same order.
-static_assert(static_cast<int>(Mode::kFloat16) == static_cast<int>(tflq::Mode::kFloat16));
+static_assert(static_cast<int>(Mode::kAuto) == static_cast<int>(tflq::Mode::kAuto));
 static_assert(static_cast<int>(Effort::kBest) == static_cast<int>(tflq::Effort::kBest));
 static_assert(static_cast<int>(Ranges::kKl) == static_cast<int>(RangeMethod::kKl));
 
@@ -120,11 +120,13 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
   result.runtime = options.runtime;
   result.max_size = options.max_size;
   result.graph_rewrites = options.graph_rewrites;
-  if (options.auto_precision) {
+  if (options.auto_precision || options.mode == Mode::kAuto) {
     result.auto_precision = {
         options.min_sqnr, options.max_drop,
         JudgesAllData(inputs, options) ? inputs.judged().feeds : std::vector<Feed>(),
         inputs.metric};
+    if (options.min_agreement)
+      result.auto_precision->min_agreement = AsPercent(*options.min_agreement);
   }
   result.run = settings;
   AddDebugging(result);

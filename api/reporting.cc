@@ -149,7 +149,8 @@ std::string NextStep(const tflq::Report& findings, const Options& options) {
       return options.mode == Mode::kInt16x8
                  ? ""
                  : "for more accuracy in integers, try " TFLQ_OPTION(mode) " int16x8";
-    if (options.auto_precision) return "lower the goal, or lift a limit";
+    if (options.auto_precision || options.mode == Mode::kAuto)
+      return "lower the goal, or lift a limit";
     return misses_goal
                ? "add " TFLQ_OPTION(auto_precision) ", which widens operators until the gate holds"
                : "for more accuracy, try " TFLQ_OPTION(auto_precision) " " TFLQ_OPTION(

@@ -4,6 +4,7 @@
 #include "calibration/inert_padding.h"
 #include "calibration/key_mask.h"
 #include "calibration/statistics_file.h"
+#include "converter/fastest_mode.h"
 #include "converter/loops/loops.h"
 #include "converter/normalize/normalize.h"
 #include "converter/pipeline/box_decoding.h"
@@ -157,9 +158,14 @@ absl::StatusOr<Conversion> ConvertToSize(const Model& model, std::span<const Fee
 absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> calibration,
                                    std::span<const StatisticsFile> statistics,
                                    const ConverterOptions& options) {
+  if (options.mode == Mode::kAuto) {
+    return ConvertToFastest(model, options, [&](const ConverterOptions& own) {
+      return Convert(model, calibration, statistics, own);
+    });
+  }
   const std::optional<PrecisionGoal>& goal = options.auto_precision;
   // With a goal for accuracy too, weights are only narrowed if they have to be.
-  const bool may_keep_widths = goal && (goal->min_sqnr_db || goal->max_drop);
+  const bool may_keep_widths = goal && goal->is_about_accuracy();
   if (!SizeGoal::AppliesTo(options) || may_keep_widths) {
     PipelineState state(model, calibration, options);
     TFLQ_RETURN_IF_ERROR(Prepare(statistics, state));

@@ -14,7 +14,7 @@ namespace tflq {
 
 class Metric;
 
-enum class Mode { kInt8, kInt16x8, kDynamic, kWeightOnly, kFloat16 };
+enum class Mode { kInt8, kInt16x8, kDynamic, kWeightOnly, kFloat16, kAuto };
 enum class Effort { kFast, kNormal, kBest };
 enum class Target { kLiteRt, kMicro, kEthosU };
 enum class RangeMethod { kMinMax, kPercentile, kMse, kKl };
@@ -26,7 +26,7 @@ struct Pin {
   Affine params;
 };
 
-// What --auto-precision has to reach. With neither figure, it is the size alone.
+// What --auto-precision has to reach. Without a figure for accuracy, it is the size alone.
 struct PrecisionGoal {
   std::optional<double> min_sqnr_db;
   // In the units of `metric`, which it needs.
@@ -35,6 +35,12 @@ struct PrecisionGoal {
   std::vector<Feed> data;
   // For the first feed. It is the same object that the gate calls.
   std::shared_ptr<const Metric> metric;
+  // In percent.
+  std::optional<double> min_agreement;
+  // Of the ways to reach it, take the fastest, and none that is predicted to be slower than this.
+  std::optional<double> fastest_within_nanoseconds;
+
+  bool is_about_accuracy() const { return min_sqnr_db || max_drop || min_agreement; }
 };
 
 struct ConverterOptions {
@@ -45,6 +51,8 @@ struct ConverterOptions {
   Target target = Target::kLiteRt;
   // The processor has int8 dot-product instructions. That decides which forms count as fast.
   bool dot_products = true;
+  // Operators that the target runs faster in float, conversions included, stay in float.
+  bool float_where_faster = false;
   // An operator that would stay in float or be widened is an error.
   bool integer_only = false;
   // Float32, int8, uint8 or int16. Unset: float32, unless the target or the recipe says otherwise.
@@ -81,6 +89,8 @@ struct ConverterOptions {
   std::optional<int64_t> max_size;
 
   RunSettings run;
+  // The time of one inference in the user's runtime. Empty where only predictions are to be had.
+  std::function<absl::StatusOr<double>(const Model& finished)> measure_seconds;
 
   // For work on tflq itself. The first gets the graph after each pass. The second runs the model
   // before and after each float rewrite, and fails if the outputs differ.

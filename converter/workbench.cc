@@ -41,6 +41,31 @@ Model Clipped(Model model, const std::map<TensorId, Range>& ranges) {
   return model;
 }
 
+// A fit does not see what follows a layer, and so serves mostly the values that do not count where
+// that is flat. This finds the ramps of hard swishes, whose input is clipped there, and the layers
+// that give a detector's logits.
+std::set<NodeId> MostlyIgnoredLayers(const Model& model, const Ranges& ranges,
+                                     const RangeOptions& options, const RuntimeOptions& runtime) {
+  std::set<NodeId> layers;
+  for (int32_t s = 0; s < ranges.int8.size(); ++s) {
+    const std::vector<Node>& nodes = model.subgraphs[s].nodes;
+    std::set<int32_t> logits;
+    for (const auto& [output, window] : options.output_windows) {
+      if (output.subgraph == s) logits.insert(output.tensor);
+    }
+    for (auto n = static_cast<int32_t>(nodes.size()) - 1; n >= 0; --n) {
+      const OpDef& def = *FindOp(nodes[n], runtime);
+      const bool gives_logits = !nodes[n].outputs.empty() && logits.contains(nodes[n].outputs[0]);
+      if (gives_logits && def.flow == Flow::kCopy)
+        logits.insert(nodes[n].inputs.begin(), nodes[n].inputs.end());
+      const bool is_ramp = def.weights.layout == WeightLayout::kDepthwise &&
+                           ranges.int8[s].windows[n][0] != kAllReals;
+      if (is_ramp || (gives_logits && def.flow == Flow::kDotProduct)) layers.insert({s, n});
+    }
+  }
+  return layers;
+}
+
 }  // namespace
 
 void FinishForTarget(Model& model, const PlanOptions& options) {
@@ -83,8 +108,9 @@ absl::StatusOr<Draft> Workbench::Build(const Choices& choices) const {
       draft.plan, MakePlan({model, statistics, wider ? *wider : ranges}, choices, plan_options));
   draft.model = ApplyPlan(model, draft.plan, run.runtime, rounding.get());
   const Model aim = own.overrides_clip ? Clipped(model, own.overrides) : model;
-  TFLQ_ASSIGN_OR_RETURN(draft.fitted,
-                        Refine(aim, draft.plan, feeds, fit_options, run, draft.model));
+  FitOptions fit = fit_options;
+  fit.unfitted.merge(MostlyIgnoredLayers(model, wider ? *wider : ranges, own, run.runtime));
+  TFLQ_ASSIGN_OR_RETURN(draft.fitted, Refine(aim, draft.plan, feeds, fit, run, draft.model));
   return draft;
 }
 

@@ -65,15 +65,14 @@ void SetFigures(const OutputMeaning& meaning, const OutputError& sums, OutputCom
 
 std::optional<WorstOutput> WorstSqnr(const Comparison& comparison) {
   std::optional<WorstOutput> worst;
-  const auto consider = [&](const ErrorSums& error, std::string what) {
-    if (error.count > 0 && (!worst || error.SqnrDb() < worst->db))
-      worst = {std::move(what), error.SqnrDb()};
-  };
   for (const OutputComparison& output : comparison.outputs) {
-    if (output.discrete) continue;
-    consider(output.error, DescribeOutput(output));
-    for (const PartComparison& part : output.parts)
-      consider(part.error, DescribePart(output, part));
+    if (output.discrete || output.error.count == 0) continue;
+    if (!worst || output.error.SqnrDb() < worst->db)
+      worst = {DescribeOutput(output), output.error.SqnrDb()};
+    for (const PartComparison& part : output.parts) {
+      if (part.error.count > 0 && part.error.SqnrDb() <= worst->db)
+        worst = {DescribePart(output, part), part.error.SqnrDb(), StandardErrorDb(part)};
+    }
   }
   return worst;
 }

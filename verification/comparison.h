@@ -79,8 +79,11 @@ struct WorstOutput {
   // "output 'boxes'", or "part 'scores' of output 'detections'".
   std::string what;
   double db = 0;
-  // For a quality: by how much it may be off, since it comes from some samples only.
+  // By how much it may be off, since it comes from some samples only.
   double standard_error = 0;
+
+  // The lower end of its 95% confidence interval.
+  double assured_db() const { return db - 2 * standard_error; }
 };
 
 // The lowest SQNR of any real-valued output or part of one: what --min-sqnr judges.
@@ -103,7 +106,8 @@ struct Gain {
   bool Favours(Prior prior) const {
     // Rounding the same weights a little differently moves a figure by this much.
     constexpr double kResolutionDb = 0.1;
-    return prior == Prior::kUsuallyHelps ? db + kResolutionDb >= -2 * standard_error
+    constexpr double kOneSided95 = 1.645;
+    return prior == Prior::kUsuallyHelps ? db + kResolutionDb >= -kOneSided95 * standard_error
                                          : db - kResolutionDb > standard_error;
   }
 };

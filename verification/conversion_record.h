@@ -36,6 +36,29 @@ struct OperatorRecord {
   std::string region;
 };
 
+// How a conversion stands to the user's goal for accuracy.
+struct GoalOutcome {
+  // Negative if it falls short.
+  double margin_db = 0;
+  double sqnr_db = 0;
+  // "21.3 dB and a drop of 0.40 points in mAP"
+  std::string figures;
+};
+
+// One of the conversions among which --mode auto chose.
+struct CandidateRecord {
+  std::string mode;
+  // "28 int8, 2 float"
+  std::string operators;
+  int64_t bytes = 0;
+  // Over the float model's.
+  double time_ratio = 0;
+  bool time_is_measured = false;
+  GoalOutcome outcome;
+  bool meets_goal = false;
+  bool chosen = false;
+};
+
 struct ConversionRecord {
   std::vector<OperatorRecord> operators;
 
@@ -47,6 +70,8 @@ struct ConversionRecord {
   // Whole sentences. Notes say what was done; warnings, what the user should look into.
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
+  GoalOutcome outcome = {};
+  std::vector<CandidateRecord> candidates = {};
 };
 
 }  // namespace tflq

@@ -42,16 +42,20 @@ void WarnIfUnresolved(const GateResult& result, Interval interval, std::string_v
                                  ". More data would settle it."));
 }
 
-absl::Status JudgeSqnr(double limit, const Comparison& comparison, GateVerdict& verdict) {
+absl::Status JudgeSqnr(double limit, const Comparison& comparison, bool held_out,
+                       GateVerdict& verdict) {
   const std::optional<WorstOutput> worst = WorstSqnr(comparison);
   if (!worst) {
     return Misuse(TFLQ_OPTION(min_sqnr) " needs a real-valued output, and this model gave none; ",
                   "use " TFLQ_OPTION(min_agreement));
   }
-  verdict.results.push_back(Judge("min-sqnr", worst->db, Bound::kAtLeast, limit,
-                                  Cat(worst->what, " has ", Decibels(worst->db)),
-                                  Brief(limit) + " dB", Distance(worst->db, limit) + " dB"));
-  if (comparison.samples < kFewestSamplesForSqnr) {
+  // The held-out samples are few, and the user did not choose them.
+  const double db = held_out ? worst->assured_db() : worst->db;
+  verdict.results.push_back(
+      Judge("min-sqnr", db, Bound::kAtLeast, limit,
+            Cat(worst->what, " has ", Decibels(db), held_out ? " or more with 95% confidence" : ""),
+            Brief(limit) + " dB", Distance(db, limit) + " dB"));
+  if (comparison.samples < kFewestSamplesForSqnr && !held_out) {
     verdict.warnings.push_back(Cat(TFLQ_OPTION(min_sqnr) " was judged on too few samples (",
                                    comparison.samples, ") to be relied on; give at least ",
                                    kFewestSamplesForSqnr, "."));
@@ -93,7 +97,7 @@ absl::Status JudgeAgreement(double limit, const Comparison& comparison, GateVerd
             labels) " if it does classify");
   }
   const double value = worst->agreement->Percent();
-  const double percent = limit <= 1 ? 100 * limit : limit;
+  const double percent = AsPercent(limit);
   verdict.results.push_back(Judge("min-agreement", value, Bound::kAtLeast, percent,
                                   Cat(DescribeOutput(*worst), " agrees on ", Percentage(value)),
                                   Brief(percent) + "%", Distance(value, percent) + " points"));
@@ -180,13 +184,14 @@ absl::StatusOr<GateVerdict> JudgeGates(const Gates& gates, const GateFacts& fact
   TFLQ_RETURN_IF_ERROR(CheckGates(gates, comparison != nullptr && comparison->samples > 0,
                                   comparison != nullptr && comparison->metric));
   GateVerdict verdict;
-  if (gates.min_sqnr_db) TFLQ_RETURN_IF_ERROR(JudgeSqnr(*gates.min_sqnr_db, *comparison, verdict));
+  if (gates.min_sqnr_db)
+    TFLQ_RETURN_IF_ERROR(JudgeSqnr(*gates.min_sqnr_db, *comparison, facts.held_out, verdict));
   if (gates.max_drop) JudgeDrop(*gates.max_drop, *comparison->metric, verdict);
   if (gates.min_agreement) {
     TFLQ_RETURN_IF_ERROR(JudgeAgreement(*gates.min_agreement, *comparison, verdict));
   }
   const bool own_data = gates.max_drop && comparison->metric->own_data;
-  if (facts.on_calibration_data && verdict.results.size() > (own_data ? 1 : 0)) {
+  if (facts.on_calibration_data && !facts.held_out && verdict.results.size() > (own_data ? 1 : 0)) {
     verdict.warnings.emplace_back(
         "the gates were judged on the calibration data, which flatters the model; give other "
         "samples with " TFLQ_OPTION(eval) ".");

@@ -41,6 +41,7 @@ struct GateFacts {
   // Null where there was no data.
   const Comparison* comparison = nullptr;
   bool on_calibration_data = false;
+  bool held_out = false;
   int64_t size_bytes = 0;
   int64_t float_operators = 0;
 };
@@ -55,6 +56,9 @@ struct GateVerdict {
 // By how much a value lies over a limit: 0 if it does not, and infinity for a NaN. Gates and the
 // search for a precision both decide by this.
 double GateExcess(double value, double limit);
+
+// Of Gates::min_agreement.
+inline double AsPercent(double agreement) { return agreement <= 1 ? 100 * agreement : agreement; }
 
 // The usage errors that show before any work is done: a limit that makes no sense, or a gate that
 // lacks its data or its metric.

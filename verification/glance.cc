@@ -122,6 +122,19 @@ std::string AgreementText(const OutputComparison& output) {
   return Cat(figure, Percentage(output.agreement->Percent()));
 }
 
+std::vector<std::string> CandidateLines(const Report& report) {
+  std::vector<std::string> lines;
+  for (const CandidateRecord& each :
+       report.conversion ? report.conversion->candidates : std::vector<CandidateRecord>()) {
+    lines.push_back(absl::StrFormat("%-11s %10s  %.2f of float's time  %s%s", each.mode,
+                                    ByteCount(each.bytes), each.time_ratio, each.outcome.figures,
+                                    each.chosen       ? "  (chosen)"
+                                    : each.meets_goal ? ""
+                                                      : "  (misses the goal)"));
+  }
+  return lines;
+}
+
 std::string VerdictLine(const Report& report) {
   const std::vector<GateResult>& gates = report.gates.results;
   const size_t warnings = AllWarnings(report).size();
@@ -141,6 +154,7 @@ std::vector<std::pair<std::string, std::string>> RowsAtAGlance(const Report& rep
                                                          " of float's time; ", operators)
                                                    : operators);
   AddAccuracy(report, rows);
+  for (const std::string& line : CandidateLines(report)) rows.emplace_back("tried", line);
   if (!report.next_step.empty()) rows.emplace_back("next", report.next_step);
   return rows;
 }

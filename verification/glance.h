@@ -21,6 +21,8 @@ std::vector<std::pair<std::string, std::string>> RowsAtAGlance(const Report& rep
 // Those, and as many notes as fit 24 lines of 100 columns. It does not hold the warnings.
 std::string RenderGlance(const Report& report);
 
+// The rows of a table of what --mode auto has tried.
+std::vector<std::string> CandidateLines(const Report& report);
 // "1.2 MiB -> 312.4 KiB (3.93x smaller)"
 std::string SizeText(const Report& report);
 // "top-1 agreement 98.5%", for an output that has an agreement.

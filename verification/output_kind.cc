@@ -23,7 +23,8 @@ constexpr std::string_view kKindNames[] = {"values",      "class-scores", "token
 constexpr int64_t kProbedSamples = 16;
 // Values are kept to learn an output's kind only up to this many.
 constexpr size_t kMostProbedValues = 1 << 22;
-constexpr int64_t kMostColumns = 64;
+// A longer row holds like things, such as an embedding or landmarks, some of which are near zero.
+constexpr int64_t kMostColumns = 16;
 // Under one scale, a column that is this many times smaller than another loses 3 of its 8 bits.
 constexpr double kUnlikeColumns = 8;
 // Scores and masks are sparse if less than this share of them is on.

@@ -28,7 +28,8 @@ absl::Status ApplyGates(const Gates& gates, Report& report) {
   TFLQ_ASSIGN_OR_RETURN(
       report.gates,
       JudgeGates(gates, {.comparison = report.comparison ? &*report.comparison : nullptr,
-                         .on_calibration_data = report.on_calibration_data && !report.held_out,
+                         .on_calibration_data = report.on_calibration_data,
+                         .held_out = report.held_out,
                          .size_bytes = report.candidate.bytes,
                          .float_operators = report.census.FloatOperators()}));
   return absl::OkStatus();

@@ -144,10 +144,22 @@ Json IntegerEndJson(const IntegerEnd& end) {
           {"zero_point", end.params.zero_point}};
 }
 
+Json CandidateJson(const CandidateRecord& candidate) {
+  return {{"mode", candidate.mode},
+          {"operators", candidate.operators},
+          {"bytes", candidate.bytes},
+          {"time_ratio", Measured(candidate.time_ratio)},
+          {"time_is_measured", candidate.time_is_measured},
+          {"sqnr_db", Measured(candidate.outcome.sqnr_db)},
+          {"meets_goal", candidate.meets_goal},
+          {"chosen", candidate.chosen}};
+}
+
 Json ConversionJson(const ConversionRecord& record) {
   return {{"calibration_samples", record.calibration_samples},
           {"methods", record.methods},
-          {"method_layers", record.method_layers}};
+          {"method_layers", record.method_layers},
+          {"candidates", ArrayOf(record.candidates, CandidateJson)}};
 }
 
 Json ReportJson(const Report& report) {

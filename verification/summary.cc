@@ -169,6 +169,7 @@ std::string RenderSummary(const Report& report) {
   block.Line(
       Cat(report.reference.path, report.conversion ? " -> " : " against ", report.candidate.path));
   block.Row("size", SizeText(report));
+  for (const std::string& line : CandidateLines(report)) block.Row("tried", line);
   AddOperators(report, block);
   AddIntegerEnds(report.census, block);
   if (report.conversion && !report.conversion->methods.empty()) {

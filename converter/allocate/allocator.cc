@@ -25,12 +25,12 @@ Allocation Summed(const FormTable& table, std::vector<size_t> forms) {
   return allocation;
 }
 
-// A wider form is never taken for being faster or smaller, since the user asked for the planned
+// A wider form is never taken for being faster, since the user asked for the planned
 // one.
 double PriceOf(const NodeGroup& group, size_t form, const Prices& prices) {
   Costs costs = group.forms[form].costs;
   costs.nanoseconds = std::max(costs.nanoseconds, group.forms[0].costs.nanoseconds);
-  costs.bytes = std::max(costs.bytes, group.forms[0].costs.bytes);
+
   return prices.Of(costs);
 }
 
@@ -87,7 +87,6 @@ std::vector<Allocation> Frontier(const FormTable& table, Prices prices) {
 
 Allocation BestAllocationWithin(const FormTable& table, double most_bytes) {
   std::vector<size_t> chosen;
-  double bytes = 0;
   // Gain for each byte, group, the form that it starts from, and the one that it leads to.
   std::priority_queue<std::tuple<double, size_t, size_t, size_t>> changes;
   const auto offer = [&](size_t g) {
@@ -102,9 +101,10 @@ Allocation BestAllocationWithin(const FormTable& table, double most_bytes) {
     const auto smallest = std::ranges::min_element(
         group.forms, {}, [](const Form& form) { return form.costs.bytes; });
     chosen.push_back(smallest - group.forms.begin());
-    bytes += smallest->costs.bytes;
+
     offer(chosen.size() - 1);
   }
+  double bytes = Summed(table, chosen).costs.bytes;
   while (!changes.empty()) {
     const auto [gain, g, from, to] = changes.top();
     changes.pop();

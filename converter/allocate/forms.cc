@@ -19,8 +19,11 @@ namespace {
 constexpr double kCopyShare = 0.1;
 constexpr double kConversionShare = 0.25;
 constexpr double kIntegerKernelShare = 0.75;
-// Fewer weights take less room in float than their scales and a DEQUANTIZE would.
-constexpr int64_t kLargeWeights = 2048;
+// What a file spends on an added operator with its named output, on a tensor's parameters, and on
+// each scale with its zero point.
+constexpr double kConversionBytes = 200;
+constexpr double kParameterBytes = 40;
+constexpr double kScaleBytes = 12;
 
 void Retype(Tensor& tensor, DType type) {
   tensor.type = type;
@@ -78,8 +81,7 @@ class FormLister {
       if (!options_.widens) continue;
       if (target_.has_fast_int16 && planned.precision == Precision::kInt8)
         TFLQ_RETURN_IF_ERROR(AddForm(group, Precision::kInt16, bits));
-      if (target_.has_fast_int16 || weights == nullptr || weights->size() < kLargeWeights ||
-          !HasIntegerWeights(planned.precision))
+      if (target_.has_fast_int16 || weights == nullptr || !HasIntegerWeights(planned.precision))
         continue;
       if (IsInteger(planned.precision))
         TFLQ_RETURN_IF_ERROR(AddForm(group, Precision::kDynamic, bits));
@@ -155,9 +157,12 @@ class FormLister {
       if (narrow && role == Role::kWeights) {
         const WeightGrouping grouping = GroupingOf(source, def.weights, choice);
         // Each reader's tensor has its own list of scales, but blocks share theirs.
-        costs.bytes += static_cast<double>(grouping.scales * (grouping.block_size == 0 ? 4
-                                                              : stores_weights         ? 2
-                                                                                       : 0));
+        // An integer bias has a list too.
+        const double each = grouping.block_size > 0 ? (stores_weights ? 2 : 0)
+                            : IsInteger(precision)  ? 2 * kScaleBytes
+                                                    : kScaleBytes;
+        costs.bytes += kParameterBytes + each * static_cast<double>(grouping.scales) +
+                       (precision == Precision::kWeightOnly ? kConversionBytes : 0);
         if (sensitivity.weights > 0)
           costs.loss += sensitivity.weights * WeightError(source, def.weights, choice);
       }
@@ -166,10 +171,10 @@ class FormLister {
     for (int32_t& output : node.outputs) {
       Tensor& tensor = sketch.tensors.emplace_back(graph.tensors[output]);
       if (tensor.type == DType::kFloat32) Retype(tensor, ActivationType(precision));
+      if (tensor.quant.quantized()) costs.bytes += kParameterBytes;
       output = static_cast<int32_t>(sketch.tensors.size()) - 1;
     }
-    if (target_.costs != nullptr)
-      costs.nanoseconds = Nanoseconds(target_.costs(), sketch, node, bench_.run.runtime);
+    costs.nanoseconds = Nanoseconds(options_.costs, sketch, node, bench_.run.runtime);
     return costs;
   }
 
@@ -207,9 +212,8 @@ class FormLister {
     Subgraph sketch = {.tensors = {tensor, tensor}};
     Retype(sketch.tensors[code == OpCode::kQuantize ? 1 : 0], DType::kInt8);
     const Node node = {.code = code, .inputs = {0}, .outputs = {1}};
-    return {.nanoseconds = target_.costs == nullptr
-                               ? 0
-                               : Nanoseconds(target_.costs(), sketch, node, bench_.run.runtime),
+    return {.nanoseconds = Nanoseconds(options_.costs, sketch, node, bench_.run.runtime),
+            .bytes = kConversionBytes,
             .widened = kConversionShare};
   }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "converter/allocate/sensitivity.h"
+#include "converter/targets/cost_model.h"
 #include "converter/workbench.h"
 
 namespace tflq {
@@ -64,6 +65,8 @@ struct FormOptions {
   bool allows_float_operators = true;
   // For the choices that differ from the planned ones.
   std::string reason = {};
+  // Without it, times are not predicted.
+  CostTable costs = {};
 };
 
 // The forms that the target has for each node, with their predicted costs.

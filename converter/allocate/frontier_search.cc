@@ -6,9 +6,9 @@
 namespace tflq {
 namespace {
 
-// Another build has to promise a tenth less of the price, or as much as one decibel is worth.
+// Another build has to promise a tenth less of the price, or as much as half a decibel is worth.
 constexpr double kLeastSaving = 0.1;
-constexpr double kLeastPromiseDb = 1;
+constexpr double kLeastPromiseDb = 0.5;
 // After so many results on one side of a goal, predictions give way to bisection.
 constexpr int kTrustedMisses = 3;
 

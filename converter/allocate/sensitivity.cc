@@ -33,9 +33,7 @@ double RoundingNoise(std::span<const float> values, std::span<const float> gradi
   const auto x = AsArray(values).max(-1e30f).min(1e30f);
   const Eigen::ArrayXf effects =
       ((x.max(range.lo).min(range.hi) * (1 / scale)).rint() * scale - x) * AsArray(gradient);
-  static const double kCoherent = getenv("C") ? atof(getenv("C")) : 0.5;
-  const double noise =
-      (1 - kCoherent) * effects.square().sum() + kCoherent * std::pow(effects.sum(), 2);
+  const double noise = (effects.square().sum() + std::pow(effects.sum(), 2)) / 2;
   return std::isfinite(noise) ? noise : 0;
 }
 

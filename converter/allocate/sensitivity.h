@@ -26,10 +26,11 @@ struct NodeSensitivity {
 using Sensitivities = std::vector<std::vector<NodeSensitivity>>;
 
 // From one backward pass for each probe. With random signs v on the outputs, the gradient g of v'y
-// turns an error d of a tensor into the noise E (g'd)^2 (Hutchinson, 1989). An activation's errors
-// are independent, so that is the sum of (g d)^2 over its elements, with the d that the plan's
-// scale gives. A weight's error recurs at every position, so its gradient is summed first; the
-// input's mean is left out, since bias correction takes care of that.
+// turns an error d of a tensor into the noise E (g'd)^2 (Hutchinson, 1989). An activation's errors,
+// as the plan's scale gives them, are mostly independent. Then the sum of (g d)^2 over its elements
+// has the same mean and less variance, so the two are averaged. A weight's error recurs at every
+// position, so its gradient is summed first; the input's mean is left out, since bias correction
+// takes care of that.
 //
 // `measured` is the validator's finding for the plan, and gives each part of an output its weight.
 // Fails as unsupported where gradients are blind, or a run's values do not fit the memory budget.

@@ -206,6 +206,9 @@ absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Gain::Prior prio
     return true;
   TFLQ_RETURN_IF_ERROR(MeasureHeldOut());
   TFLQ_ASSIGN_OR_RETURN(Comparison after, state_.validator->Measure(draft.model));
+  if (getenv("DBG"))
+    fprintf(stderr, "gain %.2f +- %.2f\n", Gain::Between(*held_out_, after).db,
+            Gain::Between(*held_out_, after).standard_error);
   if (!Gain::Between(*held_out_, after).Favours(prior)) return false;
   held_out_ = std::move(after);
   return true;

@@ -6,11 +6,11 @@
 
 #include "base/option_mention.h"
 #include "converter/allocate/frontier_search.h"
+#include "converter/pipeline/goal_judge.h"
 #include "converter/pipeline/language_models.h"
 #include "converter/roles.h"
 #include "runtime/decoder.h"
 #include "verification/census.h"
-#include "verification/gates.h"
 #include "verification/wording.h"
 
 namespace tflq {
@@ -27,19 +27,22 @@ constexpr double kPoorDb = 14;
 // These state preferences. In units of one widened operator: twice the time, twice the size, and
 // widening all operators.
 constexpr double kPriceOfTwiceTheTime = 10;
-constexpr double kPriceOfTwiceTheSize = 13;
+constexpr double kPriceOfTwiceTheSize = 40;
 constexpr double kMostPriceOfAllOperators = 60;
+// Where the fastest file is asked for, the other two only break ties.
+constexpr double kPriceOfTwiceTheTimeInHaste = 1000;
 
 // Each costs as much as the first fit.
 constexpr int kMostRescueAttempts = 3;
 constexpr int kMostGoalAttempts = 10;
 
-// Answers change in proportion to the noise's amplitude, so that is the harm. A tenth of the
-// yardstick is worth this many operators.
+// The loss of a model of 20 dB is worth this many widened operators. So a decibel is worth about
+// 6 of them at 14 dB, and half of one at 25 dB.
+constexpr double kPriceOfGoodLoss = 7;
+
 double Merit(double quality_db, double price) {
-  static const double kPriceOfTenthError = getenv("K") ? atof(getenv("K")) : 30;
-  return -10 * kPriceOfTenthError *
-             std::pow(10.0, -std::clamp(quality_db, 0.0, kExactEnoughDb) / 20) -
+  return -kPriceOfGoodLoss *
+             std::pow(10.0, (kGoodDb - std::clamp(quality_db, -kPoorDb, kExactEnoughDb)) / 10) -
          price;
 }
 
@@ -112,14 +115,16 @@ class GoalSearch {
     TFLQ_ASSIGN_OR_RETURN(table_, ListForms(bench, state.draft.plan, *sensitivities,
                                             {.widens = true,
                                              .allows_float_operators = most_floats != 0,
-                                             .reason = std::move(reason)}));
+                                             .reason = std::move(reason),
+                                             .costs = CostsOf(state.options)}));
     first_plan_ = state.draft.plan;
 
     const Costs planned = PlannedAllocation(table_).costs;
     const double size = static_cast<double>(FinishedSize(state.draft.model, bench.plan_options));
+    const double time =
+        1 + Nanoseconds(CostsOf(state.options), state.draft.model, bench.run.runtime);
     const Prices prices = {
-        .nanosecond = kPriceOfTwiceTheTime /
-                      (1 + Nanoseconds(state.target.costs(), state.draft.model, bench.run.runtime)),
+        .nanosecond = (FastestWithin() ? kPriceOfTwiceTheTimeInHaste : kPriceOfTwiceTheTime) / time,
         .byte = kPriceOfTwiceTheSize / size,
         .widened =
             std::min(1.0, kMostPriceOfAllOperators / static_cast<double>(table_.groups.size()))};
@@ -140,7 +145,9 @@ class GoalSearch {
     const auto past_limit =
         std::find_if(frontier.begin() + 1, frontier.end(), [&](const Allocation& allocation) {
           const Costs& costs = allocation.costs;
-          return (most_floats && floats + costs.float_operators - planned.float_operators >
+          return time + costs.nanoseconds - planned.nanoseconds >
+                     FastestWithin().value_or(kInfinity) ||
+                 (most_floats && floats + costs.float_operators - planned.float_operators >
                                      static_cast<double>(*most_floats)) ||
                  (state.options.max_size && size + costs.bytes - planned.bytes >
                                                 static_cast<double>(*state.options.max_size));
@@ -205,7 +212,8 @@ class GoalSearch {
     if (getenv("DBG"))
       fprintf(stderr, "before %.1f +- %.1f %s\n", before.db, before.standard_error,
               before.what.c_str());
-    if (before.db - before.standard_error >= (chosen ? kPoorDb : kGoodDb)) return absl::OkStatus();
+    if (before.db >= (chosen ? kPoorDb : kGoodDb) && (chosen || before.assured_db() >= kPoorDb))
+      return absl::OkStatus();
     TFLQ_ASSIGN_OR_RETURN(const bool covered, CoverStraySample(*first.validator, before));
     if (covered) return absl::OkStatus();
 
@@ -260,51 +268,20 @@ class GoalSearch {
   }
 
   absl::Status ReachGoal(const PrecisionGoal& goal) {
-    // Without data of its own, a goal is judged where its gate will be: on the held-out samples.
-    const std::optional<HeldOutTrial>& held_out = best_->state.held_out;
-    const bool on_held_out = goal.data.empty() && held_out;
-    TFLQ_ASSIGN_OR_RETURN(const Validator validator,
-                          Validator::ForGate(prepared_.bench,
-                                             on_held_out         ? held_out->feeds
-                                             : goal.data.empty() ? prepared_.samples->all()
-                                                                 : goal.data,
-                                             goal.max_drop ? goal.metric : nullptr));
-    const auto measure = [&](const PipelineState& state) {
-      return validator.Measure(
-          on_held_out && state.held_out->stand_in ? *state.held_out->stand_in : state.draft.model,
-          "widening operators");
-    };
-    TFLQ_ASSIGN_OR_RETURN(const Comparison before, measure(best_->state));
-    const auto sqnr = [](const Comparison& comparison) {
-      return WorstSqnr(comparison).value_or(WorstOutput{.db = kSqnrLimit}).db;
-    };
-    const auto figures = [&](const Comparison& comparison) {
-      if (!comparison.metric) return Decibels(sqnr(comparison));
-      const PairedFigure& figure = comparison.metric->main();
-      return Cat(goal.min_sqnr_db ? Decibels(sqnr(comparison)) + " and " : "", figure.DropText(),
-                 " in ", figure.label);
-    };
-    // How far a result is past the goal. The first excess of a drop counts as one bit, or 6 dB.
-    const auto margin_db = [&](const Comparison& comparison) {
-      double margin = goal.min_sqnr_db ? sqnr(comparison) - *goal.min_sqnr_db : kSqnrLimit;
-      if (!goal.max_drop) return margin;
-      if (!comparison.metric) return -kSqnrLimit;
-      const double excess = GateExcess(comparison.metric->main().drop, *goal.max_drop);
-      const double unit =
-          std::max(before.metric ? std::abs(before.metric->main().drop - *goal.max_drop) : 1, 1e-6);
-      return std::min(
-          margin,
-          6 *
-              (excess > 0 ? -excess
-                          : std::max(*goal.max_drop - comparison.metric->main().drop, 0.0)) /
-              unit);
-    };
-    if (margin_db(before) >= 0) return absl::OkStatus();
+    TFLQ_ASSIGN_OR_RETURN(const GoalJudge judge, GoalJudge::Create(goal, best_->state));
+    Comparison after = judge.first();
+    if (judge.MarginDb(after) < 0 && !prepared_.bench.plan_options.integer_only)
+      TFLQ_RETURN_IF_ERROR(Widen(judge, after));
+    best_->state.record.outcome = {judge.MarginDb(after), judge.SqnrDb(after),
+                                   judge.Figures(after)};
+    return absl::OkStatus();
+  }
 
-    TFLQ_ASSIGN_OR_RETURN(
-        FrontierSearch search,
-        Explore(validator, before, TFLQ_OPTION(auto_precision), margin_db(before)));
-    Comparison after = before;
+  absl::Status Widen(const GoalJudge& judge, Comparison& after) {
+    const std::string asker =
+        FastestWithin() ? TFLQ_OPTION(mode) " auto" : TFLQ_OPTION(auto_precision);
+    TFLQ_ASSIGN_OR_RETURN(FrontierSearch search,
+                          Explore(judge.validator(), judge.first(), asker, judge.MarginDb(after)));
     for (int attempts = 0; attempts < kMostGoalAttempts; ++attempts) {
       const std::optional<size_t> point = search.NextToReachZero();
       if (!point) break;
@@ -314,28 +291,33 @@ class GoalSearch {
         search.RuleOutFrom(*point);
         continue;
       }
-      TFLQ_ASSIGN_OR_RETURN(Comparison comparison, measure(attempt->state));
-      if (getenv("DBG")) fprintf(stderr, "tried %zu: %.1f\n", *point, margin_db(comparison));
-      search.Record(*point, margin_db(comparison));
-      if (margin_db(comparison) < std::min(margin_db(after), 0.0)) continue;
+      TFLQ_ASSIGN_OR_RETURN(Comparison comparison, judge.Measure(attempt->state));
+      if (getenv("DBG")) fprintf(stderr, "tried %zu: %.1f\n", *point, judge.MarginDb(comparison));
+      search.Record(*point, judge.MarginDb(comparison));
+      if (judge.MarginDb(comparison) < std::min(judge.MarginDb(after), 0.0)) continue;
       after = std::move(comparison);
       best_ = std::move(attempt);
     }
 
     ConversionRecord& record = best_->state.record;
     const std::string widened = WideningText(first_plan_, best_->state.draft.plan);
-    if (margin_db(after) >= 0) {
-      record.notes.push_back(Cat(TFLQ_OPTION(auto_precision) " widened ", widened, ", from ",
-                                 figures(before), " to ", figures(after),
+    if (judge.MarginDb(after) >= 0) {
+      record.notes.push_back(Cat(asker, " widened ", widened, ", from ",
+                                 judge.Figures(judge.first()), " to ", judge.Figures(after),
                                  ", on the samples that also judge the result. " TFLQ_OPTION(
                                      save_recipe) " keeps this choice."));
     } else {
-      record.warnings.push_back(
-          Cat(TFLQ_OPTION(auto_precision) " cannot meet its goal. It came nearest, at ",
-              figures(after), ", by widening ", widened, ".", LimitText(search),
-              " Lower the goal, or try ", prepared_.target.wider_mode, "."));
+      record.warnings.push_back(Cat(asker, " cannot meet its goal. It came nearest, at ",
+                                    judge.Figures(after), ", by widening ", widened, ".",
+                                    LimitText(search), " Lower the goal, or try ",
+                                    prepared_.target.wider_mode, "."));
     }
     return absl::OkStatus();
+  }
+
+  std::optional<double> FastestWithin() const {
+    const std::optional<PrecisionGoal>& goal = prepared_.options.auto_precision;
+    return goal ? goal->fastest_within_nanoseconds : std::nullopt;
   }
 
   // Without its draft.

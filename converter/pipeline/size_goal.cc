@@ -88,10 +88,14 @@ absl::Status SizeGoal::Measure(const PipelineState& state) {
   if (is_users_ && feeds.empty()) return Misuse(TFLQ_OPTION(auto_precision) " needs data");
   TFLQ_ASSIGN_OR_RETURN(const Sensitivities sensitivities,
                         WeightSensitivities(state, feeds, is_users_));
-  const FormOptions offered = {.widths = is_users_ ? std::vector{2, 4, 8} : std::vector{8}};
-  TFLQ_ASSIGN_OR_RETURN(table_, ListForms(state.bench, state.draft.plan, sensitivities, offered));
   const auto planned =
       static_cast<double>(FinishedSize(state.draft.model, state.bench.plan_options));
+  // Predictions are of first order, and fall far short of what 2 bits lose. So those are a last
+  // resort.
+  const bool needs_2_bits = is_users_ && planned > static_cast<double>(*options_.max_size);
+  TFLQ_ASSIGN_OR_RETURN(table_,
+                        ListForms(state.bench, state.draft.plan, sensitivities,
+                                  {.widths = needs_2_bits ? std::vector{2, 4} : std::vector{8}}));
   other_bytes_ = planned - PlannedAllocation(table_).costs.bytes;
   limit_ = options_.max_size.value_or(INT64_MAX);
   if (!is_users_) limit_ = std::min(limit_, static_cast<int64_t>(planned * (1 + kDefaultRoom)));
@@ -122,7 +126,7 @@ void SizeGoal::ChooseWidths(const Model& original) {
   options_.block_size = 0;
   options_.keep_float = options_.keep_8_bit = options_.int16 = options_.per_tensor = {};
   const std::optional<PrecisionGoal>& goal = options_.auto_precision;
-  if (goal && !goal->min_sqnr_db && !goal->max_drop) options_.auto_precision.reset();
+  if (goal && !goal->is_about_accuracy()) options_.auto_precision.reset();
 }
 
 bool SizeGoal::Accepts(const PipelineState& state) {

@@ -50,7 +50,8 @@ absl::StatusOr<PlanOptions> PlanOptionsFor(const ConverterOptions& options,
         TFLQ_OPTION(target) " ethos-u needs integer inputs and outputs; leave out " TFLQ_OPTION(
             io_type) " float");
   }
-  if (plan.integer_only && options.auto_precision)
+  if (plan.integer_only && options.auto_precision &&
+      !options.auto_precision->fastest_within_nanoseconds)
     return Misuse(TFLQ_OPTION(auto_precision) " widens operators, which " TFLQ_OPTION(
         target) " ethos-u and " TFLQ_OPTION(integer_only) " rule out");
   if (options.mode == Mode::kInt16x8 && plan.input_type == DType::kUint8) {

@@ -71,6 +71,8 @@ class GrowthFinder {
 
   const OpDef& Def(const Node& node) const { return *FindOp(node, runtime_); }
 
+  bool IsLearned(int32_t tensor) const { return weighted_[tensor] && uses_.producer[tensor] >= 0; }
+
   // The computed inputs that carry values, and not indices, shapes or conditions.
   std::vector<int32_t> Operands(const Node& node) const {
     const OpDef& def = Def(node);
@@ -121,9 +123,12 @@ class GrowthFinder {
     for (const Node& node : graph_.nodes) {
       const bool reads_mask = std::ranges::any_of(
           node.inputs, [&](int32_t t) { return t != kNoTensor && facts_[t].is_mask; });
+      // Integers that pick rows of a table are tokens.
+      const bool looks_up =
+          node.code == OpCode::kGatherNd && graph_.tensors[node.inputs[0]].is_constant();
       for (const int32_t output : node.outputs)
         facts_[output].is_mask =
-            reads_mask && !weighted_[output] && Def(node).flow != Flow::kShapeOnly;
+            reads_mask && !looks_up && !weighted_[output] && Def(node).flow != Flow::kShapeOnly;
     }
   }
 
@@ -204,7 +209,7 @@ class GrowthFinder {
     for (size_t axis = 0; sums && axis < std::min<size_t>(open.size(), 32); ++axis) {
       // A batch is no length, but the rows that a layer has made of an input without one are.
       const bool is_length = axis > 0 || open.size() == 1 ||
-                             (weighted_[node.inputs[0]] && (terms.undeclared_axes & 1) == 0);
+                             (IsLearned(node.inputs[0]) && (terms.undeclared_axes & 1) == 0);
       if ((axes >> axis & 1) != 0 && open[axis] < 0 && is_length) return "sums over an open length";
     }
     const bool may_grow = !masks_were_full_ || terms.is_resizable();
@@ -305,7 +310,8 @@ class GrowthFinder {
   // The square or the magnitude of a difference from something that the model has computed.
   bool StartsDistance(const Node& node) const {
     if (node.outputs.empty() || !weighted_[node.outputs[0]]) return false;
-    if (node.code == OpCode::kSquaredDifference) return true;
+    if (node.code == OpCode::kSquaredDifference)
+      return IsLearned(node.inputs[0]) || IsLearned(node.inputs[1]);
     const bool is_magnitude = node.code == OpCode::kAbs || (node.code == OpCode::kLeakyRelu &&
                                                             node.options.Float("alpha") == -1);
     const bool is_square = node.code == OpCode::kPow ||

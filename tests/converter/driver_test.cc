@@ -42,7 +42,8 @@ Applied ClipTheInput(const PipelineState&, Workbench& bench) {
 
 TEST_F(Driving, UndoesAMethodThatLosesOnHeldOutSamples) {
   const double plain = DraftDb();
-  Must(driver_.Try({std::array{Method{"clipping", ClipTheInput}}, Bar::kNoClearLoss, "undone"}));
+  Must(driver_.Try(
+      {std::array{Method{"clipping", ClipTheInput}}, Gain::Prior::kUsuallyHelps, "undone"}));
   EXPECT_EQ(DraftDb(), plain);
   EXPECT_TRUE(state_.bench.range_options.overrides.empty());
   EXPECT_TRUE(state_.record.methods.empty());
@@ -58,7 +59,7 @@ TEST_F(Driving, KeepsTheGoodMethodOfAGroupThatLoses) {
   Must(driver_.Run(std::array{Step{"draft", BuildPlainDraft}}));
   const double coarse = DraftDb();
   Must(driver_.Try({std::array{Method{"clipping", ClipTheInput}, Method{"freeing", FreeTheOutput}},
-                    Bar::kNoClearLoss, "undone"}));
+                    Gain::Prior::kUsuallyHelps, "undone"}));
   EXPECT_GT(DraftDb(), coarse + 6);
   EXPECT_EQ(state_.record.methods, std::vector<std::string>{"freeing"});
   EXPECT_TRUE(state_.record.notes.empty());
@@ -70,14 +71,16 @@ Applied ClipOnceAllAreFitted(const PipelineState& state, Workbench& bench) {
 }
 
 TEST_F(Driving, FitsToAllSamplesAtTheEnd) {
-  Must(driver_.Try({std::array{Method{"harmless", ClipOnceAllAreFitted<false>}}}));
+  Must(driver_.Try(
+      {std::array{Method{"harmless", ClipOnceAllAreFitted<false>}}, Gain::Prior::kUsuallyHelps}));
   Must(driver_.RefitOnAllSamples());
   EXPECT_EQ(state_.bench.statistics.samples, 48);
   EXPECT_TRUE(state_.held_out->stand_in);
 }
 
 TEST_F(Driving, KeepsTheEarlierFitIfThatToAllSamplesIsWorse) {
-  Must(driver_.Try({std::array{Method{"fickle", ClipOnceAllAreFitted<true>}}}));
+  Must(driver_.Try(
+      {std::array{Method{"fickle", ClipOnceAllAreFitted<true>}}, Gain::Prior::kUsuallyHelps}));
   const double earlier = DraftDb();
   Must(driver_.RefitOnAllSamples());
   EXPECT_EQ(DraftDb(), earlier);
@@ -87,7 +90,7 @@ TEST_F(Driving, KeepsTheEarlierFitIfThatToAllSamplesIsWorse) {
 TEST_F(Driving, KeepsAndNamesOnlyTheMethodsThatApplied) {
   const double plain = DraftDb();
   Must(driver_.Try({std::array{Method{"scales", UseScaleSearch}, Method{"bias", UseBiasCorrection}},
-                    Bar::kNoClearLoss, "undone"}));
+                    Gain::Prior::kUsuallyHelps, "undone"}));
   EXPECT_NE(DraftDb(), plain);
   EXPECT_EQ(state_.record.methods, std::vector<std::string>{"bias"});
   EXPECT_EQ(shown_.size(), NormalizationPasses().size() + 4);

@@ -82,7 +82,7 @@ Model Difference(bool swapped) {
 
 TEST(Compare, MatchesEndsByName) {
   const Model model = Difference(false);
-  EXPECT_EQ(WorstSqnr(Must(Compare(model, Difference(true), Noise(model, 3), {})))->sqnr_db, 99);
+  EXPECT_EQ(WorstSqnr(Must(Compare(model, Difference(true), Noise(model, 3), {})))->db, 99);
 }
 
 TEST(Compare, RefusesModelsThatDoNotMatch) {
@@ -146,7 +146,7 @@ TEST(Compare, FindsARuinedPartOfAHealthyOutput) {
   const Comparison comparison =
       Must(Compare(BoxesAndScores(1), BoxesAndScores(0), Rows({{1, 2}}), {}));
   EXPECT_GT(comparison.outputs.at(0).error.SqnrDb(), 50);
-  EXPECT_EQ(WorstSqnr(comparison)->sqnr_db, 0);
+  EXPECT_EQ(WorstSqnr(comparison)->db, 0);
   EXPECT_TRUE(Contains(comparison.warnings.at(0), "little is left of 'scores' (0.0 dB)"));
 }
 

@@ -96,7 +96,8 @@ Comparison Classifier(int64_t thousands) {
 }
 
 GateVerdict Verdict(const Gates& gates, const Comparison& comparison) {
-  return Must(JudgeGates(gates, {&comparison, false, 5000, 2}));
+  return Must(
+      JudgeGates(gates, {.comparison = &comparison, .size_bytes = 5000, .float_operators = 2}));
 }
 
 TEST(Gates, PassAtTheirLimits) {

@@ -102,6 +102,26 @@ function showFigures() {
   }
 }
 
+// Accuracy against time, so the best candidates lie at the upper left.
+function showCandidates() {
+  const candidates = report.conversion?.candidates ?? [];
+  find('#candidates-section').hidden = candidates.length === 0;
+  const slowest = Math.max(1, ...candidates.map((each) => each.time_ratio));
+  const x = (ratio) => 50 + 400 * ratio / slowest;
+  const y = (decibels) => 190 - 175 * Math.min(Math.max(decibels, 0), PLOT_CEILING_DB) / PLOT_CEILING_DB;
+  const label = (left, top, text, anchor = 'start') =>
+      svg('text', {x: left, y: top + 4, 'text-anchor': anchor, fill: 'currentColor', 'font-size': 12}, text);
+  const plot = find('#candidates');
+  plot.append(svg('path', {d: `M${x(0)} ${y(PLOT_CEILING_DB)}V${y(0)}H${x(slowest)}`, fill: 'none', stroke: 'currentColor'}),
+              label(x(0), 205, '0', 'middle'), label(x(1), 205, "float's time", 'middle'));
+  for (const decibels of [0, 20, 40, 60]) plot.append(label(44, y(decibels), `${decibels} dB`, 'end'));
+  for (const each of candidates) {
+    const [cx, cy] = [x(each.time_ratio), y(each.sqnr_db)];
+    plot.append(svg('circle', {cx, cy, r: each.chosen ? 7 : 4, stroke: 'currentColor', fill: each.meets_goal ? 'currentColor' : 'none'}),
+                label(cx + 10, cy, `${each.mode}, ${byteCount(each.bytes)}${each.chosen ? ', chosen' : ''}`));
+  }
+}
+
 const endName = (end) => (end.signature ? `${end.signature}: ${end.name}` : end.name);
 
 function showOutputs() {
@@ -391,6 +411,7 @@ function showLayers() {
 
 showVerdict();
 showFigures();
+showCandidates();
 showOutputs();
 showChangedSamples();
 showOperators();

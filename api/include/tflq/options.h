@@ -14,7 +14,7 @@
 namespace tflq::api {
 inline namespace v1 {
 
-enum class Mode { kInt8, kInt16x8, kDynamic, kWeightOnly, kFloat16 };
+enum class Mode { kInt8, kInt16x8, kDynamic, kWeightOnly, kFloat16, kAuto };
 enum class Effort { kFast, kNormal, kBest };
 enum class Target { kLiteRt, kMicro, kEthosU };
 enum class Ranges { kMinMax, kPercentile, kMse, kKl };
