@@ -137,9 +137,10 @@ std::string VerdictLine(const Report& report) {
 std::vector<std::pair<std::string, std::string>> RowsAtAGlance(const Report& report) {
   std::vector<std::pair<std::string, std::string>> rows = {{"size", SizeText(report)}};
   const std::string operators = Cat(DescribeCensus(report.census), " operators");
-  rows.emplace_back("speed", report.time_ratio > 0 ? Cat("about ", Fixed(report.time_ratio, 2),
-                                                         " of float's time; ", operators)
-                                                   : operators);
+  std::string time =
+      report.time_ratio > 0 ? Cat("about ", Fixed(report.time_ratio, 2), " of float's time; ") : "";
+  if (report.litert && report.litert->failure.empty()) time = report.litert->TimeText() + "; ";
+  rows.emplace_back("speed", time + operators);
   AddAccuracy(report, rows);
   if (!report.next_step.empty()) rows.emplace_back("next", report.next_step);
   return rows;

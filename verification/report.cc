@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "verification/wording.h"
+
 namespace tflq {
 namespace {
 
@@ -23,6 +25,12 @@ bool LayersAreUnrelated(const LayerAnalysis& analysis) {
 }
 
 }  // namespace
+
+std::string LiteRtRecord::TimeText() const {
+  return Cat(Fixed(seconds * 1e3, seconds < 0.01 ? 3 : 1), " ms on LiteRT's ",
+             gpu ? "GPU, " : "CPU, ", Fixed(seconds / reference_seconds, 2),
+             " of the reference's time");
+}
 
 absl::Status ApplyGates(const Gates& gates, Report& report) {
   TFLQ_ASSIGN_OR_RETURN(

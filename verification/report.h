@@ -23,6 +23,21 @@ struct ModelFileFacts {
   int64_t bytes = 0;
 };
 
+// How two models fared in the user's LiteRT.
+struct LiteRtRecord {
+  std::string library;
+  bool gpu = false;
+  bool all_on_gpu = false;
+  // The least time of one inference.
+  double reference_seconds = 0;
+  double seconds = 0;
+  // Why the candidate did not run there, or empty.
+  std::string failure;
+
+  // "0.52 ms on LiteRT's CPU, 0.33 of the reference's time"
+  std::string TimeText() const;
+};
+
 // All that is known about one quantized model. Strings are raw; each renderer escapes them.
 struct Report {
   ModelFileFacts reference;
@@ -41,6 +56,7 @@ struct Report {
   std::optional<LayerAnalysis> layers;
   // Only gathered for the HTML page.
   std::vector<ChangedSample> changed_samples;
+  std::optional<LiteRtRecord> litert;
   GateVerdict gates;
   // The predicted inference time over the reference's; 0 where there is no prediction.
   double time_ratio = 0;

@@ -150,6 +150,15 @@ Json ConversionJson(const ConversionRecord& record) {
           {"method_layers", record.method_layers}};
 }
 
+Json LiteRtJson(const LiteRtRecord& record) {
+  const bool ran = record.failure.empty();
+  return {{"library", record.library},
+          {"accelerator", record.gpu ? "gpu" : "cpu"},
+          {"reference_seconds", record.reference_seconds},
+          {"seconds", ran ? Json(record.seconds) : Json()},
+          {"failure", ran ? Json() : Json(record.failure)}};
+}
+
 Json ReportJson(const Report& report) {
   const std::vector<OperatorRecord>& operators =
       report.conversion ? report.conversion->operators : report.census.operators;
@@ -162,6 +171,7 @@ Json ReportJson(const Report& report) {
           {"conversion", report.conversion ? ConversionJson(*report.conversion) : Json()},
           {"data", report.data},
           {"comparison", report.comparison ? ComparisonJson(*report.comparison, report) : Json()},
+          {"litert", report.litert ? LiteRtJson(*report.litert) : Json()},
           {"gates", ArrayOf(report.gates.results, GateJson)},
           {"warnings", AllWarnings(report)},
           {"notes", AllNotes(report)},

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <system_error>
 #include <vector>
@@ -27,13 +28,23 @@ struct Ending {
   int signal = 0;
 };
 
-// Starts a program without a shell and without input. Its two output streams go to new files.
+// One end of a connection that carries bytes both ways: a descriptor, or on Windows a handle.
+using Channel = intptr_t;
+
+// Starts a program without a shell. Its two output streams go to new files. It has no input, unless
+// a channel is asked for, whose other end then takes that place.
 std::error_code Spawn(const std::vector<std::string>& arguments, const std::string& output,
-                      const std::string& errors, Child& child);
+                      const std::string& errors, Child& child, Channel* channel = nullptr);
 // Leaves `ending` empty while the child runs. Once it is set, the child must not be used again.
 std::error_code Poll(Child child, std::optional<Ending>& ending);
 // Ends the child, and waits for that.
 void Kill(Child child);
+
+// Both return how many bytes they moved, or -1 once the other end is closed. Receive gives 0 if
+// nothing comes for a moment.
+int64_t Send(Channel channel, std::span<const uint8_t> bytes);
+int64_t Receive(Channel channel, std::span<uint8_t> bytes);
+void Close(Channel channel);
 
 }  // namespace tflq::sys
 

@@ -1,6 +1,7 @@
 #include "base/system/processes.h"
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
 #include <thread>
 
@@ -55,12 +56,25 @@ int ProcessorCount() { return std::max(1, static_cast<int>(std::thread::hardware
 void ReturnFreedMemory() {}
 
 std::error_code Spawn(const std::vector<std::string>& arguments, const std::string& output,
-                      const std::string& errors, Child& child) {
+                      const std::string& errors, Child& child, Channel* channel) {
   std::wstring line;
   for (const std::string& argument : arguments) {
     line += (line.empty() ? L"" : L" ") + Quoted(Widen(argument));
   }
-  const OwnedHandle input_file = OpenForChild(L"NUL", GENERIC_READ, OPEN_EXISTING);
+  // Only a named pipe goes both ways. It has one instance, which is opened at once.
+  static std::atomic<int> pipes = 0;
+  const std::wstring name =
+      L"\\\\.\\pipe\\tflq-" + std::to_wstring(ProcessId()) + L"-" + std::to_wstring(pipes++);
+  OwnedHandle pipe;
+  if (channel != nullptr) {
+    HANDLE made = CreateNamedPipeW(name.c_str(), PIPE_ACCESS_DUPLEX | FILE_FLAG_FIRST_PIPE_INSTANCE,
+                                   PIPE_REJECT_REMOTE_CLIENTS, 1, 1 << 20, 1 << 20, 0, nullptr);
+    if (made == INVALID_HANDLE_VALUE) return LastError();
+    pipe.reset(made);
+  }
+  const OwnedHandle input_file =
+      pipe ? OpenForChild(name, GENERIC_READ | GENERIC_WRITE, OPEN_EXISTING)
+           : OpenForChild(L"NUL", GENERIC_READ, OPEN_EXISTING);
   if (!input_file) return LastError();
   const OwnedHandle output_file = OpenForChild(Widen(output), GENERIC_WRITE, CREATE_ALWAYS);
   if (!output_file) return LastError();
@@ -79,6 +93,7 @@ std::error_code Spawn(const std::vector<std::string>& arguments, const std::stri
     return LastError();
   }
   CloseHandle(process.hThread);
+  if (channel != nullptr) *channel = reinterpret_cast<Channel>(pipe.release());
   child = reinterpret_cast<Child>(process.hProcess);
   return {};
 }
@@ -98,5 +113,27 @@ void Kill(Child child) {
   const OwnedHandle process(reinterpret_cast<HANDLE>(child));
   if (TerminateProcess(process.get(), 1)) WaitForSingleObject(process.get(), INFINITE);
 }
+
+int64_t Send(Channel channel, std::span<const uint8_t> bytes) {
+  DWORD sent = 0;
+  const auto size = static_cast<DWORD>(std::min<size_t>(bytes.size(), 1 << 20));
+  return WriteFile(reinterpret_cast<HANDLE>(channel), bytes.data(), size, &sent, nullptr)
+             ? int64_t{sent}
+             : -1;
+}
+
+int64_t Receive(Channel channel, std::span<uint8_t> bytes) {
+  const auto pipe = reinterpret_cast<HANDLE>(channel);
+  DWORD size = 0;
+  if (!PeekNamedPipe(pipe, nullptr, 0, nullptr, &size, nullptr)) return -1;
+  if (size == 0) {
+    Sleep(1);
+    return 0;
+  }
+  const auto wanted = static_cast<DWORD>(std::min<size_t>(bytes.size(), size));
+  return ReadFile(pipe, bytes.data(), wanted, &size, nullptr) ? int64_t{size} : -1;
+}
+
+void Close(Channel channel) { CloseHandle(reinterpret_cast<HANDLE>(channel)); }
 
 }  // namespace tflq::sys
