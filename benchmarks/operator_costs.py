@@ -32,6 +32,10 @@ CONVOLUTIONS = [
     (48, 16, 8, 1, 1),
     (48, 8, 48, 1, 1),
     (32, 16, 16, 3, 1),
+    (32, 32, 1, 3, 1),
+    (32, 8, 8, 5, 1),
+    (24, 64, 4, 3, 1),
+    (16, 128, 128, 3, 1),
     (28, 24, 144, 1, 1),
     (28, 144, 24, 1, 1),
     (14, 64, 64, 3, 1),
@@ -48,6 +52,8 @@ DEPTHWISE = [
     (14, 384, 3, 1),
     (32, 32, 5, 1),
     (14, 240, 5, 1),
+    (64, 16, 1, 1),
+    (14, 240, 1, 1),
 ]
 # Rows, depth and columns.
 PRODUCTS = [
@@ -64,6 +70,7 @@ ATTENTIONS = [
     (196, 64, 196),
     (128, 128, 32),
     (1, 64, 256),
+    (64, 512, 256),
     (16, 32, 16),
 ]
 # The side and the channels of images.
@@ -98,7 +105,9 @@ def work_of(kind: str, variant: str, graph: Any) -> Work:
     if kind == LSTM:
         return Work(8 * sizes[1] * positions, sizes[-1])
     if kind == "DEPTHWISE_CONV_2D":
-        taps = sizes[1] // channels
+        taps = next(
+            most for most in (3, 9, 25, sizes[1] // channels) if most * channels >= sizes[1]
+        )
         return Work(positions * taps, positions, channels=channels)
     if kind == "BATCH_MATMUL":
         return Work(positions, positions, sizes[1], sizes[0], channels, shapes[0][-1])
@@ -110,8 +119,10 @@ def work_of(kind: str, variant: str, graph: Any) -> Work:
     by_rows = variant == "kBroadcast" or kind.endswith(
         ("POOL_2D", "SOFTMAX", "NORMALIZATION", "MEAN", "SUM", "_MAX", "_MIN", "BILINEAR")
     )
-    if by_rows or kind.endswith(("CONCATENATION", "PAD", "SLICE")):
-        return Work(units, units / min(shapes[0][-1], channels if "SLICE" in kind else math.inf))
+    if by_rows or kind == "CONCATENATION":
+        return Work(units, units / shapes[0][-1])
+    if kind in ("PAD", "SLICE", "STRIDED_SLICE", "DEPTH_TO_SPACE"):
+        return Work(units, units / channels)
     return Work(units)
 
 
@@ -140,6 +151,7 @@ def invoker(model: bytes, runtime: str) -> Callable[[], Any]:
 
         return micro.Interpreter.from_bytes(model, arena_size=1 << 24).invoke  # type: ignore[no-any-return]
     from ai_edge_litert.interpreter import Interpreter
+
     from oracle import RESOLVERS
 
     resolver = RESOLVERS["xnnpack" if runtime == "xnnpack" else "optimized"]
@@ -192,6 +204,10 @@ def cases() -> Iterator[tuple[str, str, list[Callable[[Any], Any]]]]:
         end = [*n.shape(x)[:3], n.shape(x)[3] // 2]
         return n.op("STRIDED_SLICE", [x, [0] * 4, end, [1] * 4], Spec(end))
 
+    def to_space(n: Any, x: int) -> Any:
+        _, side, _, depth = n.shape(x)
+        return n.op("DEPTH_TO_SPACE", [x], Spec((1, 2 * side, 2 * side, depth // 4)), block_size=2)
+
     def from_float(n: Any, x: int) -> Any:
         return n.op("QUANTIZE", [x], Spec(n.shape(x)))
 
@@ -214,6 +230,8 @@ def cases() -> Iterator[tuple[str, str, list[Callable[[Any], Any]]]]:
         "PAD": lambda n, x: n.pad(x, [[0, 0]] * 3 + [[0, 8]]),
         "SLICE": lambda n, x: n.slice(x, 3, 0, n.shape(x)[3] // 2),
         "STRIDED_SLICE": first_half,
+        # Exporters use it for small whole powers, which have a loop of their own.
+        "POW": lambda n, x: n.zip("POW", x, 3.0),
         "DEQUANTIZE": lambda n, x: n.map("DEQUANTIZE", x),
         "QUANTIZE": from_float,
     }
@@ -223,6 +241,7 @@ def cases() -> Iterator[tuple[str, str, list[Callable[[Any], Any]]]]:
             yield kind, "kBroadcast" if kind == "PRELU" else "", on_images(step)
     for kind in ("ADD", "SUB", "MUL", "DIV"):
         yield kind, "kBroadcast", on_images(partial(by_channel, kind))
+    yield "DEPTH_TO_SPACE", "", on_images(to_space, [(64, 4), *IMAGES])
     yield "QUANTIZE", "kRequantize", on_images(from_float)
     yield "MEAN", "kLastAxis", on_images(OTHERS["MEAN last"])
 

@@ -45,6 +45,8 @@ struct ConverterOptions {
   Target target = Target::kLiteRt;
   // The processor has int8 dot-product instructions. That decides which forms count as fast.
   bool dot_products = true;
+  // Operators that the target runs faster in float, conversions included, stay in float.
+  bool float_where_faster = false;
   // An operator that would stay in float or be widened is an error.
   bool integer_only = false;
   // Float32, int8, uint8 or int16. Unset: float32, unless the target or the recipe says otherwise.
@@ -81,6 +83,8 @@ struct ConverterOptions {
   std::optional<int64_t> max_size;
 
   RunSettings run;
+  // The time of one inference in the user's runtime. Empty where only predictions are to be had.
+  std::function<absl::StatusOr<double>(const Model& finished)> measure_seconds;
 
   // For work on tflq itself. The first gets the graph after each pass. The second runs the model
   // before and after each float rewrite, and fails if the outputs differ.

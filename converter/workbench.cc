@@ -6,6 +6,7 @@
 #include "converter/fitting/refine.h"
 #include "converter/normalize/normalize.h"
 #include "converter/quantize/apply_plan.h"
+#include "converter/targets/faster_forms.h"
 #include "converter/targets/target.h"
 #include "runtime/decoder.h"
 #include "runtime/registry.h"
@@ -45,11 +46,15 @@ Model Clipped(Model model, const std::map<TensorId, Range>& ranges) {
 
 void FinishForTarget(Model& model, const PlanOptions& options) {
   const TargetDescription& target = DescriptionOf(options.target);
+  if (options.uses_faster_forms && !options.costs.xnnpack.empty())
+    UseFasterForms(options.costs, options.runtime, options.release, model);
   // A guard can itself be overwritten, and a repair can assume an extent.
   for (int round = 0; round < 2; ++round) {
     if (!target.static_shapes) GuardAssumedExtents(model, options.runtime);
     if (target.faults != nullptr)
-      RepairKernelFaults(target.faults(), {options.runtime, options.integer_only, options.release},
+      RepairKernelFaults(target.faults(),
+                         {options.runtime, options.integer_only, options.release,
+                          options.may_add_floats && !options.integer_only},
                          model);
   }
   FinishModel(model, options.runtime);

@@ -49,6 +49,9 @@ tflq_add_tests(calibration tflq_test_support)
 tflq_add_tests(verification tflq_verification tflq_test_support)
 
 tflq_add_tests(converter tflq_converter tflq_test_support Eigen3::Eigen)
+add_executable(xnnpack_obstacles converter/xnnpack_obstacles/main.cc)
+target_link_libraries(xnnpack_obstacles PRIVATE tflq_converter)
+tflq_link_test_runtime(xnnpack_obstacles)
 
 tflq_add_tests(api tflq tflq_c tflq_test_support)
 

@@ -169,7 +169,7 @@ class FormLister {
       output = static_cast<int32_t>(sketch.tensors.size()) - 1;
     }
     if (target_.costs != nullptr)
-      costs.nanoseconds = Nanoseconds(target_.costs(), sketch, node, bench_.run.runtime);
+      costs.nanoseconds = Nanoseconds(bench_.plan_options.costs, sketch, node, bench_.run.runtime);
     return costs;
   }
 
@@ -207,9 +207,9 @@ class FormLister {
     Subgraph sketch = {.tensors = {tensor, tensor}};
     Retype(sketch.tensors[code == OpCode::kQuantize ? 1 : 0], DType::kInt8);
     const Node node = {.code = code, .inputs = {0}, .outputs = {1}};
-    return {.nanoseconds = target_.costs == nullptr
-                               ? 0
-                               : Nanoseconds(target_.costs(), sketch, node, bench_.run.runtime),
+    return {.nanoseconds = target_.costs == nullptr ? 0
+                                                    : Nanoseconds(bench_.plan_options.costs, sketch,
+                                                                  node, bench_.run.runtime),
             .widened = kConversionShare};
   }
 

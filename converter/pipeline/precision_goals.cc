@@ -118,8 +118,9 @@ class GoalSearch {
     const Costs planned = PlannedAllocation(table_).costs;
     const double size = static_cast<double>(FinishedSize(state.draft.model, bench.plan_options));
     const Prices prices = {
-        .nanosecond = kPriceOfTwiceTheTime /
-                      (1 + Nanoseconds(state.target.costs(), state.draft.model, bench.run.runtime)),
+        .nanosecond =
+            kPriceOfTwiceTheTime /
+            (1 + Nanoseconds(bench.plan_options.costs, state.draft.model, bench.run.runtime)),
         .byte = kPriceOfTwiceTheSize / size,
         .widened =
             std::min(1.0, kMostPriceOfAllOperators / static_cast<double>(table_.groups.size()))};

@@ -43,7 +43,10 @@ absl::StatusOr<PlanOptions> PlanOptionsFor(const ConverterOptions& options,
                             .output_type = request.output_type.value_or(ends),
                             .pins = options.pins,
                             .integer_tables = request.integer_tables,
-                            .runtime = options.run.runtime};
+                            .runtime = options.run.runtime,
+                            .costs = CostsOf(options),
+                            .uses_faster_forms = options.graph_rewrites,
+                            .may_add_floats = !options.max_float_ops};
   if (integer_target &&
       (plan.input_type == DType::kFloat32 || plan.output_type == DType::kFloat32)) {
     return Misuse(
@@ -163,6 +166,8 @@ absl::Status StampOldestRelease(std::optional<Release> allowed, Model& model) {
 absl::Status ReadRequest(PipelineState& state) {
   Workbench& bench = state.bench;
   TFLQ_ASSIGN_OR_RETURN(state.request, ResolveRequest(state.original, bench.model, state.options));
+  if (state.target.prefer_faster != nullptr)
+    state.target.prefer_faster(bench.model, state.options, *state.request);
   TFLQ_ASSIGN_OR_RETURN(bench.plan_options, PlanOptionsFor(state.options, *state.request));
   TFLQ_RETURN_IF_ERROR(RestrictToRelease(state, bench.plan_options));
   state.calibrates = HasIntegerActivations(state.request->For(bench.model));

@@ -6,6 +6,7 @@
 #include "converter/choice.h"
 #include "converter/encoding.h"
 #include "converter/ranges/ranges.h"
+#include "converter/targets/cost_model.h"
 #include "converter/targets/release.h"
 #include "runtime/op_def.h"
 
@@ -45,6 +46,11 @@ struct PlanOptions {
   RuntimeOptions runtime;
   // Use only forms that this release and later ones run correctly.
   std::optional<Release> release;
+  // Of the target's operators, on the user's kind of processor.
+  CostTable costs;
+  // The finished graph may take faster forms, and float operators where integer ones have a fault.
+  bool uses_faster_forms = false;
+  bool may_add_floats = false;
 };
 
 // A float model with its statistics, and the ranges that were chosen from them.

@@ -96,6 +96,15 @@ class SupportCheck {
     return avoidable ? target.vendor_fault(graph_, node_, choice) : "";
   }
 
+  bool IsNeedlesslySlow(Choice choice) const {
+    const auto prefers_weight_only = DescriptionOf(options_.target).prefers_weight_only;
+    if (choice.precision != Precision::kDynamic || prefers_weight_only == nullptr ||
+        !prefers_weight_only(def_, choice))
+      return false;
+    choice.precision = Precision::kWeightOnly;
+    return Obstacle(choice).empty();
+  }
+
   // Steps down, one property at a time, until the target has the form.
   Choice NearestSupported(Choice choice) const {
     const Tensor* weights = WeightsOf(graph_, node_, def_);
@@ -110,6 +119,10 @@ class SupportCheck {
       if (obstacle.empty() && choice.block_size > 0 &&
           (weights->shape.size() != 2 || weights->shape[1] % choice.block_size != 0)) {
         obstacle = Cat("its rows do not divide into blocks of ", choice.block_size);
+      }
+      if (obstacle.empty() && IsNeedlesslySlow(choice)) {
+        choice.precision = Precision::kWeightOnly;
+        continue;
       }
       if (obstacle.empty()) {
         choice.per_channel |= choice.precision == Precision::kDynamic && IsGrouped(weights);

@@ -1,11 +1,13 @@
 #include "converter/targets/cost_model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "converter/targets/xnnpack.h"
 #include "graph/pattern.h"
 #include "graph/query.h"
+#include "runtime/ops/special/transpose_conv_bias.h"
 #include "runtime/registry.h"
 
 namespace tflq {
@@ -30,7 +32,7 @@ struct Work {
 
   double At(const Price& price) const {
     const auto padded = [](int64_t n, int to) {
-      return static_cast<double>((n + to - 1) / to * to);
+      return std::ceil(static_cast<double>(n) / to) * to;
     };
     const double width = channels == 0 ? 1 : padded(channels, price.tile);
     return width * (units * padded(depth, price.lanes) * price.unit + runs * price.run) +
@@ -38,16 +40,15 @@ struct Work {
   }
 };
 
-Work LayerWork(const Subgraph& graph, const Node& node, const OpDef& def) {
+Work LayerWork(const Subgraph& graph, const Node& node, const Tensor& weights,
+               WeightLayout layout) {
   const Tensor& output = graph.tensors[node.outputs[0]];
-  const Tensor& weights = graph.tensors[node.inputs[def.weights.input]];
-  const WeightLayout layout = def.weights.layout;
-  const Tensor& input = graph.tensors[node.inputs[layout == WeightLayout::kTransposed ? 2 : 0]];
+  const Tensor& input = graph.tensors[node.inputs[node.code == OpCode::kTransposeConv ? 2 : 0]];
   Work work = {.weights = static_cast<double>(weights.size()),
                .inputs = static_cast<double>(input.size()),
                .channels = output.shape.back(),
                .depth = weights.shape.back(),
-               .like = "CONV_2D"};
+               .like = layout == WeightLayout::kTransposed ? "TRANSPOSE_CONV" : "CONV_2D"};
   work.runs = static_cast<double>(output.size()) / output.shape.back();
   double taps = work.weights / static_cast<double>(work.channels * work.depth);
   if (layout == WeightLayout::kDepthwise) {
@@ -60,7 +61,7 @@ Work LayerWork(const Subgraph& graph, const Node& node, const OpDef& def) {
     if (node.options.Int("adj_y") == 0) work.depth = weights.shape[weights.shape.size() - 2];
     if (weights.is_constant()) work.variant = CostVariant::kConstant;
   } else if (layout == WeightLayout::kTransposed) {
-    taps /= std::max<double>(node.options.Int("stride_h", 1) * node.options.Int("stride_w", 1), 1);
+    taps *= work.inputs / static_cast<double>(work.depth) / work.runs;
   }
   work.units = work.runs * taps;
   if (weights.type == DType::kInt4) work.variant = CostVariant::kFourBits;
@@ -86,8 +87,11 @@ Work WorkOf(const Subgraph& graph, const Node& node, const OpDef& def) {
   if (size == 0 || output.shape.empty() || node.input(0) == kNoTensor) return {};
   if (def.flow == Flow::kDotProduct && node.input(def.weights.input) != kNoTensor) {
     const Tensor& weights = graph.tensors[node.inputs[def.weights.input]];
-    if (weights.shape.size() > 1 && weights.size() > 0) return LayerWork(graph, node, def);
+    if (weights.shape.size() > 1 && weights.size() > 0)
+      return LayerWork(graph, node, weights, def.weights.layout);
   }
+  if (node.custom_name == kTransposeConvBiasName)
+    return LayerWork(graph, node, graph.tensors[node.inputs[1]], WeightLayout::kTransposed);
   const bool copies = def.flow == Flow::kCopy;
   Work work = {.units = size, .like = copies ? "CONCATENATION" : "ADD"};
   double weights = 0;
@@ -110,7 +114,9 @@ Work WorkOf(const Subgraph& graph, const Node& node, const OpDef& def) {
   const bool reduces = def.flow == Flow::kAverage || def.flow == Flow::kExtremum;
   if (const int64_t taps = node.options.Int("filter_height") * node.options.Int("filter_width"))
     work.units = size * static_cast<double>(taps);
-  if (def.flow == Flow::kSoftmax || (reduces && !first.shape.empty())) {
+  if (node.code == OpCode::kPad) {
+    run = output.shape.back();
+  } else if (def.flow == Flow::kSoftmax || (reduces && !first.shape.empty())) {
     run = first.shape.back();
     if (output.shape.back() != run) work.variant = CostVariant::kLastAxis;
   } else if (def.flow == Flow::kConversion) {
@@ -123,6 +129,25 @@ Work WorkOf(const Subgraph& graph, const Node& node, const OpDef& def) {
   }
   work.runs = work.units / std::max(run, 1.0);
   return work;
+}
+
+// XNNPACK makes padding around an image a part of the one convolution that reads it.
+bool IsFusedPad(const Subgraph& graph, const Node& pad) {
+  if (pad.code != OpCode::kPad) return false;
+  const Shape& before = graph.tensors[pad.inputs[0]].shape;
+  const Shape& after = graph.tensors[pad.outputs[0]].shape;
+  if (before.size() != 4 || after.size() != 4 || before[0] != after[0] || before[3] != after[3])
+    return false;
+  int readers = 0;
+  for (const Node& node : graph.nodes) {
+    if (std::ranges::count(node.inputs, pad.outputs[0]) == 0) continue;
+    if ((node.code != OpCode::kConv2D && node.code != OpCode::kDepthwiseConv2D) ||
+        node.options.Int("padding") != static_cast<int>(Padding::kValid) ||
+        !XnnpackTakes(graph, node))
+      return false;
+    ++readers;
+  }
+  return readers == 1;
 }
 
 // An index into CostRow::forms.
@@ -168,6 +193,7 @@ double Nanoseconds(CostTable costs, const Subgraph& graph, const Node& node,
   }
   const Work work = WorkOf(graph, node, *def);
   const bool delegated = !costs.xnnpack.empty() && XnnpackTakes(graph, node);
+  if (delegated && IsFusedPad(graph, node)) return 0;
   const Price price = PriceOf(delegated ? costs.xnnpack : costs.builtin, OpName(node), work,
                               FormIndex(graph, node, *def));
   return (delegated ? kDelegatedCallNanoseconds : kCallNanoseconds) + work.At(price);

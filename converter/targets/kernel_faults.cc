@@ -53,11 +53,29 @@ void SumInUint8(GraphEditor& editor, int32_t id, const RepairOptions&) {
   WriteByWayOf(editor, id, "uint8", as_uint8(editor.node(id).outputs[0]), OpCode::kQuantize);
 }
 
+void ComputeInFloat(GraphEditor& editor, int32_t id) {
+  const auto in_float = [&](int32_t t) {
+    return AddTensor(editor.graph(), TensorLike(editor.tensor(t), editor.tensor(t).name + "/float",
+                                                DType::kFloat32));
+  };
+  const int32_t input = editor.node(id).inputs[0];
+  const int32_t output = editor.node(id).outputs[0];
+  editor.SetInput(id, 0, in_float(input));
+  editor.SetOutput(id, 0, in_float(output));
+  editor.InsertBefore(
+      id, {.code = OpCode::kDequantize, .inputs = {input}, .outputs = {editor.node(id).inputs[0]}});
+  editor.InsertAfter(
+      id, {.code = OpCode::kQuantize, .inputs = {editor.node(id).outputs[0]}, .outputs = {output}});
+}
+
 // The kernel shifts by 23 bits more than the logarithm of a row's sum of exponentials, which for
 // equal values is the row's length, and aborts past 31. With an int16 output it shifts by 8 less.
-// LOG_SOFTMAX does not shift so, but rounds each share by up to 3%.
+// LOG_SOFTMAX does not shift so, but rounds each share by up to 3%. In LiteRT, float is
+// 40 times as fast as int16.
 void AvoidFlatSoftmax(GraphEditor& editor, int32_t id, const RepairOptions& options) {
   constexpr int32_t kShortestFatalRow = 512;
+  // From here on, the int16 kernel costs a tenth of a millisecond. A classifier stays in integers.
+  constexpr int64_t kNoticeableSize = 16'000;
   const Tensor& output = editor.tensor(editor.node(id).outputs[0]);
   if (output.type != DType::kInt8 || output.shape.empty() ||
       (output.shape.back() < kShortestFatalRow && output.open_shape().back() >= 0))
@@ -65,6 +83,9 @@ void AvoidFlatSoftmax(GraphEditor& editor, int32_t id, const RepairOptions& opti
   const bool has_exp =
       options.runtime.rounding == Runtime::kLiteRt &&
       options.release.value_or(Release::kLiteRt2_3) >= FirstWithVersion(OpCode::kExp, 2);
+  if (options.may_add_floats && options.runtime.rounding == Runtime::kLiteRt &&
+      output.size() >= kNoticeableSize)
+    return ComputeInFloat(editor, id);
   if (!options.integer_only || !has_exp || editor.node(id).options.Float("beta") != 1)
     return WriteByWayOf(editor, id, "int16", {DType::kInt16, {0x1p-16f, INT16_MIN}},
                         OpCode::kQuantize);

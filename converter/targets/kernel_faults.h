@@ -16,6 +16,8 @@ struct RepairOptions {
   // No tensor may be wider than 8 bits where an int8 form exists.
   bool integer_only = false;
   std::optional<Release> release;
+  // The number of float operators has no limit.
+  bool may_add_floats = false;
 };
 
 // A form that some kernel of a target computes wrongly or aborts on, and the way around it.

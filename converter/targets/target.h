@@ -14,6 +14,7 @@
 #include "converter/targets/kernel_faults.h"
 #include "converter/targets/release.h"
 #include "runtime/op_def.h"
+#include "verification/report.h"
 
 // What a target can run, and what its users need besides the model.
 
@@ -38,7 +39,9 @@ struct TargetReport {
   std::vector<CpuFallback> not_delegated;
   // The predicted inference time over the float model's; 0 where there is no prediction.
   double time_ratio = 0;
-  // Whole sentences.
+  // Whole sentences. `too_slow` is empty unless a result of the default settings is predicted to
+  // take much longer than the float model.
+  std::string too_slow;
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
 
@@ -80,6 +83,11 @@ struct TargetDescription {
   // allow it, and get a warning otherwise. May be null.
   std::string (*vendor_fault)(const Subgraph&, const Node&, const Choice&) = nullptr;
 
+  // Whether a layer that is asked in dynamic range runs faster as weight-only. May be null.
+  bool (*prefers_weight_only)(const OpDef&, const Choice&) = nullptr;
+  // Changes what the mode asks of a normalized model where another form is far faster. May be null.
+  void (*prefer_faster)(const Model&, const ConverterOptions&, Request&) = nullptr;
+
   // What its own kernels get wrong, or null.
   KernelFaults (*faults)() = nullptr;
 
@@ -117,6 +125,11 @@ CostTable CostsOf(const ConverterOptions& options);
 // For a model that passed the target's check.
 TargetReport DescribeTarget(Target target, const Model& original, const Model& quantized,
                             const RuntimeOptions& options);
+
+// Adds the predicted time to a report of LiteRT, and says what to do about a slow result. Measured
+// times, where there are any, decide whether it is slow.
+void JudgeTime(const ConverterOptions& options, const Model& original, const Model& quantized,
+               const std::optional<LiteRtRecord>& measured, TargetReport& report);
 
 // A C identifier from a file's stem or any other text.
 std::string CIdentifier(std::string_view text);

@@ -136,11 +136,25 @@ bool IsKnownAtLoading(const Subgraph& graph, int32_t tensor) {
          });
 }
 
+float LeastInInt8(OpCode code, const Quantity& quantity) {
+  return std::ranges::find_if(kLimits,
+                              [&](const Limit& limit) {
+                                return limit.code == code && &limit.quantity == &quantity &&
+                                       (limit.forms & kInt8) != 0;
+                              })
+      ->least;
+}
+
+// MediaPipe's operators, which only float originals have.
+constexpr std::string_view kTakenCustoms[] = {"Convolution2DTransposeBias",
+                                              "MaxPoolingWithArgmax2D", "MaxUnpooling2D"};
+
 }  // namespace xnnpack
 }  // namespace
 
 std::string XnnpackObstacle(const Subgraph& graph, const Node& node) {
   if (node.input(0) == kNoTensor || node.outputs.empty()) return "XNNPACK lacks it";
+  if (std::ranges::count(xnnpack::kTakenCustoms, node.custom_name) > 0) return "";
   return xnnpack::Obstacle({graph, node}, xnnpack::FormOf({graph, node}));
 }
 
@@ -148,5 +162,8 @@ bool XnnpackTakesInFloat(const Subgraph& graph, const Node& node) {
   return node.input(0) != kNoTensor && !node.outputs.empty() &&
          xnnpack::Obstacle({graph, node}, xnnpack::kFloat).empty();
 }
+
+float XnnpackLeastSlope() { return xnnpack::LeastInInt8(OpCode::kLeakyRelu, xnnpack::kSlope); }
+float XnnpackLeastTermStep() { return xnnpack::LeastInInt8(OpCode::kAdd, xnnpack::kInputStep); }
 
 }  // namespace tflq

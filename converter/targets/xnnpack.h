@@ -19,6 +19,11 @@ inline bool XnnpackTakes(const Subgraph& graph, const Node& node) {
 // Whether it would take the node in float.
 bool XnnpackTakesInFloat(const Subgraph& graph, const Node& node);
 
+// Two of its limits in int8: a LEAKY_RELU's slope and the step of an ADD's term, in steps of the
+// output.
+float XnnpackLeastSlope();
+float XnnpackLeastTermStep();
+
 }  // namespace tflq
 
 #endif  // TFLQ_CONVERTER_TARGETS_XNNPACK_H_

@@ -62,6 +62,8 @@ constexpr Limit kLimits[] = {
     {OpCode::kMul, kFloat | kInt8 | kUint8, kRank, -kAny, 6},
     {OpCode::kTranspose, kFloat | kInt8 | kUint8, kRank, -kAny, 6},
     {OpCode::kReshape, kFloat | kInt8 | kUint8, kRank, -kAny, 6},
+    {OpCode::kConv2D, kFloat | kInt8 | kDynamic, kRank, 4, kAny},
+    {OpCode::kDepthwiseConv2D, kFloat | kInt8, kRank, 4, kAny},
     {OpCode::kConv2D, kFloat | kInt8 | kDynamic, kComputedInputs, -kAny, 1},
     {OpCode::kDepthwiseConv2D, kFloat | kInt8, kComputedInputs, -kAny, 1},
     {OpCode::kFullyConnected, kFloat | kInt8 | kDynamic, kComputedInputs, -kAny, 1},

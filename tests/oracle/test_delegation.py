@@ -1,19 +1,40 @@
 """What the summary says of XNNPACK and of speed, against the real delegate."""
 
 import json
+import subprocess
 
 import pytest
 
 from net import convert
 from operator_catalog import LAYERS, OTHERS, model_of, side_by_side
-from oracle import delegate_leaves
+from oracle import ROOT, TOOL, delegate_leaves
+from xnnpack_probes import is_taken, table
 
 PLAIN = ["--effort", "fast", "--no-rescue", "--no-graph-rewrites"]
 
 
 def converted(net, tmp_path, *flags):
-    result = convert(net, *flags, "--json", tmp_path / "r.json", calib=4)
+    result = convert(net, *flags, "--json", tmp_path / "r.json", calib=4, status=None)
     return result, json.loads((tmp_path / "r.json").read_text())
+
+
+def test_the_table_and_its_reader_agree_with_the_delegate_on_every_probe(tmp_path):
+    verdicts = {}
+
+    def probe(net):
+        (file := tmp_path / f"{len(verdicts)}.tflite").write_bytes(net.build())
+        verdicts[file] = is_taken(net)
+        return verdicts[file]
+
+    assert (
+        list(table(probe))
+        == (ROOT / "converter/targets/xnnpack_table.inc").read_text().splitlines()
+    )
+    lines = subprocess.check_output([TOOL.with_name("xnnpack_obstacles"), *verdicts], text=True)
+    expected = [not obstacle for obstacle in lines.splitlines()]
+    assert [
+        f for (f, taken), ours in zip(verdicts.items(), expected, strict=True) if taken != ours
+    ] == []
 
 
 @pytest.mark.parametrize(
@@ -30,6 +51,8 @@ def converted(net, tmp_path, *flags):
                 "--mode float16",
                 "--weight-bits 4",
                 "--mode dynamic --weight-bits 4",
+                "--mode weight-only --weight-bits 4",
+                "--mode dynamic --weight-bits 2",
             ]
         ),
     ],

@@ -51,7 +51,7 @@ def test_lstm_for_micro(mode, least_db):
 
 @pytest.mark.parametrize("features", ["diagonal", "peephole projection narrow"])
 def test_lstm_without_an_integer_form_stays_in_float(features):
-    converted = convert(lstm("float", features), [], "xnnpack", 100)
+    converted = convert(lstm("float", features), ["--max-float-ops", 1], "xnnpack", 100)
     assert op_names(converted) == [SEQUENCE_LSTM]
 
 

@@ -131,6 +131,11 @@ def _other_sign(n: Net, op: Any, changes: int) -> None:
         retype(n, op.outputs[0], "uint8" if signed else "int8", STEP)
 
 
+def _stated_rank(n: Net, op: Any, rank: int) -> None:
+    """Old files leave the shapes of results for the runtime to find."""
+    n.graph.tensors[op.outputs[0]].shape = n.graph.tensors[op.outputs[0]].shape[:rank]
+
+
 def _ranked(kind: str, rank: int, n: Net, x: int) -> Any:
     x = n.feed("ranked", [2] * rank)
     if kind == "TRANSPOSE":
@@ -207,6 +212,7 @@ PROBES = [
     Probe("kInputs", "CONCATENATION", range(1, 9), stepped(lambda _, v, n, x: n.concat([x] * v))),
     Probe("kOutputs", "SPLIT", range(1, 9), stepped(lambda _, v, n, x: _split(n, v))),
     Probe("kRank", "ADD SUB MUL TRANSPOSE RESHAPE", range(2, 9), stepped(_ranked)),
+    Probe("kRank", "CONV_2D DEPTHWISE_CONV_2D", [0, 4], edited(_stated_rank)),
     Probe(
         "kComputedInputs",
         f"{_WEIGHTED} {_INDEXED} PRELU RESIZE_BILINEAR TRANSPOSE",
