@@ -35,6 +35,11 @@ absl::StatusOr<std::vector<tflq::Sample>> GoldenSamples(const Model& model,
 void AddTargetNotes(const TargetReport& target, tflq::Report& findings) {
   findings.notes.insert(findings.notes.end(), target.notes.begin(), target.notes.end());
   findings.warnings.insert(findings.warnings.end(), target.warnings.begin(), target.warnings.end());
+  if (!target.too_slow.empty()) {
+    findings.gates.results.push_back({.name = std::string(kVerdictGate),
+                                      .value = target.time_ratio,
+                                      .message = target.too_slow});
+  }
   if (!target.resolver_calls.empty()) {
     findings.notes.push_back(Cat("MicroMutableOpResolver<", target.resolver_calls.size(),
                                  "> needs ", absl::StrJoin(target.resolver_calls, ", "), "."));

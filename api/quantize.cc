@@ -5,6 +5,7 @@
 #include "api/choose_metric.h"
 #include "api/debugging.h"
 #include "api/firmware.h"
+#include "api/litert.h"
 #include "api/opened_model.h"
 #include "api/reporting.h"
 #include "base/system/processes.h"
@@ -99,6 +100,7 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
   result.mode = static_cast<tflq::Mode>(options.mode.value_or(Mode::kInt8));
   result.effort = static_cast<tflq::Effort>(options.effort);
   result.target = ToInternal(options.target);
+  result.dot_products = options.dot_products;
   result.integer_only = options.integer_only;
   if (options.io_type) result.io_type = static_cast<DType>(*options.io_type);
   for (const Pin& pin : options.pins)
@@ -175,16 +177,22 @@ absl::Status NoteHeldOutFigure(const Model& reference, const Model& written,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Conversion> ConvertFile(const Blob& file, const Model& model, const AllData& inputs,
-                                       const Options& options, const RunSettings& settings) {
+absl::StatusOr<Conversion> ConvertFile(const Blob& file, const OpenedModel& opened,
+                                       const AllData& inputs, const Options& options,
+                                       const RunSettings& settings) {
   std::vector<StatisticsFile> statistics;
   for (const Blob& blob : options.statistics) {
     statistics.push_back({blob.name.empty() ? "the statistics" : blob.name, ToBytes(blob)});
   }
   ConverterOptions converter = ConverterOptionsOf(options, settings, inputs);
   TFLQ_ASSIGN_OR_RETURN(converter.output_kinds, OutputKindsOf(options));
+  if (!options.litert.empty()) {
+    converter.measure_seconds = [&](const Model& finished) {
+      return SecondsInLiteRt(opened.runnable, finished, inputs.judged().feeds, options, settings);
+    };
+  }
   absl::StatusOr<Conversion> conversion =
-      Convert(model, inputs.calibration.feeds, statistics, converter);
+      Convert(opened.whole, inputs.calibration.feeds, statistics, converter);
   if (!conversion.ok()) return Annotate(conversion.status(), NameOf(file));
   return conversion;
 }
@@ -205,9 +213,10 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   TFLQ_ASSIGN_OR_RETURN(const OpenedModel opened, OpenModel(file, options, settings));
   const Model& model = opened.runnable;
   TFLQ_ASSIGN_OR_RETURN(const AllData inputs, OpenAllData(model, file, options, settings));
+  TFLQ_RETURN_IF_ERROR(CheckLiteRt(model, file, inputs.judged().feeds, options, settings));
 
   TFLQ_ASSIGN_OR_RETURN(Conversion conversion,
-                        ConvertFile(file, opened.whole, inputs, options, settings));
+                        ConvertFile(file, opened, inputs, options, settings));
   TFLQ_ASSIGN_OR_RETURN(Bytes bytes, Serialize(std::move(conversion.quantized)));
   Blob output = ToBlob(std::move(bytes), options.output_name);
   TFLQ_ASSIGN_OR_RETURN(const Model written, ReadBlob(output, settings.runtime.limits));
@@ -225,6 +234,7 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   findings.held_out = held_out && !JudgesAllData(inputs, options);
   Trial trial = {model, written, output, &conversion.prepared, feeds, inputs.metric};
   trial.meanings = std::move(conversion.meanings);
+  trial.reference_file = &file;
   if (findings.held_out && held_out->stand_in) trial.stand_in = &*held_out->stand_in;
   TFLQ_RETURN_IF_ERROR(Judge(trial, options, settings, findings));
   if (held_out && !findings.held_out && inputs.evaluation.empty() && !options.auto_precision) {
@@ -233,8 +243,10 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   }
   Model as_given = model;
   RemoveSequenceEntry(as_given);
-  const TargetReport target =
+  TargetReport target =
       DescribeTarget(ToInternal(options.target), as_given, written, settings.runtime);
+  JudgeTime(ConverterOptionsOf(options, settings, inputs), as_given, written, findings.litert,
+            target);
   AddTargetNotes(target, findings);
   findings.time_ratio = target.time_ratio;
 

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "api/choose_metric.h"
+#include "api/litert.h"
 #include "api/opened_model.h"
 #include "base/option_mention.h"
 #include "calibration/made_up_samples.h"
@@ -212,16 +213,20 @@ absl::Status Judge(const Trial& given, const Options& options, const RunSettings
                        given.candidate_file, runnable(given.prepared),
                        given.feeds,          given.metric,
                        given.always_layers,  runnable(given.stand_in),
-                       given.meanings};
-  if (trial.stand_in != nullptr) {
-    TFLQ_RETURN_IF_ERROR(AddStandInComparison(trial, options, settings, findings));
-  } else if (!trial.feeds.empty()) {
-    TFLQ_RETURN_IF_ERROR(AddComparison(trial, options, settings, findings));
+                       given.meanings,       given.reference_file};
+  const auto compare = [&](const Trial& tried, const RunSettings& run) {
+    if (tried.stand_in != nullptr) return AddStandInComparison(tried, options, run, findings);
+    if (!tried.feeds.empty()) return AddComparison(tried, options, run, findings);
+    return findings.conversion ? TryMadeUpInputs(tried, run, findings) : absl::OkStatus();
+  };
+  if (!options.litert.empty()) {
+    TFLQ_ASSIGN_OR_RETURN(findings.litert, TryInLiteRt(trial, options, settings, compare));
   }
-  if (trial.feeds.empty() && findings.conversion)
-    TFLQ_RETURN_IF_ERROR(TryMadeUpInputs(trial, settings, findings));
+  if (!findings.litert || !findings.litert->failure.empty())
+    TFLQ_RETURN_IF_ERROR(compare(trial, settings));
   if (HasOwnMetric(options)) TFLQ_RETURN_IF_ERROR(AddOwnMetric(trial, findings));
   TFLQ_RETURN_IF_ERROR(ApplyGates(GatesOf(options), findings));
+  if (findings.litert) JudgeLiteRtRecord(findings);
   return trial.feeds.empty() ? absl::OkStatus() : AddLayers(trial, options, settings, findings);
 }
 

@@ -26,6 +26,8 @@ struct Trial {
   // are reported in its place.
   const Model* stand_in = nullptr;
   OutputMeanings meanings = {};
+  // As the user gave it.
+  const Blob* reference_file = nullptr;
 };
 
 absl::StatusOr<std::map<std::string, OutputKind>> OutputKindsOf(const Options& options);

@@ -1,6 +1,7 @@
 #include "api/bundles.h"
 #include "api/check_options.h"
 #include "api/choose_metric.h"
+#include "api/litert.h"
 #include "api/opened_model.h"
 #include "api/reporting.h"
 #include "converter/converter.h"
@@ -36,6 +37,7 @@ absl::StatusOr<Report> CompareFiles(const Blob& first, const Blob& second, const
       ChooseMetric({reference, first, data, /*guess_labels=*/true}, options, settings));
   TFLQ_RETURN_IF_ERROR(CheckGates(GatesOf(options), !data.empty(), metric != nullptr));
 
+  TFLQ_RETURN_IF_ERROR(CheckLiteRt(reference, first, data.feeds, options, settings));
   SeparateLabelledSamples(reference, metric, settings, data);
   TFLQ_ASSIGN_OR_RETURN(const auto kinds, OutputKindsOf(options));
   TFLQ_ASSIGN_OR_RETURN(OutputMeanings meanings,
@@ -51,7 +53,8 @@ absl::StatusOr<Report> CompareFiles(const Blob& first, const Blob& second, const
                        .feeds = data.feeds,
                        .metric = metric,
                        .always_layers = true,
-                       .meanings = std::move(meanings)};
+                       .meanings = std::move(meanings),
+                       .reference_file = &first};
   TFLQ_RETURN_IF_ERROR(Judge(trial, options, settings, findings));
   return Publish(findings, options);
 }

@@ -188,3 +188,12 @@ def test_masks_as_an_array(tflq):
     report = tflq.verify(model, model, scores, metric="miou", labels=scores.argmax(-1))
     assert report.details["comparison"]["metric"]["reference"] == 100
     assert "the labels from the caller" in report.summary
+
+
+def test_it_finds_the_installed_litert(tflq, monkeypatch):
+    report = tflq.verify(MODEL, MODEL, IMAGES[:2], litert=True)
+    assert report.details["litert"]["library"] == str(tflq.litert_library())
+    assert report.details["litert"]["seconds"] > 0
+    monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
+    with pytest.raises(tflq.UsageError, match="pip install"):
+        tflq.litert_library()

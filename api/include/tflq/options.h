@@ -201,6 +201,12 @@ struct Options {
   std::vector<std::string> output_kinds = {};
   // The summary has every figure, operator and note, and not only what fits a screen.
   bool verbose = false;
+
+  // The processor has int8 dot-product instructions, which decides what counts as fast.
+  bool dot_products = true;
+  // The path of a libLiteRt, in which results are then verified and timed; on its GPU if asked.
+  std::string litert = {};
+  bool litert_gpu = false;
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

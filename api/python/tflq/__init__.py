@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from . import _native
 from ._call import execute
+from ._litert import litert_library
 from ._types import (
     Data,
     Error,
@@ -35,6 +36,7 @@ __all__ = [
     "UsageError",
     "calibrate",
     "inspect",
+    "litert_library",
     "quantize",
     "verify",
 ]

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
+from ._litert import litert_library
 from ._native import library
 from ._samples import Spool
 from ._types import Error, GateError, InputError, Kernel, Model, Report, UsageError
@@ -166,6 +167,9 @@ class _Call:
             self._documents = list(value)
             for document in value:
                 self._set_flag("document", document)
+        elif name == "litert" and isinstance(value, bool):
+            if value:
+                self._set_flag(name, litert_library())
         elif name == "recipe" and not _is_path(value):
             self._set_flag(name, json.dumps(value).encode())
         elif name == "labels" and not _is_path(value):

@@ -32,6 +32,7 @@ class Flags(TypedDict, total=False):
     mode: Literal["int8", "int16x8", "dynamic", "weight-only", "float16"]
     target: Literal["litert", "micro", "ethos-u"]
     runtime: str
+    no_dot_products: bool
     integer_only: bool
     io_type: Literal["float", "int8", "uint8", "int16"]
     weight_bits: int
@@ -49,6 +50,7 @@ class Flags(TypedDict, total=False):
     auto_precision: bool
     metric: Literal["top1", "miou", "map", "perplexity", "cosine"]
     metric_output: str
+    output_kind: str | Sequence[str]
     decode: Literal["yolov5", "yolov8", "ssd"]
     ignore_class: int
     metric_program: str
@@ -62,7 +64,9 @@ class Flags(TypedDict, total=False):
     operators: bool
     c_name: str
     dump_inputs: str | PathLike[str]
+    verbose: bool
     output_name: str
     threads: int
     memory_budget: int | str
     kernels: Literal["tuned", "reference"]
+    litert_gpu: bool

@@ -33,6 +33,8 @@ class Options(Flags, total=False):
     stats: Sequence[bytes | PathLike]
     labels: PathLike | ArrayLike
     shard: str
+    # True stands for the library of the installed ai-edge-litert.
+    litert: PathLike | bool
     mean: float | Sequence[float]
     std: float | Sequence[float]
     # A path, or the rules themselves.
