@@ -174,7 +174,7 @@ class FormLister {
       if (tensor.quant.quantized()) costs.bytes += kParameterBytes;
       output = static_cast<int32_t>(sketch.tensors.size()) - 1;
     }
-    costs.nanoseconds = Nanoseconds(options_.costs, sketch, node, bench_.run.runtime);
+    costs.nanoseconds = Nanoseconds(bench_.plan_options.costs, sketch, node, bench_.run.runtime);
     return costs;
   }
 
@@ -212,7 +212,7 @@ class FormLister {
     Subgraph sketch = {.tensors = {tensor, tensor}};
     Retype(sketch.tensors[code == OpCode::kQuantize ? 1 : 0], DType::kInt8);
     const Node node = {.code = code, .inputs = {0}, .outputs = {1}};
-    return {.nanoseconds = Nanoseconds(options_.costs, sketch, node, bench_.run.runtime),
+    return {.nanoseconds = Nanoseconds(bench_.plan_options.costs, sketch, node, bench_.run.runtime),
             .bytes = kConversionBytes,
             .widened = kConversionShare};
   }

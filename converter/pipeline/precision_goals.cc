@@ -115,14 +115,13 @@ class GoalSearch {
     TFLQ_ASSIGN_OR_RETURN(table_, ListForms(bench, state.draft.plan, *sensitivities,
                                             {.widens = true,
                                              .allows_float_operators = most_floats != 0,
-                                             .reason = std::move(reason),
-                                             .costs = CostsOf(state.options)}));
+                                             .reason = std::move(reason)}));
     first_plan_ = state.draft.plan;
 
     const Costs planned = PlannedAllocation(table_).costs;
     const double size = static_cast<double>(FinishedSize(state.draft.model, bench.plan_options));
     const double time =
-        1 + Nanoseconds(CostsOf(state.options), state.draft.model, bench.run.runtime);
+        1 + Nanoseconds(bench.plan_options.costs, state.draft.model, bench.run.runtime);
     const Prices prices = {
         .nanosecond = (FastestWithin() ? kPriceOfTwiceTheTimeInHaste : kPriceOfTwiceTheTime) / time,
         .byte = kPriceOfTwiceTheSize / size,
