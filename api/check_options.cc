@@ -162,6 +162,18 @@ absl::Status CheckConversionOptions(const Options& options) {
       return Misuse("--c-name needs --c-array or --golden");
     }
   }
+  TFLQ_RETURN_IF_ERROR(Forbid(options.target != Target::kMicro,
+                              {{"max-arena", options.max_arena.has_value()}},
+                              "needs --target micro. For an Ethos-U, Vela plans the memory"));
+  TFLQ_RETURN_IF_ERROR(
+      Forbid(io == Type::kFloat32 && !options.recipe && options.target != Target::kEthosU,
+             {{"lift-normalization", options.lift_normalization}},
+             "needs integer inputs: give --io-type"));
+  TFLQ_RETURN_IF_ERROR(Forbid(!options.graph_rewrites,
+                              {{"fuse-lstm", options.fuse_lstm}, {"unroll", options.unroll}},
+                              "conflicts with --no-graph-rewrites"));
+  TFLQ_RETURN_IF_ERROR(Forbid(options.target == Target::kLiteRt, {{"unroll", options.unroll}},
+                              "needs --target micro"));
   if (options.shard_count != 1) return Misuse("--shard is for the calibrate command");
   TFLQ_RETURN_IF_ERROR(Forbid(
       options.integer_only,

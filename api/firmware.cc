@@ -50,6 +50,24 @@ void AddTargetNotes(const TargetReport& target, tflq::Report& findings) {
   }
 }
 
+void NoteFusedLstms(const Model& given, const Model& written, tflq::Report& findings) {
+  const auto count = [](const Model& model) {
+    return std::ranges::count(TakeCensus(model).operators, "UNIDIRECTIONAL_SEQUENCE_LSTM",
+                              &OperatorRecord::type);
+  };
+  if (count(written) > count(given)) {
+    findings.notes.emplace_back(
+        "The builtin LSTM keeps its state from call to call. Before each new sequence, call "
+        "Reset() "
+        "in TFLite Micro, or ResetVariableTensors() in LiteRT.");
+  } else {
+    findings.warnings.emplace_back(
+        "--fuse-lstm fused nothing. It needs an LSTM loop with fixed shapes, a batch of one, no "
+        "mask, a first state of zeros, and one precision with 8-bit weights throughout. In a model "
+        "with other state, it also needs --reset-state.");
+  }
+}
+
 std::string WithTargetJson(const std::string& json, const TargetReport& target) {
   using Json = nlohmann::ordered_json;
   const auto list = [](const std::vector<CpuFallback>& operators) {
@@ -77,7 +95,8 @@ std::string WithTargetJson(const std::string& json, const TargetReport& target) 
 absl::Status AddCSources(const Model& written, std::span<const Feed> feeds, const Options& options,
                          const RuntimeOptions& runtime, Report& report) {
   if (options.documents.contains(Document::kCArray)) {
-    report.documents[Document::kCArray] = CArraySource(report.output.bytes, SymbolOf(options));
+    report.documents[Document::kCArray] =
+        CArraySource(report.output.bytes, written, SymbolOf(options));
   }
   if (options.documents.contains(Document::kGolden)) {
     TFLQ_ASSIGN_OR_RETURN(const std::vector<tflq::Sample> samples, GoldenSamples(written, feeds));

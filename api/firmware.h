@@ -11,6 +11,9 @@ namespace tflq::api {
 
 void AddTargetNotes(const TargetReport& target, tflq::Report& findings);
 
+// Tells the caller of its duty to reset the LSTMs that were fused on request, or that none was.
+void NoteFusedLstms(const Model& given, const Model& written, tflq::Report& findings);
+
 // The JSON report with one more field, "target".
 std::string WithTargetJson(const std::string& json, const TargetReport& target);
 

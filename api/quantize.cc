@@ -5,11 +5,14 @@
 #include "api/choose_metric.h"
 #include "api/debugging.h"
 #include "api/firmware.h"
+#include "api/lifting.h"
 #include "api/opened_model.h"
 #include "api/reporting.h"
 #include "base/system/processes.h"
 #include "converter/converter.h"
+#include "converter/normalize/admit.h"
 #include "runtime/decoder.h"
+#include "runtime/registry.h"
 #include "schema/model_file.h"
 #include "verification/evaluator.h"
 #include "verification/wording.h"
@@ -119,6 +122,9 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
   result.max_float_ops = options.max_float_ops;
   result.runtime = options.runtime;
   result.max_size = options.max_size;
+  result.max_arena = options.max_arena;
+  result.fuse_lstm = options.fuse_lstm;
+  result.unroll = options.unroll;
   result.graph_rewrites = options.graph_rewrites;
   if (options.auto_precision) {
     result.auto_precision = {
@@ -202,15 +208,22 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   TFLQ_RETURN_IF_ERROR(CheckMetricOptions(options));
   TFLQ_RETURN_IF_ERROR(CheckDataOptions(options, options.calibration, options.evaluation));
   TFLQ_ASSIGN_OR_RETURN(RunSettings settings, SettingsOf(options));
-  TFLQ_ASSIGN_OR_RETURN(const OpenedModel opened, OpenModel(file, options, settings));
+  TFLQ_ASSIGN_OR_RETURN(OpenedModel opened, OpenModel(file, options, settings));
   const Model& model = opened.runnable;
-  TFLQ_ASSIGN_OR_RETURN(const AllData inputs, OpenAllData(model, file, options, settings));
+  TFLQ_RETURN_IF_ERROR(MakeReferenceRunnable(opened.runnable, settings.runtime));
+  // Where the model has state of its own, only the user can say that it may be reset.
+  settings.reset_state |= options.fuse_lstm && !IsStateful(model, settings.runtime);
+  TFLQ_ASSIGN_OR_RETURN(AllData inputs, OpenAllData(model, file, options, settings));
+  TFLQ_RETURN_IF_ERROR(
+      LiftIfAsked(options, settings, opened, {&inputs.calibration, &inputs.evaluation}));
 
   TFLQ_ASSIGN_OR_RETURN(Conversion conversion,
                         ConvertFile(file, opened.whole, inputs, options, settings));
   TFLQ_ASSIGN_OR_RETURN(Bytes bytes, Serialize(std::move(conversion.quantized)));
   Blob output = ToBlob(std::move(bytes), options.output_name);
   TFLQ_ASSIGN_OR_RETURN(const Model written, ReadBlob(output, settings.runtime.limits));
+
+  TFLQ_RETURN_IF_ERROR(CheckLiftedAreIntegers(written));
 
   tflq::Report findings;
   findings.reference = {NameOf(file), std::ssize(file.bytes)};
@@ -226,7 +239,9 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   Trial trial = {model, written, output, &conversion.prepared, feeds, inputs.metric};
   trial.meanings = std::move(conversion.meanings);
   if (findings.held_out && held_out->stand_in) trial.stand_in = &*held_out->stand_in;
+  if (conversion.unbanded) trial.unbanded = &*conversion.unbanded;
   TFLQ_RETURN_IF_ERROR(Judge(trial, options, settings, findings));
+  TFLQ_RETURN_IF_ERROR(JudgeInputScales(trial, HasAccuracyGate(options), settings, findings));
   if (held_out && !findings.held_out && inputs.evaluation.empty() && !options.auto_precision) {
     TFLQ_RETURN_IF_ERROR(NoteHeldOutFigure(
         model, written, *held_out, {.run = settings, .meanings = trial.meanings}, findings));
@@ -237,6 +252,7 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
       DescribeTarget(ToInternal(options.target), as_given, written, settings.runtime);
   AddTargetNotes(target, findings);
   findings.time_ratio = target.time_ratio;
+  if (options.fuse_lstm) NoteFusedLstms(model, written, findings);
 
   Report report = Publish(findings, options);
   report.json = WithTargetJson(report.json, target);
@@ -252,11 +268,12 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
 absl::StatusOr<Report> CalibrateFile(const Blob& given, const Options& options) {
   TFLQ_ASSIGN_OR_RETURN(const Blob file, ModelInFile(given, options));
   TFLQ_ASSIGN_OR_RETURN(RunSettings settings, SettingsOf(options));
-  TFLQ_ASSIGN_OR_RETURN(const OpenedModel opened, OpenModel(file, options, settings));
+  TFLQ_ASSIGN_OR_RETURN(OpenedModel opened, OpenModel(file, options, settings));
   const Model& model = opened.runnable;
   TFLQ_ASSIGN_OR_RETURN(
       Feeds data, OpenOnlyFeeds({options.calibration, "calibration"}, model, options, settings));
   TFLQ_RETURN_IF_ERROR(CheckCalibrationData(data, {}, model, options, settings));
+  TFLQ_RETURN_IF_ERROR(LiftIfAsked(options, settings, opened, {&data}));
   const absl::StatusOr<std::string> content =
       GatherStatisticsFile(opened.whole, data.feeds, options.signatures, settings);
   if (!content.ok()) return Annotate(content.status(), NameOf(file));

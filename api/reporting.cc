@@ -7,6 +7,7 @@
 #include "api/opened_model.h"
 #include "base/option_mention.h"
 #include "calibration/made_up_samples.h"
+#include "converter/arena/footprint.h"
 #include "runtime/decoder.h"
 #include "verification/escape.h"
 #include "verification/evaluator.h"
@@ -35,8 +36,9 @@ absl::Status AddLayers(const Trial& trial, const Options& options, const RunSett
   if (!wanted && findings.gates.passed() && options.effort == Effort::kFast) {
     how.max_samples = kFastHintSamples;
   }
-  absl::StatusOr<LayerAnalysis> layers = AnalyzeLayers(
-      trial.prepared ? *trial.prepared : trial.reference, trial.candidate, trial.feeds, how);
+  absl::StatusOr<LayerAnalysis> layers =
+      AnalyzeLayers(trial.prepared ? *trial.prepared : trial.reference,
+                    trial.unbanded ? *trial.unbanded : trial.candidate, trial.feeds, how);
   if (layers.ok()) {
     findings.layers = *std::move(layers);
   } else if (AsksForLayers(options) || absl::IsCancelled(layers.status())) {
@@ -144,6 +146,7 @@ std::string NextStep(const tflq::Report& findings, const Options& options) {
     return inaccurate
                ? "see the worst layers, with " TFLQ_OPTION(verbose) " or " TFLQ_OPTION(report)
                : "";
+  if (has_failed("lift-normalization")) return "add " TFLQ_OPTION(lift_normalization);
   if (inaccurate) {
     if (options.integer_only || options.target == Target::kEthosU)
       return options.mode == Mode::kInt16x8
@@ -198,12 +201,15 @@ Gates GatesOf(const Options& options) {
           .max_drop = options.max_drop,
           .min_agreement = options.min_agreement,
           .max_size_bytes = options.max_size,
-          .max_float_ops = options.max_float_ops};
+          .max_float_ops = options.max_float_ops,
+          .max_arena_bytes = options.max_arena};
 }
 
 absl::Status Judge(const Trial& given, const Options& options, const RunSettings& settings,
                    tflq::Report& findings) {
   findings.census = TakeCensus(given.candidate);
+  if (options.max_arena)
+    findings.arena_bytes = EstimateArena(given.candidate, settings.runtime, /*with_cmsis=*/true);
   std::deque<Model> copies;
   const auto runnable = [&](const Model* model) {
     return model ? &copies.emplace_back(WithEntriesOf(given.reference, *model)) : nullptr;
@@ -212,7 +218,7 @@ absl::Status Judge(const Trial& given, const Options& options, const RunSettings
                        given.candidate_file, runnable(given.prepared),
                        given.feeds,          given.metric,
                        given.always_layers,  runnable(given.stand_in),
-                       given.meanings};
+                       given.meanings,       runnable(given.unbanded)};
   if (trial.stand_in != nullptr) {
     TFLQ_RETURN_IF_ERROR(AddStandInComparison(trial, options, settings, findings));
   } else if (!trial.feeds.empty()) {

@@ -26,6 +26,8 @@ struct Trial {
   // are reported in its place.
   const Model* stand_in = nullptr;
   OutputMeanings meanings = {};
+  // Where the candidate may compute in bands: the same with whole layers, to measure those.
+  const Model* unbanded = nullptr;
 };
 
 absl::StatusOr<std::map<std::string, OutputKind>> OutputKindsOf(const Options& options);

@@ -1,10 +1,12 @@
 #include "api/bundles.h"
 #include "api/check_options.h"
 #include "api/choose_metric.h"
+#include "api/lifting.h"
 #include "api/opened_model.h"
 #include "api/reporting.h"
 #include "converter/converter.h"
 #include "converter/loops/loops.h"
+#include "converter/normalize/admit.h"
 #include "verification/inspection.h"
 
 namespace tflq::api {
@@ -21,8 +23,9 @@ absl::StatusOr<Report> CompareFiles(const Blob& first, const Blob& second, const
     return Misuse("there is no evaluation data: --data is required");
   }
   TFLQ_ASSIGN_OR_RETURN(RunSettings settings, SettingsOf(options));
-  TFLQ_ASSIGN_OR_RETURN(const OpenedModel opened, OpenModel(first, options, settings));
+  TFLQ_ASSIGN_OR_RETURN(OpenedModel opened, OpenModel(first, options, settings));
   const Model& reference = opened.runnable;
+  TFLQ_RETURN_IF_ERROR(MakeReferenceRunnable(opened.runnable, settings.runtime));
   TFLQ_ASSIGN_OR_RETURN(const Model candidate, OpenCandidate(second, options, settings));
   Feeds data;
   if (options.evaluation.empty()) {
@@ -35,6 +38,7 @@ absl::StatusOr<Report> CompareFiles(const Blob& first, const Blob& second, const
       const MetricPtr metric,
       ChooseMetric({reference, first, data, /*guess_labels=*/true}, options, settings));
   TFLQ_RETURN_IF_ERROR(CheckGates(GatesOf(options), !data.empty(), metric != nullptr));
+  TFLQ_RETURN_IF_ERROR(FeedAsLifted(candidate, opened.runnable, {&data}));
 
   SeparateLabelledSamples(reference, metric, settings, data);
   TFLQ_ASSIGN_OR_RETURN(const auto kinds, OutputKindsOf(options));

@@ -4,6 +4,7 @@
 #include "calibration/inert_padding.h"
 #include "calibration/key_mask.h"
 #include "calibration/statistics_file.h"
+#include "converter/arena/fit_arena.h"
 #include "converter/loops/loops.h"
 #include "converter/normalize/normalize.h"
 #include "converter/pipeline/box_decoding.h"
@@ -19,6 +20,7 @@
 #include "converter/recipe/recipe.h"
 #include "converter/reshape/reshape.h"
 #include "converter/transformer/file_regions.h"
+#include "runtime/registry.h"
 
 namespace tflq {
 namespace {
@@ -63,9 +65,13 @@ constexpr Step kEnding[] = {
 // The float model with every lowering, and then these groups of rewrites, as for int8.
 absl::StatusOr<Model> Lowered(const Model& model, const std::vector<std::string>& signatures,
                               const RunSettings& settings,
-                              const std::vector<std::span<const GraphRewrite>>& groups = {}) {
-  const ConverterOptions options = {
-      .signatures = signatures, .integer_only = true, .run = settings};
+                              const std::vector<std::span<const GraphRewrite>>& groups = {},
+                              Target target = Target::kLiteRt) {
+  const ConverterOptions options = {.signatures = signatures,
+                                    .target = target,
+                                    .integer_only = true,
+                                    .fuse_lstm = true,
+                                    .run = settings};
   PipelineState state(model, {}, options);
   Driver driver(state);
   TFLQ_RETURN_IF_ERROR(driver.Rewrite(NormalizationPasses()));
@@ -102,8 +108,8 @@ absl::Status Prepare(std::span<const StatisticsFile> statistics, PipelineState& 
   Driver driver(state);
   TFLQ_RETURN_IF_ERROR(driver.Rewrite(NormalizationPasses()));
   TFLQ_RETURN_IF_ERROR(driver.Run(kRequest));
-  if (options.graph_rewrites) TFLQ_RETURN_IF_ERROR(driver.Rewrite(UnrollingPasses()));
   TFLQ_RETURN_IF_ERROR(ReadStatisticsFiles(statistics, state));
+  if (options.graph_rewrites) TFLQ_RETURN_IF_ERROR(driver.Rewrite(LoopPasses()));
   TFLQ_RETURN_IF_ERROR(ReshapeForTarget(driver, state));
   TFLQ_RETURN_IF_ERROR(driver.Run(kCalibration));
   return absl::OkStatus();
@@ -125,9 +131,15 @@ absl::Status Polish(Attempt& attempt) {
 absl::StatusOr<Conversion> Finish(Attempt& attempt) {
   TFLQ_RETURN_IF_ERROR(attempt.driver.Run(kEnding));
   PipelineState& state = attempt.state;
+  std::optional<Model> unbanded;
+  if (const auto limit = state.options.max_arena) {
+    unbanded = state.draft.model;
+    state.draft.model = FitArena(*unbanded, *limit, state.options.run.runtime, state.record);
+  }
   return Conversion{std::move(state.draft.model), std::move(state.bench.model),
                     std::move(state.record),      SaveRecipe(state.original, *state.request),
-                    std::move(state.held_out),    std::move(state.bench.meanings)};
+                    std::move(state.held_out),    std::move(state.bench.meanings),
+                    std::move(unbanded)};
 }
 
 absl::StatusOr<Conversion> ConvertToSize(const Model& model, std::span<const Feed> calibration,
@@ -203,6 +215,21 @@ absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
     TFLQ_ASSIGN_OR_RETURN(const Statistics statistics,
                           Calibrate(fed, feeds, {.channels = true, .histograms = true}, run));
     stored.Complete(statistics, graph);
+  }
+  // The builtin LSTM needs the ranges of its cell. Data that does not have the file's shapes cannot
+  // give them, and could not be used for a target with fixed shapes either.
+  if (model.subgraphs.size() > 1) {
+    TFLQ_ASSIGN_OR_RETURN(const Model plain, Lowered(model, signatures, settings));
+    RunSettings resetting = settings;
+    resetting.reset_state |= !IsStateful(plain, settings.runtime);
+    const absl::StatusOr<Model> fused =
+        Lowered(model, signatures, resetting, {LoopPasses(), ReshapingPasses()}, Target::kMicro);
+    if (fused.ok() && stored.CountMissing(*fused) > 0) {
+      const absl::StatusOr<Statistics> statistics =
+          Calibrate(*fused, calibration, {.channels = true, .histograms = true}, resetting);
+      if (absl::IsCancelled(statistics.status())) return statistics.status();
+      if (statistics.ok()) stored.Complete(*statistics, *fused);
+    }
   }
   return WriteStatistics(stored, model);
 }

@@ -29,6 +29,8 @@ struct Conversion {
   // Empty where there were too few samples, or ranges came from statistics files.
   std::optional<HeldOutTrial> held_out;
   OutputMeanings meanings;
+  // Under a limit on the arena: `quantized` with its layers still whole.
+  std::optional<Model> unbanded;
 };
 
 // The content of a statistics file, and its name for messages.

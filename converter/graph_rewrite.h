@@ -1,6 +1,7 @@
 #ifndef TFLQ_CONVERTER_GRAPH_REWRITE_H_
 #define TFLQ_CONVERTER_GRAPH_REWRITE_H_
 
+#include <set>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,7 @@
 namespace tflq {
 
 class Request;
+struct OpDef;
 
 // What a rewrite may know besides the graph.
 struct RewriteContext {
@@ -32,6 +34,16 @@ struct RewriteContext {
   bool keeps_composites = false;
   // Constant folding works out shapes even where no operator asks for one.
   bool infer_all_shapes = false;
+  // The origins of called subgraphs whose inputs always have the shapes that they state.
+  std::set<int32_t> fixed_subgraphs;
+  // As in TargetDescription.
+  bool (*runs_in_loop)(const Subgraph&, const Node&, const OpDef&) = nullptr;
+  // LSTM loops are fused for any target, and not only for those with static shapes.
+  bool fuses_lstms = false;
+  // The caller resets all state before each call, so an LSTM that starts from zeros may get some.
+  bool resets_state = false;
+  // A model that is wholly integer is not refused.
+  bool takes_integer_models = false;
 
   bool HasFixedShape(TensorId id) const {
     const std::vector<bool>& fixed = fixed_shapes[id.subgraph];

@@ -79,6 +79,12 @@ struct ConverterOptions {
   // The gates of these names. The rescue and a detector's decoding stay within them.
   std::optional<int64_t> max_float_ops;
   std::optional<int64_t> max_size;
+  // The result is also rearranged to meet this one.
+  std::optional<int64_t> max_arena;
+  // Also fuse the LSTM loops that start from zeros, if `run.reset_state` allows it.
+  bool fuse_lstm = false;
+  // Also unroll the loops that the target could run.
+  bool unroll = false;
 
   RunSettings run;
 

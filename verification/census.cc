@@ -86,6 +86,9 @@ std::vector<IntegerEnd> FindIntegerEnds(const Model& model) {
         if (tensor.quant.scale.size() != 1 || BoundsOf(tensor.type).hi == 0) continue;
         ends.push_back({model.signatures.size() > 1 ? entry.key : "", end.name, is_output,
                         tensor.type, tensor.quant.affine()});
+        for (const LiftedInput& lifted : LiftedInputsOf(model, entry)) {
+          if (&entry.inputs[lifted.position] == &end) ends.back().lifted = lifted;
+        }
       }
     }
   }

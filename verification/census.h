@@ -7,6 +7,7 @@
 
 #include "graph/model.h"
 #include "verification/conversion_record.h"
+#include "verification/lifted_inputs.h"
 
 namespace tflq {
 
@@ -22,6 +23,8 @@ struct IntegerEnd {
   bool is_output = false;
   DType type = DType::kInt8;
   Affine params;
+  // What the caller has to do to an input before that.
+  std::optional<LiftedInput> lifted;
 };
 
 // The precision of a model's operators, read from the types of their operands.

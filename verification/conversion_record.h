@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,14 @@ struct OperatorRecord {
   std::string region;
 };
 
+// What meeting a limit on the arena has gained and cost.
+struct ArenaRecord {
+  int64_t plain_bytes = 0;
+  int64_t bytes = 0;
+  int64_t plain_multiply_adds = 0;
+  int64_t added_multiply_adds = 0;
+};
+
 struct ConversionRecord {
   std::vector<OperatorRecord> operators;
 
@@ -47,6 +56,7 @@ struct ConversionRecord {
   // Whole sentences. Notes say what was done; warnings, what the user should look into.
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
+  std::optional<ArenaRecord> arena;
 };
 
 }  // namespace tflq

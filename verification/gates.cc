@@ -156,6 +156,8 @@ absl::Status CheckGates(const Gates& gates, bool has_data, bool has_metric) {
     return Misuse(TFLQ_OPTION(min_agreement) " must be from 0 to 100");
   if (gates.max_size_bytes.value_or(0) < 0)
     return Misuse(TFLQ_OPTION(max_size) " must not be negative");
+  if (gates.max_arena_bytes.value_or(0) < 0)
+    return Misuse(TFLQ_OPTION(max_arena) " must not be negative");
   if (gates.max_float_ops.value_or(0) < 0)
     return Misuse(TFLQ_OPTION(max_float_ops) " must not be negative");
 
@@ -202,6 +204,11 @@ absl::StatusOr<GateVerdict> JudgeGates(const Gates& gates, const GateFacts& fact
         Judge("max-float-ops", facts.float_operators, Bound::kAtMost, *limit,
               Cat("the model has ", Counted(facts.float_operators, "float operator")), Cat(*limit),
               Cat(facts.float_operators - *limit)));
+  }
+  if (const auto limit = gates.max_arena_bytes) {
+    verdict.results.push_back(Judge("max-arena", facts.arena_bytes, Bound::kAtMost, *limit,
+                                    Cat("the arena needs ", Counted(facts.arena_bytes, "byte")),
+                                    Cat(*limit), Cat(facts.arena_bytes - *limit)));
   }
   return verdict;
 }

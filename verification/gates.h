@@ -19,6 +19,7 @@ struct Gates {
   std::optional<double> min_agreement;
   std::optional<int64_t> max_size_bytes;
   std::optional<int64_t> max_float_ops;
+  std::optional<int64_t> max_arena_bytes;
 };
 
 // Unless the user sets a gate on accuracy, a ruined result fails a gate of this name.
@@ -43,6 +44,7 @@ struct GateFacts {
   bool on_calibration_data = false;
   int64_t size_bytes = 0;
   int64_t float_operators = 0;
+  int64_t arena_bytes = 0;
 };
 
 struct GateVerdict {

@@ -160,6 +160,7 @@ std::string RenderGlance(const Report& report) {
     rows.emplace_back("ends", Cat(ShortEndName(end.signature, end.name), ": ", TypeName(end.type),
                                   ", scale ", absl::StrFormat("%.9g", end.params.scale),
                                   ", zero point ", end.params.zero_point));
+    if (end.lifted) rows.emplace_back("ends", DescribeLifted(*end.lifted));
   }
   // The target's notes say what the application needs, and those that name an option say what was
   // decided for the user. The others only tell what was done.

@@ -30,7 +30,8 @@ absl::Status ApplyGates(const Gates& gates, Report& report) {
       JudgeGates(gates, {.comparison = report.comparison ? &*report.comparison : nullptr,
                          .on_calibration_data = report.on_calibration_data && !report.held_out,
                          .size_bytes = report.candidate.bytes,
-                         .float_operators = report.census.FloatOperators()}));
+                         .float_operators = report.census.FloatOperators(),
+                         .arena_bytes = report.arena_bytes}));
   return absl::OkStatus();
 }
 

@@ -29,6 +29,8 @@ struct Report {
   ModelFileFacts candidate;
   // Of the candidate.
   Census census;
+  // Its arena in TFLite Micro, where a gate asks for that.
+  int64_t arena_bytes = 0;
   // Absent for a model that was only verified.
   std::optional<ConversionRecord> conversion;
   // One line each: what was read, what was passed over, where the normalization came from.

@@ -136,18 +136,31 @@ Json LayerJson(const Layer& layer) {
 }
 
 Json IntegerEndJson(const IntegerEnd& end) {
-  return {{"signature", end.signature},
-          {"name", end.name},
-          {"side", end.is_output ? "output" : "input"},
-          {"type", TypeName(end.type)},
-          {"scale", FloatJson(end.params.scale)},
-          {"zero_point", end.params.zero_point}};
+  Json json = {{"signature", end.signature},
+               {"name", end.name},
+               {"side", end.is_output ? "output" : "input"},
+               {"type", TypeName(end.type)},
+               {"scale", FloatJson(end.params.scale)},
+               {"zero_point", end.params.zero_point}};
+  if (!end.lifted) return json;
+  json["mean"] = ArrayOf(end.lifted->mean, FloatJson);
+  json["std"] = ArrayOf(end.lifted->std, FloatJson);
+  json["normalization_shape"] = end.lifted->shape;
+  return json;
+}
+
+Json ArenaJson(const ArenaRecord& arena) {
+  return {{"plain_bytes", arena.plain_bytes},
+          {"bytes", arena.bytes},
+          {"plain_multiply_adds", arena.plain_multiply_adds},
+          {"added_multiply_adds", arena.added_multiply_adds}};
 }
 
 Json ConversionJson(const ConversionRecord& record) {
   return {{"calibration_samples", record.calibration_samples},
           {"methods", record.methods},
-          {"method_layers", record.method_layers}};
+          {"method_layers", record.method_layers},
+          {"arena", record.arena ? ArenaJson(*record.arena) : Json()}};
 }
 
 Json ReportJson(const Report& report) {

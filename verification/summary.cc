@@ -46,6 +46,7 @@ void AddIntegerEnds(const Census& census, TextBlock& block) {
                           end.signature.empty() ? "" : Cat(" of ", Quoted(end.signature)), ": ",
                           TypeName(end.type), ", scale ", absl::StrFormat("%.9g", end.params.scale),
                           ", zero point ", end.params.zero_point));
+    if (end.lifted) block.Row("ends", "  " + DescribeLifted(*end.lifted));
   }
 }
 

@@ -13,9 +13,10 @@ namespace tflq {
 // model need not have passed CheckOps.
 absl::StatusOr<int64_t> LowerTensorLists(Model& model, RewriteContext& context);
 
-// For targets with static shapes: writes out each turn of the loops whose length is fixed. These
-// passes come after the request is read.
-std::span<const GraphRewrite> UnrollingPasses();
+// For targets with static shapes: gives each loop the smallest form that the target runs, which is
+// the builtin LSTM, the loop with fixed shapes, or its turns written out. These passes come after
+// the request is read.
+std::span<const GraphRewrite> LoopPasses();
 
 // An unrolled loop fills its result row by row, with a copy of all rows at each turn. This puts one
 // PACK in the place of the last copy, which leaves the others dead. It also makes a slice of each

@@ -53,12 +53,12 @@ class RowTracer {
 
   bool HasRows(int32_t t) const { return !ShapeOf(t).empty() && ShapeOf(t)[0] <= kMostTracedRows; }
 
-  // The first of a constant's indices, if all the others are zero.
+  // The first of a constant's indices, if all the others are zero or are clamped to it.
   std::optional<int32_t> FirstRow(int32_t indices) const {
     const Tensor& tensor = editor_.tensor(indices);
     if (!tensor.is_constant() || tensor.type != DType::kInt32) return std::nullopt;
     const std::span<const int32_t> values = tensor.data.As<int32_t>();
-    const bool whole_rows = std::ranges::all_of(values.subspan(1), [](int v) { return v == 0; });
+    const bool whole_rows = std::ranges::all_of(values.subspan(1), [](int v) { return v <= 0; });
     return whole_rows && values[0] >= 0 ? std::optional(values[0]) : std::nullopt;
   }
 

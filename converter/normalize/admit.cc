@@ -7,6 +7,7 @@
 #include "converter/normalize/passes.h"
 #include "graph/query.h"
 #include "graph/validate.h"
+#include "runtime/program.h"
 #include "runtime/registry.h"
 
 namespace tflq {
@@ -95,6 +96,15 @@ absl::StatusOr<Model> RunnableModel(Model model, std::span<const std::string> si
   if (lowered > 0) TFLQ_RETURN_IF_ERROR(Validate(model, runtime.limits));
   TFLQ_RETURN_IF_ERROR(RefuseUnknownOperators(model, runtime));
   return model;
+}
+
+absl::Status MakeReferenceRunnable(Model& reference, const RuntimeOptions& runtime) {
+  if (runtime.rounding == Runtime::kLiteRt || RefuseIntegerModel(reference, runtime).ok() ||
+      Program::Create(reference, runtime).ok()) {
+    return absl::OkStatus();
+  }
+  RewriteContext context = {.runtime = runtime, .takes_integer_models = true};
+  return LiftIntegerParts(reference, context).status();
 }
 
 }  // namespace tflq

@@ -14,6 +14,10 @@ namespace tflq {
 absl::StatusOr<Model> RunnableModel(Model model, std::span<const std::string> signatures,
                                     const RuntimeOptions& runtime);
 
+// Another tool's integer operators may have scales that only LiteRT's kernels take. If the target's
+// do not, those operators are spelled in float between their roundings, which is what they mean.
+absl::Status MakeReferenceRunnable(Model& reference, const RuntimeOptions& runtime);
+
 }  // namespace tflq
 
 #endif  // TFLQ_CONVERTER_NORMALIZE_ADMIT_H_

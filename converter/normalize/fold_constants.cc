@@ -66,10 +66,11 @@ std::optional<TrainedParams> GridAfterCopy(const Subgraph& graph, const Node& no
 class Folder {
  public:
   // `bytes_left` bounds the results of all folds together, and so the time that they take.
-  Folder(const Model& model, Subgraph& graph, const RuntimeOptions& options, int64_t& bytes_left)
+  Folder(const Model& model, Subgraph& graph, const RewriteContext& context, int64_t& bytes_left)
       : model_(model),
         graph_(graph),
-        options_(options),
+        options_(context.runtime),
+        fixed_subgraphs_(context.fixed_subgraphs),
         bytes_left_(bytes_left),
         editor_(graph),
         slots_(MakeSlots(graph)),
@@ -105,12 +106,23 @@ class Folder {
         !def.stateful && !node.outputs.empty() &&
         std::ranges::none_of(node.outputs, [&](int32_t t) { return editor_.is_output(t); });
     if (IsIdentity(graph_, node)) return FoldIdentity(node, may_fold);
+    if (def.flow == Flow::kCall) FixResults(node, def);
     if (HasShapeFromValues(node, def) || !InferShapes(node) || !may_fold) return false;
     if (node.code == OpCode::kZerosLike) return FoldZeros(node);
     const bool known = def.flow == Flow::kShapeOnly ||
                        std::ranges::all_of(node.inputs, [&](int32_t t) { return IsKnown(t); });
     graph_.assumes_input_shapes |= node.code == OpCode::kShape && !IsKnown(node.inputs[0]);
     return known && Afford(node) && Evaluate(node, def);
+  }
+
+  void FixResults(const Node& call, const OpDef& def) {
+    const std::vector<int32_t> callees = CalledSubgraphs(call);
+    if (callees.empty()) return;
+    const Subgraph& callee = model_.subgraphs[callees.back()];
+    const std::vector<int32_t>& ends =
+        def.control == Control::kLoop ? callee.inputs : callee.outputs;
+    if (!fixed_subgraphs_.contains(callee.origin) || ends.size() != call.outputs.size()) return;
+    for (size_t i = 0; i < ends.size(); ++i) Fix(call.outputs[i], callee.tensors[ends[i]].shape);
   }
 
   bool FoldZeros(const Node& node) {
@@ -223,6 +235,7 @@ class Folder {
   const Model& model_;
   Subgraph& graph_;
   const RuntimeOptions& options_;
+  const std::set<int32_t>& fixed_subgraphs_;
   int64_t& bytes_left_;
   GraphEditor editor_;
   std::vector<Slot> slots_;
@@ -252,8 +265,9 @@ RewriteCount FoldConstants(Model& model, RewriteContext& context) {
     Subgraph& graph = model.subgraphs[s];
     const bool dropped = context.static_shapes && DropShapeSignatures(graph);
     const bool infer_shapes =
-        !called[s] && (dropped || context.infer_all_shapes || NeedsShapes(graph, context.runtime));
-    Folder folder(model, graph, context.runtime, bytes_left);
+        called[s] ? context.fixed_subgraphs.contains(graph.origin)
+                  : dropped || context.infer_all_shapes || NeedsShapes(graph, context.runtime);
+    Folder folder(model, graph, context, bytes_left);
     folded += folder.Run(infer_shapes);
     context.fixed_shapes.push_back(folder.TakeFixedShapes());
   }

@@ -14,25 +14,21 @@
 namespace tflq {
 namespace {
 
-// Whether float work is left that is worth quantizing: a layer, or in a model without layers, any
-// operator. A float softmax or detection step at the end of an integer network is not.
+// Whether any operator still computes in float, if only a softmax at the end.
 bool HasFloatPart(const Model& model, const RuntimeOptions& runtime) {
-  bool has_layers = false;
-  bool computes_in_float = false;
   for (const Subgraph& graph : model.subgraphs) {
+    const auto is_float = [&](int32_t t) {
+      return t != kNoTensor && graph.tensors[t].type == DType::kFloat32;
+    };
     for (const Node& node : graph.nodes) {
-      const OpDef& def = *FindOp(node, runtime);
-      const bool is_float = !node.outputs.empty() && def.flow != Flow::kConversion &&
-                            graph.tensors[node.outputs[0]].type == DType::kFloat32;
-      const int32_t weights = node.input(def.weights.input);
-      const bool is_layer =
-          def.plan_operands != nullptr || (weights != kNoTensor && def.flow == Flow::kDotProduct);
-      if (is_layer && is_float) return true;
-      has_layers |= is_layer;
-      computes_in_float |= is_float;
+      const Flow flow = FindOp(node, runtime)->flow;
+      if (flow != Flow::kConversion && flow != Flow::kShapeOnly &&
+          (std::ranges::any_of(node.outputs, is_float) || is_float(node.input(0)))) {
+        return true;
+      }
     }
   }
-  return computes_in_float && !has_layers;
+  return false;
 }
 
 // Integer state and subgraph operands have no float twin that a conversion could stand beside.
@@ -86,7 +82,7 @@ absl::Status SpellInFloat(GraphEditor& editor, int32_t id, const OpDef& def) {
 }  // namespace
 
 RewriteCount LiftIntegerParts(Model& model, RewriteContext& context) {
-  if (!HasFloatPart(model, context.runtime)) return 0;
+  if (!context.takes_integer_models && !HasFloatPart(model, context.runtime)) return 0;
   int64_t lifted = 0;
   for (Subgraph& graph : model.subgraphs) {
     const std::vector<int32_t> integer_nodes = FindIntegerNodes(graph, context.runtime);

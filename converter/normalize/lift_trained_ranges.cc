@@ -84,8 +84,22 @@ class Lifter {
     } else if (node.code == OpCode::kDequantize && lifted_.contains(node.inputs[0])) {
       TFLQ_ENSURE(IsFloat(node.outputs[0]), "its output must be float32");
       Replacement(editor_, id).Finish(Identity(node.inputs[0]));
+    } else if (node.code == OpCode::kDequantize) {
+      ShareGridOfEnd(node.inputs[0], node.outputs[0]);
+    } else if (node.code == OpCode::kQuantize && editor_.HasOneUse(node.inputs[0])) {
+      ShareGridOfEnd(node.outputs[0], node.inputs[0]);
     }
     return absl::OkStatus();
+  }
+
+  // The conversion at an integer end then has nothing to do, and goes once the rest is integer.
+  void ShareGridOfEnd(int32_t stored, int32_t real) {
+    const Tensor& end = tensor(stored);
+    if (IsFloat(real) && !tensor(real).trained && !tensor(real).is_constant() &&
+        !end.is_constant() && TypeBits(end.type) >= 8 && !end.quant.per_channel() &&
+        CheckParams(end).ok()) {
+      tensor(real).trained = TrainedOf(end);
+    }
   }
 
   // A quantized end of the graph keeps its conversion.

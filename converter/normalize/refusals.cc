@@ -104,7 +104,8 @@ absl::Status RefuseIntegerModel(const Model& model, const RuntimeOptions& option
     if (found.empty()) continue;
     return Unsupported("the model is already quantized: ", Describe(graph, graph.nodes[found[0]]),
                        " computes in integers. Start from the float model, or judge this one ",
-                       "against it with the verify command");
+                       "against it with the verify command. For TFLite Micro, " TFLQ_OPTION(
+                           max_arena) " rearranges such a model");
   }
   return absl::OkStatus();
 }

@@ -56,7 +56,11 @@ Driver::Driver(PipelineState& state)
                .integer_only = state.options.integer_only || state.target.lowers_all,
                .static_shapes = state.target.static_shapes,
                .signatures = state.options.signatures,
-               .keeps_composites = KeepsComposites(state.original, state.options)} {}
+               .keeps_composites = KeepsComposites(state.original, state.options),
+               .runs_in_loop = state.options.unroll ? nullptr : state.target.runs_in_loop,
+               .fuses_lstms = state.options.fuse_lstm,
+               .resets_state = state.options.fuse_lstm && state.options.run.reset_state,
+               .takes_integer_models = state.options.max_arena.has_value()} {}
 
 absl::Status Driver::Run(std::span<const Step> steps) {
   for (const Step& step : steps) {

@@ -6,6 +6,7 @@
 
 #include "base/option_mention.h"
 #include "converter/allocate/frontier_search.h"
+#include "converter/arena/fit_arena.h"
 #include "converter/pipeline/language_models.h"
 #include "converter/roles.h"
 #include "runtime/decoder.h"
@@ -47,6 +48,8 @@ bool FitsLimits(const PipelineState& state) {
   const ConverterOptions& options = state.options;
   Model model = state.draft.model;
   RemoveSequenceEntry(model);
+  if (options.max_arena && !ShrinkToArena(model, *options.max_arena, state.bench.plan_options))
+    return false;
   if (options.max_float_ops && TakeCensus(model).FloatOperators() > *options.max_float_ops)
     return false;
   return !options.max_size ||
@@ -171,9 +174,9 @@ class GoalSearch {
   }
 
   static std::string_view LimitText(const FrontierSearch& search) {
-    return search.is_limited()
-               ? " More would pass " TFLQ_OPTION(max_float_ops) " or " TFLQ_OPTION(max_size) "."
-               : "";
+    return search.is_limited() ? " More would pass " TFLQ_OPTION(max_float_ops) ", " TFLQ_OPTION(
+                                     max_size) " or " TFLQ_OPTION(max_arena) "."
+                               : "";
   }
 
   // One held-out sample from the tail of the data can be lost to clipping alone. Ranges that cover

@@ -46,7 +46,8 @@ class SupportCheck {
 
  private:
   bool TouchesRealValues() const {
-    if (def_.flow == Flow::kShapeOnly) return false;
+    // The conversions that normalization leaves are those of integer inputs and outputs.
+    if (def_.flow == Flow::kShapeOnly || def_.flow == Flow::kConversion) return false;
     const auto is_float = [&](int32_t tensor) { return IsFloat(graph_, tensor); };
     return std::ranges::any_of(node_.inputs, is_float) ||
            std::ranges::any_of(node_.outputs, is_float);

@@ -4,11 +4,13 @@
 #include "converter/quantize/apply_plan.h"
 #include "graph/editor.h"
 #include "runtime/registry.h"
+#include "verification/census.h"
 
 namespace tflq {
 namespace {
 
-bool IsInserted(const Node& node) { return node.float_node < 0; }
+// An inserted conversion, or that of one of the model's own integer ends.
+bool IsMergeable(const Node& node) { return node.float_node < 0 || IsConversion(node); }
 
 Encoding EncodingOf(const Tensor& tensor) {
   return tensor.type == DType::kFloat32 ? Encoding() : Encoding{tensor.type, tensor.quant.affine()};
@@ -20,11 +22,11 @@ bool CanRequantize(const GraphPlan& plan, DType from, DType to) {
   return TypeBits(from) == TypeBits(to) || (from != DType::kUint8 && to != DType::kUint8);
 }
 
-// What an inserted conversion made `tensor` from, or kNoTensor.
+// What such a conversion made `tensor` from, or kNoTensor.
 int32_t ConvertedFrom(const GraphEditor& editor, int32_t tensor) {
   const int32_t producer = editor.producer(tensor);
-  return producer >= 0 && IsInserted(editor.node(producer)) ? editor.node(producer).inputs[0]
-                                                            : kNoTensor;
+  return producer >= 0 && IsMergeable(editor.node(producer)) ? editor.node(producer).inputs[0]
+                                                             : kNoTensor;
 }
 
 // DEQUANTIZE -> operator -> QUANTIZE becomes the integer operator.
@@ -32,7 +34,7 @@ void AbsorbIntoOperators(const GraphPlan& plan, const RuntimeOptions& runtime,
                          GraphEditor& editor) {
   for (const int32_t id : editor.Nodes()) {
     const Node& node = editor.node(id);
-    if (IsInserted(node)) continue;
+    if (IsMergeable(node)) continue;
     const NodePlan& node_plan = plan.nodes[node.float_node];
     const bool takes_any_type = FindOp(node, runtime)->flow == Flow::kShapeOnly;
     for (int i = 0; i < node.inputs.size(); ++i) {
@@ -58,7 +60,7 @@ void MergeConversions(const GraphPlan& plan, GraphEditor& editor) {
   std::map<int32_t, int32_t> merged_outputs;
   for (const int32_t id : editor.Nodes()) {
     const Node& node = editor.node(id);
-    if (!IsInserted(node)) continue;
+    if (!IsMergeable(node)) continue;
     const int32_t output = node.outputs[0];
     const Encoding wanted = EncodingOf(editor.tensor(output));
     const int32_t stored = ConvertedFrom(editor, node.inputs[0]);
@@ -94,7 +96,7 @@ void DropUnusedConversions(GraphEditor& editor) {
   const std::vector<int32_t> ids = editor.Nodes();
   for (auto id = ids.rbegin(); id != ids.rend(); ++id) {
     const Node& node = editor.node(*id);
-    if (IsInserted(node) && editor.IsUnused(node.outputs[0])) editor.Erase(*id);
+    if (IsMergeable(node) && editor.IsUnused(node.outputs[0])) editor.Erase(*id);
   }
 }
 

@@ -4,8 +4,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/substitute.h"
 #include "converter/targets/target.h"
 #include "runtime/session.h"
+#include "verification/lifted_inputs.h"
 
 namespace tflq {
 namespace {
@@ -84,6 +86,37 @@ absl::Status DefineVectors(std::string& text, const std::string& name, const std
   return absl::OkStatus();
 }
 
+// It rounds as the interpreter does with the samples that verify the model.
+void DefineFilling(std::string& text, const LiftedInput& lifted, const Tensor& input,
+                   std::string_view symbol) {
+  constexpr char kFunction[] = R"(
+/* Normalizes and quantizes $1 raw values, in the order of the input tensor. */
+$0;
+$0 {
+  for (unsigned long i = 0; i < $1; ++i) {
+    const unsigned long channel = $2;
+    const float normalized = (raw[i] - $3_mean[channel]) / $3_std[channel];
+    const float steps = rintf(normalized / $4) + $5;
+    input[i] = ($6)(steps > $8 ? $8 : steps > $7 ? steps : $7);
+  }
+}
+)";
+  const std::string name = Cat(symbol, "_input_", lifted.position);
+  for (const auto& [suffix, values] : {std::pair("_mean", &lifted.mean), {"_std", &lifted.std}}) {
+    Define(text, Cat("float ", name, suffix, "[", values->size(), "]"),
+           List(values->size(), [values = values](size_t i) { return Literal((*values)[i]); }));
+  }
+  const std::string type = Cat(TypeName(input.type), "_t");
+  const int64_t run = lifted.RunLength(input.shape);
+  text += absl::Substitute(
+      kFunction,
+      Cat("void ", symbol, "_fill_input_", lifted.position, "(const float *raw, ", type,
+          " *input)"),
+      input.size(), Cat("i", run > 1 ? Cat(" / ", run) : "", " % ", lifted.mean.size()), name,
+      Literal(input.quant.affine().scale), input.quant.affine().zero_point, type,
+      BoundsOf(input.type).lo, BoundsOf(input.type).hi);
+}
+
 // Keeps the entry's inputs as the interpreter stored them.
 class InputRecorder : public Observer {
  public:
@@ -141,15 +174,21 @@ std::string CIdentifier(std::string_view text) {
   return usable ? name : "model_" + name;
 }
 
-std::string CArraySource(std::span<const uint8_t> model, std::string_view symbol) {
+std::string CArraySource(std::span<const uint8_t> file, const Model& model,
+                         std::string_view symbol) {
   constexpr char kDigits[] = "0123456789abcdef";
   const auto byte = [&](size_t i) {
-    return std::string{'0', 'x', kDigits[model[i] >> 4], kDigits[model[i] & 15]};
+    return std::string{'0', 'x', kDigits[file[i] >> 4], kDigits[file[i] & 15]};
   };
   std::string text(kOpening);
-  Define(text, Cat("unsigned char ", symbol, "[", model.size(), "]"), List(model.size(), byte),
+  Define(text, Cat("unsigned char ", symbol, "[", file.size(), "]"), List(file.size(), byte),
          "alignas(16) ");
-  Define(text, Cat("unsigned int ", symbol, "_len"), Cat(model.size()));
+  Define(text, Cat("unsigned int ", symbol, "_len"), Cat(file.size()));
+  const Entry entry = Entries(model).front();
+  for (const LiftedInput& lifted : LiftedInputsOf(model, entry)) {
+    const int32_t input = entry.inputs[lifted.position].tensor;
+    DefineFilling(text, lifted, model.subgraphs[entry.subgraph].tensors[input], symbol);
+  }
   return text.append(kClosing);
 }
 

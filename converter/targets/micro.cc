@@ -115,30 +115,6 @@ class ShapeWatcher : public Observer {
   std::string problem_;
 };
 
-// Why TFLite Micro cannot run this node with the types that it has, or "".
-std::string MicroProblem(const Subgraph& graph, const Node& node, const OpDef& def) {
-  if (def.micro == kNone && OtherTypes(node.code) == 0)
-    return Cat("TFLite Micro has no ", OpName(node));
-  const Tensor* input = MainInput(graph, node, def);
-  if (input == nullptr || node.outputs.empty() || IsPlumbing(def)) return "";
-  const Support form = input->type == DType::kFloat32 ? kFloat
-                       : input->type == DType::kInt8  ? kInt8
-                       : input->type == DType::kInt16 ? kInt16
-                                                      : kNone;
-  if ((def.micro & form) == 0 && (OtherTypes(node.code) & Types(input->type)) == 0) {
-    return Cat("TFLite Micro has no ", OpName(node), " for ", TypeName(input->type));
-  }
-  if (node.code == kDequantize && (input->quant.per_channel() || input->quant.blocks)) {
-    return "TFLite Micro dequantizes with one scale for the whole tensor";
-  }
-  // Quantized nodes were asked about while they were float; weights only stand in the way of those.
-  if (def.obstacle != nullptr && !input->quant.quantized() && def.weights.input < 0) {
-    std::string obstacle = def.obstacle(graph, node, kFloat, Runtime::kMicro);
-    if (!obstacle.empty()) return obstacle;
-  }
-  return OutputProblem(node, input->type, graph.tensors[node.outputs[0]].type);
-}
-
 // TFLite Micro plans its memory from the shapes in the file, so those must be the real ones.
 absl::Status CheckStaticShapes(const Model& model, const RuntimeOptions& options) {
   constexpr std::string_view kWayOut =
@@ -175,6 +151,29 @@ bool QuantizesNothing(const Model& model, const RuntimeOptions& options) {
 }
 
 }  // namespace
+
+std::string MicroProblem(const Subgraph& graph, const Node& node, const OpDef& def) {
+  if (def.micro == kNone && OtherTypes(node.code) == 0)
+    return Cat("TFLite Micro has no ", OpName(node));
+  const Tensor* input = MainInput(graph, node, def);
+  if (input == nullptr || node.outputs.empty() || IsPlumbing(def)) return "";
+  const Support form = input->type == DType::kFloat32 ? kFloat
+                       : input->type == DType::kInt8  ? kInt8
+                       : input->type == DType::kInt16 ? kInt16
+                                                      : kNone;
+  if ((def.micro & form) == 0 && (OtherTypes(node.code) & Types(input->type)) == 0) {
+    return Cat("TFLite Micro has no ", OpName(node), " for ", TypeName(input->type));
+  }
+  if (node.code == kDequantize && (input->quant.per_channel() || input->quant.blocks)) {
+    return "TFLite Micro dequantizes with one scale for the whole tensor";
+  }
+  // Quantized nodes were asked about while they were float; weights only stand in the way of those.
+  if (def.obstacle != nullptr && !input->quant.quantized() && def.weights.input < 0) {
+    std::string obstacle = def.obstacle(graph, node, kFloat, Runtime::kMicro);
+    if (!obstacle.empty()) return obstacle;
+  }
+  return OutputProblem(node, input->type, graph.tensors[node.outputs[0]].type);
+}
 
 absl::Status CheckForMicro(const Model& quantized, const RuntimeOptions& options,
                            bool (*runs_on_cpu)(const Subgraph&, const Node&)) {

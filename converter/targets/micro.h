@@ -12,11 +12,11 @@ namespace tflq {
 absl::Status CheckForMicro(const Model& quantized, const RuntimeOptions& options,
                            bool (*runs_on_cpu)(const Subgraph&, const Node&));
 
+// Why TFLite Micro cannot run this node with the types that it has, or "".
+std::string MicroProblem(const Subgraph& graph, const Node& node, const OpDef& def);
+
 // The method of MicroMutableOpResolver that registers this node's operator.
 std::string ResolverCall(const Node& node);
-
-// With 64-bit pointers; 32-bit ones need a little less.
-int64_t EstimateArena(const Model& model, const RuntimeOptions& options, bool with_cmsis);
 
 }  // namespace tflq
 

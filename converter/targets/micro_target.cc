@@ -1,5 +1,6 @@
 #include <set>
 
+#include "converter/arena/footprint.h"
 #include "converter/reshape/reshape.h"
 #include "converter/roles.h"
 #include "converter/targets/kernel_support.h"
@@ -44,6 +45,11 @@ std::string VendorFault(const Subgraph& graph, const Node& node, const Choice& c
   }
 }
 
+// A GELU will be spelled in other operators.
+bool RunsInMicroLoop(const Subgraph& graph, const Node& node, const OpDef& def) {
+  return node.code == OpCode::kGelu || MicroProblem(graph, node, def).empty();
+}
+
 absl::Status CheckMicro(const Model& quantized, const RuntimeOptions& options) {
   return CheckForMicro(quantized, options, [](const Subgraph&, const Node&) { return true; });
 }
@@ -64,6 +70,7 @@ const TargetDescription kMicroTarget = {.runtime = Runtime::kMicro,
                                         .static_shapes = true,
                                         .lowers_all = true,
                                         .avoids_float = true,
+                                        .runs_in_loop = RunsInMicroLoop,
                                         .rewrites = MicroPasses,
                                         .obstacle = MicroObstacle,
                                         .check = CheckMicro,

@@ -66,6 +66,9 @@ struct TargetDescription {
   bool integer_only = false;
   // For such a target: the option that allows float operators.
   std::string_view float_alternative;
+  // For a target with static shapes: whether it can run this float node inside a loop. Null where
+  // it runs no loop.
+  bool (*runs_in_loop)(const Subgraph&, const Node&, const OpDef&) = nullptr;
   // Rewrites for this target alone, or null.
   std::span<const GraphRewrite> (*rewrites)() = nullptr;
 
@@ -122,7 +125,10 @@ TargetReport DescribeTarget(Target target, const Model& original, const Model& q
 std::string CIdentifier(std::string_view text);
 
 // A file, valid as C11 and as C++, that defines `symbol`, aligned to 16 bytes, and `symbol`_len.
-std::string CArraySource(std::span<const uint8_t> model, std::string_view symbol);
+// For each input whose normalization was lifted, it has the constants and a function that applies
+// them.
+std::string CArraySource(std::span<const uint8_t> file, const Model& model,
+                         std::string_view symbol);
 
 // A C file with these samples as the model's inputs store them, and the outputs that the target's
 // arithmetic gives when they are run in order on a fresh interpreter. The samples are for the

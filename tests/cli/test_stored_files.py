@@ -115,3 +115,22 @@ def test_statistics_serve_a_target_that_folds_shapes_away(tmp_path):
         "no statistics"
         not in tool(model, "--stats", stats, "--target", "micro", "--integer-only").stdout
     )
+
+
+def test_files_that_were_made_for_an_unrolled_loop(tmp_path):
+    """Release 0.2.0 unrolled every loop for Micro, and wrote stored/unrolled/ with:
+
+    quantize_model calibrate model.tflite --calib samples.npz -o v2.stats
+    quantize_model model.tflite --stats v2.stats --eval samples.npz --target micro --effort fast \\
+        --auto-precision --min-sqnr 32 --save-recipe v2.recipe.json -o v2.tflite
+    """
+    folder, out = STORED / "unrolled", tmp_path / "out.tflite"
+    flags = ["--stats", folder / "v2.stats", "--target", "micro"]
+    by_turn, _ = convert("unrolled", out, *flags, "--recipe", folder / "v2.recipe.json")
+    assert_alike("unrolled", by_turn, (folder / "v2.tflite").read_bytes())
+    data = dict(np.load(folder / "samples.npz"))
+    want = run_real((folder / "model.tflite").read_bytes(), data)["y"]
+    for more in ([], ["--fuse-lstm"]):
+        kept, report = convert("unrolled", out, *flags, *more)
+        assert "WHILE" in op_names(kept) and decibels(want, run_real(kept, data, "micro")["y"]) > 25
+        assert ("Run `calibrate` again" in json.dumps(report)) == bool(more)

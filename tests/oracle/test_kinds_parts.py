@@ -147,10 +147,49 @@ def test_integer_parts_at_the_ends_keep_the_interface():
     assert np.abs(got - result.run(data)["y"]).mean() < 0.04
 
 
-def test_an_integer_network_with_a_float_tail_is_refused():
+@pytest.mark.parametrize("target", ["litert", "micro", "ethos-u"])
+@pytest.mark.parametrize("calib", [0, 32])
+def test_an_integer_network_with_a_float_tail_is_finished(target, calib):
+    """As PyTorch's quantizer exports it, with a scale after TANH that Micro's kernel lacks."""
+    n = Net()
+    n.draws["x"] = lambda random, shape: random.integers(-128, 128, shape)
+    h, first = integer_dense(n, n.input(Spec((1, 32), "int8", 0.01, 5), "x"), 0.02)
+    h, second = integer_dense(n, n.op("TANH", [h], Spec((1, 32), "int8", 0.0076, -2), 2), 0.02)
+    n.out(y=n.softmax(n.op("DEQUANTIZE", [h], Spec((1, 32)), 2)))
+    result = convert(n, "--target", target, "--integer-only", "--io-type", "int8", calib=calib)
+    assert (
+        result.wide_ops == [] and "DEQUANTIZE" not in result.ops and "in float" not in result.text
+    )
+    assert result.ops[0] == "FULLY_CONNECTED" and affine(result.operands()[0][0]) == (
+        np.float32(0.01),
+        5,
+    )
+    assert all(w.tobytes() in result.model for w in (first, second))
+    assert ("arena" in result.text) == (target == "micro")
+    assert result.sqnr(backends=["reference", "micro"]) > 25
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_a_float_step_between_integer_ends_is_finished(dtype):
+    n, zero = Net(), 128 * (dtype == "uint8")
+    n.draws["x"] = lambda random, shape: random.integers(-128, 128, shape) + zero
+    x = n.input(Spec((1, 32), dtype, 0.02, zero), "x")
+    if zero:
+        x = n.op("QUANTIZE", [x], Spec((1, 32), "int8", 0.02), 2)
+    h = n.map("LOGISTIC", n.op("DEQUANTIZE", [integer_dense(n, x, 0.04)[0]], Spec((1, 32)), 2))
+    n.out(y=n.op("QUANTIZE", [h], Spec((1, 32), dtype, 1 / 256, zero - 128)))
+    result = convert(n, "--target", "micro", "--integer-only")
+    ends = ["QUANTIZE"] * bool(zero)
+    assert result.ops == [*ends, "FULLY_CONNECTED", "LOGISTIC", *ends]
+    got = result.run(data := n.data(16, 2), "reference")["y"]
+    result.model = result.original
+    assert np.abs(got - result.run(data, "reference")["y"]).max() <= 1 / 256
+
+
+def test_a_wholly_integer_network_is_refused():
     n = Net()
     h, _ = integer_dense(
         n, n.op("QUANTIZE", [n.feed("x", (1, 32))], Spec((1, 32), "int8", 0.03)), 0.05
     )
-    n.out(y=n.softmax(n.op("DEQUANTIZE", [h], Spec((1, 32)), 2)))
+    n.out(y=n.op("DEQUANTIZE", [h], Spec((1, 32)), 2))
     assert "already quantized: FULLY_CONNECTED" in convert(n, status=3).text

@@ -201,6 +201,15 @@ struct Options {
   std::vector<std::string> output_kinds = {};
   // The summary has every figure, operator and note, and not only what fits a screen.
   bool verbose = false;
+
+  // A gate on TFLite Micro's arena, in bytes. Quantize rearranges the model to meet it.
+  std::optional<int64_t> max_arena = {};
+  // The caller normalizes the integer inputs, with the constants that the report gives.
+  bool lift_normalization = false;
+  // Make the builtin operator of each LSTM loop. The caller then resets the state before each call.
+  bool fuse_lstm = false;
+  // For TFLite Micro: unroll the loops of fixed length that it could run as loops.
+  bool unroll = false;
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

@@ -34,6 +34,9 @@ class Flags(TypedDict, total=False):
     runtime: str
     integer_only: bool
     io_type: Literal["float", "int8", "uint8", "int16"]
+    lift_normalization: bool
+    fuse_lstm: bool
+    unroll: bool
     weight_bits: int
     block_size: int
     keep_float: str | Sequence[str]
@@ -49,6 +52,7 @@ class Flags(TypedDict, total=False):
     auto_precision: bool
     metric: Literal["top1", "miou", "map", "perplexity", "cosine"]
     metric_output: str
+    output_kind: str | Sequence[str]
     decode: Literal["yolov5", "yolov8", "ssd"]
     ignore_class: int
     metric_program: str
@@ -57,11 +61,13 @@ class Flags(TypedDict, total=False):
     max_drop: float
     min_agreement: float
     max_size: int | str
+    max_arena: int | str
     max_float_ops: int
     layers: bool
     operators: bool
     c_name: str
     dump_inputs: str | PathLike[str]
+    verbose: bool
     output_name: str
     threads: int
     memory_budget: int | str
