@@ -8,6 +8,7 @@
 #include "calibration/inert_padding.h"
 #include "calibration/key_mask.h"
 #include "converter/extents/extents.h"
+#include "converter/normalize/admit.h"
 #include "converter/normalize/normalize.h"
 #include "converter/pipeline/language_models.h"
 #include "converter/pipeline/rescaled_histograms.h"
@@ -188,7 +189,8 @@ absl::Status ReadRequest(PipelineState& state) {
 absl::Status FindMeanings(PipelineState& state) {
   Workbench& bench = state.bench;
   // Rewrites can hide the operators that tell an output's kind.
-  Model as_given = state.original;
+  TFLQ_ASSIGN_OR_RETURN(Model as_given,
+                        RunnableModel(state.original, state.options.signatures, bench.run.runtime));
   TFLQ_RETURN_IF_ERROR(AddEntryForSequences(state.calibration, as_given));
   TFLQ_ASSIGN_OR_RETURN(bench.meanings, FindOutputMeanings(as_given, state.calibration, bench.run,
                                                            state.options.output_kinds));
