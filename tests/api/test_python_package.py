@@ -188,3 +188,21 @@ def test_masks_as_an_array(tflq):
     report = tflq.verify(model, model, scores, metric="miou", labels=scores.argmax(-1))
     assert report.details["comparison"]["metric"]["reference"] == 100
     assert "the labels from the caller" in report.summary
+
+
+@pytest.mark.parametrize(
+    ("modules", "words"),
+    [
+        (["torch.nn.modules.module", "keras.src.models.model"], "keras.Input.*batch_size=1"),
+        (["torch.nn.modules.module"], "litert_torch.convert"),
+        (["litert_torch.model"], r"model\.export"),
+        (["tensorflow.lite.python.lite"], r"converter\.convert\(\)"),
+        (["tensorflow.python.trackable.base"], "from_saved_model"),
+        ([], "as a path or as bytes, but this is of the type Mine"),
+    ],
+)
+def test_a_frameworks_model_gets_the_lines_that_export_it(tflq, modules, words):
+    bases = tuple(type("Base", (), {"__module__": module}) for module in modules)
+    with pytest.raises(tflq.UsageError, match=words) as raised:
+        tflq.quantize(type("Mine", bases, {})(), lambda: pytest.fail("the data was read"))
+    assert isinstance(raised.value, TypeError)

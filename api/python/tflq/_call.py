@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
+from ._frameworks import ModelTypeError, export_advice
 from ._native import library
 from ._samples import Spool
 from ._types import Error, GateError, InputError, Kernel, Model, Report, UsageError
@@ -54,7 +55,10 @@ def _texts(name: str, value: Any) -> list[object]:
 def _model(model: Model) -> _native.Model:
     if isinstance(model, str | os.PathLike):
         return _native.Model(_text(model))
-    content = model if isinstance(model, bytes) else bytes(memoryview(model))
+    try:
+        content = model if isinstance(model, bytes) else bytes(memoryview(model))
+    except TypeError:
+        raise ModelTypeError(export_advice(model)) from None
     return _native.Model(None, content, len(content))
 
 
@@ -177,10 +181,10 @@ class _Call:
             for each in _texts(name, value):
                 self._set_flag(name.replace("_", "-"), each)
 
-    def run(self, command: str, models: Sequence[Model]) -> Report:
+    def run(self, command: str, models: Sequence[_native.Model]) -> Report:
         report = ctypes.c_void_p()
         self._resources.callback(library.tflq_report_destroy, report)
-        arguments = [*map(_model, models), self._handle, ctypes.byref(report)]
+        arguments = [*models, self._handle, ctypes.byref(report)]
 
         def call() -> int:
             with self._in_use:
@@ -223,11 +227,13 @@ class _Call:
 
 
 def execute(command: str, models: Sequence[Model], options: Mapping[str, object]) -> Report:
+    # A wrong model is refused before the caller's data is read.
+    files = [_model(model) for model in models]
     with closing(_Call()) as call:
         for name, value in options.items():
             if value is not None:
                 call.set(name, value)
-        report = call.run(command, models)
+        report = call.run(command, files)
     if report.failed_gates:
         raise GateError(report)
     return report
