@@ -28,6 +28,8 @@ struct Trial {
   OutputMeanings meanings = {};
   // As the user gave it.
   const Blob* reference_file = nullptr;
+  // Where the candidate may compute in bands: the same with whole layers, to measure those.
+  const Model* unbanded = nullptr;
 };
 
 absl::StatusOr<std::map<std::string, OutputKind>> OutputKindsOf(const Options& options);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,14 @@ struct CandidateRecord {
   bool chosen = false;
 };
 
+// What meeting a limit on the arena has gained and cost.
+struct ArenaRecord {
+  int64_t plain_bytes = 0;
+  int64_t bytes = 0;
+  int64_t plain_multiply_adds = 0;
+  int64_t added_multiply_adds = 0;
+};
+
 struct ConversionRecord {
   std::vector<OperatorRecord> operators;
 
@@ -72,6 +81,7 @@ struct ConversionRecord {
   std::vector<std::string> warnings;
   GoalOutcome outcome = {};
   std::vector<CandidateRecord> candidates = {};
+  std::optional<ArenaRecord> arena;
 };
 
 }  // namespace tflq

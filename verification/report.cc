@@ -39,7 +39,8 @@ absl::Status ApplyGates(const Gates& gates, Report& report) {
                          .on_calibration_data = report.on_calibration_data,
                          .held_out = report.held_out,
                          .size_bytes = report.candidate.bytes,
-                         .float_operators = report.census.FloatOperators()}));
+                         .float_operators = report.census.FloatOperators(),
+                         .arena_bytes = report.arena_bytes}));
   return absl::OkStatus();
 }
 

@@ -136,12 +136,24 @@ Json LayerJson(const Layer& layer) {
 }
 
 Json IntegerEndJson(const IntegerEnd& end) {
-  return {{"signature", end.signature},
-          {"name", end.name},
-          {"side", end.is_output ? "output" : "input"},
-          {"type", TypeName(end.type)},
-          {"scale", FloatJson(end.params.scale)},
-          {"zero_point", end.params.zero_point}};
+  Json json = {{"signature", end.signature},
+               {"name", end.name},
+               {"side", end.is_output ? "output" : "input"},
+               {"type", TypeName(end.type)},
+               {"scale", FloatJson(end.params.scale)},
+               {"zero_point", end.params.zero_point}};
+  if (!end.lifted) return json;
+  json["mean"] = ArrayOf(end.lifted->mean, FloatJson);
+  json["std"] = ArrayOf(end.lifted->std, FloatJson);
+  json["normalization_shape"] = end.lifted->shape;
+  return json;
+}
+
+Json ArenaJson(const ArenaRecord& arena) {
+  return {{"plain_bytes", arena.plain_bytes},
+          {"bytes", arena.bytes},
+          {"plain_multiply_adds", arena.plain_multiply_adds},
+          {"added_multiply_adds", arena.added_multiply_adds}};
 }
 
 Json CandidateJson(const CandidateRecord& candidate) {
@@ -159,7 +171,8 @@ Json ConversionJson(const ConversionRecord& record) {
   return {{"calibration_samples", record.calibration_samples},
           {"methods", record.methods},
           {"method_layers", record.method_layers},
-          {"candidates", ArrayOf(record.candidates, CandidateJson)}};
+          {"candidates", ArrayOf(record.candidates, CandidateJson)},
+          {"arena", record.arena ? ArenaJson(*record.arena) : Json()}};
 }
 
 Json LiteRtJson(const LiteRtRecord& record) {

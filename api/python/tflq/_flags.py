@@ -35,6 +35,9 @@ class Flags(TypedDict, total=False):
     no_dot_products: bool
     integer_only: bool
     io_type: Literal["float", "int8", "uint8", "int16"]
+    lift_normalization: bool
+    fuse_lstm: bool
+    unroll: bool
     weight_bits: int
     block_size: int
     keep_float: str | Sequence[str]
@@ -59,6 +62,7 @@ class Flags(TypedDict, total=False):
     max_drop: float
     min_agreement: float
     max_size: int | str
+    max_arena: int | str
     max_float_ops: int
     layers: bool
     operators: bool
