@@ -54,6 +54,21 @@ std::string Remedy(CostTable costs, const Model& quantized, const RuntimeOptions
              ". " TFLQ_OPTION(mode) " weight-only gives as small a file at the speed of float.");
 }
 
+// The float model's time if its dense layers and convolutions were in dynamic range.
+double DynamicNanoseconds(CostTable costs, Model model, const RuntimeOptions& runtime) {
+  for (Subgraph& graph : model.subgraphs) {
+    for (const Node& node : graph.nodes) {
+      const bool is_layer = node.code == OpCode::kFullyConnected || node.code == OpCode::kConv2D;
+      if (!is_layer || node.input(1) == kNoTensor || !graph.tensors[node.inputs[1]].is_constant())
+        continue;
+      Tensor& weights = graph.tensors[node.inputs[1]];
+      weights.type = DType::kInt8;
+      weights.quant = {.scale = {1}, .zero_point = {0}};
+    }
+  }
+  return kInvocationNanoseconds + Nanoseconds(costs, model, runtime);
+}
+
 // Whoever asks for a form, or for none of the rewrites, may have hardware that runs it well.
 bool LeavesFormsToUs(const ConverterOptions& options) {
   return options.mode == Mode::kInt8 && !options.recipe && !options.integer_only &&
@@ -74,7 +89,15 @@ void JudgeTime(const ConverterOptions& options, const Model& original, const Mod
     before = measured->reference_seconds * 1e9;
     after = measured->seconds * 1e9;
   }
-  if (after <= kSlowRatio * before || after - before <= kLeastLossNanoseconds) return;
+  if (after <= kSlowRatio * before || after - before <= kLeastLossNanoseconds) {
+    const double dynamic = LeavesFormsToUs(options) && !measured
+                               ? DynamicNanoseconds(costs, original, options.run.runtime)
+                               : after;
+    if (after > kSlowRatio * dynamic && after - dynamic > kLeastLossNanoseconds)
+      report.notes.insert(report.notes.begin(), Cat("On a CPU, " TFLQ_OPTION(mode) " auto may be ",
+                                                    Fixed(after / dynamic, 1), " times as fast."));
+    return;
+  }
   const bool gpu = measured && measured->gpu;
   std::string sentence = Cat("On LiteRT's ", gpu ? "GPU" : "CPU kernels", " the result ",
                              measured ? "takes " : "is likely to take about ",

@@ -163,10 +163,10 @@ def check_kernels(result, flags, data, counts):
             assert not fault, f"{fault}: {output} has {best:.0f} dB, but {wrong}"
             counts["roundings that the graph amplifies"] += 1
         assert best > 7 or result.admits_ruin, f"{output} has {best:.0f} dB, in silence"
-    if ("litert-2.3", "reference") in runs and not result.computing_in("float32"):
-        if "SUM" not in result.ops:
-            assert_exact(result.model, stored_inputs(result.model, data))
-            counts["bit-exact"] += 1
+    in_integers = not result.computing_in("float32") and "SUM" not in result.ops
+    if ("litert-2.3", "reference") in runs and in_integers:
+        assert_exact(result.model, stored_inputs(result.model, data))
+        counts["bit-exact"] += 1
 
 
 def check_resizing(graph, result, declared, counts):

@@ -195,7 +195,9 @@ def delegate_leaves(model: bytes) -> list[str]:
 
 
 def tool(*arguments: Any, status: int | None = 0) -> subprocess.CompletedProcess[str]:
-    """Runs quantize_model, and asserts its exit status unless that is None."""
+    """Runs quantize_model with its whole summary, and asserts its status unless that is None."""
+    if arguments[0] not in ("run", "inspect", "calibrate"):
+        arguments += ("--verbose",)
     done = subprocess.run([TOOL, *map(str, arguments)], capture_output=True, text=True, check=False)
     assert status in (None, done.returncode), f"exit status {done.returncode}: {done.stderr}"
     return done

@@ -66,7 +66,8 @@ class Report:
     documents: dict[str, str] = field(repr=False)
 
     def __str__(self) -> str:
-        return self.summary
+        unsaid = [warning for warning in self.warnings if warning not in self.summary]
+        return self.summary + "".join(f"warning: {warning}\n" for warning in unsaid)
 
     def save(self, path: PathLike) -> None:
         """Writes `output`. The file appears whole or not at all."""
