@@ -142,7 +142,7 @@ class GoalSearch {
       }
       return false;
     };
-    if (frontier.size() > 1 && !quantizes(frontier.back())) frontier.pop_back();
+    if (state.options.auto_precision && frontier.size() > 1 && !quantizes(frontier.back())) frontier.pop_back();
     const auto floats = static_cast<double>(TakeCensus(state.draft.model).FloatOperators());
     const auto past_limit =
         std::find_if(frontier.begin() + 1, frontier.end(), [&](const Allocation& allocation) {

@@ -1,7 +1,6 @@
 """Each kind of output gets the range, the loss and the figure that its task needs."""
 
 import json
-import re
 
 import numpy as np
 import pytest
@@ -35,7 +34,7 @@ def long_tailed_logits():
     n = Net()
     x = n.feed("x", (256, 2), lambda random, shape: random.uniform(0, 1, shape))
     tail = n.map("RELU", n.zip("SUB", x, np.float32([0.1, 0])))
-    return n.out(y=linear(n, tail, [[-900, 4]], [-2]))
+    return n.out(y=linear(n, tail, [[-508, 4]], [-2]))
 
 
 @pytest.mark.parametrize("flags", [[], ["--integer-only"]])
@@ -151,6 +150,7 @@ def test_a_spelled_hard_swish_is_not_fitted_to_its_flat_end():
     n = Net()
     deep = n.zip("ADD", n.conv(n.feed("x", (1, 8, 8, 8), normal(6)), 32, 1), -6.0)
     n.out(y=n.reduce("MEAN", n.map("HARD_SWISH", deep), [1, 2]))
-    fitted, plain = (convert(n, "--integer-only", *flags) for flags in ([], ["--effort", "fast"]))
-    assert re.search("methods.*(rounding|correction)", fitted.text)
-    assert fitted.sqnr() > plain.sqnr() - 1
+    result = convert(n, "--integer-only")
+    assert len(result.operands("CONV_2D", "DEPTHWISE_CONV_2D")) == 2
+    assert "bias correction (1 layer)" in result.text
+    assert result.sqnr() > 33

@@ -8,7 +8,7 @@ import pytest
 
 from builder import Spec
 from net import Net, convert
-from oracle import TOOL, op_names, tool
+from oracle import TOOL, tool
 
 
 def perceptron(inputs=256, outputs=10, seed=0):
@@ -121,7 +121,7 @@ def test_auto_takes_the_fastest_mode_that_meets_the_goal(tmp_path, goal):
 
 def test_auto_stays_in_integers_where_it_has_to():
     result = convert(wide_layers(), "--mode", "auto", "--integer-only", "--min-sqnr", 38, calib=96)
-    assert result.computing_in("int16") == op_names(result.model)[1:-1]
+    assert result.computing_in("int16") == result.ops[1:-1]
 
 
 def test_the_summary_fits_a_screen(tmp_path):
