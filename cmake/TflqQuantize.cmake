@@ -4,7 +4,8 @@
 # Adds <target>, part of the default build, which quantizes MODEL again whenever it, the data or
 # DEPENDS change. Relative inputs, also those in OPTIONS, start from the current source folder;
 # OUTPUT and BYPRODUCTS from the current binary folder. A failed gate fails every build until it
-# holds. For a cross build, set TFLQ_EXECUTABLE to a quantize_model that runs on the host.
+# holds. For a cross build, set TFLQ_EXECUTABLE to a quantize_model that runs on the host: its
+# path, or a name to find on the PATH.
 function(tflq_quantize target)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "MODEL;OUTPUT" "CALIB;OPTIONS;DEPENDS;BYPRODUCTS")
   if(NOT ARG_MODEL OR NOT ARG_OUTPUT OR ARG_UNPARSED_ARGUMENTS)
@@ -16,6 +17,13 @@ function(tflq_quantize target)
   set(tool tflq::quantize_model)
   if(TFLQ_EXECUTABLE)
     set(tool "${TFLQ_EXECUTABLE}")
+  endif()
+  # The step depends on the program's file, and a bare name would mean one in the source folder.
+  if(NOT tool MATCHES "[/\\\\]|\\$<" AND NOT TARGET "${tool}" AND TFLQ_EXECUTABLE)
+    get_filename_component(tool "${tool}" PROGRAM)
+    if(NOT tool)
+      message(FATAL_ERROR "TFLQ_EXECUTABLE is '${TFLQ_EXECUTABLE}', which is not on the PATH")
+    endif()
   endif()
 
   set(flags)

@@ -63,7 +63,7 @@ find_sources() {
   sources=${TFLQ_SOURCES:-}
   if [[ ! $sources ]] && command -v apt-get >/dev/null; then
     sources=$PWD/build-sources
-    install_packages debian-archive-keyring xz-utils bzip2
+    install_packages debian-archive-keyring xz-utils bzip2 patch
     scripts/debian-sources "$sources"
   fi
 }

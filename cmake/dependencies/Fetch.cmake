@@ -1,6 +1,7 @@
 # Decides whether a dependency comes from the system, and gets the sources of one that does not.
 
 include(FetchContent)
+include(${CMAKE_CURRENT_LIST_DIR}/Patches.cmake)
 
 set(TFLQ_FETCH missing CACHE STRING
     "The dependencies to build from source: missing, all, none, or the missing ones and a list of names")
@@ -12,7 +13,7 @@ if(POLICY CMP0135)
 endif()
 
 macro(tflq_pin name version url)
-  cmake_parse_arguments(tflq_pin_${name} "" SHA256 LICENSES ${ARGN})
+  cmake_parse_arguments(tflq_pin_${name} "" SHA256 "SPDX;LICENSES" ${ARGN})
   set(tflq_pin_${name}_VERSION ${version})
   set(tflq_pin_${name}_URL ${url})
   list(APPEND tflq_pinned ${name})
@@ -56,8 +57,13 @@ function(tflq_fetch name result)
     FetchContent_MakeAvailable(tflq_${name})
     set(source ${tflq_${name}_SOURCE_DIR})
   endif()
+  set(origin ${tflq_pin_${name}_URL})
+  if(tflq_patches_${name}_REVISION)
+    tflq_patch(${name} ${source} source)
+    string(APPEND origin ", with patches of Debian's ${tflq_patches_${name}_REVISION}")
+  endif()
   foreach(file IN LISTS tflq_pin_${name}_LICENSES)
-    tflq_add_license("${name} ${version} (${tflq_pin_${name}_URL}), ${file}" ${source}/${file})
+    tflq_add_license("${name} ${version} (${origin}), ${file}" ${source}/${file})
   endforeach()
   set(${result} ${source} PARENT_SCOPE)
 endfunction()

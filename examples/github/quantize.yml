@@ -16,7 +16,7 @@ jobs:
         # Naming the shell turns on pipefail, without which tee would hide a failed gate.
         shell: bash
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - name: Get quantize_model
         run: |
           curl --fail --silent --show-error --location --output quantize_model "$TFLQ_URL"
@@ -30,7 +30,7 @@ jobs:
             --eval examples/fashion/eval.npz --labels examples/fashion/labels.txt \
             --max-drop 1.5 --min-sqnr 20 --junit out/gates.xml --report out/report.html |
             sed 's/^/    /' | tee --append "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: quantized-model
