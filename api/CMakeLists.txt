@@ -4,7 +4,7 @@ list(REMOVE_ITEM sources no_codecs.cc)
 add_library(tflq_api OBJECT ${sources})
 target_include_directories(tflq_api PUBLIC include)
 target_link_libraries(tflq_api PUBLIC tflq_flags absl::status
-                      PRIVATE tflq_converter nlohmann_json::nlohmann_json)
+                      PRIVATE tflq_converter)
 set_source_files_properties(files.cc PROPERTIES COMPILE_DEFINITIONS TFLQ_VERSION="${PROJECT_VERSION}")
 if(TFLQ_WITH_CODECS)
   target_link_libraries(tflq_api PRIVATE tflq_data)

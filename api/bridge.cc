@@ -73,8 +73,9 @@ Blob ToBlob(Bytes bytes, std::string name) {
   return {owner->span(), std::move(name), owner};
 }
 
-absl::StatusOr<Model> ReadBlob(const Blob& blob, const Limits& limits) {
-  absl::StatusOr<Model> model = ReadModel(ToBytes(blob), limits);
+absl::StatusOr<Model> ReadBlob(const Blob& blob, const Limits& limits,
+                               std::vector<SignatureRepair>* repairs) {
+  absl::StatusOr<Model> model = ReadModel(ToBytes(blob), limits, repairs);
   if (!model.ok()) return Annotate(model.status(), NameOf(blob));
   return model;
 }

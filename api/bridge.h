@@ -7,6 +7,7 @@
 #include "api/spelling.h"
 #include "calibration/sample_loop.h"
 #include "converter/options.h"
+#include "graph/signature_repair.h"
 #include "tflq/tflq.h"
 
 // Between the public types and the internal ones. In this namespace a name that both have, such as
@@ -49,7 +50,8 @@ Status PublicStatus(const Call& call) {
 inline Bytes ToBytes(const Blob& blob) { return {blob.owner, blob.bytes}; }
 Blob ToBlob(Bytes bytes, std::string name);
 inline std::string NameOf(const Blob& blob) { return blob.name.empty() ? "the model" : blob.name; }
-absl::StatusOr<Model> ReadBlob(const Blob& blob, const Limits& limits);
+absl::StatusOr<Model> ReadBlob(const Blob& blob, const Limits& limits,
+                               std::vector<SignatureRepair>* repairs = nullptr);
 
 // Unset for a type that Tensor cannot hold.
 std::optional<Type> ToPublic(DType type);

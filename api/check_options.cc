@@ -61,8 +61,23 @@ absl::Status CheckMetricOptions(const Options& options) {
   TFLQ_RETURN_IF_ERROR(Forbid(options.metric_program.empty(),
                               {{"metric-arg", !options.metric_arguments.empty()}},
                               "needs --metric-program"));
-  TFLQ_RETURN_IF_ERROR(
-      Forbid(!is(Metric::kMeanAp), {{"decode", options.decode.has_value()}}, "needs --metric map"));
+  TFLQ_RETURN_IF_ERROR(Forbid(!is(Metric::kMeanAp),
+                              {{"decode", options.decode.has_value()},
+                               {"keypoint-values", options.keypoint_values.has_value()},
+                               {"nms-iou", options.nms_iou.has_value()},
+                               {"min-score", options.min_score.has_value()},
+                               {"max-detections", options.max_detections.has_value()}},
+                              "needs --metric map"));
+  const auto is_no_fraction = [](std::optional<double> value) {
+    return value && !(*value >= 0 && *value <= 1);
+  };
+  TFLQ_RETURN_IF_ERROR(Forbid(true,
+                              {{"nms-iou", is_no_fraction(options.nms_iou)},
+                               {"min-score", is_no_fraction(options.min_score)}},
+                              "must be from 0 to 1"));
+  if (options.max_detections.value_or(1) < 1) return Misuse("--max-detections must be at least 1");
+  if (options.keypoint_values.value_or(0) < 0)
+    return Misuse("--keypoint-values cannot be negative");
   TFLQ_RETURN_IF_ERROR(Forbid(!is(Metric::kMeanIou) && !is(Metric::kPerplexity),
                               {{"ignore-class", options.ignore_class.has_value()}},
                               "needs --metric miou or perplexity"));

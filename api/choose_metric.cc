@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "api/class_labels.h"
 #include "api/option_table.h"
 #include "data/annotations/annotations.h"
+#include "data/packed_files.h"
 #include "verification/classifier.h"
 #include "verification/metric/user_metric.h"
 #include "verification/wording.h"
@@ -22,13 +24,19 @@ absl::StatusOr<const MetricDef*> DefinitionOf(Metric metric) {
 }
 
 // The public enumeration lists these in the same order.
-static_assert(static_cast<int>(Decode::kSsd) == static_cast<int>(Decoding::kSsd));
+static_assert(static_cast<int>(Decode::kRtDetr) == static_cast<int>(Decoding::kRtDetr));
 
-MetricOptions MetricOptionsOf(const Options& options) {
+absl::StatusOr<MetricOptions> MetricOptionsOf(const Options& options, const Model& model,
+                                              const Entry& entry) {
   MetricOptions result = {.output = options.metric_output,
                           .ignored_class = options.ignore_class,
                           .label_offset = options.label_offset};
   if (options.decode) result.decoding = static_cast<Decoding>(*options.decode);
+  result.suppression = {options.nms_iou, options.min_score, options.max_detections};
+  result.keypoint_values = options.keypoint_values;
+  if (options.metric == Metric::kMeanAp) {
+    TFLQ_ASSIGN_OR_RETURN(result.card, ReadModelCard(model, entry));
+  }
   return result;
 }
 
@@ -91,8 +99,8 @@ absl::StatusOr<Labels> CallersLabels(LabelKind kind, const std::vector<int32_t>&
 }
 
 absl::StatusOr<Labels> AnnotationLabels(const MetricDef& def, const MetricRequest& request,
-                                        const Entry& entry, const Options& options,
-                                        const RunSettings& settings) {
+                                        const Entry& entry, int32_t keypoint_values,
+                                        const Options& options, const RunSettings& settings) {
   const std::string& path = options.labels_path;
   if (path.empty() && options.labels.empty()) {
     if (options.label_offset != 0) return Misuse("--label-offset needs --labels");
@@ -112,9 +120,10 @@ absl::StatusOr<Labels> AnnotationLabels(const MetricDef& def, const MetricReques
   }
   if (path.empty()) return CallersLabels(def.labels, options.labels, parts[0]);
   const DataOptions reading = DataOptionsOf(options, settings.runtime.limits, /*primary=*/false);
-  absl::StatusOr<Labels> labels = ReadAnnotations(
-      def.labels, {path, options.label_array, parts[0], *request.feeds.feeds[0].samples,
-                   request.model, entry, reading, settings.job});
+  absl::StatusOr<Labels> labels =
+      ReadAnnotations(def.labels, {path, options.label_array, parts[0],
+                                   *request.feeds.feeds[0].samples, request.model, entry, reading,
+                                   settings.job, keypoint_values, &request.feeds.warnings});
   if (!labels.ok() && found == LabelKind::kClasses) {
     return Misuse(std::string(labels.status().message()), "; or it holds ",
                   LabelsAndTheirMetric(found));
@@ -152,23 +161,25 @@ absl::StatusOr<MetricPtr> ChooseMetric(const MetricRequest& request, const Optio
   TFLQ_ASSIGN_OR_RETURN(const MetricDef* def, DefinitionOf(options.metric.value_or(Metric::kTop1)));
   const Feed& feed = request.feeds.feeds[0];
   TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(request.model, feed.signature));
-  TFLQ_ASSIGN_OR_RETURN(Labels labels,
-                        def->labels == LabelKind::kClasses
-                            ? ClassLabels(request, options, settings)
-                            : AnnotationLabels(*def, request, entry, options, settings));
+  TFLQ_ASSIGN_OR_RETURN(MetricOptions how, MetricOptionsOf(options, request.model, entry));
+  const int32_t keypoint_values = how.keypoint_values.value_or(how.card.keypoint_values);
+  TFLQ_ASSIGN_OR_RETURN(Labels labels, def->labels == LabelKind::kClasses
+                                           ? ClassLabels(request, options, settings)
+                                           : AnnotationLabels(*def, request, entry, keypoint_values,
+                                                              options, settings));
   if (!options.metric && labels.kind == LabelKind::kNone) {
     if (!options.metric_output.empty()) return Misuse("--metric-output needs --metric or --labels");
     return nullptr;
   }
-  return def->make(
-      {request.model, entry, feed.samples, std::move(labels), MetricOptionsOf(options)});
+  return def->make({request.model, entry, feed.samples, std::move(labels), std::move(how)});
 }
 
 MetricPtr MetricForGallery(MetricPtr chosen, const Model& model, const Feed& feed) {
   if (chosen && chosen->input() != MetricInput::kModelFile) return chosen;
   const absl::StatusOr<Entry> entry = FindEntry(model, feed.signature);
   if (!entry.ok()) return nullptr;
-  const MetricSetup setup = {model, *entry, feed.samples};
+  MetricSetup setup = {model, *entry, feed.samples};
+  setup.options.card = ReadModelCard(model, *entry).value_or(ModelCard());
   const bool classifies = std::ranges::any_of(entry->outputs, [&](const NamedTensor& output) {
     return IsClassifier(setup.graph(), output.tensor);
   });

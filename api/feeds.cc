@@ -2,17 +2,19 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "api/caller_data.h"
 #include "api/check_options.h"
 #include "api/fed_back_state.h"
+#include "api/spare_inputs.h"
 #include "base/system/paths.h"
 #include "calibration/sample_checks.h"
-#include "data/labels.h"
 #include "data/npz_writer.h"
 #include "runtime/decoder.h"
-#include "schema/input_metadata.h"
+#include "schema/tflite_metadata.h"
 #include "verification/escape.h"
 
 namespace tflq::api {
@@ -68,36 +70,46 @@ void AddLines(const DataDescription& data, std::string_view purpose, Feeds& feed
   feeds.normalized |= data.normalized;
 }
 
-absl::Status Dump(const Feeds& feeds, const Model& model, const std::string& path, const Job& job) {
-  if (feeds.feeds.size() > 1) return Misuse("--dump-inputs takes the data of one signature");
-  TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feeds.feeds[0].signature));
-  return DumpSamples(*feeds.feeds[0].samples, entry, path, job);
-}
-
-// The number of values in the first output, or 0.
-int64_t CountClasses(const Feeds& feeds, const Model& model) {
-  const absl::StatusOr<Entry> entry = FindEntry(model, feeds.feeds[0].signature);
-  if (!entry.ok() || entry->outputs.empty()) return 0;
-  return model.subgraphs[entry->subgraph].tensors[entry->outputs[0].tensor].size();
-}
-
-bool FoldersAreClasses(const Feeds& feeds, const Model& model) {
-  return std::ranges::all_of(feeds.parts[0], [&](const DataDescription& part) {
-    return !part.classes.empty() && std::ssize(part.classes) == CountClasses(feeds, model);
-  });
-}
-
-// "16000 Hz in calib/; 44100 Hz in eval/" if the parts of one signature disagree, else empty.
-std::string Disagreement(const std::vector<const DataDescription*>& parts,
-                         std::vector<std::string> DataDescription::*property) {
-  std::map<std::string, std::string> first_path;
+// Two ways in which the parts of one signature prepare the same input in this respect, if they
+// differ.
+std::optional<std::pair<Preparation, Preparation>> Disagreement(
+    const std::vector<const DataDescription*>& parts, std::string_view aspect,
+    const std::function<bool(const Preparation&, const Preparation&)>& matters) {
+  std::vector<const Preparation*> seen;
   for (const DataDescription* part : parts) {
-    for (const std::string& value : part->*property) first_path.emplace(value, part->path);
+    for (const Preparation& one : part->preparations) {
+      if (one.aspect != aspect) continue;
+      for (const Preparation* earlier : seen) {
+        if (earlier->IsAbout(one) && earlier->value != one.value && matters(*earlier, one))
+          return std::pair(*earlier, one);
+      }
+      seen.push_back(&one);
+    }
   }
-  std::string text;
-  for (const auto& [value, path] : first_path)
-    text += Cat(text.empty() ? "" : "; ", value, " in ", path);
-  return first_path.size() > 1 ? text : "";
+  return std::nullopt;
+}
+
+// A model does not name its features, so where tables differ, none of them is known to be right.
+absl::Status CheckColumnsAgree(const std::vector<const DataDescription*>& parts,
+                               const Options& options) {
+  const auto titles = [](const Preparation& columns) -> std::multiset<std::string> {
+    return absl::StrSplit(columns.value, ',');
+  };
+  // Columns that were chosen by their numbers may have any titles, but not each other's.
+  const auto found = Disagreement(parts, kColumnsAspect, [&](const auto& a, const auto& b) {
+    return options.columns.empty() || titles(a) == titles(b);
+  });
+  if (!found) return absl::OkStatus();
+  const auto shown = [](const Preparation& columns) {
+    constexpr size_t kLongest = 200;
+    return Cat(columns.value.substr(0, kLongest), columns.value.size() > kLongest ? "..." : "",
+               " in ", columns.file);
+  };
+  return Misuse("the tables have different columns: ", shown(found->first), "; ",
+                shown(found->second), ". Give " TFLQ_OPTION(columns),
+                titles(found->first) == titles(found->second)
+                    ? " their titles in the model's order, and each table is aligned by those"
+                    : " the titles that all have, or their numbers if only the titles differ");
 }
 
 // Damaged metadata says nothing here; it is an error only where images need it.
@@ -121,23 +133,6 @@ ExpectedInput ExpectationOf(const Model& model, const Entry& entry, const NamedT
   return expected;
 }
 
-absl::StatusOr<std::vector<int64_t>> GivenLabels(std::span<const DataDescription> parts,
-                                                 const Options& options) {
-  int64_t found = 0;
-  for (const DataDescription& part : parts) found += part.found;
-  TFLQ_ENSURE(found == std::ssize(options.labels), "there are ", options.labels.size(),
-              " labels for ", found, " samples");
-  std::vector<int64_t> labels;
-  int64_t first = 0;
-  for (const DataDescription& part : parts) {
-    for (int64_t origin : part.origins) {
-      labels.push_back(int64_t{options.labels[first + origin]} + options.label_offset);
-    }
-    first += part.found;
-  }
-  return labels;
-}
-
 }  // namespace
 
 DataOptions DataOptionsOf(const Options& options, const Limits& limits, bool primary) {
@@ -159,8 +154,7 @@ DataOptions DataOptionsOf(const Options& options, const Limits& limits, bool pri
   data.columns = options.columns;
   data.arrays = options.arrays;
   data.sample_rate = options.sample_rate;
-  data.output_paths = options.output_paths;
-  if (!options.dump_inputs.empty()) data.output_paths.push_back(options.dump_inputs);
+  data.output_paths = PathsToBeWritten(options);
   data.skip_bad_samples = options.skip_bad_samples;
   data.limits = limits;
   if (primary) {
@@ -205,10 +199,15 @@ absl::StatusOr<Feeds> OpenFeeds(const FeedRequest& request, const Model& model,
     }
     result.parts[index].push_back(std::move(set.description));
   }
-  if (request.primary && !result.empty() && !options.dump_inputs.empty()) {
-    TFLQ_RETURN_IF_ERROR(Dump(result, model, options.dump_inputs, settings.job));
-  }
   return result;
+}
+
+absl::Status DumpInputs(const Feeds& feeds, const Model& model, const Options& options,
+                        const Job& job) {
+  if (feeds.empty() || options.dump_inputs.empty()) return absl::OkStatus();
+  if (feeds.feeds.size() > 1) return Misuse("--dump-inputs takes the data of one signature");
+  TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feeds.feeds[0].signature));
+  return DumpSamples(*feeds.feeds[0].samples, entry, options.dump_inputs, job);
 }
 
 absl::StatusOr<Feeds> OpenOnlyFeeds(const FeedRequest& request, const Model& model,
@@ -217,6 +216,7 @@ absl::StatusOr<Feeds> OpenOnlyFeeds(const FeedRequest& request, const Model& mod
   TFLQ_RETURN_IF_ERROR(CheckDataOptions(options, request.data));
   TFLQ_ASSIGN_OR_RETURN(Feeds feeds, OpenFeeds(request, model, options, settings));
   TFLQ_RETURN_IF_ERROR(ReviewFeeds({&feeds}, options));
+  TFLQ_RETURN_IF_ERROR(DumpInputs(feeds, model, options, settings.job));
   return feeds;
 }
 
@@ -254,14 +254,13 @@ absl::Status ReviewFeeds(std::initializer_list<Feeds*> all, const Options& optio
   }
   std::vector<std::string>& warnings = (*all.begin())->warnings;
   for (const auto& [signature, parts] : by_signature) {
-    if (const std::string text = Disagreement(parts, &DataDescription::sample_rates);
-        !text.empty()) {
-      warnings.push_back(Cat("the clips have different sample rates: ", text,
+    TFLQ_RETURN_IF_ERROR(CheckColumnsAgree(parts, options));
+    if (const auto rates =
+            Disagreement(parts, kSampleRateAspect, [](auto&, auto&) { return true; })) {
+      warnings.push_back(Cat("the clips have different sample rates: ", rates->first.value, " in ",
+                             rates->first.file, "; ", rates->second.value, " in ",
+                             rates->second.file,
                              "; give the model's rate with " TFLQ_OPTION(sample_rate)));
-    }
-    if (const std::string text = Disagreement(parts, &DataDescription::columns); !text.empty()) {
-      warnings.push_back(Cat("the tables feed different columns: ", text,
-                             "; give the model's columns in order with " TFLQ_OPTION(columns)));
     }
   }
   return absl::OkStatus();
@@ -292,38 +291,6 @@ absl::Status CheckCalibrationData(Feeds& calibration, const Feeds& evaluation, c
     }
   }
   return absl::OkStatus();
-}
-
-absl::StatusOr<std::vector<int64_t>> LabelsOf(Feeds& feeds, const Model& model,
-                                              const Options& options, const Limits& limits,
-                                              bool guess) {
-  std::vector<int64_t> labels;
-  if (feeds.empty()) return labels;
-  const std::vector<DataDescription>& parts = feeds.parts[0];
-  if (!options.labels.empty()) return GivenLabels(parts, options);
-  if (options.labels_path.empty()) {
-    const bool wanted = options.max_drop || options.label_offset != 0;
-    const bool folders = std::ranges::none_of(parts, [](auto& p) { return p.classes.empty(); });
-    // ReadLabels says why folders such as train/ and val/ give no labels.
-    if (wanted && !parts[0].splits.empty()) return ReadLabels("", parts[0]).status();
-    if (options.label_offset != 0 && !folders) return Misuse("--label-offset needs --labels");
-    if (!(wanted ? folders : guess && FoldersAreClasses(feeds, model))) return labels;
-  } else if (parts.size() > 1) {
-    return Misuse("--labels goes with one data path, but there are ", parts.size());
-  }
-  for (const DataDescription& part : parts) {
-    std::string reading;
-    const LabelOptions how = {options.label_offset,       limits,
-                              options.label_column,       options.label_array,
-                              CountClasses(feeds, model), &reading};
-    TFLQ_ASSIGN_OR_RETURN(const std::vector<int32_t> more,
-                          ReadLabels(options.labels_path, part, how));
-    feeds.lines.push_back(Cat("labels: from ",
-                              options.labels_path.empty() ? part.path : options.labels_path, "; ",
-                              reading));
-    labels.insert(labels.end(), more.begin(), more.end());
-  }
-  return labels;
 }
 
 }  // namespace tflq::api

@@ -26,34 +26,32 @@ struct FeedRequest {
   std::span<const Data> data;
   // "calibration"
   std::string_view purpose;
-  // Whether --max-samples, --shard and --dump-inputs are about this data.
+  // Whether --max-samples and --shard are about this data.
   bool primary = true;
 };
 
 absl::StatusOr<Feeds> OpenFeeds(const FeedRequest& request, const Model& model,
                                 const Options& options, const RunSettings& settings);
 
-// The same for a command that reads one set of data, with every check of the options.
+// Writes the file of --dump-inputs, if any. Call it once all data has been opened, since only then
+// is that file known to be no sample.
+absl::Status DumpInputs(const Feeds& feeds, const Model& model, const Options& options,
+                        const Job& job);
+
+// Both for a command that reads one set of data, with every check of the options.
 absl::StatusOr<Feeds> OpenOnlyFeeds(const FeedRequest& request, const Model& model,
                                     const Options& options, const RunSettings& settings);
 
 // For the commands that have no more to say than what they read.
 Report ReportOnData(const Feeds& feeds);
 
-// Looks at all the data of a command together. Fails if an option was given that no data took, and
-// warns where the data disagrees with itself in its columns or sample rates.
+// Looks at all the data of a command together. Fails if an option was given that no data took or
+// if tables differ in their columns, and warns where clips differ in their sample rates.
 absl::Status ReviewFeeds(std::initializer_list<Feeds*> all, const Options& options);
 
 // Adds a warning for each sign that the calibration data cannot be right.
 absl::Status CheckCalibrationData(Feeds& calibration, const Feeds& evaluation, const Model& model,
                                   const Options& options, const RunSettings& settings);
-
-// The class of each sample of the first feed, or none. With `guess`, class folders are taken for
-// labels unasked, provided that there is one for each class of the model. Adds a line on how they
-// were read.
-absl::StatusOr<std::vector<int64_t>> LabelsOf(Feeds& feeds, const Model& model,
-                                              const Options& options, const Limits& limits,
-                                              bool guess);
 
 }  // namespace tflq::api
 

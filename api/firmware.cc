@@ -1,7 +1,6 @@
 #include "api/firmware.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "absl/strings/str_join.h"
 #include "base/system/paths.h"
@@ -32,7 +31,9 @@ absl::StatusOr<std::vector<tflq::Sample>> GoldenSamples(const Model& model,
 
 }  // namespace
 
-void AddTargetNotes(const TargetReport& target, tflq::Report& findings) {
+void AddTarget(const TargetReport& target, tflq::Report& findings) {
+  findings.target = target;
+  findings.time_ratio = target.time_ratio;
   findings.notes.insert(findings.notes.end(), target.notes.begin(), target.notes.end());
   findings.warnings.insert(findings.warnings.end(), target.warnings.begin(), target.warnings.end());
   if (!target.resolver_calls.empty()) {
@@ -48,30 +49,6 @@ void AddTargetNotes(const TargetReport& target, tflq::Report& findings) {
     findings.warnings.push_back(Cat(op.type, " '", op.name, "' falls back to the CPU (",
                                     kEthosUDescription, "): ", op.reason, "."));
   }
-}
-
-std::string WithTargetJson(const std::string& json, const TargetReport& target) {
-  using Json = nlohmann::ordered_json;
-  const auto list = [](const std::vector<CpuFallback>& operators) {
-    Json items = Json::array();
-    for (const CpuFallback& op : operators) {
-      items.push_back(
-          {{"subgraph", op.subgraph}, {"type", op.type}, {"name", op.name}, {"reason", op.reason}});
-    }
-    return items;
-  };
-  const auto positive = [](auto value) { return value > 0 ? Json(value) : Json(); };
-  Json report = Json::parse(json);
-  report["target"] = {
-      {"resolver_calls", target.resolver_calls},
-      {"arena_bytes", positive(target.arena_bytes)},
-      {"reference_arena_bytes", positive(target.reference_arena_bytes)},
-      {"cpu_fallbacks", list(target.cpu_fallbacks)},
-      {"oldest_runtime",
-       target.oldest_release ? Json(ReleaseName(target.oldest_release->release)) : Json()},
-      {"not_delegated", list(target.not_delegated)},
-      {"predicted_time_ratio", positive(target.time_ratio)}};
-  return report.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
 
 absl::Status AddCSources(const Model& written, std::span<const Feed> feeds, const Options& options,

@@ -9,10 +9,7 @@
 
 namespace tflq::api {
 
-void AddTargetNotes(const TargetReport& target, tflq::Report& findings);
-
-// The JSON report with one more field, "target".
-std::string WithTargetJson(const std::string& json, const TargetReport& target);
+void AddTarget(const TargetReport& target, tflq::Report& findings);
 
 // Adds the C array and the golden vectors, where they are asked for. `written` is report.output.
 absl::Status AddCSources(const Model& written, std::span<const Feed> feeds, const Options& options,

@@ -5,6 +5,8 @@
 #include "data/model_bundle.h"
 #include "data/npz_writer.h"
 #include "data/open.h"
+#include "data/output_guard.h"
+#include "data/packed_files.h"
 
 namespace tflq {
 namespace {
@@ -31,6 +33,18 @@ absl::StatusOr<std::vector<int32_t>> ReadLabels(const std::string& path, const D
 
 absl::StatusOr<Labels> ReadAnnotations(LabelKind, const AnnotationRequest& request) {
   return NoCodecs(request.path);
+}
+
+absl::Status CheckOutputSparesLabels(const std::string&, const std::string& folder) {
+  return NoCodecs(folder);
+}
+
+absl::StatusOr<ModelCard> ReadModelCard(const Model& model, const Entry&, const std::string&) {
+  // Of the files after a model, only this one changes how its outputs are read.
+  if (data_io::AsText(model.archive.data.span()).find("metadata.json") == std::string::npos)
+    return ModelCard();
+  return Unsupported("this build of tflq cannot read the model's metadata.json; build with ",
+                     "-DTFLQ_WITH_CODECS=ON");
 }
 
 LabelKind GuessLabelKind(const std::string&) { return LabelKind::kNone; }

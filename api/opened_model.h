@@ -11,6 +11,7 @@ struct OpenedModel {
   // What data is fed to and results are held against; see RunnableModel. A language model with
   // a cache has the entry for token sequences here.
   Model runnable;
+  std::vector<SignatureRepair> repairs;
 };
 
 // Also checks the options' fed-back state against the model, and adds it to `settings`.

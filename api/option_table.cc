@@ -41,8 +41,10 @@ constexpr Word kMetrics[] = {{"top1", Metric::kTop1},
                              {"map", Metric::kMeanAp},
                              {"perplexity", Metric::kPerplexity},
                              {"cosine", Metric::kCosine}};
-constexpr Word kDecodings[] = {
-    {"yolov5", Decode::kYoloV5}, {"yolov8", Decode::kYoloV8}, {"ssd", Decode::kSsd}};
+constexpr Word kDecodings[] = {{"yolov5", Decode::kYoloV5},
+                               {"yolov8", Decode::kYoloV8},
+                               {"ssd", Decode::kSsd},
+                               {"rtdetr", Decode::kRtDetr}};
 
 constexpr unsigned kJudging = kQuantize | kVerify;
 constexpr unsigned kReadsData = kJudging | kRun | kCalibrate;
@@ -115,7 +117,7 @@ constexpr OptionRow kPreprocessing[] = {
     {"raw-type", "TYPE", kOnce, kReadsData, Field<&Options::raw_type>(),
      "The element type of .bin files"},
     {"sample-rate", "HZ", kOnce, kReadsData, Field<&Options::sample_rate>(),
-     "Resample clips to this rate"},
+     "Resample clips to this rate (default: the metadata's)"},
 };
 
 constexpr OptionRow kForm[] = {
@@ -174,7 +176,15 @@ constexpr OptionRow kMeasuring[] = {
     {"output-kind", "NAME=KIND", kRepeated, kJudging, Field<&Options::output_kinds>(),
      "What an output holds, such as logits or values"},
     {"decode", "HOW", kOnce, kJudging, OneOf<&Options::decode, kDecodings>(),
-     "yolov5, yolov8 or ssd (default: by the shapes)"},
+     "yolov5, yolov8, ssd or rtdetr (default: by metadata or shapes)"},
+    {"keypoint-values", "N", kOnce, kJudging, Field<&Options::keypoint_values>(),
+     "The numbers after each box's classes, such as 51"},
+    {"nms-iou", "IOU", kOnce, kJudging, Field<&Options::nms_iou>(),
+     "Suppress boxes that overlap more (default: 0.6 or 0.7)"},
+    {"min-score", "SCORE", kOnce, kJudging, Field<&Options::min_score>(),
+     "Only boxes above this score count (default: 0.001)"},
+    {"max-detections", "N", kOnce, kJudging, Field<&Options::max_detections>(),
+     "The boxes kept for each image (default: 100 or 300)"},
     {"ignore-class", "N", kOnce, kJudging, Field<&Options::ignore_class>(),
      "Pixels or tokens with this label do not count"},
     {"metric-program", "PROGRAM", kOnce, kJudging, Field<&Options::metric_program>(),

@@ -7,6 +7,7 @@
 #include "api/firmware.h"
 #include "api/opened_model.h"
 #include "api/reporting.h"
+#include "api/statistics_parts.h"
 #include "base/system/processes.h"
 #include "converter/converter.h"
 #include "runtime/decoder.h"
@@ -69,6 +70,10 @@ absl::StatusOr<AllData> OpenAllData(const Model& model, const Blob& file, const 
                         OpenFeeds({options.evaluation, "evaluation", inputs.calibration.empty()},
                                   model, options, settings));
   TFLQ_RETURN_IF_ERROR(ReviewFeeds({&inputs.calibration, &inputs.evaluation}, options));
+  TFLQ_RETURN_IF_ERROR(CheckStatisticsFiles(inputs.calibration, model, options, settings));
+  TFLQ_RETURN_IF_ERROR(
+      DumpInputs(inputs.calibration.empty() ? inputs.evaluation : inputs.calibration, model,
+                 options, settings.job));
   TFLQ_ASSIGN_OR_RETURN(inputs.metric, ChooseMetric({model, file, inputs.judged(),
                                                      /*guess_labels=*/!inputs.evaluation.empty()},
                                                     options, settings));
@@ -208,6 +213,7 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
 
   TFLQ_ASSIGN_OR_RETURN(Conversion conversion,
                         ConvertFile(file, opened.whole, inputs, options, settings));
+  RestoreSignatures(opened.repairs, conversion.quantized);
   TFLQ_ASSIGN_OR_RETURN(Bytes bytes, Serialize(std::move(conversion.quantized)));
   Blob output = ToBlob(std::move(bytes), options.output_name);
   TFLQ_ASSIGN_OR_RETURN(const Model written, ReadBlob(output, settings.runtime.limits));
@@ -218,6 +224,8 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   findings.conversion = std::move(conversion.record);
   findings.on_calibration_data = inputs.evaluation.empty() && !inputs.calibration.empty();
   WarnOfGrowth(findings);
+  for (const SignatureRepair& repair : opened.repairs)
+    std::ranges::copy(repair.warnings, std::back_inserter(findings.warnings));
   AddData(inputs.calibration, findings);
   AddData(inputs.evaluation, findings);
   const std::optional<HeldOutTrial>& held_out = conversion.held_out;
@@ -233,13 +241,10 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   }
   Model as_given = model;
   RemoveSequenceEntry(as_given);
-  const TargetReport target =
-      DescribeTarget(ToInternal(options.target), as_given, written, settings.runtime);
-  AddTargetNotes(target, findings);
-  findings.time_ratio = target.time_ratio;
+  AddTarget(DescribeTarget(ToInternal(options.target), as_given, written, settings.runtime),
+            findings);
 
   Report report = Publish(findings, options);
-  report.json = WithTargetJson(report.json, target);
   if (options.documents.contains(Document::kRecipe)) {
     report.documents[Document::kRecipe] = std::move(conversion.recipe);
   }
@@ -258,7 +263,8 @@ absl::StatusOr<Report> CalibrateFile(const Blob& given, const Options& options) 
       Feeds data, OpenOnlyFeeds({options.calibration, "calibration"}, model, options, settings));
   TFLQ_RETURN_IF_ERROR(CheckCalibrationData(data, {}, model, options, settings));
   const absl::StatusOr<std::string> content =
-      GatherStatisticsFile(opened.whole, data.feeds, options.signatures, settings);
+      GatherStatisticsFile(opened.whole, data.feeds, options.signatures,
+                           ProvenanceOf(data, model, options, settings), settings);
   if (!content.ok()) return Annotate(content.status(), NameOf(file));
   Report report = ReportOnData(data);
   report.output = ToBlob(Bytes::Of(std::vector<char>(content->begin(), content->end())), "");

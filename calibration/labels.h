@@ -37,6 +37,8 @@ struct Annotation {
   // A class for each pixel or position. The shape is empty where only their number is known.
   Shape shape;
   std::vector<int32_t> values;
+  // False for an image whose boxes were not found, and which does not count.
+  bool is_known = true;
 };
 
 enum class LabelKind { kNone, kClasses, kBoxes, kMasks, kTokens };

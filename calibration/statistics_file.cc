@@ -109,13 +109,50 @@ absl::StatusOr<TensorStatistics> ReadTensor(const stored::TensorRecord& record) 
   return seen;
 }
 
-absl::StatusOr<StoredStatistics> ReadBody(std::span<const uint8_t> body, const Model& original) {
-  // The copy is aligned, as FlatBuffers needs.
-  const std::vector<uint8_t> buffer(body.begin(), body.end());
+flatbuffers::Offset<stored::ProvenanceRecord> WriteProvenance(
+    flatbuffers::FlatBufferBuilder& builder, const Provenance& from) {
+  std::vector<flatbuffers::Offset<stored::PreparationRecord>> preparations;
+  for (const Preparation& one : from.preparations) {
+    preparations.push_back(stored::CreatePreparationRecordDirect(
+        builder, one.input.c_str(), one.aspect.c_str(), one.value.c_str()));
+  }
+  return stored::CreateProvenanceRecordDirect(builder, from.shard, from.shard_count, from.data_key,
+                                              &preparations);
+}
+
+struct UnsealedFile {
+  uint32_t version = 0;
+  std::span<const uint8_t> body;
+};
+
+absl::StatusOr<UnsealedFile> Unseal(std::span<const uint8_t> content) {
+  TFLQ_ENSURE(content.size() >= kMagic.size() &&
+                  std::memcmp(content.data(), kMagic.data(), kMagic.size()) == 0,
+              "this is not a statistics file; `quantize_model calibrate` writes those");
+  TFLQ_ENSURE(content.size() >= kHeaderBytes + sizeof(uint64_t), kDamagedStatistics);
+  const auto version = NumberAt<uint32_t>(content, kMagic.size());
+  if (version < 1 || version > kVersion) {
+    return Unsupported("the statistics have format version ", version,
+                       ", which this release does not know; use a newer tflq");
+  }
+  const std::span<const uint8_t> sealed = content.first(content.size() - sizeof(uint64_t));
+  TFLQ_ENSURE(NumberAt<uint64_t>(content, sealed.size()) == Checksum(version, sealed),
+              kDamagedStatistics);
+  return UnsealedFile{version, sealed.subspan(kHeaderBytes)};
+}
+
+// The copy is aligned, as FlatBuffers needs.
+absl::StatusOr<std::vector<uint8_t>> VerifiedCopy(std::span<const uint8_t> body) {
+  std::vector<uint8_t> buffer(body.begin(), body.end());
   TFLQ_ENSURE(buffer.size() < FLATBUFFERS_MAX_BUFFER_SIZE, kDamagedStatistics);
   flatbuffers::Verifier verifier(buffer.data(), buffer.size(), /*max_depth=*/8,
                                  /*max_tables=*/buffer.size() / 4);
   TFLQ_ENSURE(stored::VerifyStatisticsRecordBuffer(verifier), kDamagedStatistics);
+  return buffer;
+}
+
+absl::StatusOr<StoredStatistics> ReadBody(std::span<const uint8_t> body, const Model& original) {
+  TFLQ_ASSIGN_OR_RETURN(const std::vector<uint8_t> buffer, VerifiedCopy(body));
   const stored::StatisticsRecord& record = *stored::GetStatisticsRecord(buffer.data());
   TFLQ_ENSURE(record.fingerprint() == Fingerprint<Xxh3>(original), kForeignStatistics);
   TFLQ_ENSURE(record.samples() <= kMostStoredSamples, kDamagedStatistics);
@@ -142,35 +179,45 @@ std::string SealStatistics(uint32_t version, std::span<const uint8_t> body) {
   return file.append(reinterpret_cast<const char*>(&checksum), sizeof(checksum));
 }
 
-std::string WriteStatistics(const StoredStatistics& statistics, const Model& original) {
+std::string WriteStatistics(const StoredStatistics& statistics, const Model& original,
+                            const Provenance& provenance) {
   flatbuffers::FlatBufferBuilder builder;
   std::vector<flatbuffers::Offset<stored::TensorRecord>> tensors;
   for (const auto& [origin, seen] : statistics.tensors)
     tensors.push_back(WriteTensor(builder, origin, seen));
   const std::vector<int32_t> entered(statistics.entered.begin(), statistics.entered.end());
-  builder.Finish(stored::CreateStatisticsRecordDirect(builder, Fingerprint<Xxh3>(original),
-                                                      statistics.samples, &entered, &tensors));
+  const auto from = WriteProvenance(builder, provenance);
+  builder.Finish(stored::CreateStatisticsRecordDirect(
+      builder, Fingerprint<Xxh3>(original), statistics.samples, &entered, &tensors, from));
   return SealStatistics(kVersion, {builder.GetBufferPointer(), builder.GetSize()});
 }
 
 absl::StatusOr<StoredStatistics> ReadStatistics(
     std::span<const uint8_t> content, const Model& original,
     const std::function<absl::StatusOr<Model>()>& version_1_graph) {
-  TFLQ_ENSURE(content.size() >= kMagic.size() &&
-                  std::memcmp(content.data(), kMagic.data(), kMagic.size()) == 0,
-              "this is not a statistics file; `quantize_model calibrate` writes those");
-  TFLQ_ENSURE(content.size() >= kHeaderBytes + sizeof(uint64_t), kDamagedStatistics);
-  const auto version = NumberAt<uint32_t>(content, kMagic.size());
-  if (version < 1 || version > kVersion) {
-    return Unsupported("the statistics have format version ", version,
-                       ", which this release does not know; use a newer tflq");
+  TFLQ_ASSIGN_OR_RETURN(const UnsealedFile file, Unseal(content));
+  return file.version == 1 ? ReadVersion1Body(file.body, original, version_1_graph)
+                           : ReadBody(file.body, original);
+}
+
+absl::StatusOr<std::optional<Provenance>> ReadProvenance(std::span<const uint8_t> content) {
+  TFLQ_ASSIGN_OR_RETURN(const UnsealedFile file, Unseal(content));
+  if (file.version == 1) return std::nullopt;
+  TFLQ_ASSIGN_OR_RETURN(const std::vector<uint8_t> buffer, VerifiedCopy(file.body));
+  const stored::ProvenanceRecord* record = stored::GetStatisticsRecord(buffer.data())->provenance();
+  if (record == nullptr) return std::nullopt;
+  TFLQ_ENSURE(record->shard() >= 1 && record->shard() <= record->shard_count(), kDamagedStatistics);
+  Provenance from = {record->shard(), record->shard_count(), record->data_key()};
+  for (const stored::PreparationRecord* one : *record->preparations()) {
+    from.preparations.push_back({flatbuffers::GetString(one->input()),
+                                 flatbuffers::GetString(one->aspect()),
+                                 flatbuffers::GetString(one->value())});
   }
-  const std::span<const uint8_t> sealed = content.first(content.size() - sizeof(uint64_t));
-  TFLQ_ENSURE(NumberAt<uint64_t>(content, sealed.size()) == Checksum(version, sealed),
-              kDamagedStatistics);
-  const std::span<const uint8_t> body = sealed.subspan(kHeaderBytes);
-  return version == 1 ? ReadVersion1Body(body, original, version_1_graph)
-                      : ReadBody(body, original);
+  return from;
+}
+
+uint64_t DataKey(std::string_view description) {
+  return XXH3_64bits(description.data(), description.size());
 }
 
 }  // namespace tflq

@@ -181,6 +181,7 @@ Model WithRegions(const Model& model, const RunSettings& settings) {
 absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
                                                  std::span<const Feed> calibration,
                                                  const std::vector<std::string>& signatures,
+                                                 const Provenance& provenance,
                                                  const RunSettings& settings) {
   // Targets and options lead to different graphs. One is run only if it has tensors of its own.
   std::vector<std::vector<std::span<const GraphRewrite>>> variants;
@@ -204,7 +205,7 @@ absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
                           Calibrate(fed, feeds, {.channels = true, .histograms = true}, run));
     stored.Complete(statistics, graph);
   }
-  return WriteStatistics(stored, model);
+  return WriteStatistics(stored, model, provenance);
 }
 
 }  // namespace tflq

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "calibration/provenance.h"
 #include "converter/options.h"
 #include "verification/conversion_record.h"
 #include "verification/output_kind.h"
@@ -46,6 +47,7 @@ absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> cal
 absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
                                                  std::span<const Feed> calibration,
                                                  const std::vector<std::string>& signatures,
+                                                 const Provenance& provenance,
                                                  const RunSettings& settings);
 
 // The model with its operators in the regions of a transformer that a conversion would find. One

@@ -32,6 +32,8 @@ struct RewriteContext {
   bool keeps_composites = false;
   // Constant folding works out shapes even where no operator asks for one.
   bool infer_all_shapes = false;
+  // The inputs and outputs are to get another type, so float16 ones need not keep theirs.
+  bool retypes_ends = false;
 
   bool HasFixedShape(TensorId id) const {
     const std::vector<bool>& fixed = fixed_shapes[id.subgraph];

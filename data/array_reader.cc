@@ -40,7 +40,10 @@ absl::Status FeedArraySample(const StoredArray& array, const ByteSource& element
                              Array& out) {
   const InputSpec& input = request.inputs[0];
   const bool is_stored_type = treatment == Treatment::kAsStored && array.type == input.stored_type;
-  if (is_stored_type || (array.type == input.fed_type && treatment != Treatment::kAsImage)) {
+  const bool is_fed_type = array.type == input.fed_type &&
+                           (treatment == Treatment::kAsStored ||
+                            (treatment == Treatment::kNormalized && array.type == DType::kFloat32));
+  if (is_stored_type || is_fed_type) {
     TFLQ_RETURN_IF_ERROR(ReadElements(array, elements, index, array.type, shape, out));
     if (treatment == Treatment::kNormalized) TFLQ_RETURN_IF_ERROR(Normalize(input, out));
     return CheckFinite(out);
@@ -71,15 +74,22 @@ std::optional<Cut> CutIntoImages(const StoredArray& array, const InputSpec& inpu
              Shape(shape.end() - 3, shape.end())};
 }
 
+bool MayBeRawPixels(const StoredArray& array, const Request& request) {
+  const InputSpec& input = request.inputs[0];
+  const bool takes_floats =
+      input.stored_type == DType::kFloat32 || input.stored_type == DType::kFloat16;
+  return array.type == DType::kUint8 && input.image && takes_floats &&
+         !request.options.normalize_arrays;
+}
+
 DataNotes NotesOnArray(const StoredArray& array, const Request& request, const Cut& cut,
                        Treatment treatment) {
   const InputSpec& input = request.inputs[0];
-  DataNotes notes = treatment == Treatment::kAsStored
-                        ? NotesOnStoredValues("arrays", request.options)
-                        : NotesOnPixels("arrays", input);
-  if (treatment == Treatment::kAsStored && array.type == DType::kUint8 && input.image &&
-      input.stored_type == DType::kFloat32 && notes.warnings.empty() &&
-      !request.options.normalize_arrays) {
+  DataNotes notes =
+      treatment == Treatment::kAsStored  ? NotesOnStoredValues("arrays", request.options)
+      : treatment == Treatment::kAsImage ? NotesOnImages("arrays", input, request.options)
+                                         : NotesOnPixels("arrays", input);
+  if (MayBeRawPixels(array, request) && notes.warnings.empty()) {
     notes.warnings.push_back(
         Cat("uint8 arrays (0..255) go into input '", input.name, "' as stored; if they are pixels ",
             "to normalize, give " TFLQ_OPTION(normalize_arrays) " with " TFLQ_OPTION(
@@ -123,6 +133,14 @@ absl::StatusOr<Opened> OpenArraySamples(StoredArray array, const std::string& pa
     treatment = Treatment::kAsImage;
   }
   if (!cut.ok()) return cut.status();
+  if (treatment != Treatment::kAsStored) TFLQ_RETURN_IF_ERROR(input.scale.problem);
+  if (MayBeRawPixels(array, *request) && input.is_main_picture) {
+    return Misuse("it holds uint8 pixels, and ", input.Text(), ", takes real values; add ",
+                  TFLQ_OPTION(normalize_arrays),
+                  input.scale.origin == PixelScale::Origin::kNone
+                      ? Cat(", and ", NormalizationAdvice())
+                      : Cat(" for ", input.scale.text));
+  }
   // Empty samples take no bytes, so a tiny file could claim billions of them.
   constexpr int64_t kMostEmptySamples = 1 << 16;
   TFLQ_ENSURE(NumElements(cut->shape) > 0 || cut->samples <= kMostEmptySamples, "it holds ",

@@ -70,12 +70,15 @@ absl::StatusOr<BytesPtr> OpenFile(const std::string& path) {
 }
 
 BytesPtr MemoryBytes(std::vector<uint8_t> bytes) {
-  const int64_t size = std::ssize(bytes);
-  return std::make_shared<ByteSource>(
-      size, [bytes = std::move(bytes)](int64_t offset, std::span<uint8_t> out) {
-        std::copy_n(bytes.begin() + offset, out.size(), out.begin());
-        return absl::OkStatus();
-      });
+  return SourceOfBytes(Bytes::Of(std::move(bytes)));
+}
+
+BytesPtr SourceOfBytes(const Bytes& bytes) {
+  return std::make_shared<ByteSource>(static_cast<int64_t>(bytes.size()),
+                                      [bytes](int64_t offset, std::span<uint8_t> out) {
+                                        std::copy_n(bytes.data() + offset, out.size(), out.begin());
+                                        return absl::OkStatus();
+                                      });
 }
 
 absl::StatusOr<BytesPtr> SliceBytes(BytesPtr source, int64_t offset, int64_t length) {

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/bytes.h"
 #include "base/status.h"
 
 namespace tflq::data_io {
@@ -44,6 +45,7 @@ inline constexpr int64_t kResidentBytes = int64_t{16} << 20;
 
 absl::StatusOr<BytesPtr> OpenFile(const std::string& path);
 BytesPtr MemoryBytes(std::vector<uint8_t> bytes);
+BytesPtr SourceOfBytes(const Bytes& bytes);
 absl::StatusOr<BytesPtr> SliceBytes(BytesPtr source, int64_t offset, int64_t length);
 // A file in TMPDIR that goes away when it is closed.
 absl::StatusOr<FilePtr> CreateNamelessFile();

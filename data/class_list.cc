@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "data/label_table.h"
 #include "data/names.h"
 
@@ -74,6 +76,15 @@ void AddMentions(Cells cells, size_t row, bool split_at_spaces, Mentions& mentio
   cells.insert(cells.begin(), cells[0].substr(0, space));
   cells[1].erase(0, space + 1);
   add_parts();
+}
+
+// The rows that match a name most closely, or null.
+const std::map<size_t, Mention>* RowsNaming(const std::string& name, const Mentions& mentions) {
+  auto place = mentions.find({kExactRow, name});
+  for (const Match match : {kWholeRow, kPartOfRow}) {
+    if (place == mentions.end()) place = mentions.find({match, ClassKey(name)});
+  }
+  return place == mentions.end() ? nullptr : &place->second;
 }
 
 // The column that has the class numbers.
@@ -143,7 +154,7 @@ absl::StatusOr<std::optional<LabelList>> ReadClassList(const LabelFile& file,
     return std::ranges::all_of(row, [](auto& cell) { return cell.empty() || LooksNumeric(cell); });
   };
   const auto names_file = [](const Cells& row) { return std::ranges::any_of(row, IsSampleFile); };
-  const bool may_be_samples = std::ssize(rows) >= data.found / data.inputs_per_row;
+  const bool may_be_samples = std::ssize(rows) >= data.Records();
   if (std::ranges::any_of(rows, names_file) ||
       std::all_of(rows.begin() + 1, rows.end(), all_numbers))
     return std::nullopt;
@@ -153,17 +164,14 @@ absl::StatusOr<std::optional<LabelList>> ReadClassList(const LabelFile& file,
   std::vector<Mention> found;
   Cells missing;
   for (const std::string& name : data.classes) {
-    auto place = mentions.find({kExactRow, name});
-    for (const Match match : {kWholeRow, kPartOfRow}) {
-      if (place == mentions.end()) place = mentions.find({match, ClassKey(name)});
-    }
-    if (place == mentions.end()) {
+    const auto* named = RowsNaming(name, mentions);
+    if (named == nullptr) {
       missing.push_back(name);
       continue;
     }
-    if (place->second.size() > 1 && may_be_samples) return std::nullopt;
-    TFLQ_ENSURE(place->second.size() == 1, "several rows name the class folder '", name, "'");
-    found.push_back(place->second.begin()->second);
+    if (named->size() > 1 && may_be_samples) return std::nullopt;
+    TFLQ_ENSURE(named->size() == 1, "several rows name the class folder '", name, "'");
+    found.push_back(named->begin()->second);
   }
   if (found.empty() && may_be_samples) return std::nullopt;
   TFLQ_ENSURE(missing.empty(), "it has neither a row for each sample nor one for the class folder ",
@@ -207,6 +215,47 @@ absl::StatusOr<std::optional<LabelList>> ReadClassList(const LabelFile& file,
               "numbers, name their column with " TFLQ_OPTION(label_column));
   list.reading = "class folders, with the numbers that the list states";
   return list;
+}
+
+absl::StatusOr<LabelList> NumberFolders(const std::vector<std::string>& folders,
+                                        const LabelOptions& options) {
+  LabelList plain = {.reading = "class folders, by their numbers or else in sorted order"};
+  for (const std::string& name : folders) {
+    if (uint32_t number = 0; absl::SimpleAtoi(name, &number)) plain.folder_labels.push_back(number);
+  }
+  const bool are_numbers = plain.folder_labels.size() == folders.size();
+  plain.folder_labels.resize(folders.size());
+  if (!are_numbers) std::iota(plain.folder_labels.begin(), plain.folder_labels.end(), 0);
+  if (options.class_names.empty()) return plain;
+
+  Mentions mentions;
+  for (size_t row = 0; row < options.class_names.size(); ++row)
+    AddMentions(absl::StrSplit(options.class_names[row], ", "), row, false, mentions);
+  LabelList listed = {.reading = "class folders, numbered by the model's list of classes"};
+  Cells unknown;
+  bool agree = true;
+  for (size_t i = 0; i < folders.size(); ++i) {
+    const auto* named = RowsNaming(folders[i], mentions);
+    if (named == nullptr || named->size() > 1) {
+      unknown.push_back(folders[i]);
+      continue;
+    }
+    listed.folder_labels.push_back(static_cast<double>(named->begin()->first));
+    agree &= listed.folder_labels.back() == plain.folder_labels[i] + options.offset;
+  }
+  if (unknown.empty() && options.offset == 0) return listed;
+  if (!unknown.empty() && are_numbers) return plain;
+  if (unknown.empty() && !agree) {
+    return Misuse(
+        "the model's own list numbers the class folders, so leave out " TFLQ_OPTION(label_offset));
+  }
+  const std::string doubt = Cat("the model's list of classes (", NameList(options.class_names),
+                                ") has no single row for the folder ", NameList(unknown));
+  TFLQ_ENSURE(agree, doubt, "; rename the folders, or give " TFLQ_OPTION(labels),
+              " a list of their names in the model's order");
+  if (!unknown.empty() && options.warnings != nullptr)
+    options.warnings->push_back(doubt + ", so the folders count in their sorted order");
+  return plain;
 }
 
 }  // namespace tflq::data_io

@@ -7,6 +7,7 @@
 
 #include "base/system/paths.h"
 #include "data/formats/zip.h"
+#include "data/numbered_names.h"
 
 namespace tflq::data_io {
 namespace {
@@ -15,12 +16,6 @@ namespace fs = std::filesystem;
 
 bool IsHidden(const std::string& name) {
   return name.starts_with('.') || name.find("/.") != name.npos || name.starts_with("__MACOSX");
-}
-
-// A folder's files come right after it, before a longer name that begins with the folder's.
-bool ComesBefore(const std::string& a, const std::string& b) {
-  const auto rank = [](unsigned char c) { return c == '/' ? 0 : c; };
-  return std::ranges::lexicographical_compare(a, b, {}, rank, rank);
 }
 
 absl::Status AddFolder(const std::string& below, std::set<fs::path>& visited, Listing& tree) {
@@ -42,7 +37,7 @@ absl::Status AddFolder(const std::string& below, std::set<fs::path>& visited, Li
   }
   TFLQ_ENSURE(!error, folder, ": cannot list the folder: ", error.message());
   tree.ignored += static_cast<int64_t>(std::erase_if(names, IsHidden));
-  std::ranges::sort(names, ComesBefore);
+  SortNames(names);
   for (const std::string& name : names) {
     if (!name.ends_with('/')) tree.names.push_back(below + name);
     if (name.ends_with('/')) TFLQ_RETURN_IF_ERROR(AddFolder(below + name, visited, tree));
@@ -50,12 +45,29 @@ absl::Status AddFolder(const std::string& below, std::set<fs::path>& visited, Li
   return absl::OkStatus();
 }
 
+// The names in each folder of an archive, by the folder's path.
+using ArchiveFolders = std::map<std::string, std::set<std::string>>;
+
+void AddArchiveFolders(const ArchiveFolders& folders, Listing& tree) {
+  std::vector<std::string> pending = {""};
+  while (!pending.empty()) {
+    const std::string path = std::move(pending.back());
+    pending.pop_back();
+    if (!path.empty()) tree.names.push_back(path);
+    const auto folder = folders.find(path);
+    if (folder == folders.end()) continue;
+    std::vector<std::string> names(folder->second.begin(), folder->second.end());
+    SortNames(names);
+    for (auto name = names.rbegin(); name != names.rend(); ++name) pending.push_back(path + *name);
+  }
+}
+
 absl::StatusOr<Listing> ListArchive(const std::string& path, const Limits& limits) {
   TFLQ_ASSIGN_OR_RETURN(const BytesPtr file, OpenFile(path));
   TFLQ_ASSIGN_OR_RETURN(const std::vector<ZipMember> members, ListZip(file));
   Listing tree = {.prefix = path + "/"};
   const auto by_path = std::make_shared<std::map<std::string, ZipMember>>();
-  std::set<std::string, decltype(&ComesBefore)> names(ComesBefore);
+  ArchiveFolders folders;
   for (const ZipMember& member : members) {
     std::string name = member.name;
     std::ranges::replace(name, '\\', '/');
@@ -64,15 +76,18 @@ absl::StatusOr<Listing> ListArchive(const std::string& path, const Limits& limit
     if (name.empty() || IsHidden(name)) continue;
     by_path->emplace(tree.prefix + name, member);
     // An archive need not list its folders.
-    while (!name.empty() && names.insert(name).second)
-      name.resize(name.rfind('/', name.size() - 2) + 1);
+    for (bool is_new = true; is_new && !name.empty();) {
+      const size_t start = name.rfind('/', name.size() - 2) + 1;
+      is_new = folders[name.substr(0, start)].insert(name.substr(start)).second;
+      name.resize(start);
+    }
   }
-  tree.names.assign(names.begin(), names.end());
+  AddArchiveFolders(folders, tree);
   tree.open = [by_path, limits](const std::string& name) {
     return by_path->at(name).Unpack(limits);
   };
   // Zipping a folder puts everything under that folder's name.
-  const bool wrapped = names.size() > 1 && tree.names[0].ends_with('/') &&
+  const bool wrapped = tree.names.size() > 1 && tree.names[0].ends_with('/') &&
                        tree.names.back().starts_with(tree.names[0]);
   Listing inner = wrapped ? Below(tree, tree.names[0]) : tree;
   inner.ignored = tree.ignored;
@@ -159,6 +174,8 @@ void SortOutFolders(std::vector<std::string> folders, Listing& listing) {
     listing.notes.inferred.push_back(
         Cat("the splits ", NameList(listing.splits), " are read together, and are not classes"));
   } else if (folders.size() > 1 && std::ranges::none_of(listing.names, lies_on_top)) {
+    // Training tools number the classes in this order, with "class_10" before "class_2".
+    std::ranges::sort(folders);
     listing.classes = std::move(folders);
   }
 }
@@ -221,7 +238,8 @@ absl::StatusOr<Listing> SamplesOf(Listing listing) {
     const FileKind kind =
         by_content ? KindOfContent(listing.open(listing.prefix + name)) : KindOfFile(name);
     const bool is_sample = by_content ? kind != FileKind::kOther : IsSampleFile(name);
-    const bool wanted = (is_sample || kind == FileKind::kTable || kind == FileKind::kText) &&
+    const bool wanted = (is_sample || kind == FileKind::kTable || kind == FileKind::kText ||
+                         kind == FileKind::kProse) &&
                         !is_annotation && !IsLabelFile(name, kind);
     (!wanted                    ? others
      : is_sample                ? listing.names
@@ -252,6 +270,8 @@ absl::StatusOr<Listing> SamplesOf(Listing listing) {
               advice);
   if (!advice.empty())
     listing.notes.warnings.push_back("files that cannot be read were passed over: " + advice);
+  if (!std::ranges::is_sorted(listing.names, ComesBefore))
+    listing.notes.inferred.emplace_back("numbered files are in the order of their numbers");
   SortOutFolders(std::move(folders), listing);
   NotePairs(listing);
   return listing;

@@ -27,7 +27,7 @@ struct Listing {
 };
 
 // All that is not hidden under a folder or in a zip archive, depth first and each level in the
-// order of its names' bytes. The name of a subfolder ends in a slash.
+// order of SortNames. The name of a subfolder ends in a slash.
 absl::StatusOr<Listing> ListTree(const std::string& path, const Limits& limits = {});
 // The part of a tree under one of its subfolders.
 Listing Below(const Listing& tree, const std::string& folder);

@@ -54,7 +54,7 @@ void NoteDepth(const std::string& path, const Request& request, DataNotes& notes
 absl::StatusOr<Opened> OpenImageSample(const std::string& path, const RequestPtr& request) {
   const InputSpec& input = request->inputs[0];
   TFLQ_RETURN_IF_ERROR(CheckTakesImages(input));
-  DataNotes notes = NotesOnPixels("images", input);
+  DataNotes notes = NotesOnImages("images", input, request->options);
   if (input.image && input.image->height_axis > (input.image->planar ? 1 : 0) &&
       input.shape[0] > 1) {
     notes.warnings.push_back(Cat("input '", input.name, "' has a batch of ", input.shape[0],

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "data/elements.h"
 #include "data/names.h"
+#include "schema/tflite_metadata.h"
 
 namespace tflq::data_io {
 namespace {
@@ -47,6 +48,13 @@ std::optional<ImageForm> FindImageForm(const InputSpec& input, ImageLayout layou
     return std::nullopt;
   }
   return form;
+}
+
+// With three axes, a picture is told from a sensor's window by having no side as short as a count
+// of channels.
+bool IsLonePicture(const InputSpec& input) {
+  return input.image && input.shape.size() == 3 &&
+         std::min(input.image->height, input.image->width) > 4;
 }
 
 // What is left of a tensor's name in a file name: its letters and digits.
@@ -122,6 +130,8 @@ bool InputSpec::AnswersTo(std::string_view key) const {
 
 absl::StatusOr<std::vector<InputSpec>> DescribeInputs(const Model& model, const Entry& entry,
                                                       const DataOptions& options) {
+  // Damaged metadata states no rate.
+  const MetadataNotes stated = ReadMetadataNotes(model).value_or(MetadataNotes());
   std::vector<InputSpec> inputs;
   for (const NamedTensor& named : entry.inputs) {
     const Tensor& tensor = model.subgraphs[entry.subgraph].tensors[named.tensor];
@@ -140,19 +150,29 @@ absl::StatusOr<std::vector<InputSpec>> DescribeInputs(const Model& model, const 
       }
     }
     if (!IsNumeric(input.fed_type)) {
-      return Unsupported(input.Text(), ": data of this type cannot be read from files");
+      return Unsupported(
+          input.Text(), ": data of this type cannot be read from files",
+          input.fed_type == DType::kString
+              ? "; export the model without its tokenizer, so that it takes token numbers"
+              : "");
     }
     input.image = FindImageForm(input, options.layout);
     TFLQ_ASSIGN_OR_RETURN(input.scale, ChoosePixelScale(model, entry, inputs.size(), options));
+    const std::vector<int32_t>& order = model.subgraphs[0].inputs;
+    const size_t place = std::ranges::find(order, named.tensor) - order.begin();
+    if (entry.subgraph == 0 && place < stated.sample_rates.size())
+      input.sample_rate = stated.sample_rates[place];
     inputs.push_back(std::move(input));
   }
   // If one input takes an image, the others (masks, state, lengths) are not normalized as pixels.
   const auto is_picture = [](const InputSpec& input) {
     return input.image && input.shape.size() >= 4;
   };
-  const bool any_picture = std::ranges::any_of(inputs, is_picture);
+  const int64_t pictures = std::ranges::count_if(inputs, is_picture);
   for (InputSpec& input : inputs) {
-    input.scale.covers_arrays = options.normalize_arrays && (!any_picture || is_picture(input));
+    input.scale.covers_arrays = options.normalize_arrays && (pictures == 0 || is_picture(input));
+    input.is_main_picture = is_picture(input) ? pictures == 1 || input.image->channels > 1
+                                              : inputs.size() == 1 && IsLonePicture(input);
   }
   return inputs;
 }

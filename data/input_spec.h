@@ -35,13 +35,19 @@ struct InputSpec {
   Shape pattern;
   bool has_rank = true;
   std::optional<ImageForm> image;
+  // It has colours, or is the only input with an image's axes, so it is no mask beside a picture.
+  bool is_main_picture = false;
   PixelScale scale;
+  // What the model's metadata states, in Hz, or 0.
+  int64_t sample_rate = 0;
 
   // "input 'x', float32 [-1, 8]"
   std::string Text() const;
   // Whether a key or a file name stands for this input, with some latitude in its spelling.
   bool AnswersTo(std::string_view key) const;
-  bool NormalizesArrays() const { return scale.covers_arrays && fed_type == DType::kFloat32; }
+  bool NormalizesArrays() const {
+    return scale.covers_arrays && (fed_type == DType::kFloat32 || fed_type == DType::kFloat16);
+  }
 };
 
 absl::StatusOr<std::vector<InputSpec>> DescribeInputs(const Model& model, const Entry& entry,

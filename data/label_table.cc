@@ -7,6 +7,7 @@
 #include <set>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "data/file_pairing.h"
 #include "data/formats/json_files.h"
 #include "data/list_file.h"
@@ -14,13 +15,31 @@
 namespace tflq::data_io {
 namespace {
 
+constexpr char kNamesNeedNumbers[] =
+    "; class names work only with class folders, or with a model that lists its classes";
+
+// The number of each class by its folded name, for labels that are names. An offset shows that the
+// user counts in another way than the model does.
+std::map<std::string, double> NumbersByName(const DataDescription& data, LabelOptions options) {
+  std::map<std::string, double> numbers;
+  for (size_t i = 0; i < options.class_names.size() && options.offset == 0; ++i) {
+    const std::string& name = options.class_names[i];
+    if (!name.empty() && !LooksNumeric(name)) numbers.emplace(Folded(name), i);
+  }
+  // Most tables hold numbers, and then doubts about the folders' names do not matter.
+  options.warnings = nullptr;
+  const absl::StatusOr<LabelList> folders = NumberFolders(data.classes, options);
+  for (size_t i = 0; folders.ok() && i < data.classes.size(); ++i)
+    numbers.emplace(Folded(data.classes[i]), folders->folder_labels[i]);
+  return numbers;
+}
+
 // A label file that has a row for each sample.
 class LabelRows {
  public:
-  LabelRows(const LabelFile& file, const DataDescription& data, const std::set<std::string>& stems)
-      : file_(file), data_(data), rows_(file.rows), stems_(stems) {
-    const std::vector<double> numbers = FolderLabels(data.classes);
-    for (size_t i = 0; i < numbers.size(); ++i) classes_[Folded(data.classes[i])] = numbers[i];
+  LabelRows(const LabelFile& file, const DataDescription& data, const std::set<std::string>& stems,
+            std::map<std::string, double> classes)
+      : file_(file), data_(data), rows_(file.rows), stems_(stems), classes_(std::move(classes)) {
     while (first_ < rows_.size() && IsAboveData(rows_[first_])) {
       if (FilledCells(rows_[first_]) >= FilledCells(header_)) header_ = rows_[first_];
       ++first_;
@@ -29,8 +48,7 @@ class LabelRows {
 
   absl::StatusOr<LabelList> Read(const std::string& chosen_column) {
     TFLQ_ENSURE(first_ < rows_.size(), "no row holds a class number",
-                data_.classes.empty() ? "; class names work only with class folders"
-                                      : " or the name of a class folder");
+                classes_.empty() ? kNamesNeedNumbers : " or the name of a class");
     if (header_.size() < rows_[first_].size()) header_.clear();
     const size_t width = std::max({header_.size(), rows_[first_].size(), rows_.back().size()});
     std::vector<size_t> chosen;
@@ -52,12 +70,12 @@ class LabelRows {
     if (chosen.empty()) TFLQ_RETURN_IF_ERROR(KeepLabelColumns());
     if (!chosen.empty()) columns_ = chosen;
     TFLQ_ASSIGN_OR_RETURN(list.labels, columns_.size() > 1 ? ReadOneHot() : ReadColumn());
-    list.reading = Cat(
-        width > 1 ? Cat("column ", NameList(ColumnNames(columns_, header_)), ", ") : "",
-        !list.files.empty() ? "by file name"
-        : places            ? "by row number"
-                            : "in the samples' order",
-        LooksNumeric(Cell(0, columns_[0])) ? "" : "; classes count in the folders' sorted order");
+    list.reading =
+        Cat(width > 1 ? Cat("column ", NameList(ColumnNames(columns_, header_)), ", ") : "",
+            !list.files.empty() ? "by file name"
+            : places            ? "by row number"
+                                : "in the samples' order",
+            LooksNumeric(Cell(0, columns_[0])) ? "" : "; classes by their names");
     if (places && list.files.empty()) {
       const std::vector<double> by_row = list.labels;
       for (size_t i = 0; i < count(); ++i) list.labels[(*places)[i]] = by_row[i];
@@ -129,8 +147,8 @@ class LabelRows {
     TFLQ_ENSURE(named != classes_.end(), file_.Place(first_ + i), ", column ", column + 1, ": ",
                 file_.table.Complaint(cell),
                 cell.empty()       ? ""
-                : classes_.empty() ? "; class names work only with class folders"
-                                   : ", and no class folder has that name");
+                : classes_.empty() ? kNamesNeedNumbers
+                                   : ", and no class has that name");
     return named->second;
   }
 
@@ -204,12 +222,12 @@ class LabelRows {
   const DataDescription& data_;
   const std::vector<Cells>& rows_;
   const std::set<std::string>& stems_;
+  // By the folded names of the classes.
+  std::map<std::string, double> classes_;
   size_t first_ = 0;
   Cells header_;
   // The columns that are still candidates for the labels.
   std::vector<size_t> columns_;
-  // By the folded names of the class folders.
-  std::map<std::string, double> classes_;
 };
 
 }  // namespace
@@ -228,6 +246,7 @@ absl::StatusOr<LabelList> ReadLabelTable(const std::string& path, const DataDesc
             folders.contains(Folded(folder)));
   };
   TFLQ_ASSIGN_OR_RETURN(BytesPtr bytes, OpenFile(path));
+  std::map<std::string, double> classes = NumbersByName(data, options);
   LabelFile file;
   if (Folded(path).ends_with(".json")) {
     TFLQ_ASSIGN_OR_RETURN(file.rows, ReadJsonRows(std::move(bytes)));
@@ -236,6 +255,9 @@ absl::StatusOr<LabelList> ReadLabelTable(const std::string& path, const DataDesc
   }
   for (size_t row = 0; row < file.table.size(); ++row) {
     TFLQ_ASSIGN_OR_RETURN(file.rows.emplace_back(), RowWithFileNames(file.table, row, exists));
+    // In a single column of names, a space belongs to the name.
+    const std::string whole = absl::StrJoin(file.rows.back(), " ");
+    if (file.table.split_at_spaces() && classes.contains(Folded(whole))) file.rows.back() = {whole};
   }
   for (size_t row = 0; row < file.rows.size(); ++row) {
     TFLQ_ENSURE(!file.rows[row].empty(), file.Place(row), " has no label");
@@ -244,18 +266,7 @@ absl::StatusOr<LabelList> ReadLabelTable(const std::string& path, const DataDesc
     TFLQ_ASSIGN_OR_RETURN(const std::optional<LabelList> list, ReadClassList(file, data, options));
     if (list) return *list;
   }
-  return LabelRows(file, data, stems).Read(options.column);
-}
-
-std::vector<double> FolderLabels(const std::vector<std::string>& classes) {
-  std::vector<double> labels;
-  for (const std::string& name : classes) {
-    if (uint32_t number = 0; absl::SimpleAtoi(name, &number)) labels.push_back(number);
-  }
-  if (labels.size() == classes.size()) return labels;
-  labels.resize(classes.size());
-  std::iota(labels.begin(), labels.end(), 0);
-  return labels;
+  return LabelRows(file, data, stems, std::move(classes)).Read(options.column);
 }
 
 std::optional<double> HotIndex(std::span<const double> row) {

@@ -37,8 +37,10 @@ absl::StatusOr<std::optional<LabelList>> ReadClassList(const LabelFile& file,
                                                        const DataDescription& data,
                                                        const LabelOptions& options);
 
-// The number that each class folder stands for: its name if all are numbers, else its position.
-std::vector<double> FolderLabels(const std::vector<std::string>& classes);
+// The number that each class folder stands for: its place among the model's class names, or
+// without those its own name if all are numbers, and else its place among the folders.
+absl::StatusOr<LabelList> NumberFolders(const std::vector<std::string>& folders,
+                                        const LabelOptions& options);
 
 // The position of the largest value in a one-hot or smoothed row.
 std::optional<double> HotIndex(std::span<const double> row);

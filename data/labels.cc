@@ -55,8 +55,7 @@ absl::StatusOr<LabelList> ReadNamedLabels(std::vector<NamedArray> arrays,
   Prefer(arrays, [](const NamedArray& array) { return IsLabelName(array.name); });
   Prefer(arrays, [&](const NamedArray& named) {
     const auto& array = named.array;
-    if (!array.ok() || array->shape.empty() || array->shape[0] != data.found / data.inputs_per_row)
-      return false;
+    if (!array.ok() || array->shape.empty() || array->shape[0] != data.Records()) return false;
     const absl::StatusOr<LabelList> list = ReadLabelArray(*array, data, options.limits);
     return list.ok() && std::ranges::all_of(
                             list->labels, [](double label) { return label == std::trunc(label); });
@@ -84,8 +83,7 @@ absl::StatusOr<LabelList> ReadLabelList(const std::string& path, const DataDescr
                 " are splits and not classes; give one of them as the data");
     TFLQ_ENSURE(!data.classes.empty(),
                 "the samples do not lie in class folders; give a label file");
-    return LabelList{.folder_labels = FolderLabels(data.classes),
-                     .reading = "class folders, by their numbers or else in sorted order"};
+    return NumberFolders(data.classes, options);
   }
   if (const ForeignFormat* format = FindForeignFormat(path))
     return Unsupported("tflq does not read ", format->advice);
@@ -121,16 +119,17 @@ absl::StatusOr<std::vector<int32_t>> ReadAndMatch(const std::string& path,
   TFLQ_ASSIGN_OR_RETURN(const LabelList list, ReadLabelList(path, data, options));
   const int64_t count = std::ssize(list.labels);
   const bool in_order = list.files.empty() && list.folder_labels.empty();
-  TFLQ_ENSURE(!in_order || count == data.found || count * data.inputs_per_row == data.found,
-              "it holds ", count, " labels, and ", data.path, " holds ", data.found, " samples");
+  TFLQ_ENSURE(!in_order || count == data.found || count == data.Records(), "it holds ", count,
+              " labels, and ", data.path, " holds ", data.found, " samples",
+              data.clips.empty() ? "" : Cat(" from ", data.Records(), " clips"));
   FilePairing pairing(list.files, FilePairing::kNested);
   std::vector<int32_t> labels;
   for (const int64_t origin : data.origins) {
-    TFLQ_ASSIGN_OR_RETURN(const double stated,
-                          in_order ? list.labels[origin / (data.found / count)]
-                          : list.files.empty()
-                              ? FolderLabelOf(data.files[origin], list, data.classes)
-                              : FileLabelOf(data.files[origin], list, pairing));
+    TFLQ_ASSIGN_OR_RETURN(
+        const double stated,
+        in_order             ? list.labels[count == data.found ? origin : data.RecordOf(origin)]
+        : list.files.empty() ? FolderLabelOf(data.files[origin], list, data.classes)
+                             : FileLabelOf(data.files[origin], list, pairing));
     const double label = stated + options.offset;
     TFLQ_ENSURE(label == std::trunc(label) && label >= 0 && label <= INT32_MAX, "the label ",
                 stated, " of sample ", origin,

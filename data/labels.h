@@ -16,6 +16,10 @@ struct LabelOptions {
   int64_t classes = 0;
   // If set, gets a sentence on how the labels were read.
   std::string* reading = nullptr;
+  // The names that the model gives its classes, if any.
+  std::vector<std::string> class_names = {};
+  // If set, gets the doubts about the reading.
+  std::vector<std::string>* warnings = nullptr;
 };
 
 // One class for each kept sample of `data`, in its order. `path` is a CSV, text, JSON or array

@@ -59,8 +59,7 @@ class ManyFiles : public SampleSource {
 
 }  // namespace
 
-absl::StatusOr<Opened> OpenListing(Listing listing, Request request, const Job& job,
-                                   std::vector<std::string>& files) {
+absl::StatusOr<Opened> OpenListing(Listing listing, Request request, const Job& job) {
   constexpr size_t kProbedImages = 4;
   request.open = listing.open;
   const auto probing = std::make_shared<const Request>(request);
@@ -68,6 +67,7 @@ absl::StatusOr<Opened> OpenListing(Listing listing, Request request, const Job& 
   const auto each = std::make_shared<const Request>(request);
   DataNotes notes;
   std::vector<int64_t> starts = {0};
+  std::vector<int64_t> file_places;
   for (size_t i = 0; i < listing.names.size(); ++i) {
     if (i % 1024 == 1023) {
       TFLQ_RETURN_IF_ERROR(job.Report("listing", std::ssize(starts), std::ssize(listing.names)));
@@ -87,11 +87,11 @@ absl::StatusOr<Opened> OpenListing(Listing listing, Request request, const Job& 
       return OverLimit(listing.Path(i), ": the files hold over ", kMostSamples, " samples");
     }
     starts.push_back(starts.back() + count);
-    files.resize(starts.back(), listing.names[i]);
+    file_places.resize(starts.back(), static_cast<int64_t>(i));
   }
   notes.Merge(listing.notes);
   return Opened{std::make_shared<ManyFiles>(std::move(listing), std::move(starts), each),
-                std::move(notes)};
+                std::move(notes), std::move(file_places)};
 }
 
 }  // namespace tflq::data_io

@@ -6,10 +6,8 @@
 
 namespace tflq::data_io {
 
-// The samples of all the files. `files` gets the name of each sample's file. No file stays open,
-// apart from the last few stacks that were read.
-absl::StatusOr<Opened> OpenListing(Listing listing, Request request, const Job& job,
-                                   std::vector<std::string>& files);
+// The samples of all the files. No file stays open, apart from the last few stacks that were read.
+absl::StatusOr<Opened> OpenListing(Listing listing, Request request, const Job& job);
 
 }  // namespace tflq::data_io
 

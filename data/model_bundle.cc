@@ -9,6 +9,7 @@ namespace tflq {
 namespace {
 
 using data_io::BytesPtr;
+using data_io::SourceOfBytes;
 using data_io::ZipMember;
 
 // MediaPipe's own bundles nest once.
@@ -17,14 +18,6 @@ constexpr int kDeepestBundle = 4;
 constexpr int kMemberAlignment = 16;
 // Enough to tell models and bundles from other files.
 constexpr int64_t kMemberPeek = 32;
-
-BytesPtr SourceOfBytes(const Bytes& bytes) {
-  return std::make_shared<data_io::ByteSource>(
-      static_cast<int64_t>(bytes.size()), [bytes](int64_t offset, std::span<uint8_t> out) {
-        std::copy_n(bytes.data() + offset, out.size(), out.begin());
-        return absl::OkStatus();
-      });
-}
 
 absl::StatusOr<Bytes> BytesOfSource(const BytesPtr& source) {
   TFLQ_ASSIGN_OR_RETURN(std::vector<uint8_t> content, source->Read(0, source->size()));

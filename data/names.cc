@@ -45,6 +45,7 @@ FileKind KindOfFile(std::string_view name) {
       {kRaw, " bin raw "},
       {kTable, " csv tsv "},
       {kText, " txt lst list "},
+      {kProse, " jsonl ndjson "},
       {kZip, " zip "}};
   const std::string extension = ExtensionOf(name);
   for (const auto& [kind, extensions] : kExtensions) {
@@ -56,7 +57,7 @@ FileKind KindOfFile(std::string_view name) {
 bool IsSampleFile(std::string_view name) {
   using enum FileKind;
   const FileKind kind = KindOfFile(name);
-  return kind != kOther && kind != kTable && kind != kText && kind != kZip;
+  return kind != kOther && kind != kTable && kind != kText && kind != kProse && kind != kZip;
 }
 
 const ForeignFormat* FindForeignFormat(std::string_view name) {
@@ -70,7 +71,10 @@ const ForeignFormat* FindForeignFormat(std::string_view name) {
       {" pkl pickle joblib ", "a Python pickle; save its arrays with numpy.savez"},
       {" mat ", "a MATLAB file; read it with scipy.io.loadmat, and save it with numpy.savez"},
       {" xlsx xls ods ", "a spreadsheet; export it as CSV"},
-      {" mp4 mov avi mkv webm ", "a video; save its frames as images, with ffmpeg for example"},
+      {" mp4 m4v mov avi mkv webm mpg mpeg wmv flv 3gp ",
+       "a video; for its frames, run `mkdir frames; ffmpeg -i VIDEO -vf fps=1 frames/%06d.png` and "
+       "give that folder; for its sound, run `ffmpeg -i VIDEO -vn sound.wav`",
+       true},
       {" heic heif avif jxl ", "a HEIF, AVIF or JPEG XL image; convert it to JPEG or PNG", true},
       {" m4a aac wma ", "an AAC or WMA clip; convert it to WAV or FLAC", true}};
   const std::string extension = ExtensionOf(name);
@@ -82,9 +86,10 @@ const ForeignFormat* FindForeignFormat(std::string_view name) {
 
 const ForeignFormat* FindForeignContent(std::string_view start) {
   constexpr size_t kTarSignature = 257;
-  return FindForeignFormat(start.starts_with("\x89HDF")                          ? ".h5"
-                           : start.starts_with("PAR1")                           ? ".parquet"
-                           : start.find("ustar", kTarSignature) == kTarSignature ? ".tar"
+  return FindForeignFormat(start.starts_with("\x89HDF")                                ? ".h5"
+                           : start.find("ftypisom") == 4 || start.find("ftypmp4") == 4 ? ".mp4"
+                           : start.starts_with("PAR1")                                 ? ".parquet"
+                           : start.find("ustar", kTarSignature) == kTarSignature       ? ".tar"
                            : start.starts_with("PK\3\4") && start.find("/data.pkl") != start.npos
                                ? ".pt"
                                : "");

@@ -12,7 +12,20 @@
 
 namespace tflq::data_io {
 
-enum class FileKind { kOther, kImage, kSound, kNpy, kNpz, kSafetensors, kRaw, kTable, kText, kZip };
+// kText may be a table or a list, and kProse is a format that holds texts for a language model.
+enum class FileKind {
+  kOther,
+  kImage,
+  kSound,
+  kNpy,
+  kNpz,
+  kSafetensors,
+  kRaw,
+  kTable,
+  kText,
+  kProse,
+  kZip
+};
 // By the extension, in any case.
 FileKind KindOfFile(std::string_view name);
 // Whether a folder or a list can hold such a file as a sample.
@@ -26,7 +39,7 @@ struct ForeignFormat {
   std::string_view extensions;
   // "a tar archive; unpack it"
   std::string_view advice;
-  // An image or a clip, which was probably meant as a sample wherever it lies.
+  // An image, a clip or a video, which was probably meant as a sample wherever it lies.
   bool is_media = false;
 };
 const ForeignFormat* FindForeignFormat(std::string_view name);

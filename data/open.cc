@@ -4,10 +4,13 @@
 #include <filesystem>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "base/system/paths.h"
 #include "data/list_file.h"
 #include "data/many_files.h"
+#include "data/numbered_names.h"
+#include "data/output_guard.h"
 
 namespace tflq::data_io {
 namespace {
@@ -63,61 +66,54 @@ absl::StatusOr<std::vector<Listing>> ListPath(const std::string& path, const Req
   return std::vector{std::move(listing)};
 }
 
-// Refuses an output that would replace a sample, or that a later run would take for one.
-absl::Status CheckOutput(const std::string& output, const std::string& path,
-                         std::span<const Listing> listings) {
-  const bool is_data = IsSampleOrTable(output);
-  std::error_code error;
-  const fs::path written = sys::ToPath(output);
-  const bool exists = fs::is_regular_file(written, error);
-  const bool may_be_sample =
-      exists && (is_data || KindOfContent(OpenFile(output)) != FileKind::kOther);
-  bool replaces = exists && fs::equivalent(written, sys::ToPath(path), error);
-  for (const Listing& listing : listings) {
-    for (size_t i = 0; may_be_sample && !replaces && i < listing.names.size(); ++i)
-      replaces = fs::equivalent(written, sys::ToPath(listing.Path(i)), error);
+// The files of two inputs are paired in their order, which must agree with their names.
+absl::Status CheckPairs(const Listing& first, const Listing& second, DataNotes& notes) {
+  // A list states its pairs, and a stack has no names.
+  if (first.from_list || first.names.size() < 2 || second.names.size() < 2) return absl::OkStatus();
+  const std::vector<std::string> keys = PairingKeys(first.names);
+  const std::vector<std::string> others = PairingKeys(second.names);
+  if (keys == others) return absl::OkStatus();
+  const std::set<std::string> elsewhere(others.begin(), others.end());
+  for (size_t i = 0; i < keys.size() && keys.size() == others.size(); ++i) {
+    TFLQ_ENSURE(keys[i] == others[i] || !elsewhere.contains(keys[i]), first.Path(i),
+                " would be paired with ", second.Path(i), "; give both inputs' files the same ",
+                "numbers or names, or give a list with each pair in a row");
   }
-  TFLQ_ENSURE(!replaces, output, ": this output would overwrite a sample of ", path);
-  if (!is_data || !sys::IsFolder(path)) return absl::OkStatus();
-  const fs::path inside = fs::relative(fs::absolute(written, error), sys::ToPath(path), error);
-  // A path that leaves the folder begins with a dot, as a hidden one does. One on another drive is
-  // empty.
-  TFLQ_ENSURE(error || inside.empty() || sys::PathText(inside).starts_with('.'), output,
-              ": this output would land among the samples of ", path,
-              ", and be read as one next time; write it outside that folder");
+  notes.warnings.push_back(Cat("the files in ", first.prefix, " and ", second.prefix,
+                               " have different names, and are paired in sorted order"));
   return absl::OkStatus();
-}
-
-bool HaveSameStems(const Listing& a, const Listing& b) {
-  const auto stem = [](const std::string& name) { return sys::ToPath(name).stem(); };
-  return std::ranges::equal(a.names, b.names, {}, stem, stem);
 }
 
 absl::StatusOr<Opened> OpenPath(const std::string& path, const RequestPtr& request, const Job& job,
                                 DataDescription& description) {
   TFLQ_ASSIGN_OR_RETURN(const std::vector<Listing> listings, ListPath(path, *request));
   for (const std::string& output : request->options.output_paths)
-    TFLQ_RETURN_IF_ERROR(CheckOutput(output, path, listings));
-  if (listings.empty()) return OpenSampleFile(path, request);
+    TFLQ_RETURN_IF_ERROR(CheckOutputSparesSamples(output, path, listings));
+  if (listings.empty()) {
+    TFLQ_ASSIGN_OR_RETURN(Opened file, OpenSampleFile(path, request));
+    if (file.notes.has_windows) description.clips.resize(file.samples->size());
+    return file;
+  }
   std::vector<Opened> columns;
   for (size_t i = 0; i < listings.size(); ++i) {
     const RequestPtr part = listings.size() == 1 ? request : ForOneInput(*request, i);
-    std::vector<std::string> files;
-    TFLQ_ASSIGN_OR_RETURN(columns.emplace_back(), OpenListing(listings[i], *part, job, files));
+    TFLQ_ASSIGN_OR_RETURN(columns.emplace_back(), OpenListing(listings[i], *part, job));
     description.ignored_files += listings[i].ignored;
-    if (i == 0) description.files = std::move(files);
-    if (listings[i].prefix != listings[0].prefix && listings[i].names.size() > 1 &&
-        listings[0].names.size() > 1 && !HaveSameStems(listings[0], listings[i])) {
-      description.warnings.push_back(Cat("the files in ", listings[0].prefix, " and ",
-                                         listings[i].prefix,
-                                         " have different names, and are paired in sorted order"));
-    }
+    if (i > 0) TFLQ_RETURN_IF_ERROR(CheckPairs(listings[0], listings[i], description));
   }
   description.classes = listings[0].classes;
   description.open_file = listings[0].open;
   description.ignored_example = listings[0].ignored_example;
   description.splits = listings[0].splits;
-  return Named(SideBySide(std::move(columns), *request), path);
+  const std::vector<int64_t> first_places = columns[0].file_places;
+  TFLQ_ASSIGN_OR_RETURN(Opened whole, Named(SideBySide(std::move(columns), *request), path));
+  if (whole.notes.has_windows) description.clips = whole.file_places;
+  const bool is_repeated = std::ssize(first_places) < whole.samples->size();
+  for (int64_t i = 0; i < whole.samples->size(); ++i) {
+    description.files.push_back(
+        listings[0].names[first_places[is_repeated ? description.clips[i] : i]]);
+  }
+  return whole;
 }
 
 absl::Status CheckOptions(const DataOptions& options) {

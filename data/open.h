@@ -2,6 +2,7 @@
 #define TFLQ_DATA_OPEN_H_
 
 #include "base/job.h"
+#include "calibration/provenance.h"
 #include "calibration/sample_source.h"
 #include "data/byte_source.h"
 #include "data/options.h"
@@ -18,9 +19,8 @@ struct DataNotes {
   // What was inferred about the data, as phrases for the summary.
   std::vector<std::string> inferred;
   std::vector<std::string> warnings;
-  // Each different sample rate and list of fed columns, to compare with other data.
-  std::vector<std::string> sample_rates;
-  std::vector<std::string> columns;
+  // To compare with other data.
+  std::vector<Preparation> preparations;
   // The mentions of those of DataOptions::columns, arrays and sample_rate that this data took.
   std::vector<std::string> options_used;
   // Whether any sample was normalized. Arrays are not, unless DataOptions::normalize_arrays is set.
@@ -28,6 +28,8 @@ struct DataNotes {
   bool normalized = false;
   // Above 1 where each row of an array, and so each of its labels, stands for several samples.
   int64_t inputs_per_row = 1;
+  // Whether a clip was cut into several samples.
+  bool has_windows = false;
 
   void Merge(const DataNotes& other);
 };
@@ -41,6 +43,8 @@ struct DataDescription : DataNotes {
   std::vector<int64_t> origins;
   // For each sample found, its file as the folder or list names it. Empty for a single file.
   std::vector<std::string> files;
+  // With `has_windows`: for each sample found, the place of its clip among all clips.
+  std::vector<int64_t> clips;
   // Hidden files and files that are not data, and one of them that is not hidden.
   int64_t ignored_files = 0;
   std::string ignored_example;
@@ -52,6 +56,12 @@ struct DataDescription : DataNotes {
   std::vector<std::string> splits;
   // Opens a sample's file by the sample's name, where the samples lie in an archive or a folder.
   data_io::FileOpener open_file;
+
+  // What labels in order count: clips or the rows of an array, which may hold several samples each.
+  int64_t Records() const { return clips.empty() ? found / inputs_per_row : clips.back() + 1; }
+  int64_t RecordOf(int64_t origin) const {
+    return clips.empty() ? origin / inputs_per_row : clips[origin];
+  }
 };
 
 struct DataSet {

@@ -35,7 +35,7 @@ struct DataOptions {
   std::string columns;
   // The arrays of an .npz or .safetensors file that are fed, each as "KEY" or "INPUT=KEY".
   std::vector<std::string> arrays;
-  // Clips are resampled to this rate. 0 leaves them as they are.
+  // Clips are resampled to this rate. With 0, to the one in the model's metadata, if any.
   int sample_rate = 0;
   // Files that will be written. It is an error if the data includes one, now or once it exists.
   std::vector<std::string> output_paths;

@@ -5,13 +5,15 @@
 #include <cmath>
 
 #include "absl/strings/str_join.h"
-#include "schema/input_metadata.h"
+#include "data/packed_files.h"
+#include "schema/tflite_metadata.h"
 
 namespace tflq::data_io {
 namespace {
 
 struct Preset {
   std::string_view name;
+  std::string_view meaning;
   // For red, green and blue.
   std::array<float, 3> mean;
   std::array<float, 3> stddev;
@@ -19,14 +21,17 @@ struct Preset {
 };
 
 constexpr Preset kPresets[] = {
-    {"raw", {0, 0, 0}, {1, 1, 1}},
-    {"unit", {0, 0, 0}, {255, 255, 255}},
-    {"symmetric", {127.5F, 127.5F, 127.5F}, {127.5F, 127.5F, 127.5F}},
-    {"mobilenet", {127.5F, 127.5F, 127.5F}, {127.5F, 127.5F, 127.5F}},
-    {"efficientnet-lite", {127, 127, 127}, {128, 128, 128}},
-    {"imagenet", {123.675F, 116.28F, 103.53F}, {58.395F, 57.12F, 57.375F}},
-    {"clip", {122.7709F, 116.746F, 104.0937F}, {68.5005F, 66.6322F, 70.3232F}},
-    {"caffe", {123.68F, 116.779F, 103.939F}, {1, 1, 1}, true},
+    {"raw", "0..255", {0, 0, 0}, {1, 1, 1}},
+    {"unit", "0..1", {0, 0, 0}, {255, 255, 255}},
+    {"symmetric", "-1..1", {127.5F, 127.5F, 127.5F}, {127.5F, 127.5F, 127.5F}},
+    {"mobilenet", "-1..1", {127.5F, 127.5F, 127.5F}, {127.5F, 127.5F, 127.5F}},
+    {"efficientnet-lite", "about -1..1", {127, 127, 127}, {128, 128, 128}},
+    {"imagenet",
+     "as torchvision and timm",
+     {123.675F, 116.28F, 103.53F},
+     {58.395F, 57.12F, 57.375F}},
+    {"clip", "as CLIP", {122.7709F, 116.746F, 104.0937F}, {68.5005F, 66.6322F, 70.3232F}},
+    {"caffe", "BGR less the mean", {123.68F, 116.779F, 103.939F}, {1, 1, 1}, true},
 };
 
 const Preset* FindPreset(std::string_view name) {
@@ -49,8 +54,7 @@ PixelScale MakeScale(std::vector<float> mean, std::vector<float> stddev, PixelSc
                      std::string_view source) {
   PixelScale scale = {Shortest(std::move(mean), 0), Shortest(std::move(stddev), 1), origin};
   scale.for_eight_bits = origin != PixelScale::Origin::kOptions;
-  scale.text =
-      Cat("(pixel - ", ValuesText(scale.mean), ") / ", ValuesText(scale.stddev), ", from ", source);
+  scale.text = Cat(scale.Formula(), ", from ", source);
   return scale;
 }
 
@@ -113,6 +117,19 @@ PixelScale ScaleFromMetadata(const Model& model, const Entry& entry, size_t inpu
                    "the model's metadata");
 }
 
+// No model shows in its graph what its pixels were divided by, and a wrong guess ruins it while all
+// figures look healthy. The error is kept in the result, since it matters only if images are fed.
+PixelScale ScaleFromModel(const Model& model, const Entry& entry, size_t input) {
+  PixelScale scale = ScaleFromMetadata(model, entry, input);
+  if (scale.origin != PixelScale::Origin::kNone || !scale.problem.ok()) return scale;
+  if (ReadModelCard(model, entry).value_or(ModelCard()).by_ultralytics) {
+    return MakeScale({0}, {255}, PixelScale::Origin::kMetadata,
+                     "the model's metadata, which shows an export of Ultralytics");
+  }
+  return {.problem = Misuse("the model does not say how the pixels of input '",
+                            entry.inputs[input].name, "' are normalized; ", NormalizationAdvice())};
+}
+
 }  // namespace
 
 absl::Status PixelScale::CheckChannels(size_t channels) const {
@@ -124,6 +141,18 @@ absl::Status PixelScale::CheckChannels(size_t channels) const {
     return origin == Origin::kOptions ? Misuse(message) : Invalid(message);
   }
   return absl::OkStatus();
+}
+
+std::string PixelScale::Formula() const {
+  return Cat("(pixel - ", ValuesText(mean), ") / ", ValuesText(stddev));
+}
+
+std::string NormalizationAdvice() {
+  const auto with_meaning = [](std::string* text, const Preset& preset) {
+    *text += Cat(preset.name, " (", preset.meaning, ")");
+  };
+  return Cat("give the " TFLQ_OPTION(mean) " and " TFLQ_OPTION(std) " that it was trained with, ",
+             "or a " TFLQ_OPTION(preset) ": ", absl::StrJoin(kPresets, ", ", with_meaning));
 }
 
 bool StatesNormalization(const DataOptions& options) {
@@ -141,8 +170,8 @@ absl::StatusOr<PixelScale> ChoosePixelScale(const Model& model, const Entry& ent
   }
   if (!takes_real_values) return raw;
   // A quantized model's metadata may say "0 and 1" for pixels that are fed as stored values.
-  if (tensor.quant.quantized()) return ScaleFromQuantization(tensor);
-  return ScaleFromMetadata(model, entry, input);
+  const PixelScale stored = tensor.quant.quantized() ? ScaleFromQuantization(tensor) : PixelScale();
+  return stored.origin != PixelScale::Origin::kNone ? stored : ScaleFromModel(model, entry, input);
 }
 
 ColorOrder ChooseColorOrder(const DataOptions& options) {

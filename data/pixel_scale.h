@@ -31,11 +31,16 @@ struct PixelScale {
     return (pixel - mean[mean.size() > 1 ? channel : 0]) / stddev[stddev.size() > 1 ? channel : 0];
   }
   absl::Status CheckChannels(size_t channels) const;
+  // "(pixel - 127.5) / 127.5"
+  std::string Formula() const;
 };
+
+// How to state a normalization, with all presets: "give the --mean and --std ...".
+std::string NormalizationAdvice();
 
 bool StatesNormalization(const DataOptions& options);
 
-// The options decide, else the model's metadata, else a quantized input's own range.
+// The options decide, else an 8-bit input's own range, else the model's metadata.
 absl::StatusOr<PixelScale> ChoosePixelScale(const Model& model, const Entry& entry, size_t input,
                                             const DataOptions& options);
 

@@ -4,6 +4,7 @@
 
 #include "data/elements.h"
 #include "data/image/decode.h"
+#include "data/prose.h"
 
 namespace tflq::data_io {
 namespace {
@@ -24,7 +25,14 @@ absl::StatusOr<Opened> OpenByKind(const std::string& path, const RequestPtr& req
   FileKind kind = KindOfFile(path);
   if (kind == FileKind::kNpz || kind == FileKind::kSafetensors)
     return OpenNamedArrays(path, request);
-  if (kind == FileKind::kTable || kind == FileKind::kText) return OpenCsvSamples(path, request);
+  if (kind == FileKind::kProse)
+    return Unsupported("it is no table. ", AdviceOnText(request->inputs));
+  if (kind == FileKind::kTable || kind == FileKind::kText) {
+    absl::StatusOr<Opened> table = OpenCsvSamples(path, request);
+    if (table.ok() || !HoldsProse(path, *request)) return table;
+    return absl::Status(table.status().code(), Cat(std::string(table.status().message()), ". ",
+                                                   AdviceOnText(request->inputs)));
+  }
   const ForeignFormat* foreign = FindForeignFormat(path);
   if (foreign == nullptr && (kind == FileKind::kRaw || kind == FileKind::kOther)) {
     TFLQ_ASSIGN_OR_RETURN(const BytesPtr file, request->open(path));
@@ -55,13 +63,28 @@ DataNotes NotesOnPixels(std::string kind, const InputSpec& input) {
   const PixelScale::Origin origin = input.scale.origin;
   DataNotes notes = {.kinds = {std::move(kind)},
                      .normalizations = {input.scale.text},
+                     .preparations = {{input.name, "normalization", input.scale.Formula()}},
                      .normalized = origin != PixelScale::Origin::kNone};
   if (origin == PixelScale::Origin::kNone && input.fed_type != DType::kUint8) {
-    notes.warnings.push_back(
-        Cat("raw pixels (0..255) go into input '", input.name, "', since no normalization was ",
-            "stated; give " TFLQ_OPTION(mean) " and " TFLQ_OPTION(std) " or " TFLQ_OPTION(
-                preset) ", or " TFLQ_OPTION(preset) " raw if the model wants these"));
+    notes.warnings.push_back(Cat("raw pixels (0..255) go into ", input.Text(),
+                                 ", since it holds whole numbers and has no scale"));
   }
+  return notes;
+}
+
+DataNotes NotesOnImages(std::string kind, const InputSpec& input, const DataOptions& options) {
+  DataNotes notes = NotesOnPixels(std::move(kind), input);
+  if (!input.image) return notes;
+  const auto add = [&](const char* aspect, std::string value) {
+    notes.preparations.push_back({input.name, aspect, std::move(value)});
+  };
+  add("resizing", options.resize == ResizeMode::kStretch ? "stretch"
+                  : options.resize == ResizeMode::kCrop
+                      ? "crop"
+                      : Cat("letterbox on ", options.letterbox_fill));
+  if (input.image->channels == 1) return notes;
+  add("color order", ChooseColorOrder(options) == ColorOrder::kBgr ? "bgr" : "rgb");
+  add("layout", input.image->planar ? "nchw" : "nhwc");
   return notes;
 }
 
@@ -76,12 +99,19 @@ DataNotes NotesOnStoredValues(std::string kind, const DataOptions& options) {
 
 absl::StatusOr<Opened> SideBySide(std::vector<Opened> columns, const Request& request) {
   if (columns.size() == 1) return std::move(columns[0]);
-  Opened whole;
+  const auto windows =
+      std::ranges::find_if(columns, [](const Opened& column) { return column.notes.has_windows; });
+  Opened whole = {.file_places = (windows == columns.end() ? columns[0] : *windows).file_places};
   std::vector<SourcePtr> sources;
   for (size_t i = 0; i < columns.size(); ++i) {
     sources.push_back(columns[i].samples);
-    // Each input has its own columns and rate, so only the first one's are compared.
-    if (i > 0) columns[i].notes.columns = columns[i].notes.sample_rates = {};
+    if (windows != columns.end() && columns[i].notes.has_windows) {
+      TFLQ_ENSURE(columns[i].file_places == whole.file_places, "the clips for input '",
+                  request.inputs[i].name, "' do not give as many windows each as those for input '",
+                  request.inputs[windows - columns.begin()].name, "'; cut each pair to one length");
+    } else if (windows != columns.end() && sources[i]->size() == whole.file_places.back() + 1) {
+      sources[i] = SubsetSource(sources[i], whole.file_places);
+    }
     whole.notes.Merge(columns[i].notes);
     TFLQ_ENSURE(sources[i]->size() == sources[0]->size(), "there are ", sources[0]->size(),
                 " samples for input '", request.inputs[0].name, "', but ", sources[i]->size(),
@@ -122,9 +152,14 @@ absl::Status Normalize(const InputSpec& input, Array& array) {
 
 absl::Status FeedValues(DType type, std::span<const uint8_t> values, const Shape& shape,
                         const InputSpec& input, Array& out) {
-  out.Reset(input.fed_type, shape);
+  out.Reset(input.NormalizesArrays() ? DType::kFloat32 : input.fed_type, shape);
   TFLQ_RETURN_IF_ERROR(ConvertElements(type, values, out));
   if (input.NormalizesArrays()) TFLQ_RETURN_IF_ERROR(Normalize(input, out));
+  if (out.type != input.fed_type) {
+    const Array normalized = out;
+    out.Reset(input.fed_type, shape);
+    TFLQ_RETURN_IF_ERROR(ConvertElements(normalized.type, normalized.bytes, out));
+  }
   return CheckFinite(out);
 }
 
@@ -158,7 +193,9 @@ FileKind KindOfContent(const absl::StatusOr<BytesPtr>& file) {
 }
 
 absl::StatusOr<Opened> OpenSampleFile(const std::string& path, const RequestPtr& request) {
-  return Named(OpenByKind(path, request), path);
+  TFLQ_ASSIGN_OR_RETURN(Opened opened, Named(OpenByKind(path, request), path));
+  for (Preparation& preparation : opened.notes.preparations) preparation.file = path;
+  return opened;
 }
 
 }  // namespace tflq::data_io
@@ -167,13 +204,22 @@ void tflq::DataNotes::Merge(const DataNotes& other) {
   constexpr size_t kLongestList = 16;
   if (kinds.empty()) inputs_per_row = other.inputs_per_row;
   if (!other.kinds.empty() && inputs_per_row != other.inputs_per_row) inputs_per_row = 1;
-  for (const auto field :
-       {&DataNotes::kinds, &DataNotes::normalizations, &DataNotes::inferred, &DataNotes::warnings,
-        &DataNotes::sample_rates, &DataNotes::columns, &DataNotes::options_used}) {
+  for (const auto field : {&DataNotes::kinds, &DataNotes::normalizations, &DataNotes::inferred,
+                           &DataNotes::warnings, &DataNotes::options_used}) {
     std::vector<std::string>& list = this->*field;
     for (const std::string& text : other.*field) {
       if (list.size() < kLongestList && std::ranges::count(list, text) == 0) list.push_back(text);
     }
   }
+  for (const Preparation& added : other.preparations) {
+    size_t values = 0;
+    bool known = false;
+    for (const Preparation& held : preparations) {
+      values += held.IsAbout(added) ? 1 : 0;
+      known |= held.IsAbout(added) && held.value == added.value;
+    }
+    if (!known && values < kLongestList) preparations.push_back(added);
+  }
   normalized |= other.normalized;
+  has_windows |= other.has_windows;
 }

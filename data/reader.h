@@ -26,14 +26,19 @@ using RequestPtr = std::shared_ptr<const Request>;
 RequestPtr ForOneInput(const Request& request, size_t input);
 
 DataNotes NotesOnPixels(std::string kind, const InputSpec& input);
+// For pixels that go through FeedImage.
+DataNotes NotesOnImages(std::string kind, const InputSpec& input, const DataOptions& options);
 DataNotes NotesOnStoredValues(std::string kind, const DataOptions& options);
 
 struct Opened {
   SourcePtr samples;
   DataNotes notes;
+  // For a listing: the place in it of each sample's file.
+  std::vector<int64_t> file_places = {};
 };
 
-// Puts together sources for one input each, which must have equally many samples.
+// Puts together sources for one input each, which must have equally many samples. Beside clips that
+// were cut into windows, a source may instead have one sample for each clip.
 absl::StatusOr<Opened> SideBySide(std::vector<Opened> columns, const Request& request);
 
 // Applies the input's mean and std to float32 values.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <mutex>
+#include <numeric>
 
 #include "data/elements.h"
 #include "data/reader.h"
@@ -54,10 +55,24 @@ class Clip {
 
   const SF_INFO& info() const { return info_; }
 
+  // A FLAC file that was streamed does not state its length, so it is decoded once to count.
+  int64_t CountFrames() {
+    if (info_.frames != SF_COUNT_MAX) return info_.frames;
+    std::vector<float> block(kFramesAtOnce * info_.channels);
+    int64_t frames = 0;
+    while (const int64_t count = sf_readf_float(file_.get(), block.data(), kFramesAtOnce))
+      frames += count;
+    return frames;
+  }
+
+  absl::Status Seek(int64_t frame) {
+    TFLQ_ENSURE(frame == 0 || sf_seek(file_.get(), frame, SEEK_SET) == frame, kDamagedSound);
+    return absl::OkStatus();
+  }
+
   // Up to `most` frames, interleaved, with full scale at 1. Unless the file has as many channels as
   // are asked for, each gets their mean. A streamed file's header does not tell the true length.
   absl::StatusOr<std::vector<float>> Read(int64_t most, int64_t channels) {
-    constexpr int64_t kFramesAtOnce = 4096;
     std::vector<float> block(kFramesAtOnce * info_.channels);
     std::vector<float> values;
     while (const int64_t count =
@@ -72,11 +87,14 @@ class Clip {
       }
       most -= count;
     }
-    TFLQ_ENSURE(sf_error(file_.get()) == 0 && !values.empty(), "the sound is damaged or cut off");
+    TFLQ_ENSURE(sf_error(file_.get()) == 0 && !values.empty(), kDamagedSound);
     return values;
   }
 
  private:
+  static constexpr int64_t kFramesAtOnce = 4096;
+  static constexpr char kDamagedSound[] = "the sound is damaged or cut off";
+
   Cursor cursor_;
   SF_INFO info_ = {};
   std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> file_ = {nullptr, sf_close};
@@ -125,9 +143,10 @@ absl::StatusOr<std::vector<float>> Resampled(const std::vector<float>& in, int c
   return out;
 }
 
-absl::Status FeedClip(const BytesPtr& file, const Waveform& form, double ratio,
-                      const Request& request, Array& out) {
-  // How far the resampling filter looks ahead, in frames of the lower rate, with room to spare.
+// Feeds the window that starts at frame `first`, counted at the model's `rate`.
+absl::Status FeedWindow(const BytesPtr& file, const Waveform& form, int64_t rate, int64_t first,
+                        const Request& request, Array& out) {
+  // How far the resampling filter looks each way, in frames of the lower rate, with room to spare.
   constexpr double kFilterReach = 128;
   const InputSpec& input = request.inputs[0];
   const Limits& limits = request.options.limits;
@@ -136,13 +155,23 @@ absl::Status FeedClip(const BytesPtr& file, const Waveform& form, double ratio,
   // One frame more than the limit allows is enough to refuse the clip.
   const int64_t longest = std::min<int64_t>(limits.tensor_bytes / 4 / form.channels + 1, 1 << 30);
   const auto wanted = static_cast<double>(any_length ? longest : shape[form.time_axis]);
-  const double needed = ratio == 1 ? wanted : wanted / ratio + kFilterReach / std::min(ratio, 1.0);
   Clip clip;
   TFLQ_RETURN_IF_ERROR(clip.Open(file));
+  const int64_t own_rate = clip.info().samplerate;
+  const double ratio = static_cast<double>(rate) / static_cast<double>(own_rate);
+  const double reach = ratio == 1 ? 0 : kFilterReach * std::max(ratio, 1.0);
+  // Reading starts early enough for the filter, at a moment where both rates have a frame. So the
+  // window has the values that it would have if the whole clip were resampled.
+  const int64_t period = rate / std::gcd(rate, own_rate);
+  const int64_t periods = std::max<int64_t>(first - std::llround(reach), 0) / period;
+  const int64_t lead = first - periods * period;
+  TFLQ_RETURN_IF_ERROR(clip.Seek(periods * (own_rate / std::gcd(rate, own_rate))));
+  const double needed = (static_cast<double>(lead) + wanted + reach) / ratio;
   TFLQ_ASSIGN_OR_RETURN(auto sound, clip.Read(static_cast<int64_t>(needed), form.channels));
   if (ratio != 1) {
     TFLQ_ASSIGN_OR_RETURN(sound, Resampled(sound, static_cast<int>(form.channels), ratio));
   }
+  sound.erase(sound.begin(), sound.begin() + std::min(lead * form.channels, std::ssize(sound)));
   const int64_t held = std::ssize(sound) / form.channels;
   if (any_length) shape[form.time_axis] = static_cast<int32_t>(held);
   TFLQ_RETURN_IF_ERROR(CheckSampleSize(DType::kFloat32, shape, limits));
@@ -170,28 +199,51 @@ absl::StatusOr<Opened> OpenSoundSample(const std::string& path, const RequestPtr
   const SF_INFO& info = clip.info();
   TFLQ_ENSURE(form.channels == 1 || info.channels == 1 || info.channels == form.channels, "it has ",
               info.channels, " channels, and ", input.Text(), ", takes ", form.channels);
-  const int rate =
-      request->options.sample_rate > 0 ? request->options.sample_rate : info.samplerate;
+  const int64_t chosen = request->options.sample_rate;
+  const int64_t rate = chosen > 0              ? chosen
+                       : input.sample_rate > 0 ? input.sample_rate
+                                               : info.samplerate;
   const double ratio = static_cast<double>(rate) / info.samplerate;
   TFLQ_ENSURE(src_is_valid_ratio(ratio), info.samplerate, " Hz cannot be resampled to ", rate);
 
   DataNotes notes = NotesOnStoredValues(Cat("clips at ", rate, " Hz"), request->options);
-  if (ratio != 1) notes.inferred = {Cat("resampled from ", info.samplerate, " Hz")};
-  notes.sample_rates = {Cat(rate, " Hz")};
+  if (ratio != 1) {
+    notes.inferred = {Cat("resampled from ", info.samplerate, " Hz",
+                          chosen > 0 ? "" : " to the rate in the model's metadata")};
+  }
+  if (input.sample_rate > 0 && rate != input.sample_rate) {
+    notes.warnings.push_back(Cat(TFLQ_OPTION(sample_rate) " is ", rate,
+                                 " Hz, but the model's metadata states ", input.sample_rate,
+                                 " Hz"));
+  }
+  notes.preparations = {{input.name, kSampleRateAspect, Cat(rate, " Hz")}};
   notes.options_used = {TFLQ_OPTION(sample_rate)};
   notes.normalizations = {TakesIntegers(input) ? "16-bit PCM values" : "full scale is -1..1"};
   notes.normalized = input.NormalizesArrays() && input.scale.origin == PixelScale::Origin::kOptions;
-  if (input.NormalizesArrays()) notes.normalizations[0] += Cat(", then ", input.scale.text);
-  const double frames = std::round(static_cast<double>(info.frames) * ratio);
-  if (const int32_t length = input.pattern[form.time_axis]; length >= 0 && frames != length) {
-    notes.warnings.push_back(
-        Cat(frames < length ? "shorter clips are padded with silence" : "longer clips are cut",
-            " to the ", length, " frames of input '", input.name, "'"));
+  if (input.NormalizesArrays()) {
+    TFLQ_RETURN_IF_ERROR(input.scale.problem);
+    notes.normalizations[0] += Cat(", then ", input.scale.text);
   }
-  return Opened{
-      SamplesOfFile(
-          1, path, [=](int64_t, Array& out) { return FeedClip(file, form, ratio, *request, out); }),
-      std::move(notes)};
+  notes.preparations.push_back(
+      {input.name, "scaling of sound", input.NormalizesArrays() ? input.scale.Formula() : "none"});
+
+  const double frames = std::round(static_cast<double>(clip.CountFrames()) * ratio);
+  const int64_t length = input.pattern[form.time_axis];
+  const double windows = length > 0 ? std::max(std::ceil(frames / length), 1.0) : 1;
+  if (windows > kMostSamples) return OverLimit("it holds over ", kMostSamples, " windows");
+  notes.has_windows = windows > 1;
+  if (notes.has_windows)
+    notes.inferred.push_back(Cat("long clips are cut into windows of ", length, " frames"));
+  if (frames < length) {
+    notes.warnings.push_back(Cat("shorter clips are padded with silence to the ", length,
+                                 " frames of input '", input.name, "'"));
+  }
+  // The last window ends with the clip, so that all is heard and no silence is made up.
+  const int64_t last_start = notes.has_windows ? std::llround(frames) - length : 0;
+  const auto feed = [=](int64_t window, Array& out) {
+    return FeedWindow(file, form, rate, std::min(window * length, last_start), *request, out);
+  };
+  return Opened{SamplesOfFile(std::llround(windows), path, feed), std::move(notes)};
 }
 
 }  // namespace tflq::data_io

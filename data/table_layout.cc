@@ -1,14 +1,18 @@
 // A table is read in the first of these ways that fits the model: a sample in each row, or a window
 // of rows for each sample. Where it has more columns than that takes, whole groups of columns that
 // are plainly no measurements are passed over, the surest group first, until the count is right.
-// If it never is, the user has to choose.
+// If it never is, or if a column that was passed over may be a feature whose place the target has
+// taken, the user has to choose.
 
 #include "data/table_layout.h"
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "data/column_titles.h"
 
 namespace tflq::data_io {
 namespace {
@@ -16,25 +20,6 @@ namespace {
 // In the order in which columns are passed over. kBookkeeping is row numbers, labels and text, and
 // kLoneY a "y" that is not one of several coordinates.
 enum class Role { kBookkeeping, kTime, kLoneY, kMeasurement };
-
-bool IsTimeName(const std::string& title) {
-  const Cells words = Words(title);
-  const auto is_time = [](const std::string& word) {
-    return IsAmong(word,
-                   " t ts time timestamp stamp date datetime seconds millis elapsed epoch unix "
-                   "frame step sample tick ");
-  };
-  return std::ranges::any_of(words, is_time) && std::ranges::all_of(words, [&](const auto& word) {
-           return is_time(word) || IsAmong(word, " s sec ms us ns utc ");
-         });
-}
-
-// "label", "true class" and "class_id", but not a measurement such as "target_temperature".
-bool IsLabelTitle(const std::string& title) {
-  const Cells words = Words(title);
-  return IsLabelName(title) &&
-         (IsLabelName(words.back()) || IsAmong(words.back(), " id idx index name no number "));
-}
 
 // Whether the cells from `first` on count up from 0 or 1, as the names that pandas gives columns.
 bool CountsUp(const Cells& cells, size_t first) {
@@ -45,14 +30,6 @@ bool CountsUp(const Cells& cells, size_t first) {
     if (cells[i] != Cat(i - first + start) && !is_last_name) return false;
   }
   return true;
-}
-
-// Whether titles that differ only in a final number or axis letter run backwards: z, y, x.
-bool RunBackwards(const Cells& titles) {
-  return titles.size() > 1 && std::ranges::adjacent_find(titles, [](const auto& a, const auto& b) {
-                                return a.size() != b.size() || a.back() != b.back() + 1 ||
-                                       a.compare(0, a.size() - 1, b, 0, a.size() - 1) != 0;
-                              }) == titles.end();
 }
 
 class LayoutFinder {
@@ -75,6 +52,7 @@ class LayoutFinder {
         candidates_.push_back(column);
     }
     TFLQ_RETURN_IF_ERROR(FitToInputs());
+    if (!chosen() && !layout_.ragged) TFLQ_RETURN_IF_ERROR(CheckNoTargetIsFed());
     std::vector<bool> fed(width);
     for (const size_t column : layout_.columns) fed[column] = true;
     for (size_t column = 0; column < width; ++column) {
@@ -174,7 +152,8 @@ class LayoutFinder {
       axes.push_back(pattern[axis]);
       if (pattern[axis] < 0) layout_.free_axis = axis;
     }
-    if (!layout_.free_axis && needed > 0 && Narrow(needed)) return OrderByHeader();
+    if (!layout_.free_axis && needed > 0 && Narrow(needed))
+      return OrderByInputNames() ? absl::OkStatus() : OrderByGrid(axes);
     // Rows of different lengths are samples, and not the steps of one.
     if (axes.size() == 2 &&
         (!layout_.free_axis || !layout_.header.empty() || first_.size() == last_.size())) {
@@ -186,7 +165,7 @@ class LayoutFinder {
     if (axes == Shape{-1} && values == 1 && last_.size() == first_.size())
       return UseWindows(-1, false);
     layout_.ragged = layout_.free_axis && !chosen();
-    if (layout_.free_axis) return absl::OkStatus();
+    if (layout_.free_axis) return OrderByGrid(axes);
     if (axes.size() == 1 && values * rows() == needed && values > 0)
       return UseWindows(rows(), false);
     return Invalid(
@@ -198,19 +177,107 @@ class LayoutFinder {
   }
 
   // Where the header names the inputs, as "gain" or "x_0", their columns may come in any order.
-  absl::Status OrderByHeader() {
+  bool OrderByInputNames() {
     std::vector<size_t> ordered;
     for (const InputSpec& input : request_.inputs) {
-      const size_t before = ordered.size();
-      for (const size_t column : layout_.columns) {
+      std::vector<size_t> own = layout_.columns;
+      std::erase_if(own, [&](size_t column) {
         const std::string title = CellAt(layout_.header, column);
         const std::string stem = title.substr(0, title.find_last_not_of("0123456789]") + 1);
-        if (!chosen() && (input.AnswersTo(title) || input.AnswersTo(stem)))
-          ordered.push_back(column);
-      }
-      if (ordered.size() - before != NumElements(input.shape)) return absl::OkStatus();
+        return chosen() || !(input.AnswersTo(title) || input.AnswersTo(stem));
+      });
+      if (own.size() != NumElements(input.shape)) return false;
+      std::ranges::stable_sort(own, {}, [&](size_t column) {
+        const std::string& title = layout_.header[column];
+        return std::pair(title.size(), title);
+      });
+      ordered.insert(ordered.end(), own.begin(), own.end());
     }
     layout_.columns = std::move(ordered);
+    return true;
+  }
+
+  // Titles such as x0, x1, y0, y1 tell which of an input's two axes a value belongs on.
+  absl::Status OrderByGrid(const Shape& axes) {
+    if (chosen() || axes.size() != 2) return absl::OkStatus();
+    const Cells titles = ColumnNames(layout_.columns, layout_.header);
+    const std::optional<TitleGrid> grid = FindTitleGrid(titles);
+    if (!grid || grid->quantities() < 2) return absl::OkStatus();
+    const auto fits = [&](size_t quantity_axis) {
+      const int32_t steps = axes[1 - quantity_axis];
+      return axes[quantity_axis] == grid->quantities() && (steps < 0 || steps == grid->steps());
+    };
+    if (!fits(0) && !fits(1)) return absl::OkStatus();
+    const std::vector<size_t> order = grid->Order(/*steps_first=*/fits(1));
+    if (std::ranges::is_sorted(order)) return absl::OkStatus();
+    if (fits(0) && fits(1)) {
+      return Misuse("the columns ", NameList(titles), " hold ", grid->steps(), " steps of as many ",
+                    "quantities, so either may be the first axis of ", request_.inputs[0].Text(),
+                    "; give their order with " TFLQ_OPTION(columns));
+    }
+    const std::vector<size_t> columns = layout_.columns;
+    std::ranges::transform(order, layout_.columns.begin(), [&](size_t i) { return columns[i]; });
+    layout_.ragged = false;
+    return absl::OkStatus();
+  }
+
+  // What a column that was passed over is, as far as its title and its first cell tell.
+  enum class Dropped { kTarget, kClass, kCategory, kTime, kIdentifier };
+  Dropped KindOfDropped(size_t column) const {
+    const std::string title = CellAt(layout_.header, column);
+    const std::string cell = CellAt(first_, column);
+    if (!title.empty() && IsLabelTitle(title)) {
+      // A passenger's class and a product's category are features.
+      return IsAmong(Words(title).back(), " class category ") ? Dropped::kClass : Dropped::kTarget;
+    }
+    if (IsTimeName(title)) return Dropped::kTime;
+    const bool names_row = !layout_.header.empty() && (title.empty() || IsIndexName(title));
+    const bool is_date = !cell.empty() && absl::ascii_isdigit(cell[0]) &&
+                         cell.find_first_of("-/:") != cell.find_last_of("-/:");
+    if (is_date) return Dropped::kTime;
+    return names_row || LooksNumeric(cell) || IsSampleOrTable(cell) ? Dropped::kIdentifier
+                                                                    : Dropped::kCategory;
+  }
+
+  // The count of columns also comes out right if the model takes a column that was passed over, and
+  // the target is among those that are left. A target stands first or last.
+  absl::Status CheckNoTargetIsFed() {
+    const std::vector<size_t>& fed = layout_.columns;
+    if (fed.empty() || fed.size() == candidates_.size()) return absl::OkStatus();
+    const auto [first, last] = std::ranges::minmax(fed);
+    const Cells titles = ColumnNames(fed, layout_.header);
+    const auto is_of_a_series = [&](size_t column) {
+      return !layout_.header.empty() && HasSibling(layout_.header[column], titles);
+    };
+    const bool feeds_y = std::ranges::any_of(
+        fed, [&](size_t column) { return RoleOf(column, fed.size()) == Role::kLoneY; });
+    if (!feeds_y && is_of_a_series(first) && is_of_a_series(last)) return absl::OkStatus();
+    const std::set<size_t> is_fed(fed.begin(), fed.end());
+    // Columns that stand where features do, and those that stand where a target usually does.
+    std::vector<size_t> features, doubtful;
+    for (const size_t column : candidates_) {
+      if (is_fed.contains(column)) continue;
+      const Dropped kind = KindOfDropped(column);
+      const bool inside = column > first && column < last;
+      if (kind == Dropped::kTarget || (kind == Dropped::kClass && column > last))
+        return absl::OkStatus();
+      if (feeds_y || (inside && kind != Dropped::kIdentifier) ||
+          (kind == Dropped::kCategory && column < first)) {
+        features.push_back(column);
+      } else if (kind == Dropped::kClass ||
+                 (kind == Dropped::kCategory && !layout_.header.empty())) {
+        doubtful.push_back(column);
+      }
+    }
+    if (features.empty() && doubtful.empty()) return absl::OkStatus();
+    const std::string text = Cat(
+        "without the column ",
+        NameList(ColumnNames(features.empty() ? doubtful : features, layout_.header)),
+        ", the model gets ", NameList(titles), ", and one of those may be the target. ",
+        "Name the model's features with " TFLQ_OPTION(columns) ", with categories as the numbers ",
+        "that it was trained on");
+    if (!features.empty()) return Misuse(text);
+    layout_.notes.warnings.push_back(text);
     return absl::OkStatus();
   }
 
@@ -220,8 +287,10 @@ class LayoutFinder {
     const Cells titles = ColumnNames(layout_.columns, layout_.header);
     if (!layout_.header.empty() || chosen())
       notes.inferred.push_back("columns " + NameList(titles));
-    if (!layout_.header.empty() && !layout_.ragged)
-      notes.columns = {Folded(absl::StrJoin(titles, ", "))};
+    if (!layout_.header.empty() && !layout_.ragged) {
+      notes.preparations = {
+          {request_.inputs[0].name, kColumnsAspect, Folded(absl::StrJoin(titles, ","))}};
+    }
     std::vector<size_t> others = layout_.passed_over;
     std::erase_if(others, [&](size_t c) {
       return CellAt(first_, c).empty() && CellAt(layout_.header, c).empty();
@@ -231,7 +300,7 @@ class LayoutFinder {
                                NameList(ColumnNames(others, layout_.header)));
     std::vector<size_t> doubtful = layout_.columns;
     std::erase_if(doubtful, [&](size_t column) {
-      return layout_.header.empty() || RoleOf(column, titles.size()) > Role::kTime;
+      return layout_.header.empty() || RoleOf(column, titles.size()) == Role::kMeasurement;
     });
     if (!doubtful.empty()) {
       notes.warnings.push_back(
@@ -239,7 +308,7 @@ class LayoutFinder {
               " is fed to the model, though its title suggests no measurement; " TFLQ_OPTION(
                   columns) " confirms that"));
     }
-    if (!chosen() && RunBackwards(titles)) {
+    if (!chosen() && AreOutOfOrder(titles)) {
       notes.warnings.push_back(Cat("the columns are fed in the table's order, ", NameList(titles),
                                    "; " TFLQ_OPTION(columns) " gives the model's order"));
     }

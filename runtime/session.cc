@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "graph/constants.h"
 #include "kernels/fixed_point.h"
 #include "runtime/arena_planner.h"
 #include "runtime/feedback.h"
@@ -62,6 +63,16 @@ absl::Status BindInput(const Array& value, Slot& slot, const Limits& limits) {
     view.shape = value.shape;
     view.data =
         value.bytes.empty() ? slot.storage.Reserve(0) : const_cast<uint8_t*>(value.bytes.data());
+    return absl::OkStatus();
+  }
+  // The samples of a model with float16 inputs also go to one that was given other inputs.
+  if (value.type == DType::kFloat16) {
+    Array wide;
+    wide.Reset(DType::kFloat32, value.shape);
+    std::ranges::transform(value.As<uint16_t>(), wide.As<float>().begin(), HalfToFloat);
+    if (tensor.type != DType::kFloat32) return BindInput(wide, slot, limits);
+    TFLQ_RETURN_IF_ERROR(slot.Resize(value.shape, limits));
+    std::ranges::copy(wide.bytes, view.As<uint8_t>());
     return absl::OkStatus();
   }
   if (value.type == DType::kFloat32 && view.affine().scale > 0) {

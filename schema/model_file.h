@@ -6,12 +6,14 @@
 #include "base/bytes.h"
 #include "base/limits.h"
 #include "base/status.h"
-#include "graph/model.h"
+#include "graph/signature_repair.h"
 
 namespace tflq {
 
 // Verifies the FlatBuffer, then every index, shape and buffer length. Constants point into `file`.
-absl::StatusOr<Model> ReadModel(const Bytes& file, const Limits& limits = {});
+// Signatures that do not fit their subgraphs are repaired, and `repairs` tells how.
+absl::StatusOr<Model> ReadModel(const Bytes& file, const Limits& limits = {},
+                                std::vector<SignatureRepair>* repairs = nullptr);
 
 struct WriteOptions {
   // Past this size, constants go after the FlatBuffer, which cannot address more than 2 GB.

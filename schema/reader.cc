@@ -289,7 +289,8 @@ class Reader {
 
 }  // namespace
 
-absl::StatusOr<Model> ReadModel(const Bytes& file, const Limits& limits) {
+absl::StatusOr<Model> ReadModel(const Bytes& file, const Limits& limits,
+                                std::vector<SignatureRepair>* repairs) {
   TFLQ_ENSURE(!file.empty(), "not a .tflite model: the file is empty");
   TFLQ_ENSURE(file.size() >= 8 && wire::ModelBufferHasIdentifier(file.data()),
               "not a .tflite model: it lacks the TFL3 identifier");
@@ -298,6 +299,8 @@ absl::StatusOr<Model> ReadModel(const Bytes& file, const Limits& limits) {
   TFLQ_ENSURE(wire::VerifyModelBuffer(verifier),
               "the model is cut off or damaged: its FlatBuffer does not verify");
   TFLQ_ASSIGN_OR_RETURN(Model model, Reader(std::move(aligned)).Read());
+  std::vector<SignatureRepair> made = RepairSignatures(model);
+  if (repairs != nullptr) *repairs = std::move(made);
   TFLQ_RETURN_IF_ERROR(Validate(model, limits));
   return model;
 }

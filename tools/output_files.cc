@@ -37,7 +37,7 @@ bool SameFile(const std::string& one, const std::string& other) {
   const fs::path a = sys::ToPath(one);
   const fs::path b = sys::ToPath(other);
   std::error_code error;
-  if (fs::exists(a, error)) return fs::is_regular_file(a, error) && fs::equivalent(a, b, error);
+  if (fs::exists(a, error)) return fs::is_regular_file(a, error) && sys::IsSameFile(one, other);
   const auto resolved = [&](const fs::path& path) {
     return fs::weakly_canonical(fs::absolute(path, error), error);
   };

@@ -12,6 +12,7 @@
 #include "verification/gallery.h"
 #include "verification/gates.h"
 #include "verification/layers.h"
+#include "verification/target_record.h"
 
 namespace tflq {
 
@@ -31,6 +32,7 @@ struct Report {
   Census census;
   // Absent for a model that was only verified.
   std::optional<ConversionRecord> conversion;
+  std::optional<TargetRecord> target;
   // One line each: what was read, what was passed over, where the normalization came from.
   std::vector<std::string> data;
   // Absent where there was no data, and no metric that brings its own.

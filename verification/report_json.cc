@@ -150,23 +150,41 @@ Json ConversionJson(const ConversionRecord& record) {
           {"method_layers", record.method_layers}};
 }
 
+Json FallbackJson(const CpuFallback& op) {
+  return {{"subgraph", op.subgraph}, {"type", op.type}, {"name", op.name}, {"reason", op.reason}};
+}
+
+Json TargetJson(const TargetRecord& target) {
+  const auto positive = [](auto value) { return value > 0 ? Json(value) : Json(); };
+  return {{"resolver_calls", target.resolver_calls},
+          {"arena_bytes", positive(target.arena_bytes)},
+          {"reference_arena_bytes", positive(target.reference_arena_bytes)},
+          {"cpu_fallbacks", ArrayOf(target.cpu_fallbacks, FallbackJson)},
+          {"oldest_runtime", target.oldest_runtime.empty() ? Json() : Json(target.oldest_runtime)},
+          {"not_delegated", ArrayOf(target.not_delegated, FallbackJson)},
+          {"predicted_time_ratio", positive(target.time_ratio)}};
+}
+
 Json ReportJson(const Report& report) {
   const std::vector<OperatorRecord>& operators =
       report.conversion ? report.conversion->operators : report.census.operators;
-  return {{"version", kReportVersion},
-          {"passed", report.gates.passed()},
-          {"reference", FileJson(report.reference)},
-          {"candidate", FileJson(report.candidate)},
-          {"operator_counts", CensusJson(report.census)},
-          {"integer_ends", ArrayOf(report.census.integer_ends, IntegerEndJson)},
-          {"conversion", report.conversion ? ConversionJson(*report.conversion) : Json()},
-          {"data", report.data},
-          {"comparison", report.comparison ? ComparisonJson(*report.comparison, report) : Json()},
-          {"gates", ArrayOf(report.gates.results, GateJson)},
-          {"warnings", AllWarnings(report)},
-          {"notes", AllNotes(report)},
-          {"operators", ArrayOf(operators, OperatorJson)},
-          {"layers", report.layers ? ArrayOf(report.layers->layers, LayerJson) : Json()}};
+  Json json = {
+      {"version", kReportVersion},
+      {"passed", report.gates.passed()},
+      {"reference", FileJson(report.reference)},
+      {"candidate", FileJson(report.candidate)},
+      {"operator_counts", CensusJson(report.census)},
+      {"integer_ends", ArrayOf(report.census.integer_ends, IntegerEndJson)},
+      {"conversion", report.conversion ? ConversionJson(*report.conversion) : Json()},
+      {"data", report.data},
+      {"comparison", report.comparison ? ComparisonJson(*report.comparison, report) : Json()},
+      {"gates", ArrayOf(report.gates.results, GateJson)},
+      {"warnings", AllWarnings(report)},
+      {"notes", AllNotes(report)},
+      {"operators", ArrayOf(operators, OperatorJson)},
+      {"layers", report.layers ? ArrayOf(report.layers->layers, LayerJson) : Json()}};
+  if (report.target) json["target"] = TargetJson(*report.target);
+  return json;
 }
 
 void SpellOutControls(Json& value) {

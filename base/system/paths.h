@@ -27,6 +27,12 @@ inline bool Exists(std::string_view path) {
   return std::filesystem::exists(ToPath(path), error);
 }
 
+// Also through links. False unless both exist.
+inline bool IsSameFile(std::string_view one, std::string_view other) {
+  std::error_code error;
+  return std::filesystem::equivalent(ToPath(one), ToPath(other), error);
+}
+
 // `name` itself if it is absolute.
 inline std::string JoinPath(std::string_view folder, std::string_view name) {
   return PathText(ToPath(folder) / ToPath(name));

@@ -17,8 +17,8 @@ std::vector<std::string> Arguments(int argc, char** argv);
 // Spares the process most of its page faults. Does nothing without glibc.
 void TuneHeap();
 
-// Ctrl-C and SIGTERM ask the work to stop, so that it cleans up. If it has not stopped after this
-// long, or at a second signal, the process ends all the same.
+// Ctrl-C, SIGTERM, a hangup and a closed pipe ask the work to stop, so that it cleans up. If it has
+// not stopped after this long, or at a second Ctrl-C or SIGTERM, the process ends all the same.
 inline constexpr int kGraceSeconds = 2;
 void CatchInterrupts();
 bool Interrupted();

@@ -28,7 +28,7 @@ tflq_c_library(webp MODULES libwebpdemux libwebp
                SETTINGS ${webp_tools} WEBP_USE_THREAD=OFF)
 tflq_c_library(stb MODULES stb LIBRARIES stb
                PLAIN SETTINGS SOURCES=stb_image.h HEADERS=stb_image.h
-                              DEFINES=STB_IMAGE_IMPLEMENTATION,STBI_ONLY_BMP,STBI_ONLY_GIF)
+                              DEFINES=STB_IMAGE_IMPLEMENTATION,STBI_ONLY_BMP,STBI_ONLY_GIF,STBI_ONLY_PNM)
 
 tflq_c_library(ogg MODULES ogg LIBRARIES ogg SETTINGS INSTALL_DOCS=OFF)
 tflq_c_library(vorbis MODULES vorbisenc vorbis LIBRARIES vorbisenc vorbis NEEDS ogg)

@@ -94,6 +94,7 @@ absl::StatusOr<Model> RunnableModel(Model model, std::span<const std::string> si
   TFLQ_ASSIGN_OR_RETURN(const int64_t lowered, LowerTensorLists(model, context));
   if (lowered > 0) TFLQ_RETURN_IF_ERROR(Validate(model, runtime.limits));
   TFLQ_RETURN_IF_ERROR(RefuseUnknownOperators(model, runtime));
+  EmulateNarrowArithmetic(model, runtime);
   return model;
 }
 

@@ -26,6 +26,8 @@ constexpr GraphRewrite kNormalization[] = {
     {"inline composites", InlineComposites, "composite operators replaced by their decompositions"},
     {"lift integer parts", LiftIntegerParts,
      "operators that were integer already, and keep their weights and scales", true},
+    {"widen activations", WidenActivations, "float16 or bfloat16 activations widened to float32",
+     true},
     {"widen constants", WidenConstants, "narrow, sparse or quantized constants widened to float32",
      true},
     {"lift trained ranges", LiftTrainedRanges, "ranges taken from quantization-aware training"},

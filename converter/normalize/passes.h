@@ -30,6 +30,13 @@ RewriteCount InlineComposites(Model& model, RewriteContext& context);
 // Where only a part of the model is integer, spells that part in float between conversions.
 RewriteCount LiftIntegerParts(Model& model, RewriteContext& context);
 
+// Makes float32 of float16 and bfloat16 activations. The model's inputs and outputs keep their type
+// behind a CAST, unless the context retypes them.
+RewriteCount WidenActivations(Model& model, RewriteContext& context);
+// Lets each operator on such values compute in float32 and round its result, so that it needs no
+// kernel of its own for them.
+void EmulateNarrowArithmetic(Model& model, const RuntimeOptions& options);
+
 // Makes float32 of constants that are stored narrow, sparse or quantized.
 RewriteCount WidenConstants(Model& model, RewriteContext& context);
 

@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "converter/normalize/normalize.h"
 #include "runtime/decoder.h"
-#include "schema/input_metadata.h"
+#include "schema/tflite_metadata.h"
 #include "verification/wording.h"
 
 namespace tflq {

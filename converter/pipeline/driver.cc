@@ -56,7 +56,8 @@ Driver::Driver(PipelineState& state)
                .integer_only = state.options.integer_only || state.target.lowers_all,
                .static_shapes = state.target.static_shapes,
                .signatures = state.options.signatures,
-               .keeps_composites = KeepsComposites(state.original, state.options)} {}
+               .keeps_composites = KeepsComposites(state.original, state.options),
+               .retypes_ends = state.options.io_type.has_value()} {}
 
 absl::Status Driver::Run(std::span<const Step> steps) {
   for (const Step& step : steps) {

@@ -65,7 +65,7 @@ std::set<int32_t> ReadOutsideXnnpack(const Subgraph& graph) {
 
 TargetReport ReportLiteRt(const Model& original, const Model& quantized,
                           const RuntimeOptions& options) {
-  TargetReport report = {.oldest_release = OldestRelease(quantized)};
+  TargetReport report;
   std::map<std::string, TypeTime> times;
   for (int32_t s = 0; s < std::ssize(quantized.subgraphs); ++s) {
     const Subgraph& graph = quantized.subgraphs[s];
@@ -89,7 +89,8 @@ TargetReport ReportLiteRt(const Model& original, const Model& quantized,
                                                         : XnnpackObstacle(graph, node)});
     }
   }
-  const ReleaseNeed& need = *report.oldest_release;
+  const ReleaseNeed need = OldestRelease(quantized);
+  report.oldest_runtime = ReleaseName(need.release);
   report.notes.push_back(Cat("It runs on ", ReleaseName(need.release), " and later",
                              need.cause.empty() ? "" : Cat("; ", need.cause, " needs that release"),
                              "."));

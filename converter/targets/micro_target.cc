@@ -53,9 +53,9 @@ TargetReport ReportMicro(const Model&, const Model& quantized, const RuntimeOpti
   for (const Subgraph& graph : quantized.subgraphs) {
     for (const Node& node : graph.nodes) calls.insert(ResolverCall(node));
   }
-  return {.resolver_calls = {calls.begin(), calls.end()},
-          .arena_bytes = EstimateArena(quantized, options, /*with_cmsis=*/true),
-          .reference_arena_bytes = EstimateArena(quantized, options, /*with_cmsis=*/false)};
+  return {{.resolver_calls = {calls.begin(), calls.end()},
+           .arena_bytes = EstimateArena(quantized, options, /*with_cmsis=*/true),
+           .reference_arena_bytes = EstimateArena(quantized, options, /*with_cmsis=*/false)}};
 }
 
 }  // namespace

@@ -14,6 +14,7 @@
 #include "converter/targets/kernel_faults.h"
 #include "converter/targets/release.h"
 #include "runtime/op_def.h"
+#include "verification/target_record.h"
 
 // What a target can run, and what its users need besides the model.
 
@@ -22,34 +23,10 @@ namespace tflq {
 // The accelerator and the compiler that TargetReport::cpu_fallbacks holds for.
 inline constexpr std::string_view kEthosUDescription = "Ethos-U55 and U65, Vela 5.2";
 
-struct CpuFallback {
-  int32_t subgraph = 0;
-  // "CONV_2D"
-  std::string type;
-  // The name of its first output.
-  std::string name;
-  std::string reason;
-};
-
-struct TargetReport {
-  // The oldest release that runs the model correctly, and why no older one does. Only for LiteRT.
-  std::optional<ReleaseNeed> oldest_release;
-  // The operators that XNNPACK leaves to slower kernels. Only for LiteRT.
-  std::vector<CpuFallback> not_delegated;
-  // The predicted inference time over the float model's; 0 where there is no prediction.
-  double time_ratio = 0;
+struct TargetReport : TargetRecord {
   // Whole sentences.
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
-
-  // The methods to call on a MicroMutableOpResolver, sorted: "AddConv2D". For an Ethos-U, those
-  // that the model needs once Vela has compiled it.
-  std::vector<std::string> resolver_calls;
-  // Enough for TFLite Micro with CMSIS-NN, and with its reference kernels. 0 for an Ethos-U, where
-  // Vela plans the memory.
-  int64_t arena_bytes = 0;
-  int64_t reference_arena_bytes = 0;
-  std::vector<CpuFallback> cpu_fallbacks;
 };
 
 // All that the converter knows of a target. Each is defined in a file of its own.

@@ -1,4 +1,4 @@
-#include <Eigen/Core>
+#include <Eigen/SVD>
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -29,33 +29,29 @@ constexpr float kLargeTerm = 2;
 // With squares up to 256 times the threshold, the threshold is still one step.
 constexpr float kMostShrinkPerStage = 16;
 constexpr int kMostDirections = 4;
-constexpr int kPowerSteps = 16;
+// What is left of a unit row below this would not change its length.
+constexpr float kNegligibleRest = 0.1f;
 
 using Directions = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
-// The first right singular vectors of the rows above a length, each row taken at length 1. They are
-// found one by one by power iteration.
+// The first right singular vectors of the rows above a length, each row taken at length 1.
 Directions DirectionsOf(const std::vector<std::vector<float>>& rows, float least_length) {
-  std::vector<Eigen::VectorXf> left;
+  Eigen::MatrixXf units;
   for (const std::vector<float>& row : rows) {
-    const Eigen::Map<const Eigen::VectorXf> vector(row.data(), std::ssize(row));
-    if (vector.norm() > least_length) left.emplace_back(vector / vector.norm());
+    const Eigen::Map<const Eigen::RowVectorXf> vector(row.data(), std::ssize(row));
+    if (!(vector.norm() > least_length) || !std::isfinite(vector.norm())) continue;
+    units.conservativeResize(units.rows() + 1, vector.size());
+    units.row(units.rows() - 1) = vector.normalized();
   }
-  Directions directions;
-  for (int d = 0; d < kMostDirections && !left.empty(); ++d) {
-    Eigen::VectorXf direction = *std::ranges::max_element(left, {}, &Eigen::VectorXf::squaredNorm);
-    // What is left of the rows would not change their lengths.
-    if (direction.norm() < 0.1f) break;
-    for (int step = 0; step < kPowerSteps; ++step) {
-      Eigen::VectorXf next = Eigen::VectorXf::Zero(direction.size());
-      for (const Eigen::VectorXf& row : left) next += row.dot(direction) * row;
-      direction = next.normalized();
-    }
-    for (Eigen::VectorXf& row : left) row -= row.dot(direction) * direction;
-    directions.conservativeResize(d + 1, direction.size());
-    directions.row(d) = direction;
+  if (units.size() == 0) return {};
+  const Eigen::MatrixXf basis = units.jacobiSvd(Eigen::ComputeThinV).matrixV();
+  Eigen::VectorXf rest = Eigen::VectorXf::Ones(units.rows());
+  Eigen::Index count = 0;
+  while (count < std::min<Eigen::Index>(kMostDirections, basis.cols()) &&
+         rest.maxCoeff() >= kNegligibleRest * kNegligibleRest) {
+    rest -= units.lazyProduct(basis.col(count++)).cwiseAbs2();
   }
-  return directions;
+  return basis.leftCols(count).transpose();
 }
 
 // A factor for each token that a stream has been multiplied by.

@@ -62,24 +62,43 @@ absl::StatusOr<std::vector<std::string>> LabelFilesIn(const std::string& folder,
   return std::move(tree.names);
 }
 
-absl::StatusOr<std::vector<int64_t>> PairWithSamples(const std::vector<std::string>& names,
-                                                     const DataDescription& data,
-                                                     bool allow_suffix) {
+absl::StatusOr<Pairs> PairWithSamples(const std::vector<std::string>& names,
+                                      const DataDescription& data, bool allow_suffix) {
   if (std::set(data.files.begin(), data.files.end()).size() != data.found) {
     TFLQ_ENSURE(names.size() == data.found, "it labels ", names.size(), " samples, and ", data.path,
                 " holds ", data.found, "; samples without a file of their own are paired in order");
-    return data.origins;
+    return Pairs{data.origins};
   }
   FilePairing pairing(names, allow_suffix ? FilePairing::kSuffixed : FilePairing::kSameStem);
+  Pairs pairs;
   std::vector<int64_t> places;
-  for (const int64_t origin : data.origins) {
-    const std::string& file = data.files[origin];
+  std::vector<bool> used(names.size());
+  for (const std::string& file : data.files) {
     TFLQ_ASSIGN_OR_RETURN(const std::vector<size_t> found, pairing.Claim(file));
     TFLQ_ENSURE(found.size() < 2, "the label of ", file, " may be that of ", names[found[0]],
                 " or of ", names[found[1]]);
     places.push_back(found.empty() ? -1 : static_cast<int64_t>(found[0]));
+    if (found.empty()) pairs.samples_without_label.push_back(file);
+    if (!found.empty()) used[found[0]] = true;
   }
-  return places;
+  for (const int64_t origin : data.origins) pairs.places.push_back(places[origin]);
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (!used[i]) pairs.labels_without_sample.push_back(names[i]);
+  }
+  return pairs;
+}
+
+void WarnOfUnusedLabels(const std::vector<std::string>& files,
+                        const std::vector<std::string>& left_out,
+                        const AnnotationRequest& request) {
+  if (files.empty() || request.warnings == nullptr) return;
+  std::string text = Cat("no sample of ", request.data.path, " is named after the label file ",
+                         NameList(files), " of ", request.path);
+  if (!left_out.empty()) {
+    text += Cat(". So the images without a label file do not count: ", NameList(left_out),
+                ". Rename the files to match, and give each image without objects an empty one");
+  }
+  request.warnings->push_back(std::move(text));
 }
 
 Rectangle ImageFit::View(int32_t image_width, int32_t image_height) const {

@@ -21,6 +21,10 @@ struct AnnotationRequest {
   const Entry& entry;
   const DataOptions& options;
   const Job& job;
+  // How many numbers follow the box in each line of a pose model's YOLO files.
+  int32_t keypoint_values = 0;
+  // If set, gets what was found amiss.
+  std::vector<std::string>* warnings = nullptr;
 };
 
 // Boxes come from a COCO JSON file or a folder of YOLO text files. Masks and tokens come from an

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/system/files.h"
 #include "data/annotations/readers.h"
 #include "data/formats/table.h"
 #include "data/image/decode.h"
@@ -53,11 +54,12 @@ void Serve(std::vector<Annotation> annotations, Labels& labels) {
   labels.read = [all](int64_t sample) { return (*all)[sample]; };
 }
 
+// Labelling tools write an empty file for a picture without objects.
 absl::StatusOr<std::string> LabelText(const std::string& path) {
+  const std::optional<sys::FileFacts> facts = sys::FactsOf(path);
+  if (facts && facts->is_regular && facts->size == 0) return "";
   TFLQ_ASSIGN_OR_RETURN(BytesPtr file, OpenFile(path));
-  TFLQ_ASSIGN_OR_RETURN(file, AsUtf8(std::move(file)));
-  TFLQ_ASSIGN_OR_RETURN(const std::vector<uint8_t> bytes, file->Read(0, file->size()));
-  return std::string(bytes.begin(), bytes.end());
+  return ReadText(std::move(file));
 }
 
 struct CocoImage {
@@ -128,22 +130,31 @@ bool SameProportions(PixelSize a, PixelSize b) {
 }
 
 // "CLASS X Y WIDTH HEIGHT" about the centre, or "CLASS X1 Y1 X2 Y2 X3 Y3 ..." for an outline, in
-// fractions of the image.
-absl::StatusOr<LabelledBox> ParseYoloLine(absl::string_view line) {
+// fractions of the image. For a pose model, the box's keypoints follow it.
+absl::StatusOr<LabelledBox> ParseYoloLine(absl::string_view line, int32_t keypoint_values) {
   // Tools let boxes reach a little past the image; numbers beyond this are pixels.
   constexpr double kLargestFraction = 1.5;
   std::vector<double> n;
   for (const absl::string_view word :
-       absl::StrSplit(line, absl::ByAnyChar(" \t\r,;"), absl::SkipEmpty())) {
+       absl::StrSplit(line, absl::ByAnyChar(" \t,;"), absl::SkipEmpty())) {
     TFLQ_ENSURE(absl::SimpleAtod(word, &n.emplace_back()) && std::isfinite(n.back()), "'",
                 std::string(word), "' is not a number");
   }
+  if (keypoint_values > 0) {
+    TFLQ_ENSURE(n.size() == 5 || std::ssize(n) == int64_t{5} + keypoint_values, "it has ", n.size(),
+                " numbers, where a box has 5 and the model's keypoints have ", keypoint_values);
+    n.resize(5);
+  }
+  const std::string if_pose =
+      n.size() > 6 ? Cat("; if keypoints follow the box, give " TFLQ_OPTION(keypoint_values) " ",
+                         n.size() - 5)
+                   : "";
   TFLQ_ENSURE(n.size() >= 5 && n.size() % 2 == 1, "it has ", n.size(),
-              " numbers, where a box has a class, a centre and a size");
+              " numbers, where a box has a class, a centre and a size", if_pose);
   TFLQ_ENSURE(n[0] >= 0 && n[0] <= INT32_MAX && n[0] == std::trunc(n[0]), n[0],
               " is not a class number");
   TFLQ_ENSURE(*std::max_element(n.begin() + 1, n.end()) <= kLargestFraction,
-              "its coordinates are not fractions of the image's size");
+              "its coordinates are not fractions of the image's size", if_pose);
   const auto category = static_cast<int32_t>(n[0]);
   if (n.size() == 5) {
     TFLQ_ENSURE(n[3] >= 0 && n[4] >= 0, "its size is negative");
@@ -159,23 +170,36 @@ absl::StatusOr<LabelledBox> ParseYoloLine(absl::string_view line) {
   return LabelledBox{{left, top, right - left, bottom - top}, category};
 }
 
-absl::StatusOr<std::vector<LabelledBox>> ReadYoloFile(const std::string& path) {
-  TFLQ_ASSIGN_OR_RETURN(const std::string text, LabelText(path));
+absl::StatusOr<std::vector<LabelledBox>> ReadYoloFile(const std::string& file,
+                                                      const AnnotationRequest& request) {
+  TFLQ_ASSIGN_OR_RETURN(const std::string text, LabelText(Cat(request.path, "/", file)));
   std::vector<LabelledBox> boxes;
   int64_t number = 0;
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
     if (absl::StripAsciiWhitespace(line).empty()) continue;
-    TFLQ_ASSIGN_OR_RETURN(boxes.emplace_back(), Named(ParseYoloLine(line), Cat("line ", number)));
+    TFLQ_ASSIGN_OR_RETURN(boxes.emplace_back(), Named(ParseYoloLine(line, request.keypoint_values),
+                                                      Cat("line ", number)));
   }
   return boxes;
+}
+
+// The files with boxes that belong to no image. Other text files, such as a list of the images,
+// hold none.
+std::vector<std::string> LeftOverFiles(const Pairs& pairs, const AnnotationRequest& request) {
+  std::vector<std::string> files = pairs.labels_without_sample;
+  std::erase_if(files, [&](const std::string& file) {
+    return ReadYoloFile(file, request).value_or(std::vector<LabelledBox>()).empty();
+  });
+  return files;
 }
 
 }  // namespace
 
 absl::StatusOr<Labels> ReadCocoBoxes(const AnnotationRequest& request) {
   TFLQ_ASSIGN_OR_RETURN(CocoFile coco, ReadCocoFile(request.path));
-  TFLQ_ASSIGN_OR_RETURN(const auto places, PairWithSamples(coco.names, request.data));
+  TFLQ_ASSIGN_OR_RETURN(const Pairs pairs, PairWithSamples(coco.names, request.data));
+  const std::vector<int64_t>& places = pairs.places;
   TFLQ_ASSIGN_OR_RETURN(const std::vector<PixelSize> sizes, SampleImageSizes(request));
   TFLQ_ASSIGN_OR_RETURN(const ImageFit fit, FitOf(request));
   std::vector<Annotation> annotations;
@@ -207,10 +231,13 @@ absl::StatusOr<Labels> ReadYoloBoxes(const AnnotationRequest& request) {
       labels.category_names.emplace(labels.category_names.size(), absl::StripAsciiWhitespace(line));
     }
   }
-  TFLQ_ASSIGN_OR_RETURN(const auto places, PairWithSamples(files, request.data));
-  // An image without objects may have no file.
-  TFLQ_ENSURE(std::ranges::max(places) >= 0, "none of its ", files.size(),
-              " .txt files is named after a sample, such as ", request.samples.Name(0));
+  TFLQ_ASSIGN_OR_RETURN(const Pairs pairs, PairWithSamples(files, request.data));
+  const std::vector<int64_t>& places = pairs.places;
+  TFLQ_ENSURE(std::ssize(pairs.samples_without_label) < request.data.found, "none of its ",
+              files.size(), " .txt files (", NameList(files), ") is named after a sample, such as ",
+              request.samples.Name(0));
+  const std::vector<std::string> left_over = LeftOverFiles(pairs, request);
+  WarnOfUnusedLabels(left_over, pairs.samples_without_label, request);
   TFLQ_ASSIGN_OR_RETURN(const std::vector<PixelSize> sizes, SampleImageSizes(request));
   TFLQ_ASSIGN_OR_RETURN(const ImageFit fit, FitOf(request));
   std::vector<Annotation> annotations(places.size());
@@ -221,10 +248,12 @@ absl::StatusOr<Labels> ReadYoloBoxes(const AnnotationRequest& request) {
       return Misuse("YOLO files do not give the size that an image had before it was resized, and ",
                     request.samples.Name(i), " is no image file; give the images, or COCO JSON");
     }
+    // An image without objects may have no file. But where files are left over too, the names have
+    // most likely drifted apart, and the image may well show objects.
+    annotations[i].is_known = places[i] >= 0 || left_over.empty();
     if (places[i] < 0) continue;
     const std::string& file = files[places[i]];
-    TFLQ_ASSIGN_OR_RETURN(annotations[i].boxes,
-                          Named(ReadYoloFile(Cat(request.path, "/", file)), file));
+    TFLQ_ASSIGN_OR_RETURN(annotations[i].boxes, Named(ReadYoloFile(file, request), file));
   }
   Serve(std::move(annotations), labels);
   return labels;

@@ -52,8 +52,12 @@ absl::StatusOr<AnnotationReader> OpenLabelFolder(const AnnotationRequest& reques
     TFLQ_ASSIGN_OR_RETURN(files, LabelFilesIn(request.path, ".npy"));
   }
   TFLQ_ENSURE(!files.empty(), "it holds no .png and no .npy files");
-  TFLQ_ASSIGN_OR_RETURN(const auto places,
+  TFLQ_ASSIGN_OR_RETURN(const Pairs pairs,
                         PairWithSamples(files, request.data, /*allow_suffix=*/true));
+  const std::vector<int64_t>& places = pairs.places;
+  // Where the labels lie beside the samples, the samples are among the files.
+  if (!sys::IsSameFile(request.path, request.data.path))
+    WarnOfUnusedLabels(pairs.labels_without_sample, {}, request);
   std::vector<std::string> paths;
   for (int64_t i = 0; i < std::ssize(places); ++i) {
     TFLQ_ENSURE(places[i] >= 0, "no file in it is named after ", request.samples.Name(i));

@@ -19,12 +19,22 @@ std::string LabelFileType(const std::string& path);
 absl::StatusOr<std::vector<std::string>> LabelFilesIn(const std::string& folder,
                                                       std::string_view type);
 
-// For each kept sample, the place of its label among `names`, or -1. Samples with a file of their
-// own go by name, whatever the extension or the letter case; other samples go in order. With
-// `allow_suffix`, "7_mask.png" also serves "7.jpg".
-absl::StatusOr<std::vector<int64_t>> PairWithSamples(const std::vector<std::string>& names,
-                                                     const DataDescription& data,
-                                                     bool allow_suffix = false);
+struct Pairs {
+  // For each kept sample, the place of its label among the names, or -1.
+  std::vector<int64_t> places;
+  // Among all that were found, kept or not.
+  std::vector<std::string> samples_without_label = {};
+  std::vector<std::string> labels_without_sample = {};
+};
+
+// Samples with a file of their own go by name, whatever the extension or the letter case; other
+// samples go in order. With `allow_suffix`, "7_mask.png" also serves "7.jpg".
+absl::StatusOr<Pairs> PairWithSamples(const std::vector<std::string>& names,
+                                      const DataDescription& data, bool allow_suffix = false);
+
+// `left_out` are the samples that do not count because of those files.
+void WarnOfUnusedLabels(const std::vector<std::string>& files,
+                        const std::vector<std::string>& left_out, const AnnotationRequest& request);
 
 // How images are fitted to the model's input.
 struct ImageFit {

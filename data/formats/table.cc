@@ -204,6 +204,12 @@ absl::StatusOr<BytesPtr> AsUtf8(BytesPtr file) {
   return MemoryBytes(std::move(out.bytes));
 }
 
+absl::StatusOr<std::string> ReadText(BytesPtr file) {
+  TFLQ_ASSIGN_OR_RETURN(file, AsUtf8(std::move(file)));
+  TFLQ_ASSIGN_OR_RETURN(const std::vector<uint8_t> bytes, file->Read(0, file->size()));
+  return absl::StrReplaceAll(Piece(AsText(bytes)), {{"\r\n", "\n"}, {"\r", "\n"}});
+}
+
 absl::StatusOr<Table> Table::Open(BytesPtr file) {
   Table table;
   TFLQ_ASSIGN_OR_RETURN(table.text_, AsUtf8(std::move(file)));

@@ -11,6 +11,8 @@ using Cells = std::vector<std::string>;
 
 // A text file in UTF-8, without its byte-order mark.
 absl::StatusOr<BytesPtr> AsUtf8(BytesPtr file);
+// The same in memory, with "\n" for each line ending.
+absl::StatusOr<std::string> ReadText(BytesPtr file);
 
 // Delimited text as programs and spreadsheets save it: UTF-8 or UTF-16, any line ending, and tabs,
 // semicolons, commas, bars or spaces between cells. Only the rows' positions are held in memory.

@@ -144,6 +144,24 @@ struct ZipMember::Archive {
     }
     return std::move(spool).Finish();
   }
+
+  // A member that is not compressed, to be read at any offset. The caller holds the mutex.
+  static absl::StatusOr<BytesPtr> InPlace(const std::shared_ptr<Archive>& archive, uint64_t index,
+                                          int64_t size) {
+    zip_file_t* opened = zip_fopen_index(archive->zip.get(), index, 0);
+    if (!opened) return Unsupported("it cannot be unpacked: ", zip_strerror(archive->zip.get()));
+    const std::shared_ptr<zip_file_t> file(opened, [archive](zip_file_t* done) {
+      const std::lock_guard lock(archive->mutex);
+      zip_fclose(done);
+    });
+    return std::make_shared<ByteSource>(size, [=](int64_t offset, std::span<uint8_t> out) {
+      const std::lock_guard lock(archive->mutex);
+      TFLQ_ENSURE(zip_fseek(file.get(), offset, SEEK_SET) == 0 &&
+                      zip_fread(file.get(), out.data(), out.size()) == std::ssize(out),
+                  "the archive is damaged or cut off");
+      return absl::OkStatus();
+    });
+  }
 };
 
 absl::StatusOr<std::vector<uint8_t>> ZipMember::Peek(int64_t length) const {
@@ -162,22 +180,17 @@ absl::StatusOr<BytesPtr> ZipMember::Unpack(const Limits& limits) const {
     return OverLimit("it unpacks to ", size, " bytes; raise " TFLQ_OPTION(limit) " archive-bytes ",
                      "from ", limits.archive_bytes, ", or save it without compression");
   }
-  const bool small = std::max(facts.size, facts.comp_size) <= kResidentBytes;
-  BytesPtr content;
-  if (facts.encryption_method == ZIP_EM_NONE &&
-      (stored || (small && facts.comp_method == ZIP_CM_DEFLATE))) {
-    // libzip does not say where a member's bytes lie, but reading the first one moves the cursor
-    // there. Threads can then read or inflate them without the lock.
-    TFLQ_RETURN_IF_ERROR(archive->Read(index, 1, ZIP_FL_COMPRESSED).status());
-    const Cursor after = archive->source.cursor;
-    lock.unlock();
-    TFLQ_ASSIGN_OR_RETURN(content,
-                          SliceBytes(after.source, after.position - 1,
-                                     stored ? size : static_cast<int64_t>(facts.comp_size)));
-    TFLQ_ASSIGN_OR_RETURN(content, stored ? content : InflateInMemory(*content, size));
-  } else {
-    TFLQ_ASSIGN_OR_RETURN(content, archive->Read(index, size));
-  }
+  // Threads inflate small members side by side, without the lock.
+  const bool inflates = facts.comp_method == ZIP_CM_DEFLATE &&
+                        facts.encryption_method == ZIP_EM_NONE &&
+                        std::max(facts.size, facts.comp_size) <= kResidentBytes;
+  TFLQ_ASSIGN_OR_RETURN(
+      BytesPtr content,
+      stored     ? Archive::InPlace(archive, index, size)
+      : inflates ? archive->Read(index, static_cast<int64_t>(facts.comp_size), ZIP_FL_COMPRESSED)
+                 : archive->Read(index, size));
+  lock.unlock();
+  TFLQ_ASSIGN_OR_RETURN(content, inflates ? InflateInMemory(*content, size) : content);
   TFLQ_RETURN_IF_ERROR(CheckCrc(*content, facts.crc));
   return content;
 }

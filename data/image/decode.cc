@@ -1,11 +1,9 @@
 #include "data/image/decode.h"
 
-#include <stb_image.h>
 #include <webp/decode.h>
 #include <webp/demux.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "absl/strings/ascii.h"
 #include "data/byte_source.h"
@@ -29,126 +27,6 @@ absl::StatusOr<Image> DecodeWebp(std::span<const uint8_t> file, const Limits& li
   WebPChunkIterator exif;
   if (!WebPDemuxGetChunk(parts.get(), "EXIF", 1, &exif)) return image;
   return Upright(std::move(image), ExifOrientation({exif.chunk.bytes, exif.chunk.size}));
-}
-
-// stb_image lacks BMP's run-length coding, which ImageMagick writes for palettes by default. This
-// gives the same file with one byte for each pixel.
-absl::StatusOr<std::vector<uint8_t>> ExpandBmpRuns(std::span<const uint8_t> file, size_t width,
-                                                   size_t height, bool nibbles) {
-  constexpr char kDamaged[] = "the BMP image is cut off or damaged";
-  const size_t start = LoadAt<uint32_t>(file, 10);
-  const size_t stride = (width + 3) / 4 * 4;
-  TFLQ_ENSURE(start >= 54 && start <= file.size(), kDamaged);
-  std::vector<uint8_t> plain(file.begin(), file.begin() + static_cast<ptrdiff_t>(start));
-  plain[28] = 8;  // Bits for each pixel.
-  plain[30] = 0;  // No compression.
-  plain.resize(start + stride * height);
-  for (size_t at = start, x = 0, y = 0; y < height && (y + 1 < height || x < width);) {
-    TFLQ_ENSURE(at + 2 <= file.size(), kDamaged);
-    // A count and a value, or 0 and then: 0 ends the row, 1 the image, 2 moves, n has n literals.
-    const size_t run = file[at];
-    const size_t code = file[at + 1];
-    const size_t extra = run > 0 || code < 2 ? 0
-                         : code == 2         ? 2
-                                             : (nibbles ? (code + 1) / 2 : code);
-    TFLQ_ENSURE(at + 2 + extra <= file.size(), kDamaged);
-    for (size_t i = 0; i < (run > 0 ? run : code > 2 ? code : 0) && x < width; ++i) {
-      const uint8_t byte = run > 0 ? code : file[at + 2 + (nibbles ? i / 2 : i)];
-      plain[start + y * stride + x++] = !nibbles ? byte : i % 2 == 0 ? byte >> 4 : byte & 15;
-    }
-    if (run == 0 && code <= 2) {
-      x = code == 2 ? x + file[at + 2] : 0;
-      y += code == 2 ? file[at + 3] : code == 1 ? height : 1;
-    }
-    at += 2 + extra + extra % 2;
-  }
-  return plain;
-}
-
-absl::StatusOr<Image> DecodeBmpOrGif(std::span<const uint8_t> file, const Limits& limits) {
-  int width = 0;
-  int height = 0;
-  const bool is_bmp = file[0] == 'B' && file.size() >= 54 && file[14] >= 40;
-  if (const int coding = is_bmp ? file[30] : 0; coding == 1 || coding == 2) {
-    width = LoadAt<int32_t>(file, 18);
-    height = LoadAt<int32_t>(file, 22);
-    TFLQ_RETURN_IF_ERROR(CheckImageSize(width, height, limits));
-    TFLQ_ASSIGN_OR_RETURN(const auto plain, ExpandBmpRuns(file, width, height, coding == 2));
-    return DecodeBmpOrGif(plain, limits);
-  }
-  TFLQ_ENSURE(stbi_info_from_memory(file.data(), std::min<size_t>(file.size(), INT32_MAX), &width,
-                                    &height, nullptr),
-              "the image is damaged, or of a kind of BMP that is not supported; save it as PNG");
-  TFLQ_RETURN_IF_ERROR(CheckImageSize(width, std::abs(int64_t{height}), limits));
-  // stb_image makes up zeros after the end of a file, so a read there is noted as position -1.
-  Cursor cursor = {MemoryBytes({file.begin(), file.end()})};
-  const stbi_io_callbacks io = {[](void* c, char* out, int size) {
-                                  const auto count =
-                                      static_cast<int>(Cursor::Of(c).Read(out, size));
-                                  if (count == 0) Cursor::Of(c).position = -1;
-                                  return count;
-                                },
-                                [](void* c, int count) {
-                                  if (Cursor::Of(c).position >= 0)
-                                    Cursor::Of(c).Seek(count, SEEK_CUR);
-                                },
-                                [](void*) { return 0; }};
-  const std::unique_ptr<uint8_t, void (*)(void*)> pixels(
-      stbi_load_from_callbacks(&io, &cursor, &width, &height, nullptr, 4), stbi_image_free);
-  TFLQ_ENSURE(pixels && cursor.position >= 0, "the image is cut off or damaged");
-  Image image(width, height, 4);
-  std::copy_n(pixels.get(), 4 * image.pixels(), image.row(0));
-  return image;
-}
-
-// PBM, PGM and PPM, as text (P1 to P3) or bytes (P4 to P6). stb_image reads only two of the six,
-// and ignores the stated maximum. Up to 255 that maximum becomes white; deeper values stay as
-// stored.
-absl::StatusOr<Image> DecodePnm(std::span<const uint8_t> file, const Limits& limits) {
-  constexpr char kDamaged[] = "the PNM image is cut off or damaged";
-  std::string_view rest = AsText(file).substr(2);
-  const auto number = [&](size_t digits = 9) {
-    while (!rest.empty() && (absl::ascii_isspace(rest[0]) || rest[0] == '#')) {
-      rest.remove_prefix(rest[0] == '#' ? std::min(rest.find_first_of("\r\n"), rest.size()) : 1);
-    }
-    int32_t value = -1;
-    rest.remove_prefix(
-        std::from_chars(rest.data(), rest.data() + std::min(digits, rest.size()), value).ptr -
-        rest.data());
-    return value;
-  };
-  const bool binary = file[1] >= '4';
-  const bool bitmap = file[1] == '1' || file[1] == '4';
-  const int32_t channels = file[1] == '3' || file[1] == '6' ? 3 : 1;
-  const int32_t width = number();
-  const int32_t height = number();
-  const int32_t most = bitmap ? 1 : number();
-  TFLQ_ENSURE(most > 0 && most <= 65535 && !rest.empty(), kDamaged);
-  TFLQ_RETURN_IF_ERROR(CheckImageSize(width, height, limits));
-  Image image(width, height, channels == 1 ? 1 : 4, most > 255 ? 16 : 8);
-  const std::span<const uint8_t> raster = AsBytes(rest.substr(1));
-  const size_t stride = bitmap ? (width + 7) / 8 : width * channels * image.bits() / 8;
-  TFLQ_ENSURE(!binary || raster.size() >= stride * height, kDamaged);
-  size_t out = 0;
-  const auto put = [&](int32_t value) {
-    if (image.deep())
-      image.values()[out++] = static_cast<float>(value);
-    else
-      image.row(0)[out++] = ((bitmap ? 1 - value : value) * 255 + most / 2) / most;
-  };
-  for (size_t y = 0; y < height; ++y) {
-    const uint8_t* row = binary ? &raster[y * stride] : nullptr;
-    for (int32_t x = 0; x < width * channels; ++x) {
-      const int32_t value = !binary        ? number(bitmap ? 1 : 9)
-                            : bitmap       ? row[x / 8] >> (7 - x % 8) & 1
-                            : image.deep() ? row[2 * x] << 8 | row[2 * x + 1]
-                                           : row[x];
-      TFLQ_ENSURE(value >= 0 && value <= most, kDamaged);
-      put(value);
-      if (channels == 3 && x % 3 == 2) put(image.deep() ? 65535 : most);
-    }
-  }
-  return image;
 }
 
 absl::StatusOr<Image> DecodePngPicture(std::span<const uint8_t> file, const Limits& limits) {

@@ -22,6 +22,8 @@ absl::StatusOr<Image> DecodeJpeg(std::span<const uint8_t> file, const Limits& li
 // need.
 absl::StatusOr<Image> DecodePng(std::span<const uint8_t> file, const Limits& limits,
                                 bool as_stored);
+absl::StatusOr<Image> DecodeBmpOrGif(std::span<const uint8_t> file, const Limits& limits);
+absl::StatusOr<Image> DecodePnm(std::span<const uint8_t> file, const Limits& limits);
 absl::StatusOr<Image> DecodeTiff(std::span<const uint8_t> file, const Limits& limits);
 
 inline constexpr std::string_view kExifPrefix("Exif\0\0", 6);

@@ -93,12 +93,21 @@ absl::StatusOr<std::vector<ValueTable>> MakeTables(const PixelScale& scale, size
 }  // namespace
 
 absl::Status CheckTakesImages(const InputSpec& input) {
-  if (input.image) return input.scale.CheckChannels(input.image->channels);
+  if (input.image) {
+    // Between the batch and the picture's own three axes lie those of a video's frames.
+    const size_t picture_start = std::max<size_t>(input.shape.size(), 4) - 3;
+    const bool one_frame = std::all_of(input.shape.begin() + 1, input.shape.begin() + picture_start,
+                                       [](int32_t extent) { return extent == 1; });
+    if (one_frame) return input.scale.CheckChannels(input.image->channels);
+    return Unsupported(input.Text(), ", takes several frames at once, as of a video. Resize and ",
+                       "normalize consecutive frames as in training, stack them to the shape ",
+                       ShapeText(input.shape), ", and save each stack with numpy.save");
+  }
   TFLQ_ENSURE(
       IsFlat(input.shape), input.Text(),
       ", does not take images with 1, 3 or 4 channels; give it arrays, or check " TFLQ_OPTION(
           layout));
-  return absl::OkStatus();
+  return input.scale.problem;
 }
 
 absl::Status FeedImage(Image image, const InputSpec& input, const DataOptions& options,

@@ -5,6 +5,7 @@ import re
 import tarfile
 
 import pytest
+import tomllib
 
 from example import ROOT, run
 
@@ -27,6 +28,7 @@ def configure(tmp_path):
         include([[{ROOT}/cmake/Licenses.cmake]])
         include([[{FOLDER}/Fetch.cmake]])
         tflq_pin(tiny 1.0 {archive.as_uri()} SHA256 ${{HASH}} LICENSES COPYING)
+        include(patches.cmake OPTIONAL)
         tflq_header_library(tiny Dependency::tiny HEADER tiny.h)
         tflq_write_licenses()
     """)
@@ -64,7 +66,49 @@ def test_fetching_can_be_forbidden(configure):
     assert "Give missing, all, none" in configure("-DTFLQ_FETCH=some", status=1)
 
 
-def test_every_pinned_release_has_a_hash():
+def pin_patches(folder, only="", old="The terms of tiny.", checksum=None):
+    """Debian's archive for tiny, whose patches change its licence text."""
+    patches = folder / "debian/patches"
+    patches.mkdir(parents=True, exist_ok=True)
+    (patches / "series").write_text("# Fixes\nCVE-1.patch\nown.patch\n")
+    for name, before, after in [("CVE-1", old, "Fixed."), ("own", "Fixed.", "Debian's.")]:
+        end = "\n\\ No newline at end of file\n"
+        change = f"--- a/COPYING\n+++ b/COPYING\n@@ -1 +1 @@\n-{before}{end}+{after}{end}"
+        (patches / f"{name}.patch").write_text(change)
+    archive = folder / "sources/tiny_1.0-2.debian.tar.xz"
+    with tarfile.open(archive, "w:xz") as tar:
+        tar.add(folder / "debian", "debian")
+    checksum = checksum or hashlib.sha256(archive.read_bytes()).hexdigest()
+    (folder / "patches.cmake").write_text(
+        f"tflq_pin_patches(tiny tiny_1.0-2 {only} SHA256 {checksum})"
+    )
+    return f"-DTFLQ_SOURCES={folder}/sources"
+
+
+@pytest.mark.parametrize(("only", "text"), [("", "Debian's."), ("ONLY ^CVE", "Fixed.")])
+def test_patches_go_into_a_copy_of_the_sources(configure, tmp_path, only, text):
+    sources = pin_patches(tmp_path, only)
+    for _ in range(2):
+        configure(sources)
+        assert (tmp_path / "build/LICENSES.txt").read_text().strip().endswith(text)
+    assert (tmp_path / "sources/tiny/COPYING").read_text() == "The terms of tiny."
+
+
+def test_no_build_goes_without_its_patches(configure, tmp_path):
+    assert "CVE-1.patch does not fit" in configure(pin_patches(tmp_path, old="Other."), status=1)
+    assert "does not match" in configure(pin_patches(tmp_path, checksum="0" * 64), status=1)
+    (tmp_path / "sources/tiny_1.0-2.debian.tar.xz").unlink()
+    assert "lacks the security fixes of tiny" in configure(status=1)
+
+
+def test_the_wheels_licence_names_that_of_every_library():
     pins = re.findall(r"^tflq_pin\(([^)]*)\)", (FOLDER / "Pins.cmake").read_text(), re.MULTILINE)
+    shipped = [re.search(r"SPDX(.*)LICENSES", pin, re.DOTALL) for pin in pins if "LICENSES" in pin]
+    stated = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["license"]
+    assert {name for found in shipped for name in found[1].split()} <= set(stated.split(" AND "))
+
+
+def test_every_pinned_release_has_a_hash():
+    pins = re.findall(r"^tflq_pin\w*\(([^)]*)\)", (FOLDER / "Pins.cmake").read_text(), re.MULTILINE)
     assert pins
     assert [pin for pin in pins if not re.search(r"SHA256 [0-9a-f]{64}\b", pin)] == []

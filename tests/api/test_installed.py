@@ -47,6 +47,21 @@ def test_a_failed_gate_fails_every_build(installed, tmp_path):
     assert not (tmp_path / "m.tflite").exists()
 
 
+def test_the_program_may_be_a_name_on_the_path(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/my_quantizer").symlink_to(TOOL)
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.22)\nproject(bare NONE)\n"
+        f'include("{ROOT}/cmake/TflqQuantize.cmake")\n'
+        f'tflq_quantize(m MODEL "{MODEL}" OUTPUT m.tflite OPTIONS --mode dynamic)\n'
+    )
+    configure = ["cmake", "-G", "Ninja", "-DTFLQ_EXECUTABLE=my_quantizer", "."]
+    assert "not on the PATH" in " ".join(run(*configure, cwd=tmp_path, status=1).stderr.split())
+    run(*configure, cwd=tmp_path, env=os.environ | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
+    run("cmake", "--build", tmp_path)
+    assert (tmp_path / "m.tflite").read_bytes()[4:8] == b"TFL3"
+
+
 def test_c_example(installed, wanted, tmp_path):
     build(installed, "c", tmp_path)
     data = installed / "examples/fashion"

@@ -31,6 +31,12 @@ def fed(run, tmp_path):
 
 
 @pytest.fixture
+def pixels(fed):
+    """What is fed from images without any normalization."""
+    return lambda data, spec, *flags: fed(data, spec, "--preset", "raw", *flags)
+
+
+@pytest.fixture
 def here(tmp_path, monkeypatch):
     """Makes the test's own folder the working one."""
     monkeypatch.chdir(tmp_path)

@@ -133,7 +133,12 @@ def test_a_full_disk_leaves_the_earlier_output_whole():
     assert (files(), Path("out").read_text()) == (["model.tflite", "out"], "earlier")
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def heed_signals():
+    for number in signal.SIGINT, signal.SIGHUP:
+        signal.signal(number, signal.SIG_DFL)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 @pytest.mark.parametrize(("command", "flag"), [([], "--calib"), (["run"], "--data")])
 def test_a_terminal_shows_progress_and_a_signal_leaves_nothing(number, command, flag):
     Path("out").write_text("earlier")
@@ -141,7 +146,7 @@ def test_a_terminal_shows_progress_and_a_signal_leaves_nothing(number, command, 
     with subprocess.Popen(
         [TOOL, *command, *[flag, EVAL] * 300, "-o", "out", "model.tflite"],
         stderr=theirs,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+        preexec_fn=heed_signals,  # noqa: PLW1509
     ) as process:
         os.close(theirs)
         assert os.read(ours, 2) == b"\r["
@@ -149,6 +154,25 @@ def test_a_terminal_shows_progress_and_a_signal_leaves_nothing(number, command, 
     os.close(ours)
     assert process.returncode == -number
     assert (files(), Path("out").read_text()) == (["model.tflite", "out"], "earlier")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_removes_the_copy_that_a_metric_was_given(number):
+    os.mkdir("tmp")
+    metric = ["--metric-program", "sh", "--metric-arg=-c"]
+    metric += ["--metric-arg", f"kill -{int(number)} $PPID; exec sleep 60"]
+    env = os.environ | {"TMPDIR": "tmp"}
+    tool(*FAST, *metric, "model.tflite", status=-number, env=env, preexec_fn=heed_signals)
+    assert (files(), os.listdir("tmp")) == (["model.tflite", "tmp"], [])
+
+
+def test_a_closed_pipe_leaves_no_hidden_file():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [TOOL, *FAST, "-o", "out", "--json", "-", "model.tflite"]
+    done = subprocess.run(command, stdout=writer, check=False)
+    os.close(writer)
+    assert (done.returncode, files()) == (-signal.SIGPIPE, ["model.tflite"])
 
 
 def test_a_terminal_shows_the_stage_and_the_time_left():

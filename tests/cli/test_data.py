@@ -19,6 +19,7 @@ from oracle import TOOL, tool
 
 SIZE = (20, 14)
 IMAGE_INPUT = (1, 14, 20, 3)
+RAW = ("--preset", "raw")
 
 
 def picture(width=53, height=37, channels=3, seed=0):
@@ -44,13 +45,13 @@ def oriented(orientation):
 
 
 @pytest.mark.parametrize(("mode", "channels"), [("RGB", 3), ("L", 1), ("RGBA", 4)])
-def test_every_kind_of_image_equals_pillow(fed, tmp_path, mode, channels):
+def test_every_kind_of_image_equals_pillow(pixels, tmp_path, mode, channels):
     rgb, rgba = picture(), picture(channels=4)
     images = {f"{m}.png": (rgba.convert(m), {}) for m in ("1", "L", "LA", "RGB", "RGBA")}
     images |= {f"{m}.BMP": (rgb.convert(m), {}) for m in ("1", "L", "P", "RGB")}
     images |= {f"{m}.JPG": (rgb.convert(m), {}) for m in ("L", "RGB", "CMYK")}
     images |= {f"{m}.tif": (rgba.convert(m), {}) for m in ("1", "L", "RGB", "RGBA", "CMYK")}
-    images |= {f"{m}.pnm": (rgb.convert(m), {}) for m in ("1", "L", "RGB")}
+    images |= {f"{m}.pnm": (rgb.convert(m), {}) for m in ("L", "RGB")}
     images |= {f"{m}.gif": (rgb.convert(m), {}) for m in ("L", "P")}
     images |= {f"{m}.webp": (rgba.convert(m), {}) for m in ("RGB", "RGBA")}
     turned = ("jpeg", "png", "webp", "tiff")
@@ -69,7 +70,7 @@ def test_every_kind_of_image_equals_pillow(fed, tmp_path, mode, channels):
         "really_png.jpg": (rgb, {"format": "PNG"}),
     }
     paths = save_all(tmp_path / "d", images)
-    got = fed(tmp_path / "d", (1, 14, 20, channels))
+    got = pixels(tmp_path / "d", (1, 14, 20, channels))
     for path, values in zip(paths, got, strict=True):
         want = np.atleast_3d(upright(path, mode).resize(SIZE, Image.BILINEAR))
         assert np.abs(values[0] - want).max() <= 1, path.name
@@ -77,12 +78,12 @@ def test_every_kind_of_image_equals_pillow(fed, tmp_path, mode, channels):
 
 @pytest.mark.parametrize("how", ["stretch", "crop", "letterbox"])
 @pytest.mark.parametrize("mode", ["RGB", "L"])
-def test_resizing_equals_pillow(fed, tmp_path, how, mode):
+def test_resizing_equals_pillow(pixels, tmp_path, how, mode):
     sizes = [(20, 14), (40, 28), (3, 2), (1, 1), (20, 99), (333, 14), (641, 479), (37, 41), (2, 20)]
     paths = save_all(tmp_path / "d", {f"{i}.png": (picture(*s), {}) for i, s in enumerate(sizes)})
     resize = {"stretch": Image.Image.resize, "crop": ImageOps.fit, "letterbox": ImageOps.pad}[how]
     want = [np.atleast_3d(resize(upright(p, mode), SIZE, Image.BILINEAR)) for p in paths]
-    got = fed(tmp_path / "d", (1, 14, 20, len(mode)), "--resize", how)
+    got = pixels(tmp_path / "d", (1, 14, 20, len(mode)), "--resize", how)
     np.testing.assert_array_equal(got[:, 0], want)
 
 
@@ -101,10 +102,10 @@ def png(pixels, color_type):
 
 
 @pytest.mark.parametrize(("channels", "color_type"), [(1, 0), (3, 2)])
-def test_16_bit_png_keeps_its_depth(fed, tmp_path, channels, color_type):
-    pixels = np.random.default_rng(0).integers(0, 65536, (14, 20, channels))
-    (tmp_path / "a.png").write_bytes(png(pixels, color_type))
-    np.testing.assert_array_equal(fed(tmp_path / "a.png", (1, 14, 20, channels))[0, 0], pixels)
+def test_16_bit_png_keeps_its_depth(pixels, tmp_path, channels, color_type):
+    values = np.random.default_rng(0).integers(0, 65536, (14, 20, channels))
+    (tmp_path / "a.png").write_bytes(png(values, color_type))
+    np.testing.assert_array_equal(pixels(tmp_path / "a.png", (1, 14, 20, channels))[0, 0], values)
 
 
 def test_16_bit_scales_and_their_warnings(run, fed, tmp_path):
@@ -125,29 +126,29 @@ def test_16_bit_scales_and_their_warnings(run, fed, tmp_path):
 @pytest.mark.parametrize(
     "layout", [{"rowsperstrip": 5}, {"tile": (16, 16)}, {"compression": "zlib", "bigtiff": True}]
 )
-def test_tiff_samples_are_read_as_stored(fed, tmp_path, dtype, layout):
-    pixels = (np.random.default_rng(0).random((3, 14, 20)) * 60000).astype(int).astype(dtype)
-    want = pixels.transpose(1, 2, 0)
+def test_tiff_samples_are_read_as_stored(pixels, tmp_path, dtype, layout):
+    values = (np.random.default_rng(0).random((3, 14, 20)) * 60000).astype(int).astype(dtype)
+    want = values.transpose(1, 2, 0)
     (tmp_path / "d").mkdir()
     tifffile.imwrite(tmp_path / "d/a.tif", want, photometric="rgb", **layout)
     tifffile.imwrite(
-        tmp_path / "d/b.tif", pixels, photometric="rgb", planarconfig="separate", **layout
+        tmp_path / "d/b.tif", values, photometric="rgb", planarconfig="separate", **layout
     )
-    np.testing.assert_array_equal(fed(tmp_path / "d", IMAGE_INPUT)[:, 0], [want, want])
+    np.testing.assert_array_equal(pixels(tmp_path / "d", IMAGE_INPUT)[:, 0], [want, want])
 
 
 @pytest.mark.parametrize(
     ("content", "want"),
     [
-        (b"P1\n# made by hand\n2 2\n01\n1 0", [255, 0, 0, 255]),
-        (b"P2 2 2 15 0 5\n10 15\n", [0, 85, 170, 255]),
-        (b"P3 2 2 255 1 1 1 2 2 2 3 3 3 4 4 4", [1, 2, 3, 4]),
+        (b"P5\n# Created by GIMP\n2 2\n255\n\n \t\4", [10, 32, 9, 4]),
+        (b"P5 2 2 15\n\0\5\x0a\x0f", [0, 85, 170, 255]),
+        (b"P6 2 2 65535\n" + b"".join(bytes([n, 0] * 3) for n in range(4)), [0, 256, 512, 768]),
         (b"P5 2 2 4095\n\0\1\1\0\x0f\xff\0\0", [1, 256, 4095, 0]),
     ],
 )
-def test_pnm_as_text_and_with_other_maxima(fed, tmp_path, content, want):
+def test_pnm_with_comments_and_other_maxima(pixels, tmp_path, content, want):
     (tmp_path / "a.pgm").write_bytes(content)
-    assert fed(tmp_path / "a.pgm", (1, 2, 2, 1)).ravel().tolist() == want
+    assert pixels(tmp_path / "a.pgm", (1, 2, 2, 1)).ravel().tolist() == pytest.approx(want)
 
 
 @pytest.mark.parametrize(
@@ -162,12 +163,12 @@ def test_pnm_as_text_and_with_other_maxima(fed, tmp_path, content, want):
     ],
     ids=["no-end", "wrong-crc", "no-end-marker", "trailer", "no-trailer", "no-size"],
 )
-def test_small_flaws_leave_the_pixels_whole(fed, tmp_path, suffix, spoil):
+def test_small_flaws_leave_the_pixels_whole(pixels, tmp_path, suffix, spoil):
     path = tmp_path / f"a.{suffix}"
     picture(*SIZE).save(path)
     want = np.asarray(upright(path, "RGB"))
     path.write_bytes(spoil(path.read_bytes()))
-    np.testing.assert_array_equal(fed(path, IMAGE_INPUT)[0, 0], want)
+    np.testing.assert_array_equal(pixels(path, IMAGE_INPUT)[0, 0], want)
 
 
 def test_a_changed_pixel_in_a_png_is_noticed(run, tmp_path):
@@ -176,7 +177,7 @@ def test_a_changed_pixel_in_a_png_is_noticed(run, tmp_path):
     content = bytearray(path.read_bytes())
     content[100] ^= 1
     path.write_bytes(content)
-    assert "cannot be decoded" in run(path, IMAGE_INPUT, status=3).stderr
+    assert "cannot be decoded" in run(path, IMAGE_INPUT, *RAW, status=3).stderr
 
 
 def bmp(height, bits, compression, extra, data):
@@ -195,17 +196,29 @@ NOISE = np.random.default_rng(0).bytes(1024)
         bmp(2, 16, 0, b"", NOISE[:16]),
         bmp(2, 16, 3, struct.pack("<3I", 0xF800, 0x7E0, 0x1F), NOISE[:16]),
         bmp(2, 4, 0, NOISE[:64], NOISE[:8]),
-        bmp(2, 8, 1, NOISE, bytes([4, 7, 0, 0, 0, 3, 1, 2, 3, 0, 1, 9, 0, 1])),
-        bmp(2, 4, 2, NOISE[:64], bytes([4, 0x71, 0, 0, 0, 4, 0x12, 0x34, 0, 1])),
     ],
-    ids=["top-down", "555", "565", "4-bit", "rle8", "rle4"],
+    ids=["top-down", "555", "565", "4-bit"],
 )
-def test_rare_bmp_equals_pillow(fed, tmp_path, content):
+def test_rare_bmp_equals_pillow(pixels, tmp_path, content):
     (tmp_path / "a.bmp").write_bytes(content)
     want = np.asarray(Image.open(io.BytesIO(content)).convert("RGB"))
     # Channels of 5 or 6 bits are widened by repeating their bits, where Pillow rounds down.
     slack = int(content[28] == 16)
-    np.testing.assert_allclose(fed(tmp_path / "a.bmp", (1, 2, 4, 3))[0, 0], want, atol=slack)
+    np.testing.assert_allclose(pixels(tmp_path / "a.bmp", (1, 2, 4, 3))[0, 0], want, atol=slack)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        bmp(2, 8, 1, NOISE, bytes([4, 7, 0, 0, 0, 3, 1, 2, 3, 0, 1, 9, 0, 1])),
+        b"P2 2 2 15 0 5\n10 15\n",
+        b"P4 8 2\n\x55\xaa",
+    ],
+    ids=["run-length", "text", "bitmap"],
+)
+def test_kinds_that_stb_lacks_are_refused_with_the_way_out(run, tmp_path, content):
+    (tmp_path / "a.bmp").write_bytes(content)
+    assert "convert it to PNG" in run(tmp_path / "a.bmp", IMAGE_INPUT, *RAW, status=3).stderr
 
 
 def test_layouts_orders_and_normalizations(fed, tmp_path):
@@ -223,17 +236,18 @@ def test_layouts_orders_and_normalizations(fed, tmp_path):
     check(
         IMAGE_INPUT, [pixels[..., ::-1] - np.float32([103.939, 116.779, 123.68])], "--preset=caffe"
     )
-    check((-1, -1, -1, 3), [pixels])
-    check((14, 20, 3), pixels)
-    check((2, 14, 20, 3), [pixels, pixels])
-    check((1, 840), [pixels.ravel()])
-    check((1, 14, 20), [np.asarray(Image.open(path).convert("L"))])
+    check((-1, -1, -1, 3), [pixels], *RAW)
+    check((14, 20, 3), pixels, *RAW)
+    check((2, 14, 20, 3), [pixels, pixels], *RAW)
+    check((1, 1, 14, 20, 3), [[pixels]], *RAW)
+    check((1, 840), [pixels.ravel()], *RAW)
+    check((1, 14, 20), [np.asarray(Image.open(path).convert("L"))], *RAW)
     check(Spec(IMAGE_INPUT, "uint8"), [pixels])
     check(Spec(IMAGE_INPUT, "uint8", 1 / 128, 128), [pixels])
     check(Spec(IMAGE_INPUT, "int8", 1 / 255, -128), [pixels - 128])
 
 
-def test_raw_pixels_and_unused_flags_are_not_silent(run, tmp_path):
+def test_unused_and_unfit_flags_are_not_silent(run, tmp_path):
     picture().save(tmp_path / "a.png")
     np.save(tmp_path / "a.npy", np.zeros(IMAGE_INPUT))
 
@@ -241,7 +255,6 @@ def test_raw_pixels_and_unused_flags_are_not_silent(run, tmp_path):
         done = run(tmp_path / name, IMAGE_INPUT, *flags, status=status)
         return done.stdout + done.stderr
 
-    assert "raw pixels (0..255)" in said("a.png")
     assert "warning" not in said("a.png", "--preset", "raw")
     assert "--normalize-arrays" in said("a.npy", "--std", "255", status=2)
     assert "for 2 channels" in said("a.png", "--mean", "1,2", status=2)
@@ -257,12 +270,12 @@ def test_uint8_arrays_can_be_treated_as_images(fed, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "gif", "webp", "tiff", "ppm"])
-def test_a_cut_off_image_is_named_or_skipped(run, fed, tmp_path, suffix):
+def test_a_cut_off_image_is_named_or_skipped(run, pixels, tmp_path, suffix):
     _, bad = save_all(tmp_path / "d", {f"{n}.{suffix}": (picture(), {}) for n in "ab"})
     bad.write_bytes(bad.read_bytes()[:-200])
-    assert str(bad) in run(tmp_path / "d", IMAGE_INPUT, status=3).stderr
-    assert len(fed(tmp_path / "d", IMAGE_INPUT, "--skip-bad-samples")) == 1
-    done = run(tmp_path / "d", IMAGE_INPUT, "--limit=image-pixels=999", status=3)
+    assert str(bad) in run(tmp_path / "d", IMAGE_INPUT, *RAW, status=3).stderr
+    assert len(pixels(tmp_path / "d", IMAGE_INPUT, "--skip-bad-samples")) == 1
+    done = run(tmp_path / "d", IMAGE_INPUT, *RAW, "--limit=image-pixels=999", status=3)
     assert "--limit image-pixels" in done.stderr
 
 
@@ -333,7 +346,7 @@ def test_wav_clips(run, fed, tmp_path):
     for shape, want in [
         ((1, 50), mono),
         ((-1, -1), mono),
-        ((1, 40, 1), mono[:40]),
+        ((1, 40, 1), np.r_[mono[:40], mono[10:]]),
         ((60,), np.pad(mono, (0, 10))),
         ((1, 50, 2), clip),
         ((1, 2, 50), clip.T),

@@ -81,17 +81,6 @@ def test_doubtful_columns_get_a_warning_until_they_are_confirmed(run, header, wo
     assert "warning" not in run(table, (1, 3), "--columns", header).stdout
 
 
-def test_tables_that_disagree_get_a_warning(run):
-    both = [
-        write("a.csv", "heat,damp\n1,2\n"),
-        (1, 2),
-        "--data",
-        write("b.csv", "Damp,Heat\n2,1\n"),
-    ]
-    assert "damp, heat in b.csv; heat, damp in a.csv" in run(*both).stdout
-    assert "warning" not in run(*both, "--columns", "heat,damp").stdout
-
-
 @pytest.mark.parametrize(
     "shape", [(1, 5, 3), (-1, 5, 3, 1), (1, -1, 3), (1, 15), (1, 3, 5), (1, 3, -1)]
 )
@@ -248,7 +237,7 @@ def test_listed_names_with_commas_and_accents(fed):
         save_image(unicodedata.normalize("NFD", name), i)
     got = fed(write("list.txt", "\n".join(names)), GREY, "--preset", "unit")
     np.testing.assert_allclose(got.ravel(), IMAGES[:3].ravel(), atol=1e-3)
-    assert len(fed(write("list.csv", "été.png,landmarks.csv\n"), GREY)) == 1
+    assert len(fed(write("list.csv", "été.png,landmarks.csv\n"), GREY, "--preset", "unit")) == 1
 
 
 @pytest.mark.parametrize(
@@ -265,12 +254,12 @@ def test_listed_names_with_commas_and_accents(fed):
         ("no_mask/{}.png", "mask/{}.png", 4, "4 samples"),
     ],
 )
-def test_masks_are_not_samples_but_may_be_a_class(run, fed, image, other, count, words):
+def test_masks_are_not_samples_but_may_be_a_class(run, pixels, image, other, count, words):
     for i in range(2):
         save_image("d/" + image.format(i))
         save_image("d/" + other.format(i))
-    assert len(fed("d", GREY)) == count
-    assert words in run("d", GREY).stdout
+    assert len(pixels("d", GREY)) == count
+    assert words in run("d", GREY, "--preset", "raw").stdout
 
 
 def test_splits_are_not_classes_but_a_train_is():

@@ -48,8 +48,9 @@ def test_resampling_keeps_a_tone_and_drops_what_would_alias(fed, rate, length):
     too_high = tone(rate, 11000) / 2 * (rate > 22000)
     soundfile.write("a.wav", tone(rate) + too_high, rate, "FLOAT")
     got = fed("a.wav", (1, length), "--sample-rate", 16000).ravel()
-    assert len(got) == (4000 if length < 0 else length)
+    assert len(got) == (4000 if length < 0 else 2 * length)
     np.testing.assert_allclose(got[100:3000], tone(16000)[100:3000], atol=1e-3)
+    np.testing.assert_allclose(got[-3000:-100], tone(16000)[-3000:-100], atol=1e-3)
 
 
 def test_rates_that_disagree_get_a_warning_until_one_is_stated(run):
@@ -64,7 +65,7 @@ def test_rates_that_disagree_get_a_warning_until_one_is_stated(run):
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
 @pytest.mark.parametrize("root", ["", "./", "photos/"])
-def test_a_zip_gives_what_its_folder_gives(fed, method, root):
+def test_a_zip_gives_what_its_folder_gives(pixels, method, root):
     paths = sorted((FASHION / "calib").iterdir())[:6]
     names = ["a/1.png", "a/10.png", "a/2.png", "a b/0.png", "b/c/0.png", "b/d.png"]
     with zipfile.ZipFile("a.zip", "w", method) as archive:
@@ -73,7 +74,7 @@ def test_a_zip_gives_what_its_folder_gives(fed, method, root):
             archive.writestr(f"__MACOSX/{root}._{Path(name).name}{len(name)}{name[0]}", "junk")
             (Path("d") / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, Path("d") / name)
-    np.testing.assert_array_equal(fed("a.zip", (1, 28, 28, 1)), fed("d", (1, 28, 28, 1)))
+    np.testing.assert_array_equal(pixels("a.zip", (1, 28, 28, 1)), pixels("d", (1, 28, 28, 1)))
     said = tool("verify", MODEL, MODEL, "--data", "a.zip", "--labels", "a.zip").stdout
     assert "'a = 0', 'a b = 1', 'b = 2'" in said
 
@@ -110,6 +111,7 @@ def test_safetensors_hold_samples_and_labels(run, fed):
         ("a.parquet", "Parquet"),
         ("train.tfrecord-00000-of-00004", "TFRecord"),
         ("a.PT", "PyTorch"),
+        ("a.mp4", "ffmpeg -i VIDEO -vf fps=1 frames/%06d.png"),
         ("a.heic", "convert it to JPEG"),
     ],
 )

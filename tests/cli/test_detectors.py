@@ -236,6 +236,40 @@ def test_bad_yolo_labels_are_named(one_image, name, text, words):
     assert words in one_image(*MAP, "--labels", "labels", status=3)
 
 
+def test_images_without_objects_count_and_misnamed_label_files_are_named(one_image):
+    flags = [*MAP, "--labels", "labels"]
+    Path("labels/0.txt").write_text("2 .5 .5 .4 .4")
+    Path("labels/val.txt").write_text("images/0.png")
+    # It comes first, so its false box outranks the true one, which has the same score.
+    Image.new("RGB", (80, 40)).save("images/-.png")
+    for content in None, b"", b"\xef\xbb\xbf\r\n":
+        if content is not None:
+            Path("labels/-.txt").write_bytes(content)
+        got = one_image(*flags)
+        assert got["reference"] == 50 and "named after" not in got["summary"]
+    Path("labels/-_png.rf.5c01.txt").write_text("2 .5 .5 .4 .4")
+    got = one_image(*flags)
+    assert got["reference"] == 50 and "label file '-_png.rf.5c01.txt'" in got["summary"]
+    Path("labels/-.txt").unlink()
+    got = one_image(*flags)
+    assert got["reference"] == 100 and "do not count: '-.png'" in got["summary"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "name", "words"),
+    [
+        ("--junit", "labels/0.txt", "overwrite a label file"),
+        ("--dump-inputs", "link", "overwrite a label file"),
+        ("--report", "labels/new.txt", "among the label files"),
+    ],
+)
+def test_no_output_replaces_or_joins_the_label_files(one_image, flag, name, words):
+    Path("labels/0.txt").write_text("2 .5 .5 .4 .4")
+    os.symlink("labels/0.txt", "link")
+    assert words in one_image(*MAP, "--labels", "labels", flag, name, status=3)
+    assert [path.read_text() for path in Path("labels").iterdir()] == ["2 .5 .5 .4 .4"]
+
+
 def test_bad_coco_labels_are_named(one_image):
     flags = [*MAP, "--labels", write_coco([[(1, 1, 5, 5, 0, 0)]], [(80, 40)], range(3))]
     good = Path("coco.json").read_text()

@@ -302,3 +302,19 @@ def test_the_search_reaches_a_goal_in_any_metric(metric, limit):
         )
     got, notes = search(net, net.data(64, 0), *flags, "--max-drop", limit)
     assert got["drop"] <= limit and "--auto-precision widened" in notes
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_labels_that_equal_the_tokens_are_shifted(random, padded):
+    tokens = np.int32(random.integers(0, 11, (9, 7)))
+    tokens[0] = 4  # Alone, this sample does not tell whether its labels are shifted.
+    own = np.where((np.arange(7) < 5) | (not padded), tokens, -100)
+    following = np.c_[own[:, 1:], np.full(9, -100)]
+    logits = np.float32(random.normal(size=(9, 7, 11)) + 3 * np.eye(11)[following % 11])
+    logs = np.take_along_axis(log_softmax(logits), following[..., None] % 11, -1)
+    model = relay((1, 7, 11), 0.0, ("input_ids", (1, 7), "int32"))
+    flags = ["--data", saved("d", input_ids=tokens, table=logits), *PERPLEXITY, "--labels"]
+    for labels in own, following:
+        got = verify(model, model, *flags, saved("next", labels=labels))
+        assert got["reference"] == pytest.approx(np.exp(-logs[following >= 0].mean()), 1e-4)
+        assert ("shifted by one" in got["summary"]) == (labels is own)

@@ -33,6 +33,30 @@ def test_no_output_replaces_or_joins_the_samples(data, flags, words):
     assert (os.listdir("d"), list(np.load("d/a.npz"))) == (["a.npz"], ["image"])
 
 
+def test_the_dump_of_one_data_set_does_not_replace_a_sample_of_the_other():
+    os.mkdir("d")
+    np.savez("d/a.npz", image=np.load(EVAL)["image"][:2])
+    before = Path("d/a.npz").read_bytes()
+    done = tool(*FAST, "--eval", "d", "--dump-inputs", "d/a.npz", "-o", "out", MODEL, status=3)
+    assert "overwrite a sample" in done.stderr and Path("d/a.npz").read_bytes() == before
+
+
+@pytest.mark.parametrize(("name", "words"), [("d/0.txt", "overwrite"), ("d/r.txt", "among the")])
+def test_tables_in_text_files_are_spared_too(name, words):
+    os.mkdir("d")
+    np.savetxt("d/0.txt", np.zeros((1, 784)))
+    assert words in tool("verify", MODEL, MODEL, "--data", "d", "--json", name, status=3).stderr
+    assert np.loadtxt("d/0.txt").size == 784
+
+
+@pytest.mark.parametrize("argument", ["score.sh", "--script=score.sh"])
+def test_what_a_metric_is_given_is_spared(argument):
+    Path("score.sh").write_text("echo 1")
+    flags = ["--metric-program", "sh", f"--metric-arg={argument}", "--json", "./score.sh"]
+    assert "overwrite an input" in tool("verify", MODEL, MODEL, *flags, status=3).stderr
+    assert Path("score.sh").read_text() == "echo 1"
+
+
 @pytest.mark.parametrize(
     "command",
     [

@@ -1,6 +1,7 @@
 """calibrate and --stats, and that neither shards nor threads change a result."""
 
 import json
+import re
 import shlex
 import struct
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 from builder import parse
-from example import CALIB, FAST, MODEL, TOOL, run, tool
+from example import CALIB, EVAL, FAST, MODEL, TOOL, run, tool
 
 # Written by the first release, and never to be written again: users keep such files too. The model
 # is one dense layer with RELU, and it saw the rows of STORED_SAMPLES.
@@ -47,7 +48,55 @@ def test_merged_shards_give_the_bytes_of_one_run(shards, tmp_path):
     direct = quantized(tmp_path, *FAST)
     for order in (shards, shards[::-1]):
         assert quantized(tmp_path, *stats_flags(order), "--effort", "fast") == direct
-    assert quantized(tmp_path, *stats_flags(shards[:1]), "--effort", "fast") != direct
+
+
+def refusal(folder, *flags, model=MODEL):
+    message = tool(*flags, "-o", folder / "refused.tflite", model, status=3).stderr
+    assert not (folder / "refused.tflite").exists()
+    return message
+
+
+def test_missing_repeated_and_foreign_shards_are_named(whole, shards, tmp_path):
+    first, second, third = shards
+    assert "no file is shard 2, 3 " in refusal(tmp_path, "--stats", first)
+    assert "no file is shard 3 " in refusal(tmp_path, *stats_flags([first, second, second]))
+    assert "no file is shard 2 " in refusal(tmp_path, *stats_flags([first, third, whole]))
+    assert "both shard 2 of 3" in refusal(tmp_path, *stats_flags([*shards, second]))
+    other = tmp_path / "other.stats"
+    for flags in (["--shard", "3/3", "--max-samples", 60], ["--shard", "3/4"]):
+        tool("calibrate", *CALIB, *flags, "-o", other, MODEL)
+        assert "no file is shard" in refusal(tmp_path, *stats_flags([first, second, other]))
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--preset", "raw"], "normalization of '.*': \\(pixel - 0\\) / 255 against"),
+        (["--resize", "crop"], "resizing of '.*': stretch against crop"),
+    ],
+)
+def test_parts_that_were_prepared_differently_do_not_merge(whole, flags, words, tmp_path):
+    other, data = tmp_path / "other.stats", [*CALIB[:2], *flags]
+    tool("calibrate", *data, "-o", other, MODEL)
+    assert re.search(words, refusal(tmp_path, *stats_flags([whole, other])))
+    assert re.search(words, refusal(tmp_path, "--stats", whole, *data))
+
+
+def test_other_data_and_other_spellings_of_the_same_flags_merge(whole, shards, tmp_path):
+    tool("calibrate", *CALIB[:2], "--preset", "unit", "-o", tmp_path / "a.stats", MODEL)
+    tool("calibrate", "--calib", EVAL, "--max-samples", 7, "-o", tmp_path / "b.stats", MODEL)
+    files = stats_flags([whole, *shards, tmp_path / "a.stats", tmp_path / "b.stats"])
+    report = json.loads(tool(*files, "-o", tmp_path / "out", "--json", "-", MODEL).stdout)
+    assert report["conversion"]["calibration_samples"] == 307
+
+
+def test_shards_that_read_tables_in_another_order_do_not_merge(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b,c,d\n1,2,3,4\n5,6,7,9\n")
+    for shard, columns in (1, "a,b,c,d"), (2, "b,a,c,d"):
+        flags = ["--calib", tmp_path / "a.csv", "--columns", columns, "--shard", f"{shard}/2"]
+        tool("calibrate", *flags, "-o", tmp_path / f"{shard}.stats", STORED_MODEL)
+    files = stats_flags([tmp_path / "1.stats", tmp_path / "2.stats"])
+    assert "a,b,c,d against b,a,c,d" in refusal(tmp_path, *files, model=STORED_MODEL)
 
 
 @pytest.mark.parametrize("flags", [[], ["--ranges", "kl"], CALIB], ids=["alone", "kl", "calib"])

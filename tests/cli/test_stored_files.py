@@ -6,6 +6,7 @@ Each folder of stored/ was written by that release, and must never be written ag
     quantize_model model.tflite --stats v1.stats --effort fast --save-recipe v1.recipe.json -o v1.tflite
 
 The second command also had --keep-float, --int16 or --per-tensor, on operators that get rewritten.
+Release 0.2.0 wrote cnn/v2.shard1.stats and cnn/v2.shard2.stats, with --shard 1/2 and 2/2.
 """
 
 import json
@@ -85,6 +86,19 @@ def test_both_versions_of_statistics_merge_and_leave_no_tensor_out(kind, flags, 
     )
     assert report["conversion"]["calibration_samples"] == 24
     assert "no statistics" not in json.dumps(report)
+
+
+def test_shards_that_do_not_know_their_place_merge_with_those_that_do(tmp_path):
+    folder, new, out = STORED / "cnn", tmp_path / "new.stats", tmp_path / "out.tflite"
+    data = ["--calib", folder / "samples.npz"]
+    tool("calibrate", folder / "model.tflite", *data, "--shard", "2/2", "-o", new)
+    direct, _ = convert("cnn", out, *data)
+    for second in folder / "v2.shard2.stats", new:
+        model, report = convert(
+            "cnn", out, "--stats", folder / "v2.shard1.stats", "--stats", second
+        )
+        assert report["conversion"]["calibration_samples"] == 12
+        assert_alike("cnn", model, direct)
 
 
 def test_version_1_files_name_operators_that_are_now_rewritten(tmp_path):

@@ -96,7 +96,7 @@ TEST_F(Labels, ClassFoldersAndNames) {
   Put("n/10/a.npy", Npy({1}, {0}));
   Put("n/9/a.npy", Npy({1}, {0}));
   const DataDescription numbered = Must(Open("n")).description;
-  EXPECT_EQ(Must(ReadLabels("", numbered)), List({10, 9}));
+  EXPECT_EQ(Must(ReadLabels("", numbered)), List({9, 10}));
   EXPECT_TRUE(FailsWith(ReadLabels(Put("l.csv", "a.npy,1\n"), numbered), "name its folder too"));
   EXPECT_TRUE(
       FailsWith(ReadLabels(Put("l.csv", "9/a.npy,1\n"), numbered), "no label for 10/a.npy"));
@@ -125,7 +125,7 @@ TEST_F(Labels, FollowSkipsAndRowsOfSeveralSamples) {
 TEST_F(Labels, FaultsAreNamed) {
   EXPECT_TRUE(FailsWith(Read("1\n2\n"), "l.csv: it holds 2 labels, and"));
   EXPECT_TRUE(FailsWith(Read("1\n2.5\n3\n"), "line 2: the label 2.5 is not a whole number"));
-  EXPECT_TRUE(FailsWith(Read("1\nbird\n3\n"), "no class folder has that name"));
+  EXPECT_TRUE(FailsWith(Read("1\nbird\n3\n"), "no class has that name"));
   EXPECT_TRUE(FailsWith(Read("a.npy,1\nd.npy,1\n"), "no label for cat/b c.npy"));
   EXPECT_TRUE(FailsWith(Read("a.npy,1\na.npy,2\n"), "different labels for cat/a.npy"));
   EXPECT_TRUE(FailsWith(Read("id,label\n0,\n1,1\n2,0\n"), "line 2, column 2: the cell is empty"));

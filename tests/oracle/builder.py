@@ -12,6 +12,8 @@ An operand is a tensor's index, None (left out), a Spec (a new input or constant
 a list (a constant; integers become int32 and floats float32). Options have the schema's names.
 """
 
+import io
+import zipfile
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -237,16 +239,19 @@ def op_names(content: bytes) -> list[str]:
     return [codes[op.opcodeIndex] for graph in model.subgraphs for op in graph.operators or []]
 
 
-def metadata(mean: Any, std: Any) -> bytes:
-    """A TFLITE_METADATA buffer with a normalization for the first input."""
+def metadata(
+    mean: Any = None, std: Any = None, sample_rate: int = 0, class_file: str = ""
+) -> bytes:
+    """A TFLITE_METADATA buffer about the first input, and the first output's list of classes."""
     b = flatbuffers.Builder()
 
-    def table(offsets: dict[int, Any], kind: int | None = None) -> Any:
-        b.StartObject(5)
+    def table(offsets: dict[int, Any], numbers: dict[int, int] | None = None) -> Any:
+        b.StartObject(7)
         for field, offset in offsets.items():
             b.PrependUOffsetTRelativeSlot(field, offset, 0)
-        if kind:
-            b.PrependUint8Slot(0, kind, 0)
+        # In a little-endian file, a field of one byte reads the same from four.
+        for field, number in (numbers or {}).items():
+            b.PrependUint32Slot(field, number, 0)
         return b.EndObject()
 
     def one(offset: Any) -> Any:
@@ -254,7 +259,28 @@ def metadata(mean: Any, std: Any) -> bytes:
         b.PrependUOffsetTRelative(offset)
         return b.EndVector()
 
-    values = table({i: b.CreateNumpyVector(np.float32(v)) for i, v in enumerate([mean, std])})
-    tensor = table({4: one(table({1: values}, kind=1))})
-    b.Finish(table({3: one(table({2: one(tensor)}))}), b"M001")
+    fields = {}
+    if mean is not None:
+        values = table({i: b.CreateNumpyVector(np.float32(v)) for i, v in enumerate([mean, std])})
+        fields[4] = one(table({1: values}, {0: 1}))
+    if sample_rate:
+        fields[3] = table({1: table({}, {0: sample_rate})}, {0: 4})
+    graph = {2: one(table(fields))}
+    if class_file:
+        graph[3] = one(table({6: one(table({0: b.CreateString(class_file)}, {2: 2}))}))
+    b.Finish(table({3: one(table(graph))}), b"M001")
     return bytes(b.Output())
+
+
+def described(model: bytes, notes: bytes = b"", files: dict[str, str] | None = None) -> bytes:
+    """The model with a TFLITE_METADATA buffer, and with a zip archive of these files after it."""
+    parsed = parse(model)
+    if notes:
+        parsed.metadata = [schema.MetadataT("TFLITE_METADATA", len(parsed.buffers))]
+        parsed.buffers.append(schema.BufferT(data=np.frombuffer(notes, np.uint8)))
+    file = io.BytesIO(serialize(parsed))
+    if files:
+        with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
+            for name, text in files.items():
+                archive.writestr(name, text)
+    return file.getvalue()

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "graph/edit.h"
-#include "schema/input_metadata.h"
+#include "schema/tflite_metadata.h"
 #include "tests/support/expect.h"
 
 namespace tflq::testing {

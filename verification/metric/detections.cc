@@ -8,12 +8,8 @@
 namespace tflq {
 namespace {
 
-// The customary settings for measuring mAP: a low threshold, so that the whole curve of precision
-// and recall is seen, and COCO's 100 detections for each image.
-constexpr float kLeastScore = 0.001f;
-constexpr float kMostOverlap = 0.6f;
-constexpr size_t kMostCandidates = 3000;
-constexpr size_t kMostDetections = 100;
+// Far above what a trained detector gives the background, and below most coordinates and angles.
+constexpr float kBackgroundScore = 0.1f;
 
 // A YOLO output, whichever way it is turned.
 struct BoxTable {
@@ -24,6 +20,13 @@ struct BoxTable {
 
   float At(int64_t box, int64_t field) const { return values[box * box_step + field * field_step]; }
 };
+
+BoxTable TableOf(const DetectorHead& head, const RealOutput& output) {
+  const Shape& shape = output.shape;
+  return head.layout == HeadLayout::kClassColumns
+             ? BoxTable{output.values.data(), shape[2], 1, shape[2]}
+             : BoxTable{output.values.data(), shape[1], shape[2], 1};
+}
 
 Rectangle FromCorners(double left, double top, double right, double bottom) {
   return {left, top, right - left, bottom - top};
@@ -54,18 +57,22 @@ std::vector<Detection> YoloCandidates(const DetectorHead& head, const BoxTable& 
   const double x_unit = pixels ? 1.0 / input.width : 1;
   const double y_unit = pixels ? 1.0 / input.height : 1;
   const bool has_objectness = head.layout == HeadLayout::kObjectnessRows;
+  const float least_score = head.suppression.least_score;
   std::vector<Detection> found;
   for (int64_t box = 0; box < table.boxes; ++box) {
     const double a = table.At(box, 0) * x_unit, b = table.At(box, 1) * y_unit;
     const double c = table.At(box, 2) * x_unit, d = table.At(box, 3) * y_unit;
-    if (head.layout == HeadLayout::kFinishedRows) {
-      found.push_back({FromCorners(a, b, c, d), ClassNumber(table.At(box, 5)), table.At(box, 4)});
+    const Rectangle area = head.layout == HeadLayout::kFinishedRows
+                               ? FromCorners(a, b, c, d)
+                               : Rectangle{a - c / 2, b - d / 2, c, d};
+    if (head.is_finished()) {
+      found.push_back({area, ClassNumber(table.At(box, 5)), table.At(box, 4)});
       continue;
     }
     const float objectness = has_objectness ? table.At(box, 4) : 1;
-    for (int32_t label = 0; objectness > kLeastScore && label < head.classes; ++label) {
+    for (int32_t label = 0; objectness > least_score && label < head.classes; ++label) {
       const float score = objectness * table.At(box, (has_objectness ? 5 : 4) + label);
-      if (score > kLeastScore) found.push_back({{a - c / 2, b - d / 2, c, d}, label, score});
+      if (score > least_score) found.push_back({area, label, score});
     }
   }
   return found;
@@ -90,10 +97,10 @@ absl::StatusOr<std::vector<Detection>> SsdDetections(const DetectorHead& head,
   return found;
 }
 
-void KeepBest(std::vector<Detection>& found, size_t most) {
-  std::erase_if(found, [](const Detection& d) {
+void KeepBest(std::vector<Detection>& found, float least_score, size_t most) {
+  std::erase_if(found, [&](const Detection& d) {
     const double sum = d.area.x + d.area.y + d.area.width + d.area.height + d.score;
-    return !std::isfinite(sum) || d.score <= kLeastScore || d.label < 0;
+    return !std::isfinite(sum) || d.score <= least_score || d.label < 0;
   });
   std::ranges::stable_sort(found, std::greater(), &Detection::score);
   found.resize(std::min(found.size(), most));
@@ -105,16 +112,16 @@ Box CornersOf(const Rectangle& r) {
 }
 
 // Greedy non-maximum suppression within each class.
-std::vector<Detection> Suppress(const std::vector<Detection>& best_first) {
+std::vector<Detection> Suppress(const std::vector<Detection>& best_first, const Suppression& how) {
   std::vector<Detection> kept;
   for (const Detection& candidate : best_first) {
     const auto overlaps = [&](const Detection& better) {
       return better.label == candidate.label &&
              IntersectionOverUnion(CornersOf(better.area), CornersOf(candidate.area)) >
-                 kMostOverlap;
+                 how.most_overlap;
     };
     if (std::ranges::none_of(kept, overlaps)) kept.push_back(candidate);
-    if (kept.size() == kMostDetections) break;
+    if (kept.size() == how.most_detections) break;
   }
   return kept;
 }
@@ -124,25 +131,63 @@ std::vector<Detection> Suppress(const std::vector<Detection>& best_first) {
 absl::StatusOr<std::vector<Detection>> DecodeDetections(const DetectorHead& head,
                                                         std::span<const RealOutput> outputs,
                                                         const ImageShape& input) {
+  const Suppression& how = head.suppression;
   if (head.layout == HeadLayout::kSsdLists) {
     TFLQ_ASSIGN_OR_RETURN(std::vector<Detection> found, SsdDetections(head, outputs));
-    KeepBest(found, kMostDetections);
+    KeepBest(found, how.least_score, how.most_detections);
     return found;
   }
   const RealOutput& output = outputs[head.outputs[0]];
   const Shape& shape = output.shape;
   const bool columns = head.layout == HeadLayout::kClassColumns;
-  const bool finished = head.layout == HeadLayout::kFinishedRows;
   const int32_t fields =
-      finished ? 6 : head.classes + (head.layout == HeadLayout::kObjectnessRows ? 5 : 4);
+      head.is_finished() ? 6 : head.classes + (head.layout == HeadLayout::kObjectnessRows ? 5 : 4);
   TFLQ_ENSURE(shape.size() == 3 && shape[0] > 0 && shape[columns ? 1 : 2] >= fields &&
                   NumElements(shape) == std::ssize(output.values),
               head.description, ", cannot have the shape ", ShapeText(shape));
-  const BoxTable table = columns ? BoxTable{output.values.data(), shape[2], 1, shape[2]}
-                                 : BoxTable{output.values.data(), shape[1], shape[2], 1};
-  std::vector<Detection> found = YoloCandidates(head, table, input);
-  KeepBest(found, finished ? kMostDetections : kMostCandidates);
-  return finished ? found : Suppress(found);
+  std::vector<Detection> found = YoloCandidates(head, TableOf(head, output), input);
+  const bool suppresses = head.needs_suppression();
+  KeepBest(found, how.least_score, suppresses ? how.most_candidates : how.most_detections);
+  return suppresses ? Suppress(found, how) : found;
+}
+
+std::string DoubtAboutLayout(const DetectorHead& head, std::span<const RealOutput> outputs,
+                             std::span<const Detection> found) {
+  if (head.layout == HeadLayout::kFinishedRows) {
+    int64_t confident = 0;
+    int64_t inside_out = 0;
+    for (const Detection& one : found) {
+      if (one.score < kConfidentScore) break;
+      ++confident;
+      inside_out += one.area.width < 0 || one.area.height < 0 ? 1 : 0;
+    }
+    // A centre and a size pass for two corners only where the box is wider than its centre is far
+    // from the image's edge, which most are not.
+    if (3 * inside_out < std::max<int64_t>(confident, 1)) return "";
+    return "many of its boxes end before they begin. If they are a centre and a size, as RT-DETR's "
+           "are, give " TFLQ_OPTION(decode) " rtdetr";
+  }
+  if (!head.needs_suppression() || head.fields_are_known) return "";
+  // Most cells of an image show background, where a class has a score near 0. Behind an objectness
+  // score, it may have any from 0 to 1.
+  const bool has_objectness = head.layout == HeadLayout::kObjectnessRows;
+  const float most_in_background = has_objectness ? 1 : kBackgroundScore;
+  const BoxTable table = TableOf(head, outputs[head.outputs[0]]);
+  const auto holds_scores = [&](int32_t label) {
+    int64_t in_background = 0;
+    for (int64_t box = 0; box < table.boxes; ++box)
+      in_background +=
+          std::abs(table.At(box, (has_objectness ? 5 : 4) + label)) <= most_in_background ? 1 : 0;
+    return 2 * in_background >= table.boxes;
+  };
+  int32_t classes = 0;
+  while (classes < head.classes && holds_scores(classes)) ++classes;
+  if (classes == 0 || classes == head.classes) return "";
+  return Cat(
+      "only ", classes, " of the ", head.classes, " numbers after each box look like class ",
+      "scores. If the others are a pose model's keypoints, give " TFLQ_OPTION(keypoint_values),
+      " their number, or 0 if all are classes. If one is the angle of an oriented box, use ",
+      TFLQ_OPTION(metric_program));
 }
 
 }  // namespace tflq

@@ -1,4 +1,4 @@
-// Tells from a model's graph and shapes how its outputs are to be decoded.
+// Tells from a model's card, graph and shapes how its outputs are to be decoded.
 
 #include <algorithm>
 
@@ -16,6 +16,9 @@ constexpr int32_t kMostFinishedRows = 1000;
 constexpr int32_t kAnchorsPerCell = 3;
 // YOLO's segmentation models append this many mask coefficients to each box.
 constexpr int32_t kMaskCoefficients = 32;
+// What Ultralytics validates with.
+constexpr Suppression kUltralyticsSuppression = {
+    .most_overlap = 0.7f, .most_candidates = 30000, .most_detections = 300};
 
 // Whether a YOLO head has this many grid cells on the input. The usual head has the strides 8, 16
 // and 32; the P2, P6 and tiny variants start or end one step further.
@@ -30,22 +33,55 @@ bool IsCellCount(int64_t count, const ImageShape& input) {
   return false;
 }
 
-std::optional<HeadLayout> YoloLayout(int32_t rows, int32_t columns, const ImageShape& input,
-                                     std::optional<Decoding> chosen) {
+// One output with a row or a column for each box, and what is known of its fields.
+struct BoxOutput {
+  int32_t rows = 0;
+  int32_t columns = 0;
+  ImageShape input;
+  // 0 where the model does not name its classes.
+  int64_t classes = 0;
+  // The keypoints or mask coefficients that follow the scores.
+  int64_t extras = 0;
+
+  bool LooksFinished() const {
+    return columns == 6 + extras && rows <= kMostFinishedRows && !IsCellCount(rows, input);
+  }
+};
+
+std::optional<HeadLayout> LayoutFromCard(const BoxOutput& output, const ModelCard& card) {
+  if (card.picks_boxes) return HeadLayout::kFinishedRows;
+  if (!card.by_ultralytics || output.classes == 0 || output.LooksFinished()) return std::nullopt;
+  const int64_t fields = 4 + output.classes + output.extras;
+  if (output.columns == fields + 1 && card.task.empty()) return HeadLayout::kObjectnessRows;
+  if (output.rows == fields) return HeadLayout::kClassColumns;
+  return output.columns == fields ? std::optional(HeadLayout::kClassRows) : std::nullopt;
+}
+
+std::optional<HeadLayout> YoloLayout(const BoxOutput& output, const MetricOptions& options) {
+  const auto& [rows, columns, input, classes, extras] = output;
+  const std::optional<Decoding> chosen = options.decoding;
+  if (chosen ? chosen == Decoding::kRtDetr : options.card.is_rt_detr) {
+    // Six fields are also a box and the scores of two classes, as exports gave them before they
+    // began to name their head.
+    const bool is_early = !chosen && !options.card.picks_boxes && classes == 2;
+    return columns == 6 && !is_early ? HeadLayout::kFinishedCentres : HeadLayout::kQueryRows;
+  }
+  if (chosen == Decoding::kYoloV5) return HeadLayout::kObjectnessRows;
+  if (const std::optional<HeadLayout> stated = LayoutFromCard(output, options.card)) return stated;
   const bool has_anchors =
       rows % kAnchorsPerCell == 0 && IsCellCount(rows / kAnchorsPerCell, input);
-  const bool finished = columns == 6 && rows <= kMostFinishedRows && !IsCellCount(rows, input);
-  if (chosen == Decoding::kYoloV5) return HeadLayout::kObjectnessRows;
-  if (chosen == Decoding::kYoloV8) {
-    if (IsCellCount(columns, input)) return HeadLayout::kClassColumns;
-    if (finished) return HeadLayout::kFinishedRows;
-    return rows < columns && !IsCellCount(rows, input) ? HeadLayout::kClassColumns
-                                                       : HeadLayout::kClassRows;
-  }
-  if (has_anchors) return HeadLayout::kObjectnessRows;
+  if (has_anchors && !chosen) return HeadLayout::kObjectnessRows;
   if (IsCellCount(columns, input)) return HeadLayout::kClassColumns;
-  if (finished) return HeadLayout::kFinishedRows;
-  return std::nullopt;
+  if (output.LooksFinished()) return HeadLayout::kFinishedRows;
+  if (!chosen) return std::nullopt;
+  return rows < columns && !IsCellCount(rows, input) ? HeadLayout::kClassColumns
+                                                     : HeadLayout::kClassRows;
+}
+
+const char* DecodingWord(HeadLayout layout) {
+  if (layout == HeadLayout::kObjectnessRows) return "yolov5";
+  return layout == HeadLayout::kFinishedCentres || layout == HeadLayout::kQueryRows ? "rtdetr"
+                                                                                    : "yolov8";
 }
 
 bool HasMaskPrototypes(const MetricSetup& setup) {
@@ -61,25 +97,44 @@ bool HasMaskPrototypes(const MetricSetup& setup) {
 absl::StatusOr<DetectorHead> FindYoloHead(const MetricSetup& setup, size_t output,
                                           const ImageShape& input) {
   const Shape& shape = setup.output(output).shape;
+  const MetricOptions& options = setup.options;
+  const ModelCard& card = options.card;
   const std::string name = Cat("output ", Quoted(setup.entry.outputs[output].name));
-  const std::optional<HeadLayout> layout =
-      YoloLayout(shape[1], shape[2], input, setup.options.decoding);
+  const int64_t keypoint_values = options.keypoint_values.value_or(card.keypoint_values);
+  const bool has_masks =
+      card.task == "segment" ||
+      (HasMaskPrototypes(setup) && std::min(shape[1], shape[2]) > 4 + kMaskCoefficients);
+  const BoxOutput table = {shape[1], shape[2], input, std::ssize(card.classes),
+                           keypoint_values + (has_masks ? kMaskCoefficients : 0)};
+  const std::optional<HeadLayout> layout = YoloLayout(table, options);
   if (!layout) {
     return Misuse("the shape ", ShapeText(shape), " of ", name, " does not tell how it holds its ",
                   "boxes; give " TFLQ_OPTION(decode) " yolov5 if each has an objectness score ",
-                  "before its classes, or yolov8 if not");
+                  "before its classes, rtdetr if the model is one, or else yolov8");
   }
+  DetectorHead head = {*layout, {output}, 0, Cat(name, ", decoded as ", DecodingWord(*layout))};
+  head.has_keypoints = keypoint_values > 0 || card.task == "pose";
+  if (head.has_keypoints || has_masks)
+    head.description += has_masks ? " without its masks" : " without its keypoints";
+  const int32_t named = card.by_ultralytics ? static_cast<int32_t>(table.classes) : 0;
+  const int64_t fields = shape[layout == HeadLayout::kClassColumns ? 1 : 2];
   const bool objectness = layout == HeadLayout::kObjectnessRows;
-  DetectorHead head = {
-      *layout, {output}, 0, Cat(name, ", decoded as ", objectness ? "yolov5" : "yolov8")};
-  if (layout == HeadLayout::kFinishedRows) return head;
-  head.classes = shape[layout == HeadLayout::kClassColumns ? 1 : 2] - (objectness ? 5 : 4);
-  if (head.classes > kMaskCoefficients && HasMaskPrototypes(setup)) {
-    head.classes -= kMaskCoefficients;
+  const int64_t room = fields - (head.is_finished() ? 6 : objectness ? 5 : 4) - table.extras;
+  // The first exports of pose models do not say how many keypoints they have.
+  const bool has_unstated_extras = (card.task == "pose" && keypoint_values == 0) || has_masks;
+  const int64_t needed = head.is_finished() ? 0 : named;
+  if (!head.is_finished() && (room <= 0 || (objectness && shape[1] == 1))) {
+    return Misuse(name, " has the shape ", ShapeText(shape), ", which leaves no room for class ",
+                  "scores; check " TFLQ_OPTION(decode));
   }
-  if (head.classes > 0 && (!objectness || shape[1] > 1)) return head;
-  return Misuse(name, " has the shape ", ShapeText(shape), ", which leaves no room for class ",
-                "scores; check " TFLQ_OPTION(decode));
+  if ((head.is_finished() || named > 0) && (has_unstated_extras ? room < needed : room != needed)) {
+    return Misuse(name, " has the shape ", ShapeText(shape), ", which does not fit the model's ",
+                  "metadata; check " TFLQ_OPTION(decode) " and " TFLQ_OPTION(keypoint_values));
+  }
+  head.classes = named > 0 || head.is_finished() ? named : static_cast<int32_t>(room);
+  head.fields_are_known =
+      named > 0 || keypoint_values > 0 || options.keypoint_values || room == table.classes;
+  return head;
 }
 
 // Signatures list the four outputs in any order, so each is followed back to the operator.
@@ -126,9 +181,7 @@ std::optional<DetectorHead> SsdHeadFromShapes(const MetricSetup& setup) {
   return DetectorHead{HeadLayout::kSsdLists, {boxes[0], lists[0], lists[1], counts[0]}};
 }
 
-}  // namespace
-
-absl::StatusOr<DetectorHead> FindDetectorHead(const MetricSetup& setup) {
+absl::StatusOr<DetectorHead> FindHeadAmongOutputs(const MetricSetup& setup) {
   const std::optional<Decoding> chosen = setup.options.decoding;
   const std::vector<NamedTensor>& inputs = setup.entry.inputs;
   const std::optional<ImageShape> input =
@@ -153,6 +206,37 @@ absl::StatusOr<DetectorHead> FindDetectorHead(const MetricSetup& setup) {
                 TFLQ_OPTION(decode), ": yolov5 takes [1, boxes, 5 + classes], yolov8 takes ",
                 "[1, 4 + classes, boxes] or [1, boxes, 6], and ssd takes boxes, classes, scores ",
                 "and their count. For other detectors, use ", TFLQ_OPTION(metric_program));
+}
+
+}  // namespace
+
+absl::StatusOr<DetectorHead> FindDetectorHead(const MetricSetup& setup) {
+  const ModelCard& card = setup.options.card;
+  if (card.task == "obb") {
+    return Misuse(
+        "the model finds oriented boxes (its metadata has the task 'obb'), and " TFLQ_OPTION(
+            metric),
+        " map scores only upright ones; use " TFLQ_OPTION(metric_program));
+  }
+  if (!card.task.empty() && card.task != "detect" && card.task != "segment" &&
+      card.task != "pose") {
+    return Misuse(
+        TFLQ_OPTION(metric) " map needs a detector, but the model's metadata has the task ",
+        Quoted(card.task));
+  }
+  TFLQ_ASSIGN_OR_RETURN(DetectorHead head, FindHeadAmongOutputs(setup));
+  const SuppressionChoice& chosen = setup.options.suppression;
+  if (chosen.most_overlap && !head.needs_suppression())
+    return Misuse(TFLQ_OPTION(nms_iou) " has no effect, since the model picks its boxes itself");
+  Suppression& how = head.suppression;
+  if (card.by_ultralytics) how = kUltralyticsSuppression;
+  how.most_overlap = static_cast<float>(chosen.most_overlap.value_or(how.most_overlap));
+  how.least_score = static_cast<float>(chosen.least_score.value_or(how.least_score));
+  if (chosen.most_detections) how.most_detections = *chosen.most_detections;
+  how.most_candidates = std::max(how.most_candidates, how.most_detections);
+  head.description += Cat(", keeping up to ", how.most_detections, " boxes");
+  if (head.needs_suppression()) head.description += Cat(" at an IoU of ", how.most_overlap);
+  return head;
 }
 
 }  // namespace tflq

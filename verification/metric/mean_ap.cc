@@ -15,6 +15,7 @@
 #include <map>
 
 #include "verification/metric/bootstrap.h"
+#include "verification/metric/class_map.h"
 #include "verification/wording.h"
 
 namespace tflq {
@@ -22,8 +23,6 @@ namespace {
 
 constexpr int kIouThresholds = 10;
 constexpr int kRecallSteps = 100;
-// The score from which applications usually show a box; it is Ultralytics' default.
-constexpr float kConfidentScore = 0.25f;
 // Under this mAP, in percent, the labels most likely do not belong to the outputs.
 constexpr double kImplausibleMeanAp = 3;
 
@@ -39,6 +38,8 @@ struct MatchedImage {
   std::vector<MatchedBox> detections;
   // The class of each object, without the crowd regions.
   std::vector<int32_t> objects;
+  // See DoubtAboutLayout.
+  std::string doubt;
 };
 
 // Of a crowd region, only the part under the detection counts towards the union.
@@ -184,39 +185,16 @@ Statistic PoolAveragePrecision(std::span<const Observation> observations, int th
   };
 }
 
-// From the labels' categories to the model's classes.
-struct ClassMap {
-  // Where it is empty, `offset` is added.
-  std::map<int32_t, int32_t> ranks;
-  int64_t offset = 0;
-
-  int64_t operator()(int32_t category) const {
-    return ranks.empty() ? category + offset : ranks.at(category);
-  }
-};
-
-// COCO's 80 categories have ids from 1 to 90. YOLO models number them 0 to 79, and SSD models 0 to
-// 89. A finished list does not tell how many classes there are, and comes from a YOLO model.
-ClassMap MapCategories(const Labels& labels, int32_t classes, int32_t offset) {
-  const std::map<int32_t, std::string>& ids = labels.category_names;
-  if (offset != 0 || !labels.categories_are_ids || ids.empty()) return {.offset = offset};
-  ClassMap map;
-  if (classes == 0 || classes == ids.size()) {
-    for (const auto& [id, name] : ids) map.ranks.emplace(id, map.ranks.size());
-  } else if (ids.rbegin()->first == classes) {
-    map.offset = -1;
-  }
-  return map;
-}
-
 class MeanAp : public Metric {
  public:
   MeanAp(const MetricSetup& setup, DetectorHead head)
       : head_(std::move(head)),
         labels_(setup.labels),
-        class_of_(MapCategories(labels_, head_.classes, setup.options.label_offset)),
+        class_of_(MapCategories(labels_, head_.classes, setup.options.card.classes,
+                                setup.options.label_offset)),
         truth_(setup.Truth(Cat("the reference's detections with a score of ", kConfidentScore,
                                " or more, for lack of labels"))) {
+    for (const std::string& name : setup.options.card.classes) names_.emplace(names_.size(), name);
     bool renumbered = false;
     for (const auto& [category, name] : labels_.category_names) {
       names_[class_of_(category)] = name;
@@ -243,7 +221,8 @@ class MeanAp : public Metric {
     TFLQ_ASSIGN_OR_RETURN(const std::vector<Detection> found, Detect(sample, sample.outputs));
     TFLQ_ASSIGN_OR_RETURN(const Annotation truth,
                           labelled() ? ReadTruth(sample.index) : ReferenceAsTruth(sample));
-    MatchedImage image = MatchBoxes(found, truth);
+    MatchedImage image = truth.is_known ? MatchBoxes(found, truth) : MatchedImage();
+    image.doubt = DoubtAboutLayout(head_, sample.outputs, found);
     // Each confident box gains its score at the thresholds where it is right, and loses it where
     // it is false.
     double quality = 0;
@@ -257,6 +236,7 @@ class MeanAp : public Metric {
 
   absl::StatusOr<MetricResult> Summarize(const Observations& seen,
                                          Intervals intervals) const override {
+    TFLQ_RETURN_IF_ERROR(CheckLayout(seen.reference));
     const auto measure = [&](const char* name, const char* label, int thresholds) {
       const auto pooling = [=](auto each) { return PoolAveragePrecision(each, thresholds); };
       return MeasureFigure({name, label}, seen, pooling, intervals);
@@ -277,6 +257,11 @@ class MeanAp : public Metric {
                                     Percentage(result.main().reference),
                                     ", so the drop says little", advice, "."));
     }
+    if (head_.has_keypoints) {
+      result.warnings.push_back(
+          Cat("the mAP of a pose model scores only its boxes; gate its keypoints with ",
+              TFLQ_OPTION(min_sqnr) " or " TFLQ_OPTION(metric_program) "."));
+    }
     return result;
   }
 
@@ -296,6 +281,21 @@ class MeanAp : public Metric {
 
  private:
   bool labelled() const { return labels_.kind != LabelKind::kNone; }
+
+  // Only the reference is heard, since a ruined candidate may give any values.
+  absl::Status CheckLayout(std::span<const Observation> reference) const {
+    int64_t telling = 0;
+    std::vector<const std::string*> doubts;
+    for (const Observation& one : reference) {
+      const auto& image = std::any_cast<const MatchedImage&>(one.data);
+      if (!image.doubt.empty()) doubts.push_back(&image.doubt);
+      const bool finds_any =
+          !image.detections.empty() && image.detections[0].score >= kConfidentScore;
+      telling += finds_any || !image.doubt.empty() ? 1 : 0;
+    }
+    if (2 * std::ssize(doubts) <= telling) return absl::OkStatus();
+    return Misuse(head_.description, ", is misread: ", *doubts[0]);
+  }
 
   absl::StatusOr<std::vector<Detection>> Detect(const MetricSample& sample,
                                                 std::span<const RealOutput> outputs) const {

@@ -10,6 +10,7 @@
 
 #include "base/bytes.h"
 #include "calibration/labels.h"
+#include "calibration/model_card.h"
 #include "calibration/sample_source.h"
 #include "graph/query.h"
 #include "verification/metric/detections.h"
@@ -95,12 +96,16 @@ using MetricPtr = std::shared_ptr<const Metric>;
 struct MetricOptions {
   // The output to judge. Empty: the first that fits the metric.
   std::string output;
-  // Unset: as the shapes of the outputs suggest.
+  // Unset: as the card says, or else as the shapes of the outputs suggest.
   std::optional<Decoding> decoding;
   // Pixels and tokens with this label do not count.
   std::optional<int32_t> ignored_class;
   // Added to the labels of boxes, pixels and tokens.
   int32_t label_offset = 0;
+  // For detectors. What is unset follows the card.
+  SuppressionChoice suppression = {};
+  std::optional<int32_t> keypoint_values = {};
+  ModelCard card = {};
 };
 
 // What a metric is made from. The metric keeps no reference to it.

@@ -79,6 +79,32 @@ class Perplexity : public Metric {
     if (options_.ignored_class) truth_ += Cat(", ignoring token ", *options_.ignored_class);
   }
 
+  // Hugging Face's labels are the tokens themselves, which its models shift. Labels that name the
+  // next token soon differ from the input, so mostly only the first sample is read.
+  absl::Status FindWhetherLabelsAreTheTokens(const SampleSource& samples) {
+    if (labels_.kind == LabelKind::kNone || !token_input_) return absl::OkStatus();
+    bool any_counts = false;
+    Sample sample;
+    for (int64_t i = 0; i < samples.size(); ++i) {
+      TFLQ_RETURN_IF_ERROR(samples.Read(i, sample));
+      TFLQ_ASSIGN_OR_RETURN(const Annotation labels, labels_.read(i));
+      const std::vector<float> tokens = RealValues(sample[*token_input_]);
+      std::vector<float> present(tokens.size(), 1);
+      if (mask_input_) present = RealValues(sample[*mask_input_]);
+      if (labels.values.size() != tokens.size() || present.size() != tokens.size())
+        return absl::OkStatus();
+      for (size_t at = 0; at < tokens.size(); ++at) {
+        if (present[at] == 0 || !Counts(labels.values[at])) continue;
+        if (int64_t{labels.values[at]} + options_.label_offset != std::llround(tokens[at]))
+          return absl::OkStatus();
+        any_counts = true;
+      }
+    }
+    labels_are_tokens_ = any_counts;
+    if (labels_are_tokens_) truth_ += ", which equal the tokens and were shifted by one";
+    return absl::OkStatus();
+  }
+
   MetricInput input() const override { return MetricInput::kBothOutputs; }
 
   absl::StatusOr<Observation> Observe(const MetricSample& sample) const override {
@@ -177,6 +203,8 @@ class Perplexity : public Metric {
     }
   }
 
+  bool Counts(int64_t label) const { return label >= 0 && label != options_.ignored_class; }
+
   // For each position its next token, or -1 where it has none that counts. Empty if none is known.
   absl::StatusOr<std::vector<int64_t>> NextTokens(const MetricSample& sample,
                                                   std::span<const float> present) const {
@@ -185,20 +213,21 @@ class Perplexity : public Metric {
       TFLQ_ASSIGN_OR_RETURN(const Annotation tokens, labels_.read(sample.index));
       next.assign(tokens.values.begin(), tokens.values.end());
     } else if (token_input_) {
-      const Array& input = sample.inputs[*token_input_];
-      const std::vector<float> tokens = RealValues(input);
-      const size_t length = input.shape.empty() ? 1 : input.shape.back();
-      for (size_t at = 1; at <= tokens.size(); ++at) {
-        const bool follows = at % length != 0 && at < present.size() && present[at] != 0;
-        next.push_back(follows ? std::llround(tokens[at]) : -1);
-      }
+      for (const float token : RealValues(sample.inputs[*token_input_]))
+        next.push_back(std::llround(token));
     } else {
       return next;
     }
     TFLQ_ENSURE(next.size() == present.size(), "it has ", Counted(next.size(), "next token"),
                 ", but ", subject_, " has ", Counted(present.size(), "position"));
+    if (labels_.kind == LabelKind::kNone || labels_are_tokens_) {
+      const Shape& shape = sample.inputs[*token_input_].shape;
+      const size_t length = shape.empty() ? 1 : shape.back();
+      for (size_t at = 1; at <= next.size(); ++at)
+        next[at - 1] = at % length != 0 && present[at] != 0 ? next[at] : -1;
+    }
     for (int64_t& token : next) {
-      token = token < 0 || token == options_.ignored_class ? -1 : token + options_.label_offset;
+      token = Counts(token) ? token + options_.label_offset : -1;
       TFLQ_ENSURE(token < static_cast<int64_t>(vocabulary_), "it has the token ", token, ", but ",
                   subject_, " has the tokens 0 to ", vocabulary_ - 1,
                   "; if that is padding, give " TFLQ_OPTION(ignore_class));
@@ -215,6 +244,7 @@ class Perplexity : public Metric {
   std::string truth_;
   std::optional<size_t> token_input_;
   std::optional<size_t> mask_input_;
+  bool labels_are_tokens_ = false;
 };
 
 // Beside the logits there may be caches, whose last axis is shorter than a vocabulary.
@@ -226,7 +256,9 @@ absl::StatusOr<MetricPtr> MakePerplexity(const MetricSetup& setup) {
   };
   const auto logits = std::ranges::max_element(outputs, {}, row);
   if (logits != outputs.end() && row(*logits) > 1) {
-    return std::make_shared<const Perplexity>(setup, *logits);
+    const auto metric = std::make_shared<Perplexity>(setup, *logits);
+    TFLQ_RETURN_IF_ERROR(metric->FindWhetherLabelsAreTheTokens(*setup.samples));
+    return metric;
   }
   return Misuse(TFLQ_OPTION(metric) " perplexity needs an output whose last axis has a score for ",
                 "each token of the vocabulary");

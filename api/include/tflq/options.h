@@ -23,7 +23,7 @@ enum class ColorOrder { kRgb, kBgr };
 enum class Layout { kAuto, kNhwc, kNchw };
 enum class Kernels { kTuned, kReference };
 enum class Metric { kTop1, kMeanIou, kMeanAp, kPerplexity, kCosine };
-enum class Decode { kYoloV5, kYoloV8, kSsd };
+enum class Decode { kYoloV5, kYoloV8, kSsd, kRtDetr };
 
 // What a report can hold beside its summary and its JSON.
 enum class Document {
@@ -165,9 +165,9 @@ struct Options {
   std::vector<std::string> evaluation_arrays;
   std::string label_column;
   std::string label_array;
-  // Clips are resampled to this rate in Hz. 0 leaves them as they are.
+  // Clips are resampled to this rate in Hz. With 0, to the one in the model's metadata, if any.
   int sample_rate = 0;
-  // The files that the caller is going to write. Data that would take one for a sample is refused.
+  // The files that the caller is going to write. It is an error if the run reads one of them.
   std::vector<std::string> output_paths;
   // How messages call the recipe.
   std::string recipe_name;
@@ -201,6 +201,13 @@ struct Options {
   std::vector<std::string> output_kinds = {};
   // The summary has every figure, operator and note, and not only what fits a screen.
   bool verbose = false;
+
+  // How a detector's boxes are suppressed for mAP. Unset: as is usual for the model's exporter.
+  std::optional<double> nms_iou = {};
+  std::optional<double> min_score = {};
+  std::optional<int32_t> max_detections = {};
+  // The numbers after each box's class scores. Unset: as the model's metadata says.
+  std::optional<int32_t> keypoint_values = {};
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

@@ -49,7 +49,11 @@ class Flags(TypedDict, total=False):
     auto_precision: bool
     metric: Literal["top1", "miou", "map", "perplexity", "cosine"]
     metric_output: str
-    decode: Literal["yolov5", "yolov8", "ssd"]
+    decode: Literal["yolov5", "yolov8", "ssd", "rtdetr"]
+    keypoint_values: int
+    nms_iou: float
+    min_score: float
+    max_detections: int
     ignore_class: int
     metric_program: str
     metric_arg: str | Sequence[str]

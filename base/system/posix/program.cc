@@ -11,6 +11,9 @@ namespace {
 std::atomic<int> caught_signal = 0;
 
 void OnSignal(int number) {
+  // A terminal that closes can send SIGHUP twice, and each write to a closed pipe raises SIGPIPE.
+  // Neither means that the user insists.
+  if (Interrupted() && (number == SIGHUP || number == SIGPIPE)) return;
   ExitIfInterrupted();
   caught_signal = number;
   std::signal(SIGALRM, OnSignal);
@@ -22,8 +25,8 @@ void OnSignal(int number) {
 std::vector<std::string> Arguments(int argc, char** argv) { return {argv, argv + argc}; }
 
 void CatchInterrupts() {
-  for (int number : {SIGINT, SIGTERM}) {
-    // A background job was told to ignore Ctrl-C, and goes on doing so.
+  for (int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
+    // A background job was told to ignore Ctrl-C, or by nohup a hangup, and goes on doing so.
     if (std::signal(number, OnSignal) == SIG_IGN) std::signal(number, SIG_IGN);
   }
   // A file size limit is then an error like a full disk.
