@@ -69,16 +69,17 @@ absl::StatusOr<std::vector<Listing>> ReadListFile(const std::string& path, size_
     TFLQ_ASSIGN_OR_RETURN(Cells files, RowWithFileNames(table, row, exists));
     const bool has_many_cells = files.size() > inputs + 2;
     std::erase_if(files, std::not_fn(NamesData));
-    const auto is_table = [](const std::string& name) {
-      return KindOfFile(name) == FileKind::kTable;
+    const auto is_aside = [](const std::string& name) {
+      const ForeignFormat* foreign = FindForeignFormat(name);
+      return KindOfFile(name) == FileKind::kTable || (foreign && foreign->is_video);
     };
-    // Beside a sample, a table holds its annotations.
-    if (files.size() > inputs && !std::ranges::all_of(files, is_table))
-      std::erase_if(files, is_table);
+    // Beside a sample, a table holds its annotations, and a video is where it was taken from.
+    if (files.size() > inputs && !std::ranges::all_of(files, is_aside))
+      std::erase_if(files, is_aside);
     if (listings.empty() && !files.empty()) {
       // A table of samples may name the recording that each row was taken from, and is no list.
       const bool absent = !exists(files[0]);
-      if (is_table(files[0]) ? has_many_cells || absent : has_many_cells && absent) break;
+      if (is_aside(files[0]) ? has_many_cells || absent : has_many_cells && absent) break;
     }
     if (listings.empty() && files.empty()) continue;
     if (listings.empty())

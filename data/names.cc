@@ -74,7 +74,7 @@ const ForeignFormat* FindForeignFormat(std::string_view name) {
       {" mp4 m4v mov avi mkv webm mpg mpeg wmv flv 3gp ",
        "a video; for its frames, run `mkdir frames; ffmpeg -i VIDEO -vf fps=1 frames/%06d.png` and "
        "give that folder; for its sound, run `ffmpeg -i VIDEO -vn sound.wav`",
-       true},
+       true, true},
       {" heic heif avif jxl ", "a HEIF, AVIF or JPEG XL image; convert it to JPEG or PNG", true},
       {" m4a aac wma ", "an AAC or WMA clip; convert it to WAV or FLAC", true}};
   const std::string extension = ExtensionOf(name);

@@ -41,6 +41,7 @@ struct ForeignFormat {
   std::string_view advice;
   // An image, a clip or a video, which was probably meant as a sample wherever it lies.
   bool is_media = false;
+  bool is_video = false;
 };
 const ForeignFormat* FindForeignFormat(std::string_view name);
 // The same by a file's first 512 bytes, for a name that says nothing.

@@ -235,8 +235,9 @@ class LayoutFinder {
     const bool is_date = !cell.empty() && absl::ascii_isdigit(cell[0]) &&
                          cell.find_first_of("-/:") != cell.find_last_of("-/:");
     if (is_date) return Dropped::kTime;
-    return names_row || LooksNumeric(cell) || IsSampleOrTable(cell) ? Dropped::kIdentifier
-                                                                    : Dropped::kCategory;
+    return names_row || LooksNumeric(cell) || IsSampleOrTable(cell) || FindForeignFormat(cell)
+               ? Dropped::kIdentifier
+               : Dropped::kCategory;
   }
 
   // The count of columns also comes out right if the model takes a column that was passed over, and

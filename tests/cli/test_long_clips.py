@@ -26,11 +26,19 @@ def windows(sound, length):
     return np.array([sound[start : start + length] for start in starts])
 
 
-@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg"])
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.ogg", "a.mp3"])
 @pytest.mark.parametrize("length", [5000, 7000, 24999])
 def test_windows_cover_the_clip_without_silence(fed, name, length):
     want = windows(soundfile.read(record(name, NOISE))[0], length)
     np.testing.assert_allclose(fed(name, (1, length))[:, 0], want, atol=1e-6)
+
+
+def test_a_streamed_flac_file_is_read_to_its_end(fed):
+    want = windows(soundfile.read(record("a.flac", NOISE))[0], 7000)
+    content = bytearray(Path("a.flac").read_bytes())
+    content[22:26] = bytes(4)  # The low bits of the number of frames; 0 means unknown.
+    Path("a.flac").write_bytes(content)
+    np.testing.assert_allclose(fed("a.flac", (1, 7000))[:, 0], want, atol=1e-6)
 
 
 @pytest.mark.parametrize("rate", [8000, 22050, 44100])

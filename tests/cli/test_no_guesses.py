@@ -199,6 +199,12 @@ def test_text_gets_the_call_that_tokenizes_it(run, name, text):
     assert "max_length=16); numpy.savez('texts.npz', **{'x': t['input_ids']})" in said
 
 
+def test_a_video_that_is_only_named_as_the_source_does_no_harm(fed):
+    save("a.npy", [1, 2])
+    for text in "a.npy,talk.mp4", "source,heat,damp\ntalk.mp4,1,2":
+        assert fed(write("a.csv", text), (1, 2)).ravel().tolist() == [1, 2]
+
+
 def test_single_pictures_do_not_pass_for_a_video(run):
     Image.new("RGB", (4, 4)).save("a.png")
     said = run("a.png", (1, 8, 4, 4, 3), "--preset", "unit", status=3).stderr

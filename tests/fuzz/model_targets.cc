@@ -126,6 +126,7 @@ void ReadAndWriteModel(Input input) {
   const absl::StatusOr<Model> model = Parse(input);
   if (!model.ok()) return;
   ReadInputNormalization(*model).IgnoreError();
+  ReadModelCard(*model, Entries(*model)[0]).IgnoreError();
   for (const Subgraph& graph : model->subgraphs) {
     for (const Node& node : graph.nodes) ReadFlexOptions(node.custom_options).IgnoreError();
   }
@@ -193,7 +194,10 @@ void ReadStatisticsFile(Input input) {
     return ReadStatistics({reinterpret_cast<const uint8_t*>(file.data()), file.size()},
                           SmallNetwork(), SmallNetwork);
   };
-  absl::StatusOr<StoredStatistics> statistics = read(SealStatistics(2, input));
+  const std::string sealed = SealStatistics(2, input);
+  if (const auto provenance = ReadProvenance(data_io::AsBytes(sealed)); provenance.ok())
+    CheckPartsBelongTogether(std::vector<StatisticsPart>(2, {"a", *provenance})).IgnoreError();
+  absl::StatusOr<StoredStatistics> statistics = read(sealed);
   if (!statistics.ok()) statistics = read(SealStatistics(1, first));
   if (!statistics.ok()) return;
   statistics->Merge(StoredStatistics(*statistics));
