@@ -10,6 +10,8 @@
 #include "converter/converter.h"
 #include "converter/recipe/recipe.h"
 #include "converter/targets/target.h"
+#include "data/byte_source.h"
+#include "data/packed_files.h"
 #include "schema/model_file.h"
 #include "schema/tflite_metadata.h"
 #include "tests/fuzz/targets.h"
@@ -196,7 +198,7 @@ void ReadStatisticsFile(Input input) {
   };
   const std::string sealed = SealStatistics(2, input);
   if (const auto provenance = ReadProvenance(data_io::AsBytes(sealed)); provenance.ok())
-    CheckPartsBelongTogether(std::vector<StatisticsPart>(2, {"a", *provenance})).IgnoreError();
+    CheckPartsBelongTogether(std::vector(2, StatisticsPart{"a", *provenance})).IgnoreError();
   absl::StatusOr<StoredStatistics> statistics = read(sealed);
   if (!statistics.ok()) statistics = read(SealStatistics(1, first));
   if (!statistics.ok()) return;
