@@ -26,9 +26,10 @@ list(TRANSFORM webp_tools REPLACE "(.+)" "WEBP_BUILD_\\1=OFF")
 tflq_c_library(webp MODULES libwebpdemux libwebp
                LIBRARIES webpdemux,libwebpdemux webpdecoder,libwebpdecoder
                SETTINGS ${webp_tools} WEBP_USE_THREAD=OFF)
+# No PSD file reaches stb_image, but its PNM reader needs a function that only comes with that one.
 tflq_c_library(stb MODULES stb LIBRARIES stb
                PLAIN SETTINGS SOURCES=stb_image.h HEADERS=stb_image.h
-                              DEFINES=STB_IMAGE_IMPLEMENTATION,STBI_ONLY_BMP,STBI_ONLY_GIF,STBI_ONLY_PNM)
+                              DEFINES=STB_IMAGE_IMPLEMENTATION,STBI_ONLY_BMP,STBI_ONLY_GIF,STBI_ONLY_PNM,STBI_ONLY_PSD)
 
 tflq_c_library(ogg MODULES ogg LIBRARIES ogg SETTINGS INSTALL_DOCS=OFF)
 tflq_c_library(vorbis MODULES vorbisenc vorbis LIBRARIES vorbisenc vorbis NEEDS ogg)
