@@ -22,7 +22,9 @@ def verify(reference, candidate, *flags, status=0):
     """Runs in the current folder. Gives comparison.metric, or the message of a failure."""
     Path("a.tflite").write_bytes(reference)
     Path("b.tflite").write_bytes(candidate)
-    done = tool("verify", "a.tflite", "b.tflite", "--json", "r.json", *flags, status=status)
+    done = tool(
+        "verify", "a.tflite", "b.tflite", "--json", "r.json", "--verbose", *flags, status=status
+    )
     assert "{option:" not in done.stdout + done.stderr
     if status > 1:
         return done.stderr

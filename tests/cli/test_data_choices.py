@@ -178,7 +178,7 @@ def test_a_first_class_that_looks_like_a_header(right):
     assert accuracy("d", write("c.txt", "\n".join(names))) == right
     assert (
         "'class_a = 0', 'class_b = 2'"
-        in tool("verify", MODEL, MODEL, "--data", "d", "--labels", "c.txt").stdout
+        in tool("verify", MODEL, MODEL, "--data", "d", "--labels", "c.txt", "--verbose").stdout
     )
 
 
@@ -270,5 +270,5 @@ def test_splits_are_not_classes_but_a_train_is():
     assert "'train', 'val' are splits" in done.stderr
     assert (
         "'bus = 0', 'train = 1'"
-        in tool("verify", MODEL, MODEL, "--data", "e", "--labels", "e").stdout
+        in tool("verify", MODEL, MODEL, "--data", "e", "--labels", "e", "--verbose").stdout
     )

@@ -75,7 +75,7 @@ def test_a_zip_gives_what_its_folder_gives(pixels, method, root):
             (Path("d") / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, Path("d") / name)
     np.testing.assert_array_equal(pixels("a.zip", (1, 28, 28, 1)), pixels("d", (1, 28, 28, 1)))
-    said = tool("verify", MODEL, MODEL, "--data", "a.zip", "--labels", "a.zip").stdout
+    said = tool("verify", MODEL, MODEL, "--data", "a.zip", "--labels", "a.zip", "--verbose").stdout
     assert "'a = 0', 'a b = 1', 'b = 2'" in said
 
 

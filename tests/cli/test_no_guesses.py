@@ -181,7 +181,9 @@ def test_class_folders_keep_the_order_of_training_tools():
         save(f"d/{name}/0.npy", [0, 1, 0])
     b = Builder()
     Path("m.tflite").write_bytes(b.output(b.input(Spec((1, 3)))).build())
-    said = tool("verify", "m.tflite", "m.tflite", "--data", "d", "--labels", "d").stdout
+    said = tool(
+        "verify", "m.tflite", "m.tflite", "--data", "d", "--labels", "d", "--verbose"
+    ).stdout
     assert "'c1 = 0', 'c10 = 1', 'c2 = 2'" in said
 
 

@@ -106,7 +106,9 @@ def test_a_stale_signature_is_named_and_the_interface_kept(kind, tmp_path):
     model, out = tmp_path / "m.tflite", tmp_path / "out.tflite"
     model.write_bytes(n.build())
     np.save(tmp_path / "x.npy", data["x"])
-    said = tool(model, "--calib", tmp_path / "x.npy", "-o", out, "--min-sqnr", 30).stdout
+    said = tool(
+        model, "--calib", tmp_path / "x.npy", "-o", out, "--min-sqnr", 30, "--verbose"
+    ).stdout
     assert "warning: Signature 'serving_default'" in said
     assert interface(out.read_bytes()) == interface(n.build())
     assert decibels(by_position(n.build(), data), by_position(out.read_bytes(), data)) > 30
