@@ -9,13 +9,10 @@
 
 namespace tflq::api {
 
-void AddTargetNotes(const TargetReport& target, tflq::Report& findings);
+void AddTarget(const TargetReport& target, tflq::Report& findings);
 
 // Tells the caller of its duty to reset the LSTMs that were fused on request, or that none was.
 void NoteFusedLstms(const Model& given, const Model& written, tflq::Report& findings);
-
-// The JSON report with one more field, "target".
-std::string WithTargetJson(const std::string& json, const TargetReport& target);
 
 // Adds the C array and the golden vectors, where they are asked for. `written` is report.output.
 absl::Status AddCSources(const Model& written, std::span<const Feed> feeds, const Options& options,

@@ -9,6 +9,7 @@
 #include "api/litert.h"
 #include "api/opened_model.h"
 #include "api/reporting.h"
+#include "api/statistics_parts.h"
 #include "base/system/processes.h"
 #include "converter/converter.h"
 #include "converter/normalize/admit.h"
@@ -73,6 +74,10 @@ absl::StatusOr<AllData> OpenAllData(const Model& model, const Blob& file, const 
                         OpenFeeds({options.evaluation, "evaluation", inputs.calibration.empty()},
                                   model, options, settings));
   TFLQ_RETURN_IF_ERROR(ReviewFeeds({&inputs.calibration, &inputs.evaluation}, options));
+  TFLQ_RETURN_IF_ERROR(CheckStatisticsFiles(inputs.calibration, model, options, settings));
+  TFLQ_RETURN_IF_ERROR(
+      DumpInputs(inputs.calibration.empty() ? inputs.evaluation : inputs.calibration, model,
+                 options, settings.job));
   TFLQ_ASSIGN_OR_RETURN(inputs.metric, ChooseMetric({model, file, inputs.judged(),
                                                      /*guess_labels=*/!inputs.evaluation.empty()},
                                                     options, settings));
@@ -231,6 +236,7 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
 
   TFLQ_ASSIGN_OR_RETURN(Conversion conversion,
                         ConvertFile(file, opened, inputs, options, settings));
+  RestoreSignatures(opened.repairs, conversion.quantized);
   TFLQ_ASSIGN_OR_RETURN(Bytes bytes, Serialize(std::move(conversion.quantized)));
   Blob output = ToBlob(std::move(bytes), options.output_name);
   TFLQ_ASSIGN_OR_RETURN(const Model written, ReadBlob(output, settings.runtime.limits));
@@ -243,6 +249,8 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   findings.conversion = std::move(conversion.record);
   findings.on_calibration_data = inputs.evaluation.empty() && !inputs.calibration.empty();
   WarnOfGrowth(findings);
+  for (const SignatureRepair& repair : opened.repairs)
+    std::ranges::copy(repair.warnings, std::back_inserter(findings.warnings));
   AddData(inputs.calibration, findings);
   AddData(inputs.evaluation, findings);
   const std::optional<HeldOutTrial>& held_out = conversion.held_out;
@@ -265,12 +273,10 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
       DescribeTarget(ToInternal(options.target), as_given, written, settings.runtime);
   JudgeTime(ConverterOptionsOf(options, settings, inputs), as_given, written, findings.litert,
             target);
-  AddTargetNotes(target, findings);
-  findings.time_ratio = target.time_ratio;
+  AddTarget(target, findings);
   if (options.fuse_lstm) NoteFusedLstms(model, written, findings);
 
   Report report = Publish(findings, options);
-  report.json = WithTargetJson(report.json, target);
   if (options.documents.contains(Document::kRecipe)) {
     report.documents[Document::kRecipe] = std::move(conversion.recipe);
   }
@@ -290,7 +296,8 @@ absl::StatusOr<Report> CalibrateFile(const Blob& given, const Options& options) 
   TFLQ_RETURN_IF_ERROR(CheckCalibrationData(data, {}, model, options, settings));
   TFLQ_RETURN_IF_ERROR(LiftIfAsked(options, settings, opened, {&data}));
   const absl::StatusOr<std::string> content =
-      GatherStatisticsFile(opened.whole, data.feeds, options.signatures, settings);
+      GatherStatisticsFile(opened.whole, data.feeds, options.signatures,
+                           ProvenanceOf(data, model, options, settings), settings);
   if (!content.ok()) return Annotate(content.status(), NameOf(file));
   Report report = ReportOnData(data);
   report.output = ToBlob(Bytes::Of(std::vector<char>(content->begin(), content->end())), "");

@@ -199,6 +199,7 @@ Model WithRegions(const Model& model, const RunSettings& settings) {
 absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
                                                  std::span<const Feed> calibration,
                                                  const std::vector<std::string>& signatures,
+                                                 const Provenance& provenance,
                                                  const RunSettings& settings) {
   // Targets and options lead to different graphs. One is run only if it has tensors of its own.
   std::vector<std::vector<std::span<const GraphRewrite>>> variants;
@@ -237,7 +238,7 @@ absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
       if (statistics.ok()) stored.Complete(*statistics, *fused);
     }
   }
-  return WriteStatistics(stored, model);
+  return WriteStatistics(stored, model, provenance);
 }
 
 }  // namespace tflq

@@ -44,6 +44,8 @@ struct RewriteContext {
   bool resets_state = false;
   // A model that is wholly integer is not refused.
   bool takes_integer_models = false;
+  // The inputs and outputs are to get another type, so float16 ones need not keep theirs.
+  bool retypes_ends = false;
 
   bool HasFixedShape(TensorId id) const {
     const std::vector<bool>& fixed = fixed_shapes[id.subgraph];

@@ -80,6 +80,7 @@ void AddAccuracy(const Report& report, std::vector<std::pair<std::string, std::s
                       Cat(figure.label, " ", figure.ValueText(figure.reference), " -> ",
                           figure.ValueText(figure.candidate), ", ", figure.DropText(),
                           figure.interval ? Cat(" (95%: ", figure.IntervalText(), ")") : ""));
+    rows.emplace_back("accuracy", Cat("against ", comparison.metric->truth));
   }
   std::vector<const OutputComparison*> outputs;
   for (const OutputComparison& output : comparison.outputs) outputs.push_back(&output);
@@ -149,11 +150,17 @@ std::string VerdictLine(const Report& report) {
 
 std::vector<std::pair<std::string, std::string>> RowsAtAGlance(const Report& report) {
   std::vector<std::pair<std::string, std::string>> rows = {{"size", SizeText(report)}};
-  const std::string operators = Cat(DescribeCensus(report.census), " operators");
+  const std::string operators = Cat("operators: ", DescribeCensus(report.census));
   std::string time =
       report.time_ratio > 0 ? Cat("about ", Fixed(report.time_ratio, 2), " of float's time; ") : "";
   if (report.litert && report.litert->failure.empty()) time = report.litert->TimeText() + "; ";
-  rows.emplace_back("speed", time + operators);
+  const bool measured = report.litert && report.litert->failure.empty();
+  const double ratio = measured        ? report.litert->seconds / report.litert->reference_seconds
+                       : report.target ? report.target->time_ratio
+                                       : 0;
+  rows.emplace_back("speed", ratio > 0 ? Cat(measured ? "measured at " : "about ", Fixed(ratio, 2),
+                                             " of float's time; ", operators)
+                                       : operators);
   AddAccuracy(report, rows);
   for (const std::string& line : CandidateLines(report)) rows.emplace_back("tried", line);
   if (!report.next_step.empty()) rows.emplace_back("next", report.next_step);
@@ -177,6 +184,7 @@ std::string RenderGlance(const Report& report) {
                                   ", zero point ", end.params.zero_point));
     if (end.lifted) rows.emplace_back("ends", DescribeLifted(*end.lifted));
   }
+  for (const std::string& line : report.data) rows.emplace_back("data", line);
   // The target's notes say what the application needs, and those that name an option say what was
   // decided for the user. The others only tell what was done.
   for (const std::string& note : report.notes) rows.emplace_back("note", note);

@@ -12,6 +12,7 @@
 #include "verification/gallery.h"
 #include "verification/gates.h"
 #include "verification/layers.h"
+#include "verification/target_record.h"
 
 namespace tflq {
 
@@ -48,6 +49,7 @@ struct Report {
   int64_t arena_bytes = 0;
   // Absent for a model that was only verified.
   std::optional<ConversionRecord> conversion;
+  std::optional<TargetRecord> target;
   // One line each: what was read, what was passed over, where the normalization came from.
   std::vector<std::string> data;
   // Absent where there was no data, and no metric that brings its own.
@@ -60,8 +62,7 @@ struct Report {
   std::vector<ChangedSample> changed_samples;
   std::optional<LiteRtRecord> litert;
   GateVerdict gates;
-  // The predicted inference time over the reference's; 0 where there is no prediction.
-  double time_ratio = 0;
+
   // The one change that would help most, or "".
   std::string next_step;
   // Whole sentences, such as those about the target. Those of the members above are not repeated.

@@ -60,7 +60,8 @@ Driver::Driver(PipelineState& state)
                .runs_in_loop = state.options.unroll ? nullptr : state.target.runs_in_loop,
                .fuses_lstms = state.options.fuse_lstm,
                .resets_state = state.options.fuse_lstm && state.options.run.reset_state,
-               .takes_integer_models = state.options.max_arena.has_value()} {}
+               .takes_integer_models = state.options.max_arena.has_value(),
+               .retypes_ends = state.options.io_type.has_value()} {}
 
 absl::Status Driver::Run(std::span<const Step> steps) {
   for (const Step& step : steps) {

@@ -64,7 +64,7 @@ std::set<int32_t> ReadOutsideXnnpack(const Subgraph& graph) {
 }
 
 TargetReport ReportLiteRt(const Model&, const Model& quantized, const RuntimeOptions&) {
-  TargetReport report = {.oldest_release = OldestRelease(quantized)};
+  TargetReport report;
   for (int32_t s = 0; s < std::ssize(quantized.subgraphs); ++s) {
     const Subgraph& graph = quantized.subgraphs[s];
     const std::set<int32_t> read_outside = ReadOutsideXnnpack(graph);
@@ -80,7 +80,8 @@ TargetReport ReportLiteRt(const Model&, const Model& quantized, const RuntimeOpt
             {s, OpName(node), graph.tensors[node.outputs[0]].name, obstacle});
     }
   }
-  const ReleaseNeed& need = *report.oldest_release;
+  const ReleaseNeed need = OldestRelease(quantized);
+  report.oldest_runtime = ReleaseName(need.release);
   report.notes.push_back(Cat("It runs on ", ReleaseName(need.release), " and later",
                              need.cause.empty() ? "" : Cat("; ", need.cause, " needs that release"),
                              "."));

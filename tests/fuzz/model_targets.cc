@@ -10,8 +10,10 @@
 #include "converter/converter.h"
 #include "converter/recipe/recipe.h"
 #include "converter/targets/target.h"
-#include "schema/input_metadata.h"
+#include "data/byte_source.h"
+#include "data/packed_files.h"
 #include "schema/model_file.h"
+#include "schema/tflite_metadata.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/model_builder.h"
 #include "tests/support/run_model.h"
@@ -126,6 +128,7 @@ void ReadAndWriteModel(Input input) {
   const absl::StatusOr<Model> model = Parse(input);
   if (!model.ok()) return;
   ReadInputNormalization(*model).IgnoreError();
+  ReadModelCard(*model, Entries(*model)[0]).IgnoreError();
   for (const Subgraph& graph : model->subgraphs) {
     for (const Node& node : graph.nodes) ReadFlexOptions(node.custom_options).IgnoreError();
   }
@@ -193,7 +196,10 @@ void ReadStatisticsFile(Input input) {
     return ReadStatistics({reinterpret_cast<const uint8_t*>(file.data()), file.size()},
                           SmallNetwork(), SmallNetwork);
   };
-  absl::StatusOr<StoredStatistics> statistics = read(SealStatistics(2, input));
+  const std::string sealed = SealStatistics(2, input);
+  if (const auto provenance = ReadProvenance(data_io::AsBytes(sealed)); provenance.ok())
+    CheckPartsBelongTogether(std::vector(2, StatisticsPart{"a", *provenance})).IgnoreError();
+  absl::StatusOr<StoredStatistics> statistics = read(sealed);
   if (!statistics.ok()) statistics = read(SealStatistics(1, first));
   if (!statistics.ok()) return;
   statistics->Merge(StoredStatistics(*statistics));
