@@ -151,16 +151,10 @@ std::string VerdictLine(const Report& report) {
 std::vector<std::pair<std::string, std::string>> RowsAtAGlance(const Report& report) {
   std::vector<std::pair<std::string, std::string>> rows = {{"size", SizeText(report)}};
   const std::string operators = Cat("operators: ", DescribeCensus(report.census));
-  std::string time =
-      report.time_ratio > 0 ? Cat("about ", Fixed(report.time_ratio, 2), " of float's time; ") : "";
+  const double ratio = report.target ? report.target->time_ratio : 0;
+  std::string time = ratio > 0 ? Cat("about ", Fixed(ratio, 2), " of float's time; ") : "";
   if (report.litert && report.litert->failure.empty()) time = report.litert->TimeText() + "; ";
-  const bool measured = report.litert && report.litert->failure.empty();
-  const double ratio = measured        ? report.litert->seconds / report.litert->reference_seconds
-                       : report.target ? report.target->time_ratio
-                                       : 0;
-  rows.emplace_back("speed", ratio > 0 ? Cat(measured ? "measured at " : "about ", Fixed(ratio, 2),
-                                             " of float's time; ", operators)
-                                       : operators);
+  rows.emplace_back("speed", time + operators);
   AddAccuracy(report, rows);
   for (const std::string& line : CandidateLines(report)) rows.emplace_back("tried", line);
   if (!report.next_step.empty()) rows.emplace_back("next", report.next_step);
