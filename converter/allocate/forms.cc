@@ -104,10 +104,16 @@ class FormLister {
       if (choice != planned) {
         // A search must not make the whole file need a newer runtime, as scales for each channel
         // can.
-        const Release oldest = bench_.plan_options.release.value_or(Release::kTflite2_14);
-        if (!IsInteger(choice.precision) && IsInteger(planned.precision) &&
-            OldestRelease(GraphOf(id), NodeOf(id), DefOf(id), choice) > oldest)
+        const auto is_too_new = [&] {
+          const auto release = [&](const Choice& of) {
+            return OldestRelease(GraphOf(id), NodeOf(id), DefOf(id), of);
+          };
+          return !IsInteger(choice.precision) && IsInteger(planned.precision) &&
+                 release(choice) > bench_.plan_options.release.value_or(Release::kTflite2_14);
+        };
+        if (is_too_new() && DefOf(id).weights.layout == WeightLayout::kDense)
           choice.per_channel = false;
+        if (is_too_new() && choice.precision == Precision::kDynamic) return absl::OkStatus();
         choice.reason = options_.reason;
         const absl::StatusOr<Choice> supported = SupportedChoice(
             bench_.calibrated(), bench_.plan_options, uses_[id.subgraph], id, choice);
@@ -181,7 +187,12 @@ class FormLister {
   double WeightError(const Tensor& weights, const WeightRule& rule, const Choice& choice) const {
     const auto [known, is_new] = weight_errors_.try_emplace(
         {weights.data.data(), choice.weight_bits, choice.block_size, choice.per_channel});
-    if (is_new) known->second = RelativeWeightError(weights, rule, choice);
+    // Predictions are of first order, and a fit mends far less at 2 bits than at 4. On four small
+    // classifiers, believing them cost up to 4 dB.
+    constexpr double kDistrustOf2Bits = 32;
+    if (is_new)
+      known->second = RelativeWeightError(weights, rule, choice) *
+                      (choice.weight_bits == 2 ? kDistrustOf2Bits : 1);
     return known->second;
   }
 

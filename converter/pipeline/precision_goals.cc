@@ -33,6 +33,10 @@ constexpr double kMostPriceOfAllOperators = 60;
 // Where the fastest file is asked for, the other two only break ties.
 constexpr double kPriceOfTwiceTheTimeInHaste = 1000;
 
+// Twice the time or the size of a model far smaller than this is not noticed.
+constexpr double kUnnoticedNanoseconds = 20e3;
+constexpr double kUnnoticedBytes = 64e3;
+
 // Each costs as much as the first fit.
 constexpr int kMostRescueAttempts = 3;
 constexpr int kMostGoalAttempts = 10;
@@ -126,8 +130,9 @@ class GoalSearch {
     const double time =
         1 + Nanoseconds(bench.plan_options.costs, state.draft.model, bench.run.runtime);
     const Prices prices = {
-        .nanosecond = (FastestWithin() ? kPriceOfTwiceTheTimeInHaste : kPriceOfTwiceTheTime) / time,
-        .byte = kPriceOfTwiceTheSize / size,
+        .nanosecond = (FastestWithin() ? kPriceOfTwiceTheTimeInHaste : kPriceOfTwiceTheTime) /
+                      (time + kUnnoticedNanoseconds),
+        .byte = kPriceOfTwiceTheSize / (size + kUnnoticedBytes),
         .widened =
             std::min(1.0, kMostPriceOfAllOperators / static_cast<double>(table_.groups.size()))};
     std::vector<Allocation> frontier = Frontier(table_, prices);
@@ -142,7 +147,8 @@ class GoalSearch {
       }
       return false;
     };
-    if (state.options.auto_precision && frontier.size() > 1 && !quantizes(frontier.back())) frontier.pop_back();
+    if (state.options.auto_precision && frontier.size() > 1 && !quantizes(frontier.back()))
+      frontier.pop_back();
     const auto floats = static_cast<double>(TakeCensus(state.draft.model).FloatOperators());
     const auto past_limit =
         std::find_if(frontier.begin() + 1, frontier.end(), [&](const Allocation& allocation) {

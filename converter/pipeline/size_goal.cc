@@ -90,12 +90,9 @@ absl::Status SizeGoal::Measure(const PipelineState& state) {
                         WeightSensitivities(state, feeds, is_users_));
   const auto planned =
       static_cast<double>(FinishedSize(state.draft.model, state.bench.plan_options));
-  // Predictions are of first order, and fall far short of what 2 bits lose. So those are a last
-  // resort.
-  const bool needs_2_bits = is_users_ && planned > static_cast<double>(*options_.max_size);
   TFLQ_ASSIGN_OR_RETURN(table_,
                         ListForms(state.bench, state.draft.plan, sensitivities,
-                                  {.widths = needs_2_bits ? std::vector{2, 4} : std::vector{8}}));
+                                  {.widths = is_users_ ? std::vector{2, 4, 8} : std::vector{8}}));
   other_bytes_ = planned - PlannedAllocation(table_).costs.bytes;
   limit_ = options_.max_size.value_or(INT64_MAX);
   if (!is_users_) limit_ = std::min(limit_, static_cast<int64_t>(planned * (1 + kDefaultRoom)));

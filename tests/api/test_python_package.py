@@ -81,7 +81,9 @@ def test_fed_back_state(tflq):
         "ADD", [b.input(Spec((1, 4)), "x"), b.input(Spec((1, 4)), "sum")], Spec((1, 4), name="y")
     )
     frames = np.random.default_rng(0).random((40, 1, 4), np.float32)
-    report = tflq.quantize(b.output(total).build(), frames, state={"y": "sum"}, io_type="int8")
+    report = tflq.quantize(
+        b.output(total).build(), frames, state={"y": "sum"}, io_type="int8", integer_only=True
+    )
     scales = [t.quantization.scale[0] for t in parse(report.output).subgraphs[0].tensors]
     # The range holds the whole sum, with headroom.
     assert 1 <= max(scales) * 255 / frames.sum(0).max() < 1.5

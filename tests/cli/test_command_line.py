@@ -41,7 +41,7 @@ def test_the_output_goes_beside_the_input_and_calib_leaves_the_model_alone():
 def test_modes_without_data_say_that_nothing_was_verified(mode):
     done = tool("--mode", mode, "model.tflite")
     assert f"model_{mode.replace('-', '_')}.tflite" in files()
-    assert re.search("verified +no", done.stdout)
+    assert done.stdout.startswith("NOT VERIFIED")
 
 
 def test_a_failed_gate_exits_with_1_and_keeps_the_model_and_the_reports():

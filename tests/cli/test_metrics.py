@@ -84,7 +84,7 @@ def test_miou_ignores_a_class_and_takes_the_reference_without_labels(random):
     change = np.float32(random.normal(0, 0.5, (8, 8, 3)))
     before, after = scores.argmax(-1), (scores + change).argmax(-1)
     models = [relay((1, 8, 8, 3), c) for c in (0.0, change)]
-    flags = ["--data", saved("d", table=scores), *MIOU]
+    flags = ["--data", saved("d", table=scores), *MIOU, *ANY_SQNR]
     assert_figures(verify(*models, *flags), 100, mean_iou(before, after))
     masks = np.where(random.random(before.shape) < 0.3, 7, before)
     np.save("m.npy", np.where((masks == 7) & (before == 0), 255, masks))
@@ -108,7 +108,7 @@ def test_miou_of_one_channel(random, kind):
     truth = np.uint8((scores + random.normal(0, 0.5, scores.shape)).argmax(-1))
     labels = save_masks(truth if kind == "class numbers" else truth * 255)
     models = [relay((1, 8, 8, 2), c, last=head) for c in (0.0, change)]
-    got = verify(*models, "--data", saved("d", table=scores), "--labels", labels, *MIOU)
+    got = verify(*models, "--data", saved("d", table=scores), "--labels", labels, *MIOU, *ANY_SQNR)
     assert_figures(got, *(mean_iou(truth, s.argmax(-1)) for s in (scores, scores + change)))
 
 
@@ -150,7 +150,7 @@ def test_perplexity_equals_numpy(random, truth):
         data["input_ids"], first = tokens, ("input_ids", (1, 7), "int32")
     last = Net.softmax if truth == "softmax" else None
     models = [relay((1, 7, 11), c, first, last) for c in (0.0, change)]
-    got = verify(*models, "--data", saved("d", **data), *PERPLEXITY, *flags)
+    got = verify(*models, "--data", saved("d", **data), *PERPLEXITY, *flags, *ANY_SQNR)
 
     def perplexity(logs):
         if truth == "none":
@@ -269,7 +269,7 @@ def search(net, data, *flags):
     flags = ["m.tflite", "--calib", saved("d", **data), "--no-rescue", "--json", "-", *flags]
     tool(*flags, status=1)
     report = json.loads(tool(*flags, "--auto-precision").stdout)
-    assert report["operator_counts"]["int8"] > 0
+    assert report["operator_counts"]["float"] < len(report["operators"])
     return report["comparison"]["metric"], "".join(report["notes"])
 
 

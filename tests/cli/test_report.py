@@ -101,7 +101,7 @@ def test_page_shows_hostile_names_as_text(hostile):
     assert set(SHOWN) <= set(page["names"])
     assert not page["hacked"] and page["injected"] == 0
     assert "<i>&'model" in page["title"]
-    assert page["headline"] == "Failed 1 of 2 gates"
+    assert page["headline"].startswith("FAILED --min-sqnr")
     assert "dB under the limit of 90 dB" in page["findings"][0]
     assert page["operators"][:3] == ["FULLY_CONNECTED", HOSTILE[1], "float"]
     assert "--keep-float" in page["operators"][3]
@@ -130,7 +130,7 @@ def test_other_reports_keep_hostile_names_plain(hostile):
 
 
 def test_page_sorts_filters_and_plots_a_thousand_operators(tmp_path):
-    write_reports(tmp_path, [f"dense_{i}" for i in range(1000)], "--no-rescue")
+    write_reports(tmp_path, [f"dense_{i}" for i in range(1000)], "--no-rescue", "--min-sqnr", 0)
     page = browse(
         tmp_path / "r.html",
         """const found = {up: sortBy('Accumulated, dB'), down: sortBy('Accumulated, dB'),
@@ -166,7 +166,7 @@ def test_page_says_when_nothing_was_verified(tmp_path):
     headline, hidden = browse(
         tmp_path / "r.html", "return [texts('#headline')[0], all('#layers-section')[0].hidden];"
     )
-    assert headline.startswith("Not verified") and hidden
+    assert headline.startswith("NOT VERIFIED") and hidden
 
 
 def changed_samples(folder, reference, candidate, *flags):

@@ -56,14 +56,16 @@ def test_good_data_raises_no_alarm():
 
 @pytest.mark.parametrize("flags", [["--mean", 0.5, "--std", 0.5], ["--mean", 0.45]])
 def test_mean_and_std_as_fractions(flags):
-    said = tool(MODEL, "--calib", FASHION / "calib", *flags, "--effort", "fast", "-o", "out").stdout
+    said = tool(MODEL, "--calib", FASHION / "calib", *flags, "--effort", "fast", "-o", "out").stderr
     assert "multiply both by 255" in said
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(255, 0), (1 / 255, 0), (1, 10)])
 def test_evaluation_data_far_from_the_calibration_data(scale, shift):
     np.save("eval.npy", IMAGES[40:] * scale + shift)
-    assert "but evaluated on values from" in warnings(IMAGES[:40], "--eval", "eval.npy")
+    assert "but evaluated on values from" in warnings(
+        IMAGES[:40], "--eval", "eval.npy", "--min-sqnr", -99
+    )
 
 
 def test_an_input_that_never_varies(tmp_path):

@@ -382,7 +382,7 @@ def assert_all_int8(net: Net, least_db: float, *flags: Any, **more: Any) -> Conv
     assert result.wide_ops == [], result.text
     # The scales of a tiny model can outweigh its weights.
     grew = len(result.model) > len(result.original)
-    assert result.text.count("warning") == grew, result.text
+    assert result.text.count("warning: ") == grew, result.text
     measured = result.sqnr()
     assert measured > least_db, measured
     return result

@@ -96,7 +96,7 @@ def test_parts_of_a_state_that_differ_widely_get_their_own_scales():
     widened = convert(n, *STATE, calib=calib)
     assert sorted(widened.wide_ops) == ["CONCATENATION", "SLICE", "SLICE"]
     assert decibels(want, closed_loop(widened.model, frames)) > 28
-    plain = convert(n, *STATE, "--no-rescue", calib=calib)
+    plain = convert(n, *STATE, "--no-rescue", calib=calib, status=1)
     assert plain.wide_ops == [] and "The parts of the state 'next' differ" in plain.text
     assert decibels(want, closed_loop(plain.model, frames)) < 20
 

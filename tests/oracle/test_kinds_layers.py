@@ -80,7 +80,7 @@ def test_tiny_and_huge_ranges(size):
 def test_ranges_beyond_any_scale_load_and_warn(size):
     n = Net()
     n.out(y=n.dense(n.feed("x", (1, 32), normal(size)), 8, gain=1 / size, bias=None))
-    result = convert(n, "--integer-only", *FAST)
+    result = convert(n, "--integer-only", *FAST, status=1)
     assert np.isfinite(result.sqnr()) and "unusable" in result.text
     assert convert(n).sqnr() > 30
 

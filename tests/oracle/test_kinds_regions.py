@@ -200,7 +200,7 @@ def test_a_signature_without_data_stays_in_float(stateful):
 
 
 def test_a_fused_lstm_becomes_the_integer_one():
-    graph = parse(quantize(lstm("float"))).subgraphs[0]
+    graph = parse(quantize(lstm("float"), flags=["--integer-only"])).subgraphs[0]
     node = max(graph.operators, key=lambda op: len(op.inputs))
     types = [TYPE_NAMES[graph.tensors[node.inputs[i]].type] for i in (0, 2, 18, 19)]
     assert types == ["int8", "int8", "int8", "int16"] and len(node.intermediates) == 5

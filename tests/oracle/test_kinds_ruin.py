@@ -186,7 +186,7 @@ def test_scores_survive_beside_boxes(form):
 
 @pytest.mark.parametrize("flags", [("--integer-only",), ("--io-type", "int8")])
 def test_scores_that_cannot_be_saved_are_named(flags):
-    warning = convert(head("plain"), *flags).text.partition("warning")[2]
+    warning = convert(head("plain"), *flags, status=1).text.partition("warning: ")[2]
     assert "'scores'" in warning and "--io-type float" in warning
 
 

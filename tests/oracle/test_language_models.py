@@ -55,7 +55,9 @@ def layers_of(method, result):
 @pytest.mark.parametrize("gathers", [False, True])
 def test_a_tied_table_is_fitted_and_stored_once(gathers, blocks):
     n = without_cache(gathers=gathers)
-    fitted, unfitted = (convert(n, *NARROW, *blocks, calib=data) for data in (TOKENS, {}))
+    fitted, unfitted = (
+        convert(n, *NARROW, *blocks, "--no-rescue", calib=data) for data in (TOKENS, {})
+    )
     assert stored(fitted, VOCABULARY * WIDTH) == ["int4"]
     assert layers_of("weight rounding", fitted) == DENSE_LAYERS
     assert (
@@ -87,7 +89,11 @@ def test_a_tied_table_is_stored_once_in_every_mode(flags, gathers, type_name):
         n.gather(table, ids) if gathers else n.op("EMBEDDING_LOOKUP", [ids, table], Spec((12, 64)))
     )
     result = convert(
-        n.out(y=n.dense(n.map("TANH", rows), 96, w=table)), *flags.split(), "--no-rescue"
+        n.out(y=n.dense(n.map("TANH", rows), 96, w=table)),
+        *flags.split(),
+        "--no-rescue",
+        "--min-sqnr",
+        0,
     )
     assert stored(result, 96 * 64) == [type_name]
     assert layers_of("weight rounding", result) == 1
@@ -305,7 +311,14 @@ def widths(result):
 
 def test_chosen_layers_keep_8_bits():
     result = convert(
-        without_cache(), *NARROW, "--block-size", 32, "--keep-8-bit", "^down", calib={}
+        without_cache(),
+        *NARROW,
+        "--block-size",
+        32,
+        "--keep-8-bit",
+        "^down",
+        "--no-rescue",
+        calib={},
     )
     assert {name for name, kind in widths(result).items() if kind == "int8"} == {
         "down0_out",

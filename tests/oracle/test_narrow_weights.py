@@ -64,7 +64,7 @@ def outlying(shape=(2, 5, 256)):
 )
 def test_two_bits_are_written_where_the_runtime_computes_them(kind, flags, type_name, blocks):
     n = make(kind)
-    result = convert(n, "--weight-bits", 2, "--no-rescue", *flags.split())
+    result = convert(n, "--weight-bits", 2, "--no-rescue", "--min-sqnr", 0, *flags.split())
     (weights,) = [
         t
         for ts in result.operands()
@@ -156,8 +156,9 @@ def test_a_recipe_bounds_the_size_of_a_rotation(tmp_path):
 )
 def test_a_saved_recipe_gives_the_same_bytes(flags, calib, tmp_path):
     n, recipe = without_cache(composites=True, gathers=True), tmp_path / "recipe.json"
-    first = convert(n, *flags.split(), "--save-recipe", recipe, calib=calib)
-    assert convert(n, "--recipe", recipe, calib=calib).model == first.model
+    first = convert(n, *flags.split(), "--save-recipe", recipe, calib=calib, status=None)
+    assert first.model
+    assert convert(n, "--recipe", recipe, calib=calib, status=None).model == first.model
 
 
 def blockwise(block_shape):

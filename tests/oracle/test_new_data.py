@@ -44,7 +44,7 @@ def test_a_score_that_never_fired_still_can():
     n = Net()
     x = n.feed("x", (1, 16), normal(1, -1))
     n.out(y=n.map("LOGISTIC", n.dense(x, 1, w=n.floats(np.full((1, 16), 0.4)))))
-    result = convert(n)
+    result = convert(n, "--no-rescue")
     assert "never passed 0.5" in result.text
     assert result.run({"x": np.ones((1, 1, 16), "f")})["y"].min() > 0.9
 
@@ -80,7 +80,7 @@ def test_channels_that_calibration_rarely_excited_are_not_clipped():
     n.out(y=n.conv(h, None, 1))
     fresh = n.data(200, 2)
     assert (
-        convert(n, "--ranges", "mse", "--no-rescue").sqnr(data=fresh)
+        convert(n, "--ranges", "mse", "--no-rescue", status=1).sqnr(data=fresh)
         > convert(n, "--no-equalization", "--no-rescue").sqnr(data=fresh) - 1
     )
 
@@ -117,7 +117,7 @@ def test_a_rescue_widens_a_front_end_and_keeps_its_weights_in_8_bits():
 
 
 def test_a_rescue_stays_within_the_limit_on_float_operators():
-    result = convert(front_end(), "--max-float-ops", 1)
+    result = convert(front_end(), "--max-float-ops", 1, status=1)
     assert len(result.wide_ops) <= 1 and "would pass --max-float-ops" in result.text
 
 

@@ -37,7 +37,9 @@ def lookup(n, _):
 def made(folder, net, *flags):
     """Returns the release that the summary names, and a test of the result in some release."""
     report, data = folder / "report.json", net.data(1, 1)
-    result = convert(net, "--effort", "fast", "--no-rescue", "--json", report, *flags, calib=2)
+    result = convert(
+        net, "--effort", "fast", "--no-rescue", "--json", report, *flags, calib=2, status=None
+    )
     want = result.run(data, "optimized")["y"]
 
     def holds(release, backend):

@@ -29,7 +29,7 @@ class Converted:
 
 def convert_file(folder, source, *flags):
     path, report = folder / "out.tflite", folder / "out.json"
-    tool(source, "-o", path, "--json", report, "--effort", "fast", *flags)
+    tool(source, "-o", path, "--json", report, "--effort", "fast", *flags, status=None)
     return Converted(path, path.read_bytes(), json.loads(report.read_text())["target"])
 
 

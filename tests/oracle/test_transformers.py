@@ -51,7 +51,9 @@ def test_each_layout_and_spelling_holds_in_pure_int8(name):
 @pytest.mark.parametrize("layout", [DECODER, replace(POST_NORM, head="first")])
 def test_the_planted_outliers_ruin_plain_int8(layout):
     flags = ("--integer-only", *FAST)
-    plain = convert(Transformer(layout), *flags, "--no-graph-rewrites").sqnr(backends=["xnnpack"])
+    plain = convert(Transformer(layout), *flags, "--no-graph-rewrites", status=None).sqnr(
+        backends=["xnnpack"]
+    )
     assert convert(Transformer(layout), *flags).sqnr(backends=["xnnpack"]) > plain + 10
 
 
@@ -163,7 +165,7 @@ def test_by_default_what_int8_cannot_hold_is_widened_as_regions():
     net = Transformer(replace(DECODER, sharpness=12, blocks=3))
     plain = convert(net, "--no-rescue").sqnr(backends=["xnnpack"])
     result = convert(net)
-    assert "In integers throughout" in result.text
+    assert "Quantizing everything left" in result.text
     assert result.sqnr(backends=["xnnpack"]) > plain + 2
     assert len(result.model) < 1.2 * len(convert(net, "--no-rescue").model)
 
