@@ -5,6 +5,7 @@
 #include "api/custom_op.h"
 #include "converter/converter.h"
 #include "converter/targets/target.h"
+#include "schema/linked_model.h"
 #include "schema/model_file.h"
 #include "verification/escape.h"
 
@@ -75,7 +76,8 @@ Blob ToBlob(Bytes bytes, std::string name) {
 
 absl::StatusOr<Model> ReadBlob(const Blob& blob, const Limits& limits,
                                std::vector<SignatureRepair>* repairs) {
-  absl::StatusOr<Model> model = ReadModel(ToBytes(blob), limits, repairs);
+  absl::StatusOr<Model> model = IsLiteRtLm(blob.bytes) ? ReadLinkedModel(ToBytes(blob), limits)
+                                                       : ReadModel(ToBytes(blob), limits, repairs);
   if (!model.ok()) return Annotate(model.status(), NameOf(blob));
   return model;
 }

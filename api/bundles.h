@@ -5,11 +5,13 @@
 
 #include "api/bridge.h"
 
-// Lets every command take a MediaPipe .task bundle in place of a model.
+// Lets every command take a container in place of a model: a MediaPipe .task bundle, or a
+// .litertlm.
 
 namespace tflq::api {
 
-// The file itself, or if it is a bundle, the model in it that the options name.
+// The file itself, or if it is a bundle, the model in it that the options name. The linked models
+// of a .litertlm stay in their file, which ReadBlob takes as one model.
 absl::StatusOr<Blob> ModelInFile(const Blob& file, const Options& options);
 
 // The same for two files, of which one may be a plain model.

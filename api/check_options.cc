@@ -164,6 +164,9 @@ absl::Status CheckConversionOptions(const Options& options) {
   if (io != Type::kFloat32 && io != Type::kInt8 && io != Type::kUint8 && io != Type::kInt16) {
     return Misuse("--io-type must be float, int8, uint8 or int16");
   }
+  const Type cache = options.cache_type.value_or(Type::kFloat32);
+  if (cache != Type::kFloat32 && cache != Type::kInt8 && cache != Type::kInt16)
+    return Misuse("--cache-type must be float, int8 or int16");
   for (const Pin& pin : options.pins) {
     if (!std::isnormal(pin.scale) || pin.scale < 0) {
       return Misuse("--pin ", pin.name, ": the scale must be a positive number");

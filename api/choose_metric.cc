@@ -4,6 +4,7 @@
 
 #include "api/class_labels.h"
 #include "api/option_table.h"
+#include "api/sequences.h"
 #include "data/annotations/annotations.h"
 #include "data/packed_files.h"
 #include "verification/classifier.h"
@@ -169,7 +170,7 @@ absl::StatusOr<MetricPtr> ChooseMetric(const MetricRequest& request, const Optio
                                                               options, settings));
   if (!options.metric && labels.kind == LabelKind::kNone) {
     if (!options.metric_output.empty()) return Misuse("--metric-output needs --metric or --labels");
-    return nullptr;
+    return DecodingMetric(feed, options, settings);
   }
   return def->make({request.model, entry, feed.samples, std::move(labels), std::move(how)});
 }

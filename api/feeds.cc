@@ -9,6 +9,7 @@
 #include "api/caller_data.h"
 #include "api/check_options.h"
 #include "api/fed_back_state.h"
+#include "api/sequences.h"
 #include "api/spare_inputs.h"
 #include "base/system/paths.h"
 #include "calibration/sample_checks.h"
@@ -40,14 +41,18 @@ Data SplitSignature(Data data, const Model& model) {
   return data;
 }
 
-// Data that names no signature of a language model with a cache is token sequences.
+// Data that names no signature of a decoder is for its encoder, or else is token sequences.
 absl::StatusOr<Entry> EntryFor(const Data& data, const Model& model) {
   if (!data.signature.empty() || model.signatures.size() <= 1 || !HasDecodeSignature(model))
     return FindEntry(model, data.signature);
-  if (HasSequenceEntry(model)) return FindEntry(model, kSequenceKey);
-  return Misuse("the model cannot be run on token sequences: ",
-                std::string(FindDecoder(model).status().message()),
-                ". Give each signature its own data, as SIGNATURE=PATH");
+  const absl::StatusOr<Decoder> decoder = FindDecoder(model);
+  if (HasSequenceEntry(model))
+    return decoder->encoder ? *decoder->encoder : FindEntry(model, kSequenceKey);
+  return Misuse(decoder.ok() ? "to decode from the encoder's inputs, give --prompt and --stop-token"
+                             : Cat("the model cannot be run on token sequences: ",
+                                   std::string(decoder.status().message())),
+                decoder.ok() ? ". Or give" : ". Give",
+                " each signature its own data, as SIGNATURE=PATH");
 }
 
 void AddLines(const DataDescription& data, std::string_view purpose, Feeds& feeds) {
@@ -199,6 +204,8 @@ absl::StatusOr<Feeds> OpenFeeds(const FeedRequest& request, const Model& model,
     }
     result.parts[index].push_back(std::move(set.description));
   }
+  if (!options.prompt.empty())
+    TFLQ_RETURN_IF_ERROR(DecodeFeeds(model, options, settings, result.feeds));
   return result;
 }
 

@@ -4,6 +4,7 @@
 
 #include "api/opened_model.h"
 #include "runtime/decoder.h"
+#include "schema/litertlm.h"
 #include "schema/model_file.h"
 #include "verification/litert/proxy.h"
 #include "verification/model_pair.h"
@@ -89,6 +90,8 @@ absl::Status CheckLiteRt(const Model& reference, const Blob& file, std::span<con
     return options.litert_gpu ? Misuse("--litert-gpu needs --litert") : absl::OkStatus();
   if (options.target != Target::kLiteRt)
     return Misuse("--litert is for --target litert; other targets have other kernels");
+  if (IsLiteRtLm(file.bytes))
+    return Misuse("--litert loads one model; take it from the .litertlm with LiteRT-LM's tools");
   LiteRtModels models(options, settings);
   const auto loaded = models.Load(reference, &file);
   const absl::Status status = NamingLibrary(

@@ -7,6 +7,7 @@
 #include "data/open.h"
 #include "data/output_guard.h"
 #include "data/packed_files.h"
+#include "data/tokenizer.h"
 
 namespace tflq {
 namespace {
@@ -66,6 +67,11 @@ absl::StatusOr<BundledModel> ReadBundledModel(const Bytes&, const std::string&, 
 absl::StatusOr<Bytes> ReplaceBundledModel(const Bytes& bundle, const BundledModel& model,
                                           const Limits& limits) {
   return ReadBundledModel(bundle, model.path, limits).status();
+}
+
+absl::StatusOr<std::optional<int32_t>> FindAddedToken(std::span<const uint8_t>, std::string_view,
+                                                      const Limits&) {
+  return std::nullopt;
 }
 
 }  // namespace tflq

@@ -1,6 +1,7 @@
 #include "api/opened_model.h"
 
 #include "api/fed_back_state.h"
+#include "api/sequences.h"
 #include "api/spare_inputs.h"
 #include "converter/normalize/admit.h"
 #include "runtime/decoder.h"
@@ -15,8 +16,8 @@ absl::StatusOr<OpenedModel> OpenModel(const Blob& file, const Options& options,
   absl::StatusOr<Model> runnable = RunnableModel(whole, options.signatures, settings.runtime);
   TFLQ_RETURN_IF_ERROR(Annotate(runnable.status(), NameOf(file)));
   TFLQ_ASSIGN_OR_RETURN(settings.runtime.fed_back, ResolveStates(*runnable, options));
-  // Data for a lone signature holds all of its inputs.
-  if (runnable->signatures.size() > 1 && HasDecodeSignature(*runnable)) {
+  TFLQ_ASSIGN_OR_RETURN(const bool decodes, TakesSequences(*runnable, options));
+  if (decodes) {
     settings.runtime.custom_ops.push_back(SequenceOperator());
     return OpenedModel{std::move(whole), WithSequenceEntry(*std::move(runnable)),
                        std::move(repairs)};

@@ -33,6 +33,8 @@ constexpr Word kIoTypes[] = {{"float", Type::kFloat32},
                              {"int8", Type::kInt8},
                              {"uint8", Type::kUint8},
                              {"int16", Type::kInt16}};
+constexpr Word kCacheTypes[] = {
+    {"float", Type::kFloat32}, {"int8", Type::kInt8}, {"int16", Type::kInt16}};
 
 constexpr Word kMetrics[] = {{"top1", Metric::kTop1},
                              {"miou", Metric::kMeanIou},
@@ -64,7 +66,11 @@ constexpr OptionRow kData[] = {
     {"signature", "NAME", kRepeated, kReadsData, Field<&Options::signatures>(),
      "Keep only this signature; repeatable"},
     {"member", "NAME", kOnce, kAllCommands, Field<&Options::member>(),
-     "The model to take from a .task bundle"},
+     "The model to take from a .task or .litertlm"},
+    {"prompt", "N[,N...]", kOnce, kReadsData, Field<&Options::prompt>(kStructured),
+     "The tokens that an encoder-decoder starts with"},
+    {"stop-token", "N", kOnce, kReadsData, Field<&Options::stop_token>(),
+     "The token that ends its decoding"},
     {"state", "OUTPUT=INPUT", kRepeated, kReadsData, Field<&Options::states>(kStructured),
      "An output that returns as an input; repeatable"},
     {"stats", "FILE", kRepeated, kQuantize, Field<&Options::statistics>(kInputPath),
@@ -133,6 +139,8 @@ constexpr OptionRow kForm[] = {
      "Fail if an operator would stay float or be widened"},
     {"io-type", "TYPE", kOnce, kQuantize, OneOf<&Options::io_type, kIoTypes>(),
      "float (default), int8, uint8 or int16"},
+    {"cache-type", "TYPE", kOnce, kQuantize, OneOf<&Options::cache_type, kCacheTypes>(),
+     "A language model's caches: float, int8 or int16"},
     {"lift-normalization", "", kSwitch, kQuantize | kCalibrate, Field<&Options::lift_normalization>(),
      "Leave a leading normalization to the caller"},
     {"fuse-lstm", "", kSwitch, kQuantize, Field<&Options::fuse_lstm>(),

@@ -71,13 +71,22 @@ absl::Status Parse(const std::string& path, Blob& blob) {
   return absl::OkStatus();
 }
 
-absl::Status Parse(const std::string& text, std::vector<float>& values) {
-  std::vector<float> parsed;
+template <typename T>
+static absl::Status ParseList(const std::string& text, std::vector<T>& values) {
+  std::vector<T> parsed;
   for (absl::string_view piece : absl::StrSplit(text, ',')) {
     TFLQ_RETURN_IF_ERROR(Parse(std::string(piece), parsed.emplace_back()));
   }
   values = std::move(parsed);
   return absl::OkStatus();
+}
+
+absl::Status Parse(const std::string& text, std::vector<float>& values) {
+  return ParseList(text, values);
+}
+
+absl::Status Parse(const std::string& text, std::vector<int32_t>& values) {
+  return ParseList(text, values);
 }
 
 absl::Status SetRecipe(Options& options, const std::string& path) {

@@ -29,6 +29,7 @@ absl::Status Parse(const std::string& text, Pin& pin);
 absl::Status Parse(const std::string& text, State& state);
 // With commas between them. They replace the earlier values.
 absl::Status Parse(const std::string& text, std::vector<float>& values);
+absl::Status Parse(const std::string& text, std::vector<int32_t>& values);
 
 template <typename T>
 requires std::is_arithmetic_v<T> absl::Status Parse(const std::string& text, T& value) {

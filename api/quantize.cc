@@ -8,14 +8,15 @@
 #include "api/lifting.h"
 #include "api/litert.h"
 #include "api/opened_model.h"
+#include "api/output_file.h"
 #include "api/reporting.h"
+#include "api/sequences.h"
 #include "api/statistics_parts.h"
-#include "base/system/processes.h"
 #include "converter/converter.h"
 #include "converter/normalize/admit.h"
+#include "converter/pipeline/language_models.h"
 #include "runtime/decoder.h"
 #include "runtime/registry.h"
-#include "schema/model_file.h"
 #include "verification/evaluator.h"
 #include "verification/wording.h"
 
@@ -29,8 +30,6 @@ constexpr int64_t kFastSpotCheckSamples = 16;
 // How many samples the accuracy methods read more than once; it is the converter's number of
 // fitting samples.
 constexpr int64_t kRevisitedSamples = 256;
-
-constexpr size_t kReturnEveryBytes = 16 << 20;
 
 struct AllData {
   Feeds calibration;
@@ -66,7 +65,7 @@ void Cache(std::vector<Feed*> feeds, const Options& options, Job& job) {
 }
 
 absl::StatusOr<AllData> OpenAllData(const Model& model, const Blob& file, const Options& options,
-                                    RunSettings& settings) {
+                                    bool samples_itself, RunSettings& settings) {
   AllData inputs;
   TFLQ_ASSIGN_OR_RETURN(inputs.calibration,
                         OpenFeeds({options.calibration, "calibration"}, model, options, settings));
@@ -75,6 +74,9 @@ absl::StatusOr<AllData> OpenAllData(const Model& model, const Blob& file, const 
                                   model, options, settings));
   TFLQ_RETURN_IF_ERROR(ReviewFeeds({&inputs.calibration, &inputs.evaluation}, options));
   TFLQ_RETURN_IF_ERROR(CheckStatisticsFiles(inputs.calibration, model, options, settings));
+  if (samples_itself) {
+    TFLQ_ASSIGN_OR_RETURN(inputs.calibration, SampleOwnText(model, file, options, settings));
+  }
   TFLQ_RETURN_IF_ERROR(
       DumpInputs(inputs.calibration.empty() ? inputs.evaluation : inputs.calibration, model,
                  options, settings.job));
@@ -113,6 +115,7 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
   if (options.io_type) result.io_type = static_cast<DType>(*options.io_type);
   for (const Pin& pin : options.pins)
     result.pins.push_back({pin.name, {pin.scale, pin.zero_point}});
+  if (options.cache_type) result.cache_type = static_cast<DType>(*options.cache_type);
   result.weight_bits = options.weight_bits;
   result.block_size = options.block_size;
   result.keep_float = options.keep_float;
@@ -144,25 +147,6 @@ ConverterOptions ConverterOptionsOf(const Options& options, const RunSettings& s
   result.run = settings;
   AddDebugging(result);
   return result;
-}
-
-// Gives up the model and each piece as it goes, so that the weights are never in memory twice.
-absl::StatusOr<Bytes> Serialize(Model model) {
-  TFLQ_ASSIGN_OR_RETURN(std::vector<Bytes> pieces, WriteModel(model));
-  model = {};
-  size_t size = 0;
-  for (const Bytes& piece : pieces) size += piece.size();
-  std::vector<uint8_t> file;
-  file.reserve(size);
-  size_t returned = 0;
-  for (Bytes& piece : pieces) {
-    file.insert(file.end(), piece.data(), piece.data() + piece.size());
-    piece = {};
-    if (file.size() - returned < kReturnEveryBytes) continue;
-    sys::ReturnFreedMemory();
-    returned = file.size();
-  }
-  return Bytes::Of(std::move(file));
 }
 
 std::vector<Feed> FeedsToVerify(const Model& model, const AllData& inputs,
@@ -218,32 +202,43 @@ void WarnOfGrowth(tflq::Report& findings) {
           "save, as when those are few or were stored narrow. For size alone, keep the input."));
 }
 
-absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
+absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& given) {
+  const Options options = WithLanguageDefaults(file, given);
   TFLQ_RETURN_IF_ERROR(CheckConversionOptions(options));
   TFLQ_RETURN_IF_ERROR(CheckMetricOptions(options));
-  TFLQ_RETURN_IF_ERROR(CheckDataOptions(options, options.calibration, options.evaluation));
   TFLQ_ASSIGN_OR_RETURN(RunSettings settings, SettingsOf(options));
   TFLQ_ASSIGN_OR_RETURN(OpenedModel opened, OpenModel(file, options, settings));
   const Model& model = opened.runnable;
+  const bool samples_itself = options.calibration.empty() && HasSequenceEntry(model) &&
+                              options.prompt.empty() &&
+                              NeedsSamples(opened.whole, ConverterOptionsOf(options, settings, {}),
+                                           !options.statistics.empty());
+  TFLQ_RETURN_IF_ERROR(CheckDataOptions(samples_itself ? WithoutSamplingOptions(options) : options,
+                                        options.calibration, options.evaluation));
 
   TFLQ_RETURN_IF_ERROR(MakeReferenceRunnable(opened.runnable, settings.runtime));
   // Where the model has state of its own, only the user can say that it may be reset.
   settings.reset_state |= options.fuse_lstm && !IsStateful(model, settings.runtime);
-  TFLQ_ASSIGN_OR_RETURN(AllData inputs, OpenAllData(model, file, options, settings));
+  TFLQ_ASSIGN_OR_RETURN(AllData inputs,
+                        OpenAllData(model, file, options, samples_itself, settings));
   TFLQ_RETURN_IF_ERROR(CheckLiteRt(model, file, inputs.judged().feeds, options, settings));
   TFLQ_RETURN_IF_ERROR(
       LiftIfAsked(options, settings, opened, {&inputs.calibration, &inputs.evaluation}));
 
+  tflq::Report findings;
+  TFLQ_ASSIGN_OR_RETURN(const OutputFile frame,
+                        OutputFile::For(file, options, QuantizeFile, findings));
+  Options for_model = options;
+  if (options.max_size) for_model.max_size = *options.max_size - frame.other_bytes();
   TFLQ_ASSIGN_OR_RETURN(Conversion conversion,
-                        ConvertFile(file, opened, inputs, options, settings));
+                        ConvertFile(file, opened, inputs, for_model, settings));
   RestoreSignatures(opened.repairs, conversion.quantized);
-  TFLQ_ASSIGN_OR_RETURN(Bytes bytes, Serialize(std::move(conversion.quantized)));
+  TFLQ_ASSIGN_OR_RETURN(Bytes bytes, frame.With(std::move(conversion.quantized)));
   Blob output = ToBlob(std::move(bytes), options.output_name);
   TFLQ_ASSIGN_OR_RETURN(const Model written, ReadBlob(output, settings.runtime.limits));
 
   TFLQ_RETURN_IF_ERROR(CheckLiftedAreIntegers(written));
 
-  tflq::Report findings;
   findings.reference = {NameOf(file), std::ssize(file.bytes)};
   findings.candidate = {output.name, std::ssize(output.bytes)};
   findings.conversion = std::move(conversion.record);
@@ -259,9 +254,13 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& options) {
   Trial trial = {model, written, output, &conversion.prepared, feeds, inputs.metric};
   trial.meanings = std::move(conversion.meanings);
   trial.reference_file = &file;
+  if (!trial.metric && !feeds.empty()) trial.metric = DivergenceMetric(model, feeds[0]);
   if (findings.held_out && held_out->stand_in) trial.stand_in = &*held_out->stand_in;
   if (conversion.unbanded) trial.unbanded = &*conversion.unbanded;
   TFLQ_RETURN_IF_ERROR(Judge(trial, options, settings, findings));
+  // Nobody asked for that figure, so its doubts about labels do not apply.
+  if (trial.metric != inputs.metric && findings.comparison->metric)
+    findings.comparison->metric->warnings.clear();
   TFLQ_RETURN_IF_ERROR(JudgeInputScales(trial, HasAccuracyGate(options), settings, findings));
   if (held_out && !findings.held_out && inputs.evaluation.empty() && !options.auto_precision) {
     TFLQ_RETURN_IF_ERROR(NoteHeldOutFigure(

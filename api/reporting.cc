@@ -33,6 +33,8 @@ absl::Status AddLayers(const Trial& trial, const Options& options, const RunSett
   const bool trouble = !findings.gates.passed() || !findings.comparison->warnings.empty();
   const bool wanted = AsksForLayers(options) || trial.always_layers;
   if (!wanted && !trouble) return absl::OkStatus();
+  // Tracing a decoder's layers takes whole caches, and so far more memory than all the rest.
+  if (!AsksForLayers(options) && trial.feeds[0].signature == kSequenceKey) return absl::OkStatus();
   LayerOptions how = {.run = settings, .undo_equalization = !trial.prepared};
   if (!wanted && findings.gates.passed() && options.effort == Effort::kFast) {
     how.max_samples = kFastHintSamples;
@@ -237,7 +239,8 @@ absl::Status Judge(const Trial& given, const Options& options, const RunSettings
   }
   if (!findings.litert || !findings.litert->failure.empty())
     TFLQ_RETURN_IF_ERROR(compare(trial, settings));
-  if (HasOwnMetric(options)) TFLQ_RETURN_IF_ERROR(AddOwnMetric(trial, findings));
+  if (trial.metric && trial.metric->input() == MetricInput::kModelFile)
+    TFLQ_RETURN_IF_ERROR(AddOwnMetric(trial, findings));
   TFLQ_RETURN_IF_ERROR(ApplyGates(GatesOf(options), findings));
   if (findings.litert) JudgeLiteRtRecord(findings);
   return trial.feeds.empty() ? absl::OkStatus() : AddLayers(trial, options, settings, findings);

@@ -9,6 +9,7 @@
 
 #include "absl/strings/numbers.h"
 #include "base/system/files.h"
+#include "base/system/mapping.h"
 #include "base/system/paths.h"
 #include "base/system/processes.h"
 
@@ -19,6 +20,16 @@ namespace {
 constexpr size_t kLongestStream = size_t{2} << 30;
 constexpr int kMostLinks = 40;
 constexpr int kHiddenNames = 1000;
+// Vector kernels read a little past a constant, which may be the last thing in a model.
+constexpr size_t kSlack = 64;
+
+using Stream = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+std::optional<Bytes> Mapped(std::FILE* file, size_t size, size_t slack) {
+  const std::shared_ptr<const void> start = sys::MapFile(file, size, slack);
+  if (start == nullptr) return std::nullopt;
+  return Bytes(start, {static_cast<const uint8_t*>(start.get()), size});
+}
 
 absl::Status FileError(int error, std::string_view verb, const std::string& path) {
   absl::StatusCode code = absl::ErrnoToStatusCode(error == 0 ? EIO : error);
@@ -55,14 +66,15 @@ std::filesystem::path FollowLinks(std::filesystem::path path) {
 }  // namespace
 
 absl::StatusOr<Bytes> ReadFile(const std::string& path) {
-  // Vector kernels read a little past a constant, which may be the last thing in a model.
-  constexpr size_t kSlack = 64;
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(
-      sys::OpenStream(path, sys::Access::kRead), std::fclose);
+  const Stream file(sys::OpenStream(path, sys::Access::kRead), std::fclose);
   const std::optional<sys::FileFacts> before = file ? sys::FactsOf(file.get()) : std::nullopt;
   if (!before) return FileError(errno, "read", path);
   if (before->size > PTRDIFF_MAX - kSlack) return FileError(EFBIG, "read", path);
   const size_t expected = before->is_regular ? before->size : 0;
+  if (expected >= kMappedBytes) {
+    if (std::optional<Bytes> mapped = Mapped(file.get(), expected, kSlack))
+      return *std::move(mapped);
+  }
   // Unlike a vector, realloc neither clears the memory nor has to copy it in order to grow.
   std::unique_ptr<uint8_t, void (*)(void*)> memory(nullptr, std::free);
   size_t size = 0;
@@ -82,6 +94,23 @@ absl::StatusOr<Bytes> ReadFile(const std::string& path) {
               ": it changed while it was read");
   const std::span<const uint8_t> view(memory.get(), size);
   return Bytes(std::move(memory), view);
+}
+
+std::optional<Bytes> SpillToDisk(std::span<const Bytes> pieces) {
+  const Stream file(sys::OpenNamelessFile(), std::fclose);
+  if (file == nullptr) return std::nullopt;
+  const auto write = [&](std::span<const uint8_t> bytes) {
+    return bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file.get()) == 1;
+  };
+  size_t size = 0;
+  for (const Bytes& piece : pieces) {
+    if (!write(piece.span())) return std::nullopt;
+    size += piece.size();
+  }
+  constexpr uint8_t kZeros[kSlack] = {};
+  if (!write(kZeros) || std::fflush(file.get()) != 0) return std::nullopt;
+  const std::optional<Bytes> mapped = Mapped(file.get(), size + kSlack, /*slack=*/0);
+  return mapped ? std::optional(mapped->Slice(0, size)) : std::nullopt;
 }
 
 absl::StatusOr<std::unique_ptr<PendingFile>> PendingFile::Create(const std::string& path) {

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,9 +13,17 @@
 
 namespace tflq {
 
-// Reads a file or a pipe to its end. The bytes are a copy and not a mapping, because a mapped file
+// From this size on, bytes are better kept in a file, whose pages the system can drop and read
+// again.
+inline constexpr int64_t kMappedBytes = int64_t{256} << 20;
+
+// Reads a file or a pipe to its end. Under kMappedBytes the bytes are a copy, because a mapped file
 // that another program shortens kills its reader with SIGBUS. Errors name the path.
 absl::StatusOr<Bytes> ReadFile(const std::string& path);
+
+// The pieces, one after another, as a mapping of a nameless temporary file. Nothing where the
+// temporary folder has no room; the caller then keeps them in memory.
+std::optional<Bytes> SpillToDisk(std::span<const Bytes> pieces);
 
 // A file that appears whole or not at all. It is written under a hidden name beside its path, and
 // Publish renames it. An earlier file stays whole until then, and passes on its permissions;

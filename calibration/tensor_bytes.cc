@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "calibration/sample_workers.h"
+#include "runtime/decoder.h"
 
 namespace tflq {
 namespace {
@@ -66,6 +67,8 @@ absl::StatusOr<TensorBytes> TensorBytesOn(const Model& model, std::span<const Fe
   std::shared_ptr<const Program> program;
   int64_t held = 0;
   for (const Feed& feed : feeds) {
+    // A longer sequence takes more calls, and no larger tensors.
+    if (feed.signature == kSequenceKey) continue;
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
     TFLQ_ASSIGN_OR_RETURN(const Sample largest, LargestOversizeSample(model, entry, *feed.samples));
     if (largest.empty()) continue;

@@ -9,6 +9,7 @@
 #include "converter/loops/loops.h"
 #include "converter/normalize/normalize.h"
 #include "converter/pipeline/box_decoding.h"
+#include "converter/pipeline/caches.h"
 #include "converter/pipeline/caller_interface.h"
 #include "converter/pipeline/driver.h"
 #include "converter/pipeline/language_models.h"
@@ -32,15 +33,16 @@ constexpr Step kRequest[] = {
     {"warn of lost metadata", WarnOfLostMetadata},
     {"warn of trained weights", WarnOfTrainedWeights},
     {"admit sequences", AdmitSequences},
+    {"plan caches", PlanCaches},
     {"suggest state", SuggestState},
 };
 
 constexpr Step kCalibration[] = {
-    {"output kinds", FindMeanings},      {"skip padding", SkipInertPadding},
-    {"transformer", RewriteTransformer}, {"narrow weights", PrepareNarrowWeights},
-    {"calibrate", GatherStatistics},     {"trained reach", ReachAsFarAsTraining},
-    {"box decoding", WidenBoxDecoding},  {"state copies", WidenStateCopies},
-    {"plain draft", BuildPlainDraft},
+    {"output kinds", FindMeanings},           {"skip padding", SkipInertPadding},
+    {"transformer", RewriteTransformer},      {"narrow weights", PrepareNarrowWeights},
+    {"integer attention", QuantizeAttention}, {"calibrate", GatherStatistics},
+    {"trained reach", ReachAsFarAsTraining},  {"box decoding", WidenBoxDecoding},
+    {"state copies", WidenStateCopies},       {"plain draft", BuildPlainDraft},
 };
 
 constexpr Method kMethods[] = {

@@ -58,6 +58,8 @@ struct ConverterOptions {
   // Float32, int8, uint8 or int16. Unset: float32, unless the target or the recipe says otherwise.
   std::optional<DType> io_type;
   std::vector<Pin> pins;
+  // Of a language model's caches: float32, int8 or int16. Unset: as the target or `io_type` has it.
+  std::optional<DType> cache_type;
 
   int weight_bits = 8;
   int block_size = 0;
@@ -102,6 +104,10 @@ struct ConverterOptions {
   // before and after each float rewrite, and fails if the outputs differ.
   std::function<absl::Status(std::string_view pass, const Model&)> after_pass;
   bool check_rewrites = false;
+
+  bool has_integer_caches() const {
+    return cache_type.value_or(DType::kFloat32) != DType::kFloat32;
+  }
 };
 
 }  // namespace tflq

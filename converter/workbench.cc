@@ -10,6 +10,7 @@
 #include "converter/targets/target.h"
 #include "runtime/decoder.h"
 #include "runtime/registry.h"
+#include "schema/linked_model.h"
 #include "schema/model_file.h"
 
 namespace tflq {
@@ -90,8 +91,10 @@ int64_t FinishedSize(Model model, const PlanOptions& options) {
   int64_t bytes = 128;
   RemoveSequenceEntry(model);
   FinishForTarget(model, options);
-  for (const Bytes& piece : WriteModel(model).value_or(std::vector<Bytes>()))
-    bytes += std::ssize(piece);
+  for (const auto& [role, part] : Unlink(model)) {
+    for (const Bytes& piece : WriteModel(part).value_or(std::vector<Bytes>()))
+      bytes += std::ssize(piece);
+  }
   return bytes;
 }
 

@@ -2,6 +2,7 @@
 #define TFLQ_RUNTIME_DECODER_H_
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,68 +17,115 @@ namespace tflq {
 
 // Language models in the form that LiteRT ships. A signature "decode" takes one token and gives the
 // logits of the next, and signatures "prefill..." take a stretch of the prompt. Each also takes the
-// positions of its tokens, perhaps a mask, and a KV cache that it gives back under the same names.
+// positions of its tokens, masks, and states such as a KV cache, which it gives back. Some of that
+// work may lie in the helpers of schema/linked_model.h, and an encoder may give further inputs.
 //
 // To run such a model on plain token sequences, tflq adds an entry of its own, whose one operator
-// calls the others as an application would. Calibration, scoring and verification then need no
-// special case. The entry is never written to a file.
+// calls the others as an application would. Calibration and scoring then need no special case. The
+// entry is never written to a file.
 
 inline constexpr std::string_view kSequenceKey = "token sequences";
 
-// One of the signatures. Its inputs and outputs are given by their places in the entry.
-struct DecoderCall {
-  struct Cache {
-    size_t input = 0;
-    size_t output = 0;
-  };
+// What an application gives an input.
+enum class Supply {
+  kTokens,
+  kPositions,
+  kFirstPosition,
+  // Which tokens are no padding.
+  kValidity,
+  // The first position, and twice the one after the last.
+  kBounds,
+  kMask,
+  // For attention in a sliding window.
+  kLocalMask,
+  kState,
+  // The output of an earlier stage.
+  kHandedOn,
+  // An input of the encoder.
+  kRaw,
+};
 
-  Entry entry;
-  int tokens = -1;
-  int positions = -1;
-  int mask = -1;
-  // In the same order in all signatures.
-  std::vector<Cache> caches;
-  // How many tokens it takes.
+struct DecoderInput {
+  Supply supply = Supply::kTokens;
+  int32_t tensor = 0;
+  // The place of its state, of its raw input, or of the stage that hands it on.
+  size_t source = 0;
+  // That stage's output.
+  int32_t output = kNoTensor;
+};
+
+// One signature among those that a call goes through.
+struct DecoderStage {
+  std::string key;
+  int32_t subgraph = 0;
+  std::vector<DecoderInput> inputs;
+  // An embedder that takes one token is run for each.
+  int32_t repeats = 1;
+};
+
+struct DecoderState {
+  // That of its input in decode.
+  std::string name;
+  Shape shape;
+  // The axis along which it has a place for each token. Recurrent state has none.
+  std::optional<size_t> axis;
+  // It holds only the last tokens, in a ring.
+  bool local = false;
+  // Where its next value comes from.
+  size_t stage = 0;
+  int32_t output = kNoTensor;
+};
+
+// All that an application runs for one call of decode or of a prefill.
+struct DecoderCall {
+  // In their order.
+  std::vector<DecoderStage> stages;
+  // The stage that gives the call its name.
+  size_t main = 0;
+  // By name.
+  std::vector<DecoderState> states;
+  // In the main stage, which need not have any.
+  int32_t logits = kNoTensor;
+  // How many tokens it takes, how many positions its cache holds, and how many a local mask shows.
   int32_t length = 0;
+  int32_t capacity = 0;
+  int32_t window = 0;
+
+  const std::string& key() const { return stages[main].key; }
+  int32_t subgraph() const { return stages[main].subgraph; }
 };
 
 struct Decoder {
+  // Of several, the one with the longest cache. Beside an encoder it may have no state, and then
+  // takes a whole sequence.
   DecoderCall decode;
-  // The shortest first. There may be none.
+  // Those that fill its states, the shortest first. There may be none.
   std::vector<DecoderCall> prefills;
-  // Among the outputs of `decode`.
-  size_t logits = 0;
+  // Those for other lengths of cache.
+  std::vector<DecoderCall> others;
+  std::optional<Entry> encoder;
   int32_t vocabulary = 0;
-  // How many positions the cache holds.
-  int32_t capacity = 0;
 
-  // The shortest that takes so many tokens at once, or else the longest.
-  const DecoderCall& PrefillFor(int64_t tokens) const;
-  // How often that is called for them. No call may pass the end of the cache.
-  int64_t PrefillCalls(int64_t tokens) const;
+  std::vector<const DecoderCall*> Calls() const;
 };
 
-// Whether a key is that of a decode or a prefill signature.
-bool IsDecoderKey(const std::string& key);
+// Whether it has a signature of that name.
 bool HasDecodeSignature(const Model& model);
 // The error says what keeps the model from being run on tokens alone.
 absl::StatusOr<Decoder> FindDecoder(const Model& model);
+// Whether the entry for token sequences runs this signature.
+bool RunsOnSequences(const Model& model, const std::string& key);
 
 // The tokens before the first negative one, which pads. Fails if the model cannot take them.
 absl::StatusOr<std::span<const int32_t>> UnpaddedTokens(const Decoder& decoder,
                                                         std::span<const int32_t> tokens);
-// The inputs of the call whose first token is at `start`. The arrays of the caches are empty.
-std::vector<Array> CallInputs(const Model& model, const DecoderCall& call,
-                              std::span<const int32_t> tokens, int64_t start);
-// Caches as samples hold them: with real values, since each signature may have its own scales.
-Array EmptyCache(const Tensor& input);
-Array KeptCache(const TensorView& output);
 
-// The entry takes "tokens" of shape [1, N], and gives the "logits" at each position. `length` is
-// the N that memory is planned for. Running it needs SequenceOperator among the custom ones.
-void AddSequenceEntry(const Decoder& decoder, int32_t length, Model& model);
+// The entry takes the encoder's inputs, if there is one, and last the tokens, of shape [1, N]. It
+// gives "logits"; see RuntimeOptions::gives_all_logits. Running it needs
+// SequenceOperator among the custom ones.
+void AddSequenceEntry(const Decoder& decoder, Model& model);
 // Adds it where the model has a decoder, and no such entry yet.
-Model WithSequenceEntry(Model model, int32_t length = 1);
+Model WithSequenceEntry(Model model);
 bool HasSequenceEntry(const Model& model);
 // It is the last signature and the last subgraph.
 void RemoveSequenceEntry(Model& model);

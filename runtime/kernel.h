@@ -17,6 +17,7 @@
 
 namespace tflq {
 
+class Observer;
 struct OpDef;
 
 // Runtimes round differently in a few operators, so bit-exactness is always to one of them.
@@ -37,11 +38,18 @@ struct RuntimeOptions {
   std::vector<std::shared_ptr<const OpDef>> custom_ops;
   // A session feeds these back itself. It takes the input from the sample only in its first run.
   std::vector<FedBackState> fed_back;
-  // A decoder takes only so many steps of a token sequence. The logits of the others are zero.
+  // For tracing a decoder's layers. It takes only so many steps of a token sequence, with caches of
+  // the length in the file.
   int64_t most_decode_steps = INT64_MAX;
   // Padding stays out of statistics and fits, and dense layers leave out the rows that a session's
   // observer calls padding. For a model that PaddingIsInert has passed.
   bool skips_padding = false;
+  // Large dense layers with float data read their weights where they lie, and keep no packed or
+  // widened copy. For language models, whose weights may not fit the memory.
+  bool streams_weights = false;
+  // The entry for token sequences gives the logits of all positions. Otherwise it gives those of
+  // the last few, since a long text's can take gigabytes; SequenceRun has them all, piece by piece.
+  bool gives_all_logits = false;
 };
 
 // A tensor as it is now: its shape may differ from the one in the file.
@@ -117,6 +125,8 @@ class Host {
   virtual void Probe(const Node& node, int probe, std::span<const float> values) = 0;
   // How many of a tensor's values come before padding whose results nothing needs.
   virtual int64_t ValuesBeforePadding(int32_t /*tensor*/) { return INT64_MAX; }
+  // For a kernel that runs nodes itself. May be null.
+  virtual Observer* observer() { return nullptr; }
 };
 
 class Operands {

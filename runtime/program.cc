@@ -4,6 +4,7 @@
 
 #include "graph/query.h"
 #include "runtime/arena_planner.h"
+#include "runtime/decoder.h"
 #include "runtime/registry.h"
 
 namespace tflq {
@@ -19,6 +20,7 @@ absl::StatusOr<bool> FoldIfUnpacking(const Model& model, Subgraph& graph, const 
   const bool unpacks = node.code == OpCode::kDequantize || node.code == OpCode::kQuantize ||
                        node.code == OpCode::kDensify || node.code == OpCode::kFakeQuant;
   if (!unpacks || !graph.tensors[node.inputs[0]].is_constant()) return false;
+  if (options.streams_weights && node.code == OpCode::kDequantize) return false;
   TFLQ_ASSIGN_OR_RETURN(std::vector<Array> values, EvaluateNode({model, graph, node, options}));
   Tensor& output = graph.tensors[node.outputs[0]];
   output.shape = values[0].shape;
@@ -35,6 +37,7 @@ absl::StatusOr<std::shared_ptr<const Program>> Program::Create(Model model,
   std::shared_ptr<Program> program(new Program);
   program->model_ = std::move(model);
   program->options_ = std::move(options);
+  program->options_.streams_weights |= HasSequenceEntry(program->model_);
   program->stateful_ = IsStateful(program->model_, program->options_);
   const std::vector<Subgraph>& subgraphs = program->model_.subgraphs;
   std::vector<bool> is_called(subgraphs.size());
@@ -100,6 +103,8 @@ absl::Status Program::PrepareGraph(int32_t subgraph, bool is_called) {
     }
   }
 
+  // A decoder's signatures are run with shorter caches, and in memory of their own.
+  if (options_.streams_weights) std::ranges::fill(graph.bytes, 0);
   ArenaPlan arena = PlanArena(source, graph.bytes);
   if (arena.bytes > options_.limits.tensor_bytes) {
     return OverLimit("the tensors of subgraph ", subgraph, " need ", arena.bytes,

@@ -190,6 +190,8 @@ class Session::Impl : public Host {
     return observer_->ValuesBeforePadding(current_, tensor, View(current_, tensor));
   }
 
+  Observer* observer() override { return observer_; }
+
   void ResetState() {
     feedback_.Reset();
     for (Array& state : states_) state = {};
@@ -340,6 +342,7 @@ Session::Session(std::shared_ptr<const Program> program, RepackedNodes repacked)
 Session::~Session() = default;
 
 const Program& Session::program() const { return impl_->program(); }
+Host& Session::host() { return *impl_; }
 void Session::SetObserver(Observer* observer) { impl_->SetObserver(observer); }
 void Session::ResetState() { impl_->ResetState(); }
 int64_t Session::HeldBytes() const { return impl_->HeldBytes(); }

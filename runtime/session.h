@@ -39,6 +39,8 @@ class Session {
 
   const Program& program() const;
   void SetObserver(Observer* observer);
+  // For code that runs the program's nodes itself.
+  Host& host();
 
   // `inputs` lines up with entry.inputs, and must outlive the use of the outputs. Float32 values
   // for a quantized input are quantized; all others must have the input's type. A shape may differ

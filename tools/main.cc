@@ -107,6 +107,9 @@ int main(int argc, char** argv) {
   using namespace tflq::cli;  // NOLINT(google-build-using-namespace)
   tflq::sys::TuneHeap();
   tflq::sys::CatchInterrupts();
+  tflq::sys::ExitOnLostMapping(
+      "quantize_model: a large file was shortened or became unreadable while it was in use\n",
+      kCannotHandle);
   try {
     const int status =
         Main(ParseCommandLine(tflq::sys::Arguments(argc, argv), tflq::api::Version()));

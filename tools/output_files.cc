@@ -96,13 +96,14 @@ absl::Status WriteTogether(const std::vector<Content>& contents) {
 
 std::string DefaultOutput(const CommandLine& line) {
   const std::string* mode = line.Find("mode");
-  std::string suffix = mode ? *mode : line.Find("recipe") ? "quantized" : "int8";
-  std::ranges::replace(suffix, '-', '_');
   fs::path path = sys::ToPath(line.models[0]);
-  const bool is_bundle = path.extension() == ".task";
-  if (is_bundle || path.extension() == ".tflite" || path.extension() == ".lite")
-    path.replace_extension();
-  return sys::PathText(path) + "_" + suffix + (is_bundle ? ".task" : ".tflite");
+  const std::string extension = sys::PathText(path.extension());
+  const bool has_own_mode = line.Find("recipe") || extension == ".litertlm";
+  std::string suffix = mode ? *mode : has_own_mode ? "quantized" : "int8";
+  std::ranges::replace(suffix, '-', '_');
+  const bool is_bundle = extension == ".task" || extension == ".litertlm";
+  if (is_bundle || extension == ".tflite" || extension == ".lite") path.replace_extension();
+  return sys::PathText(path) + "_" + suffix + (is_bundle ? extension : ".tflite");
 }
 
 void ResolveStandardOutput(CommandLine& line) {

@@ -9,6 +9,7 @@
 #include "verification/classifier.h"
 #include "verification/comparison_warnings.h"
 #include "verification/in_order.h"
+#include "verification/logit_windows.h"
 #include "verification/wording.h"
 
 namespace tflq {
@@ -40,7 +41,8 @@ class SampleObserver {
   }
 
   absl::Status Observe(const SampleStep& step, std::span<const TensorView> reference,
-                       std::span<const TensorView> candidate, std::span<const OutputError> errors) {
+                       std::span<const TensorView> candidate, std::span<const OutputError> errors,
+                       RowWindow rows) {
     if (seen_.reference.empty() && options_.gallery == nullptr) return absl::OkStatus();
     auto& [want, got] = outputs_[step.worker];
     want.resize(reference.size());
@@ -51,13 +53,18 @@ class SampleObserver {
       // Another tool may have dropped or added axes of extent 1.
       if (got[i].values.size() == want[i].values.size()) got[i].shape = want[i].shape;
     }
-    const MetricSample sample = {step.index, step.sample, got, want};
+    const MetricSample sample = {step.index, step.sample, got, want, rows};
+    const auto observe = [&](const MetricSample& shown, Observation& kept) -> absl::Status {
+      TFLQ_ASSIGN_OR_RETURN(Observation seen, options_.metric->Observe(shown));
+      kept = rows.first == 0 ? std::move(seen) : options_.metric->Join(kept, seen);
+      return absl::OkStatus();
+    };
     if (!seen_.reference.empty()) {
-      TFLQ_ASSIGN_OR_RETURN(seen_.reference[step.index],
-                            options_.metric->Observe({step.index, step.sample, want, want}));
-      TFLQ_ASSIGN_OR_RETURN(seen_.candidate[step.index], options_.metric->Observe(sample));
+      TFLQ_RETURN_IF_ERROR(
+          observe({step.index, step.sample, want, want, rows}, seen_.reference[step.index]));
+      TFLQ_RETURN_IF_ERROR(observe(sample, seen_.candidate[step.index]));
     }
-    if (options_.gallery == nullptr) return absl::OkStatus();
+    if (options_.gallery == nullptr || rows.first > 0) return absl::OkStatus();
     double lowest_db = kSqnrLimit;
     for (const OutputError& output : errors) lowest_db = std::min(lowest_db, output.error.SqnrDb());
     options_.gallery->Offer(sample, samples_.Name(step.index), lowest_db);
@@ -122,6 +129,7 @@ absl::Status Evaluator::KeepOutputs(int64_t most_bytes, const FloatPass& pass) {
     for (const NamedTensor& output : entries_[f].outputs)
       most_bytes -= sizes[entries_[f].subgraph][output.tensor] * feeds_[f].samples->size();
   }
+  if (std::ranges::count(feeds_, kSequenceKey, &Feed::signature) > 0) most_bytes = -1;
   if (most_bytes < 0) return pass ? pass(reference_, nullptr) : absl::OkStatus();
   for (const Feed& feed : feeds_) kept_.emplace_back(feed.samples->size());
   const auto keep = [&](const SampleStep& step) {
@@ -207,17 +215,29 @@ absl::StatusOr<Comparison> Evaluator::Evaluate(const Model& candidate, std::stri
   std::vector<RealValuePair> scratch(std::max(1, options_.run.job.threads));
   TFLQ_RETURN_IF_ERROR(
       ForEachSample(programs, feeds_, options_.run, stage, [&](const SampleStep& step) {
-        for (size_t p = 0; p < programs.size(); ++p) TFLQ_RETURN_IF_ERROR(step.Run(p));
         const EntryPair& entries = pair.entries[step.feed];
-        const std::vector<TensorView> want = ReferenceOutputs(step);
-        std::vector<TensorView> got;
-        for (const size_t i : entries.output_of) got.push_back(step.Output(programs.size() - 1, i));
-        Tally tally = TallySample(step, want, got, scratch[step.worker]);
+        std::optional<Tally> whole;
+        const auto add = [&](std::span<const TensorView> want, std::span<const TensorView> got,
+                             RowWindow rows) {
+          const Tally part = TallySample(step, want, got, scratch[step.worker]);
+          whole ? whole->Merge(part) : static_cast<void>(whole = part);
+          return step.feed == 0 ? observer.Observe(step, want, got, part.outputs, rows)
+                                : absl::OkStatus();
+        };
+        if (entries.reference.key == kSequenceKey) {
+          TFLQ_RETURN_IF_ERROR(ForEachLogitWindow(step, add));
+        } else {
+          for (size_t p = 0; p < programs.size(); ++p) TFLQ_RETURN_IF_ERROR(step.Run(p));
+          std::vector<TensorView> got;
+          for (const size_t i : entries.output_of)
+            got.push_back(step.Output(programs.size() - 1, i));
+          TFLQ_RETURN_IF_ERROR(add(ReferenceOutputs(step), got, {}));
+        }
+        Tally& tally = *whole;
         const Subgraph& graph = candidate.subgraphs[entries.candidate.subgraph];
         for (size_t i = 0; i < entries.input_of.size(); ++i)
           tally.inputs.push_back(TallyInput(
               step.sample[i], graph.tensors[entries.candidate.inputs[entries.input_of[i]].tensor]));
-        if (step.feed == 0) TFLQ_RETURN_IF_ERROR(observer.Observe(step, want, got, tally.outputs));
         tallies[step.feed].Add(step.index, std::move(tally));
         return absl::OkStatus();
       }));
@@ -249,7 +269,7 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& candidat
   for (const Entry& entry : Entries(reference)) {
     const auto fed = [&](const Feed& feed) {
       const std::string key = FindEntry(reference, feed.signature)->key;
-      return key == entry.key || (key == kSequenceKey && IsDecoderKey(entry.key));
+      return key == entry.key || (key == kSequenceKey && RunsOnSequences(reference, entry.key));
     };
     if (entry.key == kSequenceKey || std::ranges::any_of(feeds, fed)) continue;
     comparison.warnings.push_back(

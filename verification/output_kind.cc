@@ -5,6 +5,7 @@
 #include <set>
 
 #include "graph/query.h"
+#include "runtime/decoder.h"
 #include "runtime/registry.h"
 #include "verification/classifier.h"
 #include "verification/model_pair.h"
@@ -303,6 +304,8 @@ OutputMeaning MeaningInGraph(const Model& model, int32_t subgraph, int32_t outpu
                              const RuntimeOptions& runtime) {
   const Subgraph& graph = model.subgraphs[subgraph];
   const Tensor& tensor = graph.tensors[output];
+  if (std::ranges::any_of(graph.nodes, IsSequenceOperator))
+    return {OutputKind::kTokenScores, {{.scale = ErrorScale::kCentred}}};
   const UseIndex uses(graph);
   const Node* maker = MakerOf(graph, uses, output, runtime);
   const bool selected = FollowsSelection(graph, output, runtime);

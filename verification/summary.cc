@@ -41,7 +41,13 @@ std::string GroupText(const std::vector<const OperatorRecord*>& group) {
 
 // Nine digits give back the very float32.
 void AddIntegerEnds(const Census& census, TextBlock& block) {
+  // A language model has hundreds, for its caches.
+  constexpr size_t kMostEnds = 16;
   for (const IntegerEnd& end : census.integer_ends) {
+    if (&end - census.integer_ends.data() == kMostEnds) {
+      return block.Row("ends", Cat("and ", census.integer_ends.size() - kMostEnds,
+                                   " more, which the JSON report lists"));
+    }
     block.Row("ends", Cat(end.is_output ? "output " : "input ", Quoted(end.name),
                           end.signature.empty() ? "" : Cat(" of ", Quoted(end.signature)), ": ",
                           TypeName(end.type), ", scale ", absl::StrFormat("%.9g", end.params.scale),

@@ -25,6 +25,10 @@ bool Interrupted();
 // Ends the process as the interrupt would have, if one was caught. Shells expect that.
 void ExitIfInterrupted();
 
+// A mapped file that is shortened or cannot be read ends the process with this line on standard
+// error and this exit status, and not with a crash. The text must outlive the process.
+void ExitOnLostMapping(std::string_view message, int status);
+
 // Whether the stream is a terminal that understands ANSI's escape sequences.
 bool IsTerminal(std::FILE* stream);
 // Writes and flushes UTF-8 text, which a Windows console takes in another form than a file does.

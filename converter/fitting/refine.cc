@@ -15,9 +15,6 @@ namespace {
 constexpr std::string_view kStage = "fitting";
 // Where layers cannot be fitted one at a time, the model is run once for each of so many batches.
 constexpr size_t kMostRounds = 8;
-// Only a decoder's last layers need steps of decode, each of which costs as much as several tokens
-// of prefill. With these, SmolLM2-135M comes out as well as without a cache.
-constexpr int64_t kDecodedTokens = 1024;
 
 SetFitter::Inputs NoInputs(const SetFitter& fitter, size_t set) {
   return SetFitter::Inputs(fitter.sites(set).size());
@@ -77,13 +74,8 @@ class SweepFit {
     return streams_[stream].present.empty() ? nullptr : &streams_[stream].present[sample];
   }
 
-  // A stream that repeats others adds nothing to weights that those read too.
   bool AddsToHessian(const SweepStop& stop, Visit visit) const {
-    const auto is_original = [&](Visit other) {
-      return SiteOf(stop, other).layer && !streams_[other.stream].repeats;
-    };
-    return fitter_.is_open(stop.set) && SiteOf(stop, visit).layer &&
-           (is_original(visit) || std::ranges::none_of(stop.visits, is_original));
+    return fitter_.is_open(stop.set) && SiteOf(stop, visit).layer;
   }
 
   // The copies take at most a quarter of the memory budget.
@@ -103,9 +95,10 @@ class SweepFit {
       TFLQ_RETURN_IF_ERROR(settings_.job.Report(kStage, 0, std::ssize(stops_)));
       for (const Visit visit : stop.visits) {
         const Site& site = SiteOf(stop, visit);
-        TFLQ_RETURN_IF_ERROR(ahead.AdvanceTo(visit.stream, site.id.node));
+        TFLQ_RETURN_IF_ERROR(ahead.AdvanceTo(visit.stream, site.id));
         if (!is_wanted(stop, visit)) continue;
-        Foresee(stop, visit, ahead.Values(visit.stream, site.layer->input), room);
+        Foresee(stop, visit, ahead.Values(visit.stream, {site.id.subgraph, site.layer->input}),
+                room);
         if (--left == 0) return absl::OkStatus();
       }
     }
@@ -176,12 +169,12 @@ class SweepFit {
     std::vector<bool> current(inputs.size());
     for (const Visit visit : stop.visits) {
       const Site& site = SiteOf(stop, visit);
-      TFLQ_RETURN_IF_ERROR(exact_.AdvanceTo(visit.stream, site.id.node));
-      TFLQ_RETURN_IF_ERROR(actual_.AdvanceTo(visit.stream, site.node));
+      TFLQ_RETURN_IF_ERROR(exact_.AdvanceTo(visit.stream, site.id));
+      TFLQ_RETURN_IF_ERROR(actual_.AdvanceTo(visit.stream, {site.id.subgraph, site.node}));
       if (!AddsToHessian(stop, visit) && !site.corrects_bias) continue;
       current[visit.reader] = true;
-      const std::vector<const TensorView*> wanted = exact_.Values(visit.stream, site.layer->input);
-      const std::vector<const TensorView*> got = actual_.Values(visit.stream, site.input);
+      const auto wanted = exact_.Values(visit.stream, {site.id.subgraph, site.layer->input});
+      const auto got = actual_.Values(visit.stream, {site.id.subgraph, site.input});
       for (size_t k = 0; k < std::min(wanted.size(), got.size()); ++k)
         inputs[visit.reader].push_back({wanted[k], got[k], Present(visit.stream, k)});
     }
@@ -247,20 +240,31 @@ absl::StatusOr<FitCounts> Refine(const Model& model, const Plan& plan, std::span
   std::vector<SampleStream> streams;
   if (!HasCalledLayers(model, fitter)) {
     // Two models run, and a layer's inputs and outputs are both there for a moment.
-    const StreamLimits limits = {settings.job.memory_budget / 4,
-                                 kDecodedTokens * options.thoroughness * options.thoroughness};
-    TFLQ_ASSIGN_OR_RETURN(streams, MakeStreams(model, feeds, settings, limits));
+    TFLQ_ASSIGN_OR_RETURN(streams,
+                          MakeStreams(model, feeds, settings, settings.job.memory_budget / 4));
   }
+  std::set<int32_t> reached;
+  for (const SampleStream& stream : streams)
+    reached.insert(stream.subgraphs.begin(), stream.subgraphs.end());
+  if (std::ranges::any_of(streams, [](auto& stream) { return stream.decode.has_value(); }))
+    fitter.ShareBiasesBeyond(reached);
   TFLQ_RETURN_IF_ERROR(FitUnreached(fitter, [&](const Site& site) {
-    return streams.empty()
-               ? !feeds.empty()
-               : std::ranges::count(streams, site.id.subgraph, &SampleStream::subgraph) > 0;
+    return streams.empty() ? !feeds.empty() : reached.contains(site.id.subgraph);
   }));
   if (feeds.empty() || fitter.sets().empty()) return fitter.counts();
   TFLQ_RETURN_IF_ERROR(streams.empty()
                            ? FitInRounds(model, quantized, feeds, settings, fitter)
                            : SweepFit(model, quantized, streams, settings, fitter).Run());
-  return fitter.counts();
+  FitCounts counts = fitter.counts();
+  // At 8 bits, a few samples of an image or a text hold all the patches that a fit takes.
+  const bool narrow =
+      std::ranges::any_of(fitter.sets(), [](auto& set) { return set.grouping.bits < 8; });
+  for (const SampleStream& stream : streams) {
+    if (stream.taken == stream.offered || !(narrow || stream.decode)) continue;
+    counts.shortage =
+        Cat(stream.taken, " of ", Counted(stream.offered, stream.decode ? "token" : "sample"));
+  }
+  return counts;
 }
 
 void RecordFitting(const FitCounts& counts, ConversionRecord& record) {
@@ -279,6 +283,10 @@ void RecordFitting(const FitCounts& counts, ConversionRecord& record) {
   if (counts.shared > 0) {
     record.notes.push_back(
         Cat("shared weights that were fitted to all their readers: ", counts.shared));
+  }
+  if (!counts.shortage.empty()) {
+    record.notes.push_back(Cat("The weights were fitted on ", counts.shortage,
+                               ". A larger " TFLQ_OPTION(memory_budget) " would hold more."));
   }
   if (counts.cut > 0) {
     record.notes.push_back(Cat("The Hessians of ", Counted(counts.cut, "layer"),

@@ -127,6 +127,12 @@ absl::Status SetFitter::Fit(size_t set, Inputs inputs, const std::vector<bool>& 
       TFLQ_ASSIGN_OR_RETURN(fit, FitLayer(task, options_, settings_.job));
     }
     if (fit.bias.empty()) continue;
+    for (const Site& twin : state.sites) {
+      if (reached_ && !reached_->contains(twin.id.subgraph) && twin.corrects_bias &&
+          std::ranges::equal(ExactBias(twin), ExactBias(site))) {
+        WriteBias(twin, fit.bias);
+      }
+    }
     WriteBias(site, std::move(fit.bias));
     counts_.bias_correction += !std::exchange(state.corrected, true);
   }
@@ -171,6 +177,12 @@ absl::StatusOr<std::vector<float>> SetFitter::RoundSet(size_t index, const Input
   return std::move(fit.bias);
 }
 
+std::span<const float> SetFitter::ExactBias(const Site& site) const {
+  const Subgraph& graph = model_.subgraphs[site.id.subgraph];
+  const Node& node = graph.nodes[site.id.node];
+  return FloatBias(graph, node, *FindOp(node, settings_.runtime));
+}
+
 float SetFitter::LargestScale(const Site& site) const {
   const Subgraph& graph = quantized_.subgraphs[site.id.subgraph];
   if (!site.layer || graph.tensors[site.input].type == DType::kFloat32) return kInfinity;
@@ -182,7 +194,7 @@ float SetFitter::LargestScale(const Site& site) const {
 void SetFitter::WriteWeights(size_t set, QuantizedWeights weights) {
   const StoredWeights stored(std::move(weights), sets_[set].grouping);
   for (const Site& site : states_[set].sites) {
-    const auto [s, n] = site.id;
+    const int32_t s = site.id.subgraph;
     Subgraph& graph = quantized_.subgraphs[s];
     stored.WriteTo(graph, site.weights);
     changes_.push_back({s, site.weights});
@@ -190,9 +202,7 @@ void SetFitter::WriteWeights(size_t set, QuantizedWeights weights) {
       changes_.push_back({s, blocks->scales});
     if (site.bias == kNoTensor || graph.tensors[site.bias].type == DType::kFloat32) continue;
     // Even an uncorrected bias must follow the weights' new scales.
-    const Node& original = model_.subgraphs[s].nodes[n];
-    const std::span<const float> exact =
-        FloatBias(model_.subgraphs[s], original, *FindOp(original, settings_.runtime));
+    const std::span<const float> exact = ExactBias(site);
     std::vector<float> bias(exact.begin(), exact.end());
     bias.resize(graph.tensors[site.bias].size());
     WriteBias(site, std::move(bias));

@@ -34,6 +34,8 @@ struct FitCounts {
   // Of those that were rounded: the ones with several readers, and the ones with a cut Hessian.
   int64_t shared = 0;
   int64_t cut = 0;
+  // "1200 of 4096 tokens", where the memory budget held no more.
+  std::string shortage = {};
 };
 
 // Changes the stored weights and biases of a quantized model, one set at a time.
@@ -58,6 +60,10 @@ class SetFitter {
   // none. Then it corrects the biases of the readers that `current` marks.
   absl::Status Fit(size_t set, Inputs inputs, const std::vector<bool>& current);
 
+  // A decoder is fitted on decode alone, whose layers get the same inputs as those of prefill. So
+  // a reader outside these subgraphs takes the corrected bias of one that had the same bias.
+  void ShareBiasesBeyond(std::set<int32_t> reached) { reached_ = std::move(reached); }
+
   // The constants that have changed since the last call.
   std::vector<TensorId> TakeChanges() { return std::exchange(changes_, {}); }
 
@@ -72,6 +78,7 @@ class SetFitter {
   ReaderInputs InputsOf(const Site& site, std::vector<InputPair> pairs) const;
   // Returns the bias of a lone reader, where that was corrected along the way.
   absl::StatusOr<std::vector<float>> RoundSet(size_t set, const Inputs& inputs);
+  std::span<const float> ExactBias(const Site& site) const;
   float LargestScale(const Site& site) const;
   void WriteWeights(size_t set, QuantizedWeights weights);
   void WriteBias(const Site& site, std::vector<float> bias);
@@ -84,6 +91,7 @@ class SetFitter {
   std::vector<WeightSet> sets_;
   std::vector<State> states_;
   FitCounts counts_;
+  std::optional<std::set<int32_t>> reached_;
   std::vector<TensorId> changes_;
 };
 

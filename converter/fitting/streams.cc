@@ -4,92 +4,67 @@
 #include "calibration/tensor_bytes.h"
 #include "converter/fitting/live_bytes.h"
 #include "converter/fitting/wavefront.h"
-#include "runtime/decoder.h"
+#include "runtime/decoding/schedule.h"
 
 namespace tflq {
 namespace {
 
-class SequenceStreams {
- public:
-  SequenceStreams(const Model& model, const Decoder& decoder, std::vector<SampleStream>& streams)
-      : model_(model), decoder_(decoder), streams_(streams) {}
+// Each token costs time in proportion to the cache, and a layer's inputs hardly depend on more
+// context than this. So a longer text is cut into pieces, which each start with its first token.
+constexpr int64_t kLongestPiece = 256;
 
-  absl::Status Add(const SampleSource& source, const RuntimeOptions& runtime, StreamLimits limits) {
-    Sample sample;
-    int64_t longest = 0;
-    for (int64_t i = 0; i < source.size(); ++i) {
-      TFLQ_RETURN_IF_ERROR(source.Read(i, sample));
-      const auto tokens = UnpaddedTokens(decoder_, sample[0].As<int32_t>());
-      TFLQ_RETURN_IF_ERROR(Annotate(tokens.status(), source.Name(i)));
-      sequences_.emplace_back(tokens->begin(), tokens->end());
-      longest = std::max(longest, std::ssize(*tokens));
+absl::StatusOr<std::vector<Sample>> ReadPieces(const Decoder& decoder, const SampleSource& source) {
+  std::vector<Sample> pieces;
+  Sample sample;
+  for (int64_t i = 0; i < source.size(); ++i) {
+    TFLQ_RETURN_IF_ERROR(source.Read(i, sample));
+    const auto tokens = UnpaddedTokens(decoder, sample.back().As<int32_t>());
+    TFLQ_RETURN_IF_ERROR(Annotate(tokens.status(), source.Name(i)));
+    const int64_t count = std::ssize(*tokens);
+    const int64_t parts = decoder.encoder ? 1 : (count + kLongestPiece - 1) / kLongestPiece;
+    for (int64_t part = 0; part < parts; ++part) {
+      const int64_t first = count * part / parts, size = count * (part + 1) / parts - first;
+      Array& piece = pieces.emplace_back(1).back();
+      piece.Reset(DType::kInt32, {1, static_cast<int32_t>(size)});
+      std::ranges::copy(tokens->subspan(first, size), piece.As<int32_t>().begin());
+      piece.As<int32_t>()[0] = tokens->front();
     }
-    const DecoderCall& prefill = decoder_.PrefillFor(longest);
-    const int64_t calls = decoder_.PrefillCalls(longest);
-    const auto affordable = [&](const DecoderCall& call) {
-      return limits.bytes / 2 / BytesBesideLayers(model_.subgraphs[call.entry.subgraph], runtime);
-    };
-    std::vector<std::vector<int32_t>> some;
-    for (const int64_t i :
-         EvenSubset(source.size(), std::max<int64_t>(affordable(prefill) / calls, 2)))
-      some.push_back(std::move(sequences_[i]));
-    sequences_ = std::move(some);
-    for (int64_t call = 0; call < calls; ++call) AddPrefill(prefill, call * prefill.length);
-    AddDecode(calls * prefill.length, std::min(limits.decoded_tokens, affordable(decoder_.decode)));
-    return absl::OkStatus();
   }
+  return pieces;
+}
 
- private:
-  SampleStream Start(const DecoderCall& call, bool borrows) const {
-    SampleStream stream = {call.entry.key, call.entry.subgraph};
-    for (const DecoderCall::Cache& cache : call.caches)
-      stream.caches.push_back(call.entry.inputs[cache.input].name);
-    if (borrows) stream.lender = streams_.size() - 1;
-    return stream;
+// Nothing where decode has loops or variables.
+absl::StatusOr<std::optional<SampleStream>> SequenceStream(const Model& model, const Feed& feed,
+                                                           const RuntimeOptions& runtime,
+                                                           int64_t bytes) {
+  TFLQ_ASSIGN_OR_RETURN(const Decoder decoder, FindDecoder(model));
+  TFLQ_ASSIGN_OR_RETURN(const std::vector<Sample> pieces, ReadPieces(decoder, *feed.samples));
+  SampleStream stream = {.signature = feed.signature, .decode = decoder.decode};
+  for (const DecoderStage& stage : decoder.decode.stages)
+    stream.subgraphs.push_back(stage.subgraph);
+  const auto tokens_of = [&](int64_t piece) { return pieces[piece][0].shape[1]; };
+  int32_t longest = 0;
+  for (int64_t i = 0; i < std::ssize(pieces); ++i) {
+    longest = std::max(longest, tokens_of(i));
+    stream.offered += tokens_of(i);
   }
-
-  Sample InputsBesideCaches(const DecoderCall& call, size_t sequence, int64_t start) const {
-    Sample inputs = CallInputs(model_, call, sequences_[sequence], start);
-    std::erase_if(inputs, [](const Array& input) { return input.bytes.empty(); });
-    return inputs;
+  TFLQ_ASSIGN_OR_RETURN(const CallGraph call,
+                        MakeCallGraph(model, decoder.decode, longest, runtime));
+  const Schedule schedule = MakeSchedule(call, call.logits, /*everything=*/false, runtime);
+  if (!schedule.is_plain) return std::nullopt;
+  const int64_t count = std::ssize(pieces), calls = call.length > 1 ? count : stream.offered;
+  const int64_t needed = calls * schedule.bytes_per_call + count * schedule.bytes_per_sequence + 1;
+  std::vector<int64_t> chosen =
+      EvenSubset(count, needed <= bytes ? count : std::max<int64_t>(count * bytes / needed, 2));
+  for (const int64_t i : chosen) {
+    stream.taken += tokens_of(i);
+    // A decoder without state has a row for every position that it could take.
+    if (call.length > 1) stream.present.emplace_back(tokens_of(i), true).resize(call.length);
   }
-
-  void AddPrefill(const DecoderCall& call, int64_t start) {
-    SampleStream stream = Start(call, /*borrows=*/start > 0);
-    std::vector<Sample> samples;
-    for (size_t s = 0; s < sequences_.size(); ++s) {
-      samples.push_back(InputsBesideCaches(call, s, start));
-      stream.lent_by.push_back(start > 0 ? static_cast<int64_t>(s) : 0);
-      std::vector<bool>& present = stream.present.emplace_back();
-      for (int64_t i = 0; i < call.length; ++i) present.push_back(start + i < sequences_[s].size());
-    }
-    stream.samples = InMemorySource(std::move(samples));
-    streams_.push_back(std::move(stream));
-  }
-
-  // The mask hides later positions, so all steps of a sequence can read the same, full cache.
-  void AddDecode(int64_t prefilled, int64_t most_tokens) {
-    SampleStream stream = Start(decoder_.decode, /*borrows=*/true);
-    stream.repeats = true;
-    std::vector<std::pair<int64_t, int64_t>> steps;
-    for (int64_t s = 0; s < sequences_.size(); ++s) {
-      for (int64_t at = 0; at < std::min(prefilled, std::ssize(sequences_[s])); ++at)
-        steps.emplace_back(s, at);
-    }
-    std::vector<Sample> samples;
-    for (const int64_t i : EvenSubset(std::ssize(steps), std::max<int64_t>(most_tokens, 2))) {
-      samples.push_back(InputsBesideCaches(decoder_.decode, steps[i].first, steps[i].second));
-      stream.lent_by.push_back(steps[i].first);
-    }
-    stream.samples = InMemorySource(std::move(samples));
-    streams_.push_back(std::move(stream));
-  }
-
-  const Model& model_;
-  const Decoder& decoder_;
-  std::vector<SampleStream>& streams_;
-  std::vector<std::vector<int32_t>> sequences_;
-};
+  stream.samples =
+      SubsetSource(decoder.encoder ? feed.samples : InMemorySource(pieces), std::move(chosen));
+  return stream;
+}
 
 absl::Status FindPadding(const PaddingFinder& finder, SampleStream& stream) {
   Sample sample;
@@ -104,31 +79,31 @@ absl::Status FindPadding(const PaddingFinder& finder, SampleStream& stream) {
 
 absl::StatusOr<std::vector<SampleStream>> MakeStreams(const Model& model,
                                                       std::span<const Feed> feeds,
-                                                      const RunSettings& settings,
-                                                      StreamLimits limits) {
+                                                      const RunSettings& settings, int64_t bytes) {
   std::vector<SampleStream> streams;
   const RuntimeOptions& runtime = settings.runtime;
   const auto plain = [&](const Subgraph& graph) { return IsPlainGraph(model, graph, runtime); };
-  if (feeds.empty() || !std::ranges::all_of(model.subgraphs, plain)) return streams;
-  limits.bytes /= std::ssize(feeds);
+  if (feeds.empty()) return streams;
+  bytes /= std::ssize(feeds);
   TFLQ_ASSIGN_OR_RETURN(const TensorBytes sizes, TensorBytesOn(model, feeds, settings));
   for (const Feed& feed : feeds) {
     if (feed.signature == kSequenceKey && HasSequenceEntry(model)) {
-      TFLQ_ASSIGN_OR_RETURN(const Decoder decoder, FindDecoder(model));
-      // Without prefill, each step needs the one before it.
-      if (decoder.prefills.empty()) return std::vector<SampleStream>();
-      TFLQ_RETURN_IF_ERROR(
-          SequenceStreams(model, decoder, streams).Add(*feed.samples, runtime, limits));
+      TFLQ_ASSIGN_OR_RETURN(auto stream, SequenceStream(model, feed, runtime, bytes));
+      if (!stream) return std::vector<SampleStream>();
+      streams.push_back(*std::move(stream));
       continue;
     }
+    if (!std::ranges::all_of(model.subgraphs, plain)) return std::vector<SampleStream>();
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
     const Subgraph& graph = model.subgraphs[entry.subgraph];
-    const int64_t affordable =
-        limits.bytes / BytesBesideLayers(graph, runtime, sizes[entry.subgraph]);
-    streams.push_back({feed.signature, entry.subgraph,
+    const int64_t affordable = bytes / BytesBesideLayers(graph, runtime, sizes[entry.subgraph]);
+    streams.push_back({feed.signature,
+                       {entry.subgraph},
                        SubsetSource(feed.samples, EvenSubset(feed.samples->size(),
                                                              std::max<int64_t>(affordable, 2)))});
     SampleStream& stream = streams.back();
+    stream.taken = stream.samples->size();
+    stream.offered = feed.samples->size();
     TFLQ_RETURN_IF_ERROR(FindPadding(PaddingFinder(model, entry, runtime), stream));
     if (stream.present.empty())
       stream.previewed =

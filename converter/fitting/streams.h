@@ -8,40 +8,32 @@
 #include <vector>
 
 #include "calibration/sample_loop.h"
+#include "runtime/decoder.h"
 
 namespace tflq {
 
-// Samples that one signature runs on. Ordinary data gives a stream for each signature. Token
-// sequences give one for each call of prefill, and one whose samples are single steps of decode.
+// The samples of one feed that layers are fitted on.
 struct SampleStream {
   std::string signature;
-  int32_t subgraph = 0;
-  // They lack the caches.
+  // Those that a sample goes through, in order. Only a decoder has several.
+  std::vector<int32_t> subgraphs;
   SourcePtr samples;
-  // The names of a decoder's caches. They are empty at first, unless an earlier stream lends them.
-  std::vector<std::string> caches = {};
-  std::optional<size_t> lender = {};
-  // For each sample, the lender's sample whose caches it takes.
-  std::vector<int64_t> lent_by = {};
+  // For token sequences: what runs on each of their tokens.
+  std::optional<DecoderCall> decode = {};
   // For each sample and position, whether it holds a real token. Empty where all do.
   std::vector<std::vector<bool>> present = {};
-  // Its tokens are in earlier streams too, where shared layers get the same inputs.
-  bool repeats = false;
   // See LayersToPreview.
   std::map<int32_t, int64_t> previewed = {};
+  // How many tokens or samples it has, and how many the feed had.
+  int64_t taken = 0;
+  int64_t offered = 0;
 };
 
-struct StreamLimits {
-  // For the activations of one model.
-  int64_t bytes = 0;
-  int64_t decoded_tokens = 0;
-};
-
-// With as many of the samples as the limits allow. Empty if wavefronts cannot run the feeds.
+// With as many of the samples as one model's activations allow in so many bytes. Empty if the feeds
+// cannot be run layer by layer.
 absl::StatusOr<std::vector<SampleStream>> MakeStreams(const Model& model,
                                                       std::span<const Feed> feeds,
-                                                      const RunSettings& settings,
-                                                      StreamLimits limits);
+                                                      const RunSettings& settings, int64_t bytes);
 
 }  // namespace tflq
 

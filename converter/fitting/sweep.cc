@@ -4,92 +4,96 @@
 #include <map>
 #include <set>
 
-#include "runtime/decoder.h"
-
 namespace tflq {
 namespace {
 
-int32_t TensorNamed(const std::vector<NamedTensor>& ends, const std::string& name) {
-  return std::ranges::find(ends, name, &NamedTensor::name)->tensor;
+absl::StatusOr<Scan> BeginDecoding(const Model& model, const SampleStream& stream,
+                                   const RunSettings& settings) {
+  // A quantized model has other tensors at its ends than the float one.
+  TFLQ_ASSIGN_OR_RETURN(const Decoder decoder, FindDecoder(model));
+  std::vector<Sample> samples(stream.samples->size());
+  std::vector<Scan::Part> parts;
+  int64_t longest = 0;
+  for (Sample& sample : samples) {
+    TFLQ_RETURN_IF_ERROR(stream.samples->Read(std::ssize(parts), sample));
+    const std::span<const int32_t> tokens = sample.back().As<int32_t>();
+    longest = std::max(longest, std::ssize(tokens));
+    parts.push_back({tokens, 0, stream.decode->length > 1 ? 1 : std::ssize(tokens), sample});
+  }
+  TFLQ_ASSIGN_OR_RETURN(
+      Scan scan,
+      Scan::Create(model, decoder.decode,
+                   {.positions = longest, .runtime = settings.runtime, .job = settings.job}));
+  TFLQ_RETURN_IF_ERROR(scan.Begin(parts, /*is_last=*/true));
+  return scan;
 }
 
 }  // namespace
 
 absl::Status Sweep::Load(const Model& model, const RunSettings& settings, bool keeps_outputs) {
-  std::vector<Entry> entries;
-  for (size_t s = 0; s < streams_.size(); ++s) {
-    const SampleStream& stream = streams_[s];
-    TFLQ_ASSIGN_OR_RETURN(Entry entry, FindEntry(model, stream.signature));
-    entries.push_back(entry);
-    const Subgraph& graph = model.subgraphs[entry.subgraph];
-    const UseIndex uses(graph);
-    const UseIndex lenders_uses(model.subgraphs[streams_[stream.lender.value_or(s)].subgraph]);
-    std::vector<Loan>& loans = loans_.emplace_back();
-    for (const std::string& cache : stream.caches) {
-      const int32_t input = TensorNamed(entry.inputs, cache);
-      const int32_t output = TensorNamed(entries[stream.lender.value_or(s)].outputs, cache);
-      // One that no node reads is only handed on.
-      loans.push_back({&graph.tensors[input], input,
-                       uses.consumers[input].empty() ? -1 : uses.consumers[input][0].node, output,
-                       lenders_uses.producer[output]});
+  for (const SampleStream& stream : streams_) {
+    Front& front = fronts_.emplace_back();
+    if (stream.decode) {
+      TFLQ_ASSIGN_OR_RETURN(Scan scan, BeginDecoding(model, stream, settings));
+      front.scan.emplace(std::move(scan));
+      continue;
     }
-    std::ranges::stable_sort(loans, std::greater(), &Loan::first_reader);
-    const bool lends = std::ranges::count(streams_, std::optional(s), &SampleStream::lender) > 0;
-    const auto is_cache = [&](const NamedTensor& end) {
-      return std::ranges::count(stream.caches, end.name) > 0;
-    };
-    std::erase_if(entry.inputs, is_cache);
-    std::erase_if(entry.outputs,
-                  [&](const NamedTensor& end) { return is_cache(end) ? !lends : !keeps_outputs; });
-    TFLQ_RETURN_IF_ERROR(fronts_.emplace_back(model, entry, settings).Load(stream.samples));
+    TFLQ_ASSIGN_OR_RETURN(Entry entry, FindEntry(model, stream.signature));
+    if (!keeps_outputs) entry.outputs.clear();
+    front.nodes = static_cast<int32_t>(model.subgraphs[entry.subgraph].nodes.size());
+    TFLQ_RETURN_IF_ERROR(front.wavefront.emplace(model, entry, settings).Load(stream.samples));
   }
   return absl::OkStatus();
 }
 
-absl::Status Sweep::AdvanceTo(size_t stream, int32_t end) {
-  for (std::vector<Loan>& loans = loans_[stream]; !loans.empty() && loans.back().first_reader < end;
-       loans.pop_back()) {
-    TFLQ_RETURN_IF_ERROR(Borrow(stream, loans.back()));
-  }
-  return fronts_[stream].AdvanceTo(end);
+absl::Status Sweep::AdvanceTo(size_t stream, NodeId layer) {
+  Front& front = fronts_[stream];
+  return front.scan ? front.scan->AdvanceTo(layer) : front.wavefront->AdvanceTo(layer.node);
 }
 
-absl::Status Sweep::Borrow(size_t stream, const Loan& loan) {
-  std::vector<Array> caches;
-  if (const std::optional<size_t> lender = streams_[stream].lender) {
-    TFLQ_RETURN_IF_ERROR(AdvanceTo(*lender, loan.producer + 1));
-    for (const TensorView* cache : Values(*lender, loan.output))
-      caches.push_back(KeptCache(*cache));
-    TFLQ_ENSURE(!caches.empty(), "the cache '", loan.input->name, "' is a constant");
-    fronts_[*lender].Release(loan.output);
-  } else {
-    caches.push_back(EmptyCache(*loan.input));
-  }
-  return fronts_[stream].Supply(loan.tensor, caches, streams_[stream].lent_by);
+absl::Status Sweep::Finish(size_t stream) {
+  Front& front = fronts_[stream];
+  return front.scan ? front.scan->Finish() : front.wavefront->AdvanceTo(front.nodes);
+}
+
+std::vector<const TensorView*> Sweep::Values(size_t stream, TensorId tensor) {
+  Front& front = fronts_[stream];
+  if (!front.scan) return front.wavefront->Values(tensor.tensor);
+  std::vector<const TensorView*> views;
+  for (const TensorView& view : front.shown = front.scan->Values(tensor)) views.push_back(&view);
+  return views;
 }
 
 void Sweep::ReplaceConstant(TensorId id, const Tensor& value) {
   for (size_t s = 0; s < streams_.size(); ++s) {
-    if (streams_[s].subgraph == id.subgraph) fronts_[s].ReplaceConstant(id.tensor, value);
+    if (fronts_[s].scan) {
+      fronts_[s].scan->ReplaceConstant(id, value);
+    } else if (streams_[s].subgraphs[0] == id.subgraph) {
+      fronts_[s].wavefront->ReplaceConstant(id.tensor, value);
+    }
   }
 }
 
 std::vector<SweepStop> PlanStops(std::span<const SampleStream> streams,
                                  std::span<const WeightSet> sets) {
   struct Reader {
-    int32_t node = 0;
+    // The place of its subgraph among the stream's, and its own in that.
+    std::pair<size_t, int32_t> node;
     size_t set = 0;
     size_t reader = 0;
   };
   // For each stream, its readers with the next one at the back.
   std::vector<std::vector<Reader>> queues(streams.size());
   std::vector<std::set<size_t>> streams_reading(sets.size());
-  std::map<int32_t, std::vector<size_t>> streams_of;
-  for (size_t s = 0; s < streams.size(); ++s) streams_of[streams[s].subgraph].push_back(s);
+  std::map<int32_t, std::map<size_t, size_t>> streams_of;
+  for (size_t s = 0; s < streams.size(); ++s) {
+    for (size_t i = 0; i < streams[s].subgraphs.size(); ++i)
+      streams_of[streams[s].subgraphs[i]][s] = i;
+  }
   for (size_t set = 0; set < sets.size(); ++set) {
     for (size_t r = 0; r < sets[set].readers.size(); ++r) {
-      for (const size_t s : streams_of[sets[set].readers[r].subgraph]) {
-        queues[s].push_back({sets[set].readers[r].node, set, r});
+      for (const auto& [s, place] : streams_of[sets[set].readers[r].subgraph]) {
+        queues[s].push_back({{place, sets[set].readers[r].node}, set, r});
         streams_reading[set].insert(s);
       }
     }

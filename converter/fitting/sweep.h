@@ -8,47 +8,42 @@
 #include "converter/fitting/streams.h"
 #include "converter/fitting/wavefront.h"
 #include "converter/weight_sets.h"
+#include "runtime/decoding/scan.h"
 
 namespace tflq {
 
-// One model's wavefronts over all streams. They advance side by side, so that the readers of shared
-// weights can be seen at once, and so that a cache lives only while its layer is being worked on.
-// A copy goes on by itself, and must not outlive the original.
+// One model on all streams, each of which stands at a front: its samples have all been run up to
+// the same node. The streams advance side by side, so that the readers of shared weights can be
+// seen at once. A copy goes on by itself, and must not outlive the original.
 class Sweep {
  public:
-  // The streams must outlive it.
+  // The streams, and the model that is loaded, must outlive it.
   explicit Sweep(std::span<const SampleStream> streams) : streams_(streams) {}
 
   absl::Status Load(const Model& model, const RunSettings& settings, bool keeps_outputs = false);
-  // Runs a stream's nodes up to, but not including, `end`.
-  absl::Status AdvanceTo(size_t stream, int32_t end);
-  // For a stream without caches.
+  // Runs a stream's nodes up to, but not including, one with weights.
+  absl::Status AdvanceTo(size_t stream, NodeId layer);
+  absl::Status Finish(size_t stream);
+  // For a stream that is no decoder's.
   absl::Status Preview(size_t stream, int32_t end, int32_t tensor, const Wavefront::Look& look) {
-    return fronts_[stream].Preview(end, tensor, look);
+    return fronts_[stream].wavefront->Preview(end, tensor, look);
   }
-  // A live tensor, for each sample of the stream.
-  std::vector<const TensorView*> Values(size_t stream, int32_t tensor) const {
-    return fronts_[stream].Values(tensor);
-  }
+  // A live tensor, for each sample of the stream. A sequence's tokens are along the first axis.
+  // They last until the next call for that stream.
+  std::vector<const TensorView*> Values(size_t stream, TensorId tensor);
   void ReplaceConstant(TensorId id, const Tensor& value);
 
  private:
-  // A cache that a stream has not been given yet.
-  struct Loan {
-    const Tensor* input = nullptr;
-    int32_t tensor = 0;
-    int32_t first_reader = 0;
-    // In the lender's subgraph.
-    int32_t output = 0;
-    int32_t producer = -1;
+  struct Front {
+    // One of these two.
+    std::optional<Wavefront> wavefront;
+    std::optional<Scan> scan;
+    int32_t nodes = 0;
+    std::vector<TensorView> shown;
   };
 
-  absl::Status Borrow(size_t stream, const Loan& loan);
-
   std::span<const SampleStream> streams_;
-  std::deque<Wavefront> fronts_;
-  // For each stream, the one that is needed first at the back.
-  std::vector<std::vector<Loan>> loans_;
+  std::deque<Front> fronts_;
 };
 
 // A stream at a reader of a set of weights.

@@ -243,17 +243,6 @@ absl::Status Wavefront::ReadInputs(int64_t sample, Worker& worker, Live& live) {
   return absl::OkStatus();
 }
 
-absl::Status Wavefront::Supply(int32_t input, std::span<const Array> values,
-                               std::span<const int64_t> value_of) {
-  std::vector<Value> shared;
-  for (const Array& array : values) {
-    TFLQ_ASSIGN_OR_RETURN(shared.emplace_back(), InputValue(input, array, *workers_[0]));
-    shared.back().spans_samples = true;
-  }
-  for (size_t i = 0; i < samples_.size(); ++i) samples_[i][input] = shared[value_of[i]];
-  return absl::OkStatus();
-}
-
 // Kernels hold a packed copy of their weights, so each stretch has only one layer, beside those
 // that a preview has run.
 absl::Status Wavefront::AdvanceTo(int32_t end) {
@@ -306,7 +295,7 @@ absl::Status Wavefront::Preview(int32_t end, int32_t tensor, const Look& look) {
   });
 }
 
-// A decoder's samples are single tokens. Its dense layers are far faster on many rows at once.
+// Where each sample gives a dense layer one row, it is far faster on many of them at once.
 bool Wavefront::TakesOneRow(const Node& node) {
   if (node.code != OpCode::kFullyConnected || samples_.size() < 2) return false;
   const Shape& weights = graph().tensors[node.inputs[1]].shape;
@@ -460,12 +449,6 @@ std::vector<const TensorView*> Wavefront::Values(int32_t tensor) const {
       views.push_back(&found->second.view);
   }
   return views;
-}
-
-void Wavefront::Release(int32_t output) {
-  kept_[output] = false;
-  if (last_use_[output] >= front_) return;
-  for (Live& live : samples_) live.erase(output);
 }
 
 void Wavefront::ReplaceConstant(int32_t tensor, Tensor value) {

@@ -26,9 +26,6 @@ class Wavefront {
 
   // Gives the samples for the inputs that the entry lists. They are read when it first advances.
   absl::Status Load(SourcePtr source);
-  // Gives values to another input, before it is read. Sample i gets values[value_of[i]].
-  absl::Status Supply(int32_t input, std::span<const Array> values,
-                      std::span<const int64_t> value_of);
   // Runs the nodes from the front up to, but not including, `end`.
   absl::Status AdvanceTo(int32_t end);
   // Runs the same nodes, and shows a tensor that is live at `end` to `look`, on any thread. The
@@ -39,8 +36,6 @@ class Wavefront {
   std::vector<int32_t> LiveTensors() const;
   // A live tensor, for each sample.
   std::vector<const TensorView*> Values(int32_t tensor) const;
-  // Keeps an output no longer than its readers need it.
-  void Release(int32_t output);
 
   void ReplaceConstant(int32_t tensor, Tensor value);
 

@@ -5,6 +5,7 @@
 #include "converter/gradients/rules.h"
 #include "converter/roles.h"
 #include "graph/query.h"
+#include "runtime/decoder.h"
 #include "runtime/registry.h"
 
 namespace tflq {
@@ -69,7 +70,7 @@ absl::StatusOr<BackwardPass> BackwardPass::Create(const Model& model, int32_t su
     const OpDef& def = *FindOp(node, runtime);
     const auto is_needed = [&](int32_t t) { return needed[t] && sensitive[t]; };
     const auto is_sensitive = [&](int32_t t) { return t != kNoTensor && sensitive[t]; };
-    const bool is_opaque = def.stateful || IsPlumbing(def);
+    const bool is_opaque = def.stateful || IsPlumbing(def) || IsSequenceOperator(node);
     if (!is_opaque && (std::ranges::none_of(node.outputs, is_needed) ||
                        std::ranges::none_of(node.inputs, is_sensitive)))
       continue;

@@ -13,7 +13,6 @@ namespace {
 
 // Each set costs a run of the layers after it on all probes, so these are budgets of time.
 constexpr int64_t kProbedTokens = 256;
-constexpr int64_t kProbedDecodeSteps = 96;
 constexpr int64_t kMostProbes = 32;
 // Less likely tokens add next to nothing to a divergence, and are most of the work.
 constexpr float kLeastLogRatio = -14;
@@ -21,10 +20,10 @@ constexpr float kLeastLogRatio = -14;
 // One output on one sample, in the float model.
 class ReferenceOutput {
  public:
-  ReferenceOutput(const Subgraph& graph, int32_t tensor, const TensorView& view) {
+  ReferenceOutput(const Subgraph& graph, int32_t tensor, const TensorView& view, bool logits) {
     const std::span<const float> values = view.Span<const float>();
     const bool scores = view.rank() > 0 && view.dim(-1) > 1 &&
-                        (ScoresTokens(graph, tensor) || IsClassifier(graph, tensor));
+                        (logits || ScoresTokens(graph, tensor) || IsClassifier(graph, tensor));
     size_ = values.size();
     if (!scores) {
       values_.assign(values.begin(), values.end());
@@ -92,10 +91,10 @@ class ReferenceOutput {
 // Takes the outputs of the float model first, and then those of each changed one in the same order.
 class OutputJudge {
  public:
-  void Add(const Subgraph& graph, int32_t tensor, const TensorView& view) {
+  void Add(const Subgraph& graph, int32_t tensor, const TensorView& view, bool logits = false) {
     if (view.type != DType::kFloat32) return;
     if (!has_reference_) {
-      reference_.emplace_back(graph, tensor, view);
+      reference_.emplace_back(graph, tensor, view, logits);
     } else if (next_ < reference_.size()) {
       sum_ += reference_[next_++].DivergenceOf(view.Span<const float>());
     }
@@ -140,11 +139,13 @@ absl::StatusOr<std::vector<std::pair<TensorId, Tensor>>> RoundedTensors(const Wo
 absl::Status JudgeRest(const Model& model, std::span<const SampleStream> streams, Sweep& sweep,
                        OutputJudge& judge) {
   for (size_t s = 0; s < streams.size(); ++s) {
-    if (std::ranges::count(streams, std::optional(s), &SampleStream::lender) > 0) continue;
-    const Subgraph& graph = model.subgraphs[streams[s].subgraph];
-    TFLQ_RETURN_IF_ERROR(sweep.AdvanceTo(s, static_cast<int32_t>(graph.nodes.size())));
-    for (const int32_t output : graph.outputs) {
-      for (const TensorView* view : sweep.Values(s, output)) judge.Add(graph, output, *view);
+    const std::optional<DecoderCall>& decode = streams[s].decode;
+    const int32_t subgraph = decode ? decode->subgraph() : streams[s].subgraphs[0];
+    const Subgraph& graph = model.subgraphs[subgraph];
+    TFLQ_RETURN_IF_ERROR(sweep.Finish(s));
+    for (const int32_t output : decode ? std::vector{decode->logits} : graph.outputs) {
+      for (const TensorView* view : sweep.Values(s, {subgraph, output}))
+        judge.Add(graph, output, *view, decode.has_value());
     }
   }
   return absl::OkStatus();
@@ -181,17 +182,17 @@ absl::StatusOr<std::vector<double>> MeasureDivergences(const Workbench& bench, c
                                                        std::span<const WeightSet> sets,
                                                        std::span<const Feed> all_probes) {
   TFLQ_ASSIGN_OR_RETURN(const std::vector<Feed> probes, FewProbes(bench, all_probes));
-  const StreamLimits limits = {bench.run.job.memory_budget / 4, kProbedDecodeSteps};
-  TFLQ_ASSIGN_OR_RETURN(const std::vector<SampleStream> streams,
-                        MakeStreams(bench.model, probes, bench.run, limits));
+  TFLQ_ASSIGN_OR_RETURN(
+      const std::vector<SampleStream> streams,
+      MakeStreams(bench.model, probes, bench.run, bench.run.job.memory_budget / 4));
   // Where wavefronts can run the model, each measurement starts from the float values at its layer.
   Sweep front(streams);
   TFLQ_RETURN_IF_ERROR(front.Load(bench.model, bench.run, /*keeps_outputs=*/true));
   OutputJudge judge;
   const auto measure = [&](std::span<const std::pair<TensorId, Tensor>> changes,
                            bool from_front) -> absl::StatusOr<double> {
-    Sweep rest = from_front ? front : Sweep(streams);
     Model model = bench.model;
+    Sweep rest = from_front ? front : Sweep(streams);
     for (const auto& [id, tensor] : changes)
       model.subgraphs[id.subgraph].tensors[id.tensor] = tensor;
     if (!from_front) TFLQ_RETURN_IF_ERROR(rest.Load(model, bench.run, /*keeps_outputs=*/true));
@@ -213,8 +214,7 @@ absl::StatusOr<std::vector<double>> MeasureDivergences(const Workbench& bench, c
   for (const SweepStop& stop : PlanStops(streams, sets)) {
     if (!stop.is_first) continue;
     for (const Visit visit : stop.visits)
-      TFLQ_RETURN_IF_ERROR(
-          front.AdvanceTo(visit.stream, sets[stop.set].readers[visit.reader].node));
+      TFLQ_RETURN_IF_ERROR(front.AdvanceTo(visit.stream, sets[stop.set].readers[visit.reader]));
     TFLQ_RETURN_IF_ERROR(measure_set(stop.set, /*from_front=*/true));
   }
   for (size_t set = 0; set < sets.size(); ++set) {

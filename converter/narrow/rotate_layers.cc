@@ -9,6 +9,7 @@
 #include "calibration/sample_source.h"
 #include "converter/reshape/passes.h"
 #include "converter/roles.h"
+#include "converter/spill.h"
 #include "converter/weight_sets.h"
 #include "graph/edit.h"
 #include "graph/editor.h"
@@ -182,7 +183,8 @@ int64_t RotateLayers(Model& model, const Request& request, bool where_it_pays,
     if (set.weights->size() < choices[s][n].min_weight_elements) continue;
     const int32_t size = GroupSize(model, choices, set, where_it_pays ? affordable : 0);
     if (size == 0) continue;
-    const Bytes weights = Bytes::Of(Rotated(set.weights->data.As<float>(), SignedHadamard(size)));
+    const Bytes weights = HoldWeights(Rotated(set.weights->data.As<float>(), SignedHadamard(size)),
+                                      static_cast<int64_t>(weights_in_all * sizeof(float)));
     for (const NodeId id : set.readers) changes[id] = {size, weights};
     ++count;
   }

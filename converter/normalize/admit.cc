@@ -9,6 +9,7 @@
 #include "graph/validate.h"
 #include "runtime/program.h"
 #include "runtime/registry.h"
+#include "schema/linked_model.h"
 
 namespace tflq {
 namespace {
@@ -39,7 +40,7 @@ RewriteCount DropOtherSignatures(Model& model, std::span<const std::string> kept
     keys.push_back(entry->key);
   }
   const size_t dropped = std::erase_if(model.signatures, [&](const Signature& signature) {
-    return std::ranges::count(keys, signature.key) == 0;
+    return std::ranges::count(keys, signature.key) == 0 && HelperRole(model, signature.key).empty();
   });
   if (dropped == 0) return 0;
   if (std::ranges::count(model.signatures, 0, &Signature::subgraph) == 0)

@@ -13,6 +13,25 @@
 #include "runtime/decoder.h"
 
 namespace tflq {
+namespace {
+
+// Whether any operator is asked for such a form. Only a normalized model shows that. Unset if the
+// conversion is going to fail.
+std::optional<bool> Asks(const Model& original, const ConverterOptions& options,
+                         bool keeps_composites, const std::function<bool(const Choice&)>& is_such) {
+  Model model = original;
+  RewriteContext context = {.runtime = options.run.runtime, .signatures = options.signatures};
+  context.keeps_composites = keeps_composites;
+  for (const GraphRewrite& pass : NormalizationPasses()) {
+    if (!pass.run(model, context).ok()) return std::nullopt;
+  }
+  const absl::StatusOr<Request> request = ResolveRequest(original, model, options);
+  if (!request.ok()) return std::nullopt;
+  return std::ranges::any_of(request->All(),
+                             [&](const auto& item) { return is_such(item.second); });
+}
+
+}  // namespace
 
 bool KeepsComposites(const Model& original, const ConverterOptions& options) {
   const bool integer_mode = options.mode == Mode::kInt8 || options.mode == Mode::kInt16x8;
@@ -20,22 +39,24 @@ bool KeepsComposites(const Model& original, const ConverterOptions& options) {
     return std::ranges::count(graph.nodes, OpCode::kStablehloComposite, &Node::code) > 0;
   };
   if ((integer_mode && !options.recipe) || options.target != Target::kLiteRt ||
-      options.integer_only || std::ranges::none_of(original.subgraphs, has_composite)) {
+      options.integer_only || options.has_integer_caches() ||
+      std::ranges::none_of(original.subgraphs, has_composite)) {
     return false;
   }
   const absl::StatusOr<Release> release = ParseRelease(options.runtime);
   if (release.ok() && *release < FirstWithVersion(OpCode::kStablehloComposite, 1)) return false;
-  // Only a normalized model shows what is asked of it.
-  Model model = original;
-  RewriteContext context = {.runtime = options.run.runtime, .signatures = options.signatures};
-  context.keeps_composites = true;
-  for (const GraphRewrite& pass : NormalizationPasses()) {
-    if (!pass.run(model, context).ok()) return false;
-  }
-  const absl::StatusOr<Request> request = ResolveRequest(original, model, options);
-  return request.ok() && std::ranges::none_of(request->All(), [](const auto& item) {
-           return IsInteger(item.second.precision);
-         });
+  return !Asks(original, options, /*keeps_composites=*/true, [](const Choice& choice) {
+            return IsInteger(choice.precision);
+          }).value_or(true);
+}
+
+bool NeedsSamples(const Model& original, const ConverterOptions& options, bool has_statistics) {
+  const bool fits = options.weight_rounding && options.effort != Effort::kFast;
+  const auto needs = [&](const Choice& choice) {
+    return (fits && choice.weight_bits < 8) || (!has_statistics && IsInteger(choice.precision));
+  };
+  return options.auto_precision || (options.has_integer_caches() && !has_statistics) ||
+         Asks(original, options, /*keeps_composites=*/false, needs).value_or(false);
 }
 
 absl::Status AddEntryForSequences(std::span<const Feed> feeds, Model& model) {
@@ -43,10 +64,7 @@ absl::Status AddEntryForSequences(std::span<const Feed> feeds, Model& model) {
   if (feed == feeds.end() || HasSequenceEntry(model) || !HasDecodeSignature(model))
     return absl::OkStatus();
   TFLQ_ASSIGN_OR_RETURN(const Decoder decoder, FindDecoder(model));
-  Sample first(1);
-  if (feed->samples->size() > 0) TFLQ_RETURN_IF_ERROR(feed->samples->Read(0, first));
-  const int64_t length = std::clamp<int64_t>(NumElements(first[0].shape), 1, decoder.capacity);
-  AddSequenceEntry(decoder, static_cast<int32_t>(length), model);
+  AddSequenceEntry(decoder, model);
   return absl::OkStatus();
 }
 
@@ -95,10 +113,11 @@ bool IsNarrowLanguageModel(const PipelineState& state) {
     });
   };
   return std::ranges::any_of(state.choices, is_narrow) &&
-         std::ranges::any_of(state.bench.model.subgraphs, [](const Subgraph& graph) {
-           return std::ranges::any_of(graph.outputs,
-                                      [&](int32_t output) { return ScoresTokens(graph, output); });
-         });
+         (HasSequenceEntry(state.bench.model) ||
+          std::ranges::any_of(state.bench.model.subgraphs, [](const Subgraph& graph) {
+            return std::ranges::any_of(graph.outputs,
+                                       [&](int32_t output) { return ScoresTokens(graph, output); });
+          }));
 }
 
 }  // namespace tflq

@@ -11,6 +11,9 @@ namespace tflq {
 // is to be an integer, where the runtime lacks them, or where an option names their inner tensors.
 bool KeepsComposites(const Model& original, const ConverterOptions& options);
 
+// Whether the result would be worse without samples, or could not be made at all.
+bool NeedsSamples(const Model& original, const ConverterOptions& options, bool has_statistics);
+
 // Adds the entry of runtime/decoder.h to a model, if one of the feeds is for that.
 absl::Status AddEntryForSequences(std::span<const Feed> feeds, Model& model);
 // The step that does so for the calibration data, and its reverse for when all is decided.

@@ -48,7 +48,9 @@ class Grouper {
     }
     TFLQ_RETURN_IF_ERROR(AddEntries());
     for (const FedBackState& state : options_.runtime.fed_back)
-      TFLQ_RETURN_IF_ERROR(JoinState(state));
+      TFLQ_RETURN_IF_ERROR(JoinEnds({state.input}, {state.output}, /*symmetric=*/false));
+    for (const std::set<std::string>& names : options_.shared_ends)
+      TFLQ_RETURN_IF_ERROR(JoinEnds(names, names, /*symmetric=*/true));
     // Pins go first, and merges last, when it is known who else depends on each source.
     std::ranges::stable_sort(links_, {}, [&](const ScaleLink& link) {
       return groups()[link.reader].pin ? 0 : groups()[link.reader].merges ? 2 : 1;
@@ -243,7 +245,9 @@ class Grouper {
   absl::Status AddEntryEnd(int32_t subgraph, const NamedTensor& end, bool is_output,
                            std::set<std::string>& pinned) {
     const Subgraph& graph = model_.subgraphs[subgraph];
-    const DType end_type = is_output ? options_.output_type : options_.input_type;
+    const DType end_type = options_.end_types.contains(end.name) ? options_.end_types.at(end.name)
+                           : is_output                           ? options_.output_type
+                                                                 : options_.input_type;
     ScaleGroup group = {.type = end_type == DType::kInt16 ? DType::kInt16 : DType::kInt8};
     for (const Pin& pin : options_.pins) {
       if (pin.name != end.name && pin.name != graph.tensors[end.tensor].name) continue;
@@ -283,13 +287,14 @@ class Grouper {
   }
 
   // With one scale, a caller can copy integer state as it is, and float state is not rounded again.
-  absl::Status JoinState(const FedBackState& state) {
+  absl::Status JoinEnds(const std::set<std::string>& inputs, const std::set<std::string>& outputs,
+                        bool symmetric) {
     for (const DType type : {DType::kInt8, DType::kInt16}) {
       std::vector<int32_t> members;
-      for (const Entry& entry : Entries(model_)) {
+      for (const Entry& entry : entries_) {
         for (const bool is_output : {false, true}) {
           for (const NamedTensor& end : is_output ? entry.outputs : entry.inputs) {
-            if (end.name == (is_output ? state.output : state.input))
+            if ((is_output ? outputs : inputs).contains(end.name))
               members.push_back(GroupAtEnd(entry.subgraph, end.tensor, is_output, type));
           }
         }
@@ -300,9 +305,10 @@ class Grouper {
         if (!pin || pin == groups()[member].pin.value_or(*pin)) {
           groups().Join(members[0], member);
           groups()[member].merges = true;
+          groups()[member].symmetric |= symmetric;
         } else if (options_.input_type != DType::kFloat32) {
           return Misuse(
-              "the state '", state.output, "' returns as '", state.input,
+              "the state '", *outputs.rbegin(), "' returns as '", *inputs.begin(),
               "', but their scales are fixed and differ; give both the same " TFLQ_OPTION(pin));
         }
       }
@@ -314,6 +320,7 @@ class Grouper {
   const Model& model_;
   const Choices& choices_;
   const PlanOptions& options_;
+  const std::vector<Entry> entries_ = Entries(model_);
   std::vector<UseIndex> uses_;
   std::vector<std::vector<std::array<TensorGroups, 2>>> tensors_;
   std::map<NodeId, int32_t> variables_;

@@ -51,6 +51,11 @@ struct PlanOptions {
   // The finished graph may take faster forms, and float operators where integer ones have a fault.
   bool uses_faster_forms = false;
   bool may_add_floats = false;
+  // Inputs and outputs, by name, whose type is not that of the others.
+  std::map<std::string, DType> end_types = {};
+  // The names of ends whose bytes an application hands from one to another, as it does a cache's.
+  // They get one scale, and a zero point of 0, since it starts them as zeros.
+  std::vector<std::set<std::string>> shared_ends = {};
 };
 
 // A float model with its statistics, and the ranges that were chosen from them.

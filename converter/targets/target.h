@@ -81,6 +81,9 @@ struct TargetDescription {
   std::string_view wider_mode;
   // It has releases that a result can be restricted to.
   bool has_releases = false;
+  // A language model's caches pass between its signatures as integers, as LiteRT-LM's executor for
+  // NPUs has them.
+  bool integer_caches = false;
 
   // The rows of its faults that concern a node.
   std::vector<const KernelFault*> FaultsOf(const Node& node) const {

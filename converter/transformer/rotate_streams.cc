@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "converter/layer.h"
+#include "converter/spill.h"
 #include "converter/transformer/composite_norms.h"
 #include "converter/transformer/rewrites.h"
 #include "converter/transformer/rotation.h"
@@ -59,7 +60,9 @@ struct Held {
 class WeightRotator {
  public:
   WeightRotator(const Model& model, double most_unevenness)
-      : shared_(SharedConstants(model)), most_unevenness_(most_unevenness) {}
+      : shared_(SharedConstants(model)),
+        bytes_of_model_(BytesOfConstants(model)),
+        most_unevenness_(most_unevenness) {}
 
   // Whether a layer was to take on gains that are too uneven. No more weights are changed then.
   bool is_in_vain() const { return unevenness_ > most_unevenness_; }
@@ -128,12 +131,13 @@ class WeightRotator {
     if (result.empty()) {
       std::vector<float> values(old.As<float>().begin(), old.As<float>().end());
       change(values);
-      result = Bytes::Of(std::move(values));
+      result = HoldWeights(std::move(values), bytes_of_model_);
     }
     return result;
   }
 
   std::set<const uint8_t*> shared_;
+  int64_t bytes_of_model_;
   std::map<int32_t, Bytes> identities_;
   std::map<Key, Bytes> cache_;
   // The largest mean(gain^2) * mean(1 / gain^2) so far; 1 for equal gains.

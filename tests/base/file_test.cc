@@ -36,6 +36,25 @@ class FileTest : public ::testing::Test {
   const std::string path_ = folder_ + "/out";
 };
 
+TEST_F(FileTest, MapsALargeFileWithRoomToReadPastItsEnd) {
+  ASSERT_TRUE(WriteFileAtomically(path_, "start").ok());
+  fs::resize_file(sys::ToPath(path_), kMappedBytes);
+  const Bytes bytes = Must(ReadFile(path_));
+  ASSERT_EQ(bytes.size(), kMappedBytes);
+  EXPECT_EQ(std::string(bytes.data(), bytes.data() + 5), "start");
+  const volatile uint8_t* past = bytes.data() + bytes.size();
+  EXPECT_EQ(past[-1], 0);
+  static_cast<void>(past[63]);
+}
+
+TEST_F(FileTest, SpilledPiecesComeBackJoined) {
+  const Bytes pieces[] = {Bytes::Of<uint8_t>({1, 2}), {}, Bytes::Of(std::vector<uint8_t>(4094, 3))};
+  const Bytes joined = SpillToDisk(pieces).value();
+  ASSERT_EQ(joined.size(), 4096);
+  EXPECT_EQ(joined.data()[1], 2);
+  EXPECT_EQ(joined.data()[4095], 3);
+}
+
 TEST_F(FileTest, ReadsBackEmptySmallAndLargeFiles) {
   for (const size_t size : {0, 5, 200'000}) {
     const std::string content(size, 'a');

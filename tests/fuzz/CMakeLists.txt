@@ -1,4 +1,4 @@
-add_library(tflq_fuzz_targets STATIC data_targets.cc model_targets.cc)
+add_library(tflq_fuzz_targets STATIC container_target.cc data_targets.cc model_targets.cc)
 target_link_libraries(tflq_fuzz_targets PUBLIC tflq_converter tflq_data tflq_schema
                       tflq_test_support)
 

@@ -26,6 +26,7 @@ inline constexpr Limits kLimits = {.tensor_bytes = 1 << 17,
 void ReadAndWriteModel(Input input);
 void RunModel(Input input);
 void ConvertModel(Input input);
+void ReadContainer(Input input);
 void ReadRecipe(Input input);
 void ReadStatisticsFile(Input input);
 // A valid input for ReadStatisticsFile.
@@ -53,6 +54,7 @@ struct Target {
 inline constexpr Target kTargets[] = {{"model", ReadAndWriteModel},
                                       {"run", RunModel, true},
                                       {"convert", ConvertModel, true},
+                                      {"litertlm", ReadContainer},
                                       {"recipe", ReadRecipe},
                                       {"statistics", ReadStatisticsFile},
                                       {"npy", ReadNpy},

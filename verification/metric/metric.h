@@ -24,6 +24,12 @@
 
 namespace tflq {
 
+// A decoder's logits come a few positions at a time. `all` is 0 where the outputs are whole.
+struct RowWindow {
+  size_t first = 0;
+  size_t all = 0;
+};
+
 struct MetricSample {
   int64_t index = 0;
   const Sample& inputs;
@@ -31,6 +37,7 @@ struct MetricSample {
   std::span<const RealOutput> outputs;
   // The reference's. They may be missing unless the metric reads MetricInput::kBothOutputs.
   std::span<const RealOutput> reference;
+  RowWindow rows = {};
 };
 
 struct Observation {
@@ -80,6 +87,11 @@ class Metric {
   // A metric has one of these two, as input() says.
   virtual absl::StatusOr<Observation> Observe(const MetricSample& sample) const;
   virtual absl::StatusOr<Observations> ObserveFile(const Bytes& candidate) const;
+
+  // One observation for the windows of a sample so far and the next. By default, the worse.
+  virtual Observation Join(const Observation& earlier, const Observation& next) const {
+    return next.quality < earlier.quality ? next : earlier;
+  }
 
   virtual absl::StatusOr<MetricResult> Summarize(const Observations& observations,
                                                  Intervals intervals) const = 0;

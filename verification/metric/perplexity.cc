@@ -26,6 +26,17 @@ struct TokenSums {
   int64_t scored = 0;
   double divergence = 0;
   Share agreement;
+
+  TokenSums& Merge(const TokenSums& other) {
+    loss += other.loss;
+    scored += other.scored;
+    divergence += other.divergence;
+    agreement.Merge(other.agreement);
+    return *this;
+  }
+  Observation Observed() const {
+    return {-divergence / static_cast<double>(std::max<int64_t>(agreement.total, 1)), *this};
+  }
 };
 
 const TokenSums& SumsOf(const Observation& seen) {
@@ -112,7 +123,8 @@ class Perplexity : public Metric {
     const std::span<const float> want = sample.reference[output_].values;
     TFLQ_ENSURE(got.size() == want.size() && got.size() % vocabulary_ == 0, subject_, " has ",
                 got.size(), " values, which are not the reference's rows of ", vocabulary_);
-    const size_t positions = got.size() / vocabulary_;
+    const size_t first = sample.rows.first, end = first + got.size() / vocabulary_;
+    const size_t positions = std::max(end, sample.rows.all);
     std::vector<float> present(positions, 1);
     if (mask_input_) present = RealValues(sample.inputs[*mask_input_]);
     TFLQ_ENSURE(present.size() == positions, "the attention mask has ", present.size(),
@@ -121,10 +133,10 @@ class Perplexity : public Metric {
 
     TokenSums sums;
     std::vector<double> log_p, log_q;
-    for (size_t at = 0; at < positions; ++at) {
+    for (size_t at = first; at < end; ++at) {
       if (present[at] == 0) continue;
-      const std::span p = want.subspan(at * vocabulary_, vocabulary_);
-      const std::span q = got.subspan(at * vocabulary_, vocabulary_);
+      const std::span p = want.subspan((at - first) * vocabulary_, vocabulary_);
+      const std::span q = got.subspan((at - first) * vocabulary_, vocabulary_);
       LogProbabilities(q, kind_, log_q);
       const bool is_reference = p.data() == q.data();
       if (!is_reference) LogProbabilities(p, kind_, log_p);
@@ -140,8 +152,11 @@ class Perplexity : public Metric {
       sums.loss += next.empty() ? cross_entropy : -log_q[next[at]];
       ++sums.scored;
     }
-    const auto counted = static_cast<double>(std::max<int64_t>(sums.agreement.total, 1));
-    return Observation{-sums.divergence / counted, sums};
+    return sums.Observed();
+  }
+
+  Observation Join(const Observation& earlier, const Observation& next) const override {
+    return TokenSums(SumsOf(earlier)).Merge(SumsOf(next)).Observed();
   }
 
   absl::StatusOr<MetricResult> Summarize(const Observations& seen,
@@ -150,10 +165,7 @@ class Perplexity : public Metric {
                                               seen, PoolPerplexity, intervals);
     TFLQ_ENSURE(!std::isnan(figure.reference), "no token is left to count among ", truth_);
     TokenSums total;
-    for (const Observation& one : seen.candidate) {
-      total.divergence += SumsOf(one).divergence;
-      total.agreement.Merge(SumsOf(one).agreement);
-    }
+    for (const Observation& one : seen.candidate) total.Merge(SumsOf(one));
     const double divergence = total.divergence / static_cast<double>(total.agreement.total);
     const double agreement = total.agreement.Percent();
     MetricResult result = {

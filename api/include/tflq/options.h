@@ -185,7 +185,7 @@ struct Options {
   // The keys of the signatures to keep. Empty keeps all.
   std::vector<std::string> signatures;
   std::vector<State> states;
-  // The model to take from a MediaPipe .task bundle. Quantize then gives the whole bundle.
+  // The model to take from a .task bundle or a .litertlm. Quantize then gives the whole container.
   std::string member;
   // Fuse, fold and respell operators for the target.
   bool graph_rewrites = true;
@@ -221,6 +221,13 @@ struct Options {
   std::optional<int32_t> max_detections = {};
   // The numbers after each box's class scores. Unset: as the model's metadata says.
   std::optional<int32_t> keypoint_values = {};
+
+  // For an encoder-decoder: the tokens that its decoder starts with, and the one that ends it. Data
+  // then holds the encoder's inputs alone.
+  std::vector<int32_t> prompt = {};
+  std::optional<int32_t> stop_token = {};
+  // Of a language model's caches: float32, int8 or int16.
+  std::optional<Type> cache_type = {};
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

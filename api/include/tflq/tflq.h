@@ -42,7 +42,7 @@ TFLQ_EXPORT Result<Report> Calibrate(const Blob& model, const Options& options);
 TFLQ_EXPORT Result<Report> Run(const Blob& model, const Options& options,
                                const std::string& output_path);
 
-// Maps a file into memory.
+// Reads a file. From 256 MiB on it is mapped, and must not be shortened while the blob lives.
 TFLQ_EXPORT Result<Blob> LoadFile(const std::string& path);
 // The file appears whole or not at all, and an earlier one stays whole until then.
 TFLQ_EXPORT Status SaveFile(const std::string& path, std::span<const uint8_t> bytes);

@@ -42,7 +42,7 @@ def _text(value: object) -> bytes:
 
 def _texts(name: str, value: Any) -> list[object]:
     """The values of an option's flag, one for each time that it would be given."""
-    if name in ("mean", "std"):
+    if name in ("mean", "std", "prompt"):
         return [",".join(map(str, np.ravel(value)))]
     if name == "pin":
         return [f"{key}={scale},{zero}" for key, (scale, zero) in value.items()]

@@ -11,6 +11,7 @@ Document: TypeAlias = Literal["report", "junit", "layer-csv", "model-explorer", 
 class Flags(TypedDict, total=False):
     signature: str | Sequence[str]
     member: str
+    stop_token: int
     label_offset: int
     label_column: str
     label_array: str
@@ -35,6 +36,7 @@ class Flags(TypedDict, total=False):
     no_dot_products: bool
     integer_only: bool
     io_type: Literal["float", "int8", "uint8", "int16"]
+    cache_type: Literal["float", "int8", "int16"]
     lift_normalization: bool
     fuse_lstm: bool
     unroll: bool

@@ -37,6 +37,7 @@ class Options(Flags, total=False):
     litert: PathLike | bool
     mean: float | Sequence[float]
     std: float | Sequence[float]
+    prompt: Sequence[int]
     # A path, or the rules themselves.
     recipe: PathLike | Sequence[Mapping[str, Any]]
     # From a name to a scale and a zero point.

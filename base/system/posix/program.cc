@@ -41,6 +41,17 @@ void ExitIfInterrupted() {
   std::raise(caught_signal);
 }
 
+void ExitOnLostMapping(std::string_view message, int status) {
+  static std::string_view text;
+  static int exit_status;
+  text = message;
+  exit_status = status;
+  std::signal(SIGBUS, [](int) {
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
+    _exit(exit_status);
+  });
+}
+
 bool IsTerminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
 
 bool WriteText(std::FILE* stream, std::string_view text) {

@@ -40,6 +40,9 @@ void ExitIfInterrupted() {
   if (Interrupted()) TerminateProcess(GetCurrentProcess(), CONTROL_C_EXIT);
 }
 
+// Windows lets no program shorten a file that is mapped.
+void ExitOnLostMapping(std::string_view, int) {}
+
 bool IsTerminal(std::FILE* stream) {
   DWORD mode = 0;
   return GetConsoleMode(HandleOf(stream), &mode) &&

@@ -9,6 +9,7 @@
 #include "kernels/reference/convolution.h"
 #include "kernels/simd/convolution.h"
 #include "runtime/ops/weighted/operands.h"
+#include "runtime/ops/weighted/streamed_dense.h"
 
 namespace tflq {
 namespace {
@@ -205,6 +206,18 @@ void PreparedLayer::Apply(const RunContext& context, const Convolution& convolut
 }
 
 void PreparedLayer::Run(const RunContext& context, const void* input, void* output) const {
+  // A smaller layer's packed copy costs little, and is faster.
+  constexpr int64_t kLeastStreamedWeights = 1 << 15;
+  const TensorView& weights = context.input(rules_.inputs.weights);
+  if (context.runtime().streams_weights && !context.runtime().reference_kernels &&
+      rules_.may_skip_rows && spec_.is_float() && expanded_.empty() &&
+      weights.size() >= kLeastStreamedWeights) {
+    ConvolutionSpec spec = spec_;
+    LoadBias(context, rules_.inputs.bias, spec);
+    return Apply(context,
+                 *MakeStreamedDense(std::move(spec), weights, block_scales_.As<uint16_t>()), input,
+                 output);
+  }
   if (!is_constant_) {
     return Apply(context, *InstantiateWithWeights(context).convolution, input, output);
   }

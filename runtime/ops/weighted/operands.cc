@@ -34,6 +34,17 @@ void DequantizeRuns(const TensorView& weights, std::span<const uint16_t> block_s
   }
 }
 
+// A language model's usual form is widened anew for each batch of tokens, so it has a path of its
+// own: in pieces of a fixed size, which compilers vectorize.
+constexpr int64_t kNibblesAtOnce = 32;
+
+void DequantizeNibbles(const uint8_t* __restrict packed, float scale, float* __restrict values) {
+  for (int64_t i = 0; i < kNibblesAtOnce / 2; ++i) {
+    values[2 * i] = scale * static_cast<float>(((packed[i] & 15) ^ 8) - 8);
+    values[2 * i + 1] = scale * static_cast<float>(((packed[i] >> 4) ^ 8) - 8);
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<ElementFormat> ActivationFormat(const TensorView& view) {
@@ -94,6 +105,17 @@ void DequantizeWeights(const TensorView& weights, std::span<const uint16_t> bloc
     return DequantizeRuns(weights, block_scales, first, weights.As<uint8_t>() + first, values);
   if (weights.type == DType::kInt8)
     return DequantizeRuns(weights, block_scales, first, weights.As<int8_t>() + first, values);
+  const int64_t block = weights.quant().blocks ? weights.quant().blocks->block_size : 1;
+  if (weights.type == DType::kInt4 && block % kNibblesAtOnce == 0 && first % block == 0 &&
+      values.size() % block == 0) {
+    const uint8_t* nibbles = weights.As<uint8_t>() + first / 2;
+    for (int64_t at = 0, group = first / block; at < values.size(); ++group) {
+      const float scale = HalfToFloat(block_scales[group]);
+      for (const int64_t end = at + block; at < end; at += kNibblesAtOnce)
+        DequantizeNibbles(nibbles + at / 2, scale, &values[at]);
+    }
+    return;
+  }
   const int64_t per_byte = 8 / TypeBits(weights.type), skipped = first % per_byte;
   const std::span<const uint8_t> packed(weights.As<uint8_t>(), weights.bytes());
   const std::vector<int8_t> stored =
