@@ -6,7 +6,7 @@
 
 #include "api/spelling.h"
 #include "calibration/sample_loop.h"
-#include "converter/options.h"
+#include "converter/core/options.h"
 #include "graph/signature_repair.h"
 #include "tflq/tflq.h"
 

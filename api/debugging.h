@@ -1,7 +1,7 @@
 #ifndef TFLQ_API_DEBUGGING_H_
 #define TFLQ_API_DEBUGGING_H_
 
-#include "converter/options.h"
+#include "converter/core/options.h"
 
 namespace tflq {
 

@@ -8,7 +8,7 @@
 #include "api/opened_model.h"
 #include "base/option_mention.h"
 #include "calibration/made_up_samples.h"
-#include "converter/arena/footprint.h"
+#include "converter/targets/footprint.h"
 #include "runtime/decoder.h"
 #include "verification/escape.h"
 #include "verification/evaluator.h"

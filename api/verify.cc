@@ -6,8 +6,8 @@
 #include "api/opened_model.h"
 #include "api/reporting.h"
 #include "converter/converter.h"
-#include "converter/loops/loops.h"
 #include "converter/normalize/admit.h"
+#include "converter/normalize/normalize.h"
 #include "verification/inspection.h"
 
 namespace tflq::api {

@@ -1,7 +1,7 @@
 # How the sources of a layer become a library.
 
 # Little of a conversion's time is spent in these, and -O1 compiles them a quarter faster.
-set(tflq_cold_folders annotations api c control converter extents graph layers litert loops metric narrow normalize page
+set(tflq_cold_folders annotations api c control converter core extents graph layers litert loops metric narrow normalize page
     pipeline plan quantize recipe reshape schema search special targets transformer tools verification)
 
 # Precompiles the standard and Abseil headers once, for all the libraries that call this. A compiler

@@ -6,18 +6,12 @@
 #include <vector>
 
 #include "calibration/provenance.h"
-#include "converter/options.h"
+#include "converter/core/options.h"
+#include "converter/core/sample_sets.h"
 #include "verification/conversion_record.h"
 #include "verification/output_kind.h"
 
 namespace tflq {
-
-// Samples on which a conversion can be judged without flattering it.
-struct HeldOutTrial {
-  std::vector<Feed> feeds;
-  // Where the result was then fitted to them too: the same conversion without them.
-  std::optional<Model> stand_in;
-};
 
 struct Conversion {
   Model quantized;

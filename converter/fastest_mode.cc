@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/option_mention.h"
+#include "converter/candidates/workbench.h"
 #include "converter/targets/cost_model.h"
 #include "converter/targets/target.h"
-#include "converter/workbench.h"
 #include "verification/census.h"
 
 namespace tflq {

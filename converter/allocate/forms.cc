@@ -4,11 +4,11 @@
 #include <map>
 #include <numeric>
 
+#include "converter/core/roles.h"
 #include "converter/plan/precisions.h"
-#include "converter/roles.h"
+#include "converter/plan/weight_sets.h"
 #include "converter/targets/kernel_support.h"
 #include "converter/targets/target.h"
-#include "converter/weight_sets.h"
 #include "graph/query.h"
 #include "runtime/registry.h"
 

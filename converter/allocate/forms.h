@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "converter/allocate/sensitivity.h"
-#include "converter/workbench.h"
+#include "converter/candidates/workbench.h"
 
 namespace tflq {
 
@@ -64,7 +64,6 @@ struct FormOptions {
   bool allows_float_operators = true;
   // For the choices that differ from the planned ones.
   std::string reason = {};
-  
 };
 
 // The forms that the target has for each node, with their predicted costs.

@@ -3,8 +3,8 @@
 #include <queue>
 
 #include "converter/allocate/sensitivity.h"
-#include "converter/record.h"
-#include "converter/roles.h"
+#include "converter/core/roles.h"
+#include "converter/plan/record.h"
 #include "converter/targets/cost_model.h"
 #include "runtime/registry.h"
 
@@ -19,12 +19,12 @@ constexpr int kMostMeasurements = 160;
 // A stretch with less than this share of the worst one's loss is not looked into.
 constexpr double kNegligibleShare = 1.0 / 256;
 
-struct Stretch {
+struct NodeRun {
   double loss = 0;
   size_t begin = 0;
   size_t end = 0;
 
-  friend bool operator<(const Stretch& a, const Stretch& b) {
+  friend bool operator<(const NodeRun& a, const NodeRun& b) {
     return std::pair(a.loss, b.begin) < std::pair(b.loss, a.begin);
   }
 };
@@ -80,7 +80,7 @@ absl::StatusOr<Sensitivities> SensitivitiesByMeasurement(const Workbench& bench,
 
   int measured = 0;
   double worst = 0;
-  std::priority_queue<Stretch> open;
+  std::priority_queue<NodeRun> open;
   const auto measure = [&](size_t begin, size_t end) -> absl::Status {
     TFLQ_RETURN_IF_ERROR(bench.run.job.Report("finding sensitive operators", measured++, most + 2));
     Choices some = all_float;
@@ -95,7 +95,7 @@ absl::StatusOr<Sensitivities> SensitivitiesByMeasurement(const Workbench& bench,
   };
   if (!nodes.empty()) open.push({kInfinity, 0, nodes.size()});
   while (!open.empty()) {
-    const Stretch stretch = open.top();
+    const NodeRun stretch = open.top();
     open.pop();
     const size_t count = stretch.end - stretch.begin;
     if (count > 1 && stretch.loss >= worst * kNegligibleShare && measured < most) {

@@ -8,11 +8,11 @@
 #include <random>
 
 #include "calibration/tensor_bytes.h"
+#include "converter/core/roles.h"
+#include "converter/core/weights.h"
 #include "converter/gradients/rules.h"
-#include "converter/roles.h"
+#include "converter/plan/weight_sets.h"
 #include "converter/targets/cost_model.h"
-#include "converter/weight_sets.h"
-#include "converter/weights.h"
 #include "graph/query.h"
 #include "runtime/registry.h"
 #include "verification/in_order.h"

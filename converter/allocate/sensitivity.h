@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "converter/candidates/workbench.h"
 #include "converter/search/validator.h"
-#include "converter/workbench.h"
 
 // How much each node's rounding costs at the outputs. Small errors add up there.
 

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "converter/arena/bands.h"
-#include "converter/arena/kernel_memory.h"
+#include "converter/targets/kernel_memory.h"
 #include "graph/pattern.h"
 #include "runtime/ops/weighted/window.h"
 #include "runtime/registry.h"

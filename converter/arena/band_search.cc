@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "converter/arena/kernel_memory.h"
+#include "converter/targets/kernel_memory.h"
 #include "graph/pattern.h"
 #include "runtime/arena_planner.h"
 #include "runtime/registry.h"

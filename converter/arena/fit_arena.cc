@@ -4,12 +4,12 @@
 
 #include "absl/strings/str_join.h"
 #include "converter/arena/band_search.h"
-#include "converter/arena/footprint.h"
-#include "converter/arena/kernel_memory.h"
 #include "converter/arena/memory_plan.h"
 #include "converter/arena/order.h"
+#include "converter/candidates/workbench.h"
 #include "converter/normalize/normalize.h"
-#include "converter/workbench.h"
+#include "converter/targets/footprint.h"
+#include "converter/targets/kernel_memory.h"
 #include "verification/wording.h"
 
 namespace tflq {

@@ -17,8 +17,8 @@
 #include <numeric>
 #include <random>
 
-#include "converter/arena/footprint.h"
-#include "converter/arena/kernel_memory.h"
+#include "converter/targets/footprint.h"
+#include "converter/targets/kernel_memory.h"
 #include "graph/pattern.h"
 #include "runtime/registry.h"
 

@@ -9,7 +9,7 @@
 #include <random>
 #include <unordered_set>
 
-#include "converter/arena/kernel_memory.h"
+#include "converter/targets/kernel_memory.h"
 #include "graph/query.h"
 #include "runtime/registry.h"
 

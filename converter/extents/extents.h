@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/disjoint_sets.h"
-#include "converter/graph_rewrite.h"
+#include "converter/core/graph_rewrite.h"
 
 // Apps resize a model's inputs whether or not the file marks any extent as open, and LiteRT lets
 // them if every operator takes the new shapes. This finds which extents of which tensors can

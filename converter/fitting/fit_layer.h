@@ -5,8 +5,8 @@
 #include <set>
 
 #include "base/job.h"
+#include "converter/core/weights.h"
 #include "converter/fitting/patches.h"
-#include "converter/weights.h"
 
 namespace tflq {
 

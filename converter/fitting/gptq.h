@@ -1,8 +1,8 @@
 #ifndef TFLQ_CONVERTER_FITTING_GPTQ_H_
 #define TFLQ_CONVERTER_FITTING_GPTQ_H_
 
+#include "converter/core/weights.h"
 #include "converter/fitting/hessian.h"
-#include "converter/weights.h"
 
 namespace tflq {
 

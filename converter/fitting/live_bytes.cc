@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "converter/layer.h"
-#include "converter/roles.h"
+#include "converter/core/layer.h"
+#include "converter/core/roles.h"
 #include "runtime/registry.h"
 
 namespace tflq {

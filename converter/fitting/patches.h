@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/job.h"
-#include "converter/layer.h"
+#include "converter/core/layer.h"
 #include "kernels/matrix.h"
 #include "kernels/window_geometry.h"
 #include "runtime/kernel.h"

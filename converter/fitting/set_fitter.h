@@ -8,7 +8,7 @@
 
 #include "calibration/sample_loop.h"
 #include "converter/fitting/fit_layer.h"
-#include "converter/weight_sets.h"
+#include "converter/plan/weight_sets.h"
 
 namespace tflq {
 

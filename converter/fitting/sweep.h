@@ -7,7 +7,7 @@
 
 #include "converter/fitting/streams.h"
 #include "converter/fitting/wavefront.h"
-#include "converter/weight_sets.h"
+#include "converter/plan/weight_sets.h"
 #include "runtime/decoding/scan.h"
 
 namespace tflq {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "converter/core/roles.h"
 #include "converter/gradients/rules.h"
-#include "converter/roles.h"
 #include "graph/query.h"
 #include "runtime/decoder.h"
 #include "runtime/registry.h"

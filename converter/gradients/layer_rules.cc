@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "converter/core/roles.h"
 #include "converter/gradients/rules.h"
-#include "converter/roles.h"
 #include "graph/query.h"
 #include "kernels/matrix.h"
 

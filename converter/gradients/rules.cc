@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "converter/roles.h"
+#include "converter/core/roles.h"
 #include "graph/pattern.h"
 #include "graph/query.h"
 

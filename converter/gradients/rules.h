@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "converter/core/layer.h"
 #include "converter/gradients/backward.h"
-#include "converter/layer.h"
 #include "kernels/window_geometry.h"
 #include "runtime/node_runner.h"
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "converter/core/request.h"
 #include "converter/loops/loop.h"
 #include "converter/normalize/passes.h"
-#include "converter/request.h"
 #include "graph/replacement.h"
 #include "runtime/registry.h"
 

@@ -7,9 +7,9 @@
 
 #include <algorithm>
 
+#include "converter/core/request.h"
 #include "converter/loops/loop.h"
 #include "converter/normalize/common.h"
-#include "converter/request.h"
 #include "graph/pattern.h"
 #include "runtime/excerpt.h"
 #include "runtime/ops/control/control.h"

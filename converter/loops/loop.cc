@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "converter/core/request.h"
 #include "converter/loops/loops.h"
 #include "converter/normalize/passes.h"
-#include "converter/request.h"
 #include "graph/pattern.h"
 #include "runtime/node_runner.h"
 #include "runtime/registry.h"

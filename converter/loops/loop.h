@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "converter/graph_rewrite.h"
+#include "converter/core/graph_rewrite.h"
 #include "graph/editor.h"
 
 // What the rewrites of loops share.

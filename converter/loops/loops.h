@@ -3,15 +3,11 @@
 
 #include <span>
 
-#include "converter/graph_rewrite.h"
+#include "converter/core/graph_rewrite.h"
 
 // Rewrites of the loops that recurrent layers are exported as.
 
 namespace tflq {
-
-// Turns TensorFlow's tensor lists into plain tensors, and their operators into builtin ones. The
-// model need not have passed CheckOps.
-absl::StatusOr<int64_t> LowerTensorLists(Model& model, RewriteContext& context);
 
 // For targets with static shapes: gives each loop the smallest form that the target runs, which is
 // the builtin LSTM, the loop with fixed shapes, or its turns written out. These passes come after

@@ -7,10 +7,10 @@
 #include <random>
 
 #include "calibration/sample_source.h"
+#include "converter/core/roles.h"
+#include "converter/core/spill.h"
+#include "converter/plan/weight_sets.h"
 #include "converter/reshape/passes.h"
-#include "converter/roles.h"
-#include "converter/spill.h"
-#include "converter/weight_sets.h"
 #include "graph/edit.h"
 #include "graph/editor.h"
 #include "graph/replacement.h"

@@ -1,7 +1,7 @@
 #ifndef TFLQ_CONVERTER_NARROW_ROTATE_LAYERS_H_
 #define TFLQ_CONVERTER_NARROW_ROTATE_LAYERS_H_
 
-#include "converter/request.h"
+#include "converter/core/request.h"
 #include "runtime/kernel.h"
 
 namespace tflq {
@@ -25,9 +25,6 @@ inline constexpr int kLargestRotation = 128;
 // how many sets of weights.
 int64_t RotateLayers(Model& model, const Request& request, bool where_it_pays,
                      const RuntimeOptions& runtime);
-
-// Such a node stays float, whatever was asked of its layer.
-inline bool IsRotation(const Node& node) { return node.origin.step.ends_with("hadamard"); }
 
 }  // namespace tflq
 

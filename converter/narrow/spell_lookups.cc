@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "converter/plan/precisions.h"
+#include "converter/plan/weight_sets.h"
 #include "converter/reshape/passes.h"
-#include "converter/weight_sets.h"
 #include "graph/editor.h"
 #include "graph/replacement.h"
 

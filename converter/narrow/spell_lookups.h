@@ -1,7 +1,7 @@
 #ifndef TFLQ_CONVERTER_NARROW_SPELL_LOOKUPS_H_
 #define TFLQ_CONVERTER_NARROW_SPELL_LOOKUPS_H_
 
-#include "converter/request.h"
+#include "converter/core/request.h"
 #include "runtime/kernel.h"
 
 namespace tflq {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "converter/loops/loops.h"
+#include "converter/normalize/normalize.h"
 #include "converter/normalize/passes.h"
 #include "graph/query.h"
 #include "graph/validate.h"

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "converter/graph_rewrite.h"
+#include "converter/core/graph_rewrite.h"
 
 namespace tflq {
 

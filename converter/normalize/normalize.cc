@@ -1,7 +1,6 @@
 #include "converter/normalize/normalize.h"
 
 #include "converter/extents/extents.h"
-#include "converter/loops/loops.h"
 #include "converter/normalize/passes.h"
 #include "graph/edit.h"
 #include "graph/validate.h"

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "converter/graph_rewrite.h"
+#include "converter/core/graph_rewrite.h"
 #include "runtime/op_def.h"
 
 namespace tflq {
@@ -23,6 +23,10 @@ int VersionOf(const Subgraph& graph, const Node& node, const OpDef& def);
 
 // After quantization: sets operator versions, drops stale metadata and unused tensors.
 void FinishModel(Model& model, const RuntimeOptions& options);
+
+// Turns TensorFlow's tensor lists into plain tensors, and their operators into builtin ones. The
+// model need not have passed CheckOps.
+absl::StatusOr<int64_t> LowerTensorLists(Model& model, RewriteContext& context);
 
 }  // namespace tflq
 

@@ -1,7 +1,7 @@
 #ifndef TFLQ_CONVERTER_NORMALIZE_PASSES_H_
 #define TFLQ_CONVERTER_NORMALIZE_PASSES_H_
 
-#include "converter/graph_rewrite.h"
+#include "converter/core/graph_rewrite.h"
 
 namespace tflq {
 

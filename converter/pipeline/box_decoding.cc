@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "converter/roles.h"
+#include "converter/core/roles.h"
 #include "runtime/registry.h"
 #include "verification/metric/tensors.h"
 #include "verification/wording.h"

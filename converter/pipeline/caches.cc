@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "converter/core/roles.h"
 #include "converter/plan/precisions.h"
-#include "converter/roles.h"
-#include "converter/weight_sets.h"
+#include "converter/plan/weight_sets.h"
 #include "runtime/decoder.h"
 #include "runtime/registry.h"
 

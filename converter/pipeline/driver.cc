@@ -1,9 +1,9 @@
 #include "converter/pipeline/driver.h"
 
 #include "converter/allocate/sensitivity.h"
+#include "converter/core/roles.h"
 #include "converter/pipeline/language_models.h"
 #include "converter/pipeline/rewrite_probe.h"
-#include "converter/roles.h"
 #include "converter/search/layer_trials.h"
 #include "runtime/registry.h"
 
@@ -211,9 +211,6 @@ absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Gain::Prior prio
     return true;
   TFLQ_RETURN_IF_ERROR(MeasureHeldOut());
   TFLQ_ASSIGN_OR_RETURN(Comparison after, state_.validator->Measure(draft.model));
-  if (getenv("DBG"))
-    fprintf(stderr, "gain %.2f +- %.2f\n", Gain::Between(*held_out_, after).db,
-            Gain::Between(*held_out_, after).standard_error);
   if (!Gain::Between(*held_out_, after).Favours(prior)) return false;
   held_out_ = std::move(after);
   return true;

@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "converter/graph_rewrite.h"
+#include "converter/core/graph_rewrite.h"
 #include "converter/pipeline/state.h"
 
 namespace tflq {

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "base/option_mention.h"
-#include "converter/narrow/divergence.h"
+#include "converter/allocate/divergence.h"
+#include "converter/core/roles.h"
 #include "converter/narrow/rotate_layers.h"
 #include "converter/narrow/spell_lookups.h"
 #include "converter/normalize/normalize.h"
 #include "converter/recipe/recipe.h"
-#include "converter/roles.h"
 #include "converter/targets/release.h"
 #include "runtime/decoder.h"
 

@@ -5,8 +5,8 @@
 #include "absl/strings/str_format.h"
 #include "converter/pipeline/rescaled_histograms.h"
 #include "converter/ranges/cross_validation.h"
-#include "converter/ranges/input_grid.h"
 #include "converter/ranges/trained_reach.h"
+#include "converter/search/input_grid.h"
 #include "converter/search/range_search.h"
 #include "converter/transforms/equalize.h"
 

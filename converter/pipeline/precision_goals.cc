@@ -7,9 +7,9 @@
 #include "base/option_mention.h"
 #include "converter/allocate/frontier_search.h"
 #include "converter/arena/fit_arena.h"
+#include "converter/core/roles.h"
 #include "converter/pipeline/goal_judge.h"
 #include "converter/pipeline/language_models.h"
-#include "converter/roles.h"
 #include "runtime/decoder.h"
 #include "verification/census.h"
 #include "verification/wording.h"
@@ -113,7 +113,6 @@ class GoalSearch {
     };
     absl::StatusOr<Sensitivities> sensitivities = SensitivitiesByGradient(
         bench, state.draft.plan, validator, measured, probes(AffordableProbes(bench)));
-    if (getenv("DBG")) fprintf(stderr, "gradient: %s\n", sensitivities.status().ToString().c_str());
     if (!sensitivities.ok() && !absl::IsCancelled(sensitivities.status()))
       sensitivities = SensitivitiesByMeasurement(
           bench, state.draft.plan, probes(std::min<int64_t>(AffordableProbes(bench), 8)));
@@ -161,13 +160,7 @@ class GoalSearch {
                                                 static_cast<double>(*state.options.max_size));
         });
     const size_t within = past_limit - frontier.begin();
-    const size_t count = frontier.size();
     FrontierSearch search(std::move(frontier), prices, first_db);
-    for (size_t i = 0; getenv("DBG") && i < std::min<size_t>(count, 45); ++i)
-      fprintf(stderr, "%zu: %.1f dB floats %.0f time %.2f size %.2f price %.1f\n", i,
-              -10 * log10(search.at(i).costs.loss), search.at(i).costs.float_operators,
-              search.at(i).costs.nanoseconds / planned.nanoseconds,
-              search.at(i).costs.bytes / planned.bytes, search.PriceAt(i));
     search.RuleOutFrom(within);
     return search;
   }
@@ -217,9 +210,6 @@ class GoalSearch {
         prepared_.options.recipe || std::ranges::any_of(prepared_.request->All(), is_narrow);
     TFLQ_ASSIGN_OR_RETURN(const Validation first, best_->driver.Validate());
     const WorstOutput before = WorstQuality(first.comparison);
-    if (getenv("DBG"))
-      fprintf(stderr, "before %.1f +- %.1f %s\n", before.db, before.standard_error,
-              before.what.c_str());
     if (before.db >= (chosen ? kPoorDb : kGoodDb) && (chosen || before.assured_db() >= kPoorDb))
       return absl::OkStatus();
     TFLQ_ASSIGN_OR_RETURN(const bool covered, CoverStraySample(*first.validator, before));
@@ -243,7 +233,6 @@ class GoalSearch {
       }
       TFLQ_ASSIGN_OR_RETURN(const Validation next, attempt->driver.Validate(first.validator));
       const WorstOutput quality = WorstQuality(next.comparison);
-      if (getenv("DBG")) fprintf(stderr, "tried %zu: %.1f\n", *point, quality.db);
       search.Record(*point, quality.db);
       if (Merit(quality.db, search.PriceAt(*point)) <= merit) continue;
       std::tie(merit, after, taken) =
@@ -300,7 +289,6 @@ class GoalSearch {
         continue;
       }
       TFLQ_ASSIGN_OR_RETURN(Comparison comparison, judge.Measure(attempt->state));
-      if (getenv("DBG")) fprintf(stderr, "tried %zu: %.1f\n", *point, judge.MarginDb(comparison));
       search.Record(*point, judge.MarginDb(comparison));
       if (judge.MarginDb(comparison) < std::min(judge.MarginDb(after), 0.0)) continue;
       after = std::move(comparison);

@@ -5,10 +5,10 @@
 
 #include "absl/strings/str_join.h"
 #include "base/option_mention.h"
-#include "converter/narrow/divergence.h"
+#include "converter/allocate/divergence.h"
+#include "converter/core/roles.h"
 #include "converter/pipeline/language_models.h"
 #include "converter/recipe/recipe.h"
-#include "converter/roles.h"
 #include "runtime/registry.h"
 #include "verification/wording.h"
 

@@ -7,13 +7,12 @@
 
 #include "calibration/channel_values.h"
 #include "calibration/stored_statistics.h"
-#include "converter/converter.h"
-#include "converter/options.h"
-#include "converter/request.h"
-#include "converter/sample_sets.h"
+#include "converter/candidates/workbench.h"
+#include "converter/core/options.h"
+#include "converter/core/request.h"
+#include "converter/core/sample_sets.h"
 #include "converter/search/validator.h"
 #include "converter/targets/target.h"
-#include "converter/workbench.h"
 #include "verification/conversion_record.h"
 
 namespace tflq {

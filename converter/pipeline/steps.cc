@@ -7,14 +7,14 @@
 #include "calibration/calibrate.h"
 #include "calibration/inert_padding.h"
 #include "calibration/key_mask.h"
+#include "converter/core/roles.h"
 #include "converter/extents/extents.h"
 #include "converter/normalize/admit.h"
 #include "converter/normalize/normalize.h"
 #include "converter/pipeline/language_models.h"
 #include "converter/pipeline/rescaled_histograms.h"
+#include "converter/plan/record.h"
 #include "converter/recipe/recipe.h"
-#include "converter/record.h"
-#include "converter/roles.h"
 #include "verification/wording.h"
 
 namespace tflq {

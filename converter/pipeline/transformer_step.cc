@@ -4,10 +4,10 @@
 
 #include "absl/strings/str_join.h"
 #include "calibration/calibrate.h"
+#include "converter/core/roles.h"
 #include "converter/normalize/passes.h"
 #include "converter/pipeline/rewrite_probe.h"
 #include "converter/reshape/passes.h"
-#include "converter/roles.h"
 #include "converter/transformer/rewrites.h"
 #include "graph/validate.h"
 #include "runtime/registry.h"

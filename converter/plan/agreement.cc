@@ -2,9 +2,9 @@
 #include <map>
 
 #include "base/disjoint_sets.h"
+#include "converter/core/roles.h"
 #include "converter/plan/crossings.h"
 #include "converter/plan/precisions.h"
-#include "converter/roles.h"
 #include "runtime/registry.h"
 
 namespace tflq {

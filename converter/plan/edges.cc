@@ -4,8 +4,8 @@
 #include <cmath>
 #include <set>
 
+#include "converter/core/roles.h"
 #include "converter/plan/crossings.h"
-#include "converter/roles.h"
 #include "converter/targets/target.h"
 #include "kernels/statistics.h"
 #include "runtime/registry.h"

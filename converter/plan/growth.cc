@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "calibration/token_axes.h"
+#include "converter/core/roles.h"
 #include "converter/plan/crossings.h"
-#include "converter/roles.h"
 #include "runtime/registry.h"
 
 namespace tflq {

@@ -2,9 +2,9 @@
 
 #include <cmath>
 
+#include "converter/core/roles.h"
 #include "converter/plan/growth.h"
 #include "converter/plan/whole_numbers.h"
-#include "converter/roles.h"
 #include "runtime/registry.h"
 
 namespace tflq {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "base/disjoint_sets.h"
+#include "converter/core/roles.h"
 #include "converter/plan/precisions.h"
-#include "converter/roles.h"
 #include "runtime/registry.h"
 
 namespace tflq {

@@ -1,11 +1,11 @@
 #include "converter/plan/plan.h"
 
+#include "converter/core/roles.h"
+#include "converter/core/weights.h"
 #include "converter/plan/crossings.h"
 #include "converter/plan/edges.h"
 #include "converter/plan/precisions.h"
-#include "converter/roles.h"
 #include "converter/targets/target.h"
-#include "converter/weights.h"
 #include "kernels/statistics.h"
 #include "runtime/registry.h"
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "converter/choice.h"
-#include "converter/encoding.h"
+#include "converter/core/choice.h"
+#include "converter/core/encoding.h"
 #include "converter/ranges/ranges.h"
 #include "converter/targets/cost_model.h"
 #include "converter/targets/release.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "converter/core/roles.h"
 #include "converter/plan/hazards.h"
-#include "converter/roles.h"
 #include "runtime/registry.h"
 
 namespace tflq {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/disjoint_sets.h"
-#include "converter/encoding.h"
+#include "converter/core/encoding.h"
 
 namespace tflq {
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "converter/core/roles.h"
 #include "converter/plan/precisions.h"
-#include "converter/roles.h"
 #include "converter/targets/target.h"
 #include "kernels/statistics.h"
 #include "runtime/registry.h"

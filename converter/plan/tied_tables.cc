@@ -1,7 +1,7 @@
-#include "converter/layer.h"
+#include "converter/core/layer.h"
+#include "converter/core/roles.h"
 #include "converter/plan/precisions.h"
-#include "converter/roles.h"
-#include "converter/weight_sets.h"
+#include "converter/plan/weight_sets.h"
 #include "runtime/registry.h"
 
 namespace tflq {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "converter/roles.h"
+#include "converter/core/roles.h"
 #include "graph/query.h"
 #include "runtime/registry.h"
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "converter/weight_sets.h"
+#include "converter/plan/weight_sets.h"
 
 namespace tflq {
 

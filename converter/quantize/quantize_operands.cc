@@ -1,9 +1,9 @@
 #include <map>
 
+#include "converter/core/roles.h"
+#include "converter/core/weights.h"
+#include "converter/plan/weight_sets.h"
 #include "converter/quantize/apply_plan.h"
-#include "converter/roles.h"
-#include "converter/weight_sets.h"
-#include "converter/weights.h"
 #include "graph/constants.h"
 #include "graph/edit.h"
 #include "runtime/registry.h"

@@ -3,11 +3,11 @@
 #include <cmath>
 
 #include "calibration/range_estimators.h"
-#include "converter/encoding.h"
-#include "converter/layer.h"
+#include "converter/core/encoding.h"
+#include "converter/core/layer.h"
+#include "converter/core/roles.h"
 #include "converter/ranges/headroom.h"
-#include "converter/roles.h"
-#include "converter/transformer/token_ranges.h"
+#include "converter/ranges/token_ranges.h"
 #include "graph/query.h"
 #include "kernels/statistics.h"
 #include "runtime/registry.h"

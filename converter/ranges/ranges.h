@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "calibration/statistics.h"
-#include "converter/options.h"
+#include "converter/core/options.h"
 
 // Which values each tensor's integers should cover. Working from the outputs back, each consumer
 // says which window of its input it can tell apart, and a tensor needs no more than those windows.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "converter/encoding.h"
+#include "converter/core/encoding.h"
 #include "graph/query.h"
 
 namespace tflq {

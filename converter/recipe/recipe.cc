@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "converter/core/roles.h"
+#include "converter/plan/weight_sets.h"
 #include "converter/recipe/formats.h"
 #include "converter/recipe/selection.h"
-#include "converter/roles.h"
 #include "converter/transformer/file_regions.h"
-#include "converter/weight_sets.h"
 #include "graph/names.h"
 #include "graph/query.h"
 #include "runtime/registry.h"

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "converter/options.h"
-#include "converter/request.h"
+#include "converter/core/options.h"
+#include "converter/core/request.h"
 
 namespace tflq {
 

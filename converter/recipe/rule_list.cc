@@ -3,10 +3,10 @@
 #include <map>
 #include <set>
 
+#include "converter/core/roles.h"
 #include "converter/narrow/rotate_layers.h"
 #include "converter/recipe/formats.h"
 #include "converter/recipe/selection.h"
-#include "converter/roles.h"
 #include "graph/query.h"
 
 namespace tflq {

@@ -3,9 +3,9 @@
 #include <map>
 
 #include "calibration/statistics_v1.h"
+#include "converter/core/roles.h"
 #include "converter/recipe/formats.h"
 #include "converter/recipe/selection.h"
-#include "converter/roles.h"
 #include "graph/query.h"
 
 namespace tflq {

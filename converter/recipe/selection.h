@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/status.h"
-#include "converter/choice.h"
+#include "converter/core/choice.h"
 #include "graph/model.h"
 
 // What flags and both forms of recipe have in common.

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "converter/request.h"
+#include "converter/core/request.h"
 #include "converter/reshape/passes.h"
 #include "runtime/registry.h"
 

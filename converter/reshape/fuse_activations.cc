@@ -1,4 +1,4 @@
-#include "converter/request.h"
+#include "converter/core/request.h"
 #include "converter/reshape/passes.h"
 
 namespace tflq {

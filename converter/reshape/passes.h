@@ -5,8 +5,8 @@
 #include <set>
 #include <vector>
 
-#include "converter/graph_rewrite.h"
-#include "converter/layer.h"
+#include "converter/core/graph_rewrite.h"
+#include "converter/core/layer.h"
 #include "graph/pattern.h"
 #include "graph/replacement.h"
 

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "converter/graph_rewrite.h"
+#include "converter/core/graph_rewrite.h"
 
 namespace tflq {
 

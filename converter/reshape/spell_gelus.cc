@@ -1,5 +1,5 @@
+#include "converter/core/roles.h"
 #include "converter/reshape/passes.h"
-#include "converter/roles.h"
 
 // TFLite Micro has no GELU. That is x times the normal distribution function of x, whose logit is
 // close to a line with a knee on either side of zero. So it becomes x * LOGISTIC(that line).

@@ -1,7 +1,7 @@
-#include "converter/request.h"
+#include "converter/core/layer.h"
+#include "converter/core/request.h"
+#include "converter/core/roles.h"
 #include "converter/reshape/passes.h"
-#include "converter/roles.h"
-#include "converter/targets/cost_model.h"
 
 // XNNPACK has no integer AVERAGE_POOL_2D. Over a whole image it equals MEAN, and otherwise a
 // depthwise convolution. Both also have an output scale of their own, while a pool must keep its

@@ -1,6 +1,6 @@
-#include "converter/request.h"
+#include "converter/core/request.h"
+#include "converter/core/roles.h"
 #include "converter/reshape/passes.h"
-#include "converter/roles.h"
 
 // LiteRT's reference kernel reads the values of an integer SUM as uint8. A MEAN times the number of
 // terms is right in every kernel, and the product adds no error, since its scales are proportional.

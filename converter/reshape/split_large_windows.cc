@@ -1,5 +1,5 @@
+#include "converter/core/layer.h"
 #include "converter/reshape/passes.h"
-#include "converter/targets/cost_model.h"
 
 // XNNPACK runs a depthwise window of over 25 taps as a general convolution with one channel in each
 // group, which in int8 is about twenty times as slow for each tap. A larger window is the sum of

@@ -5,9 +5,9 @@
 #include <map>
 
 #include "calibration/tensor_bytes.h"
-#include "converter/layer.h"
+#include "converter/core/layer.h"
+#include "converter/core/roles.h"
 #include "converter/quantize/apply_plan.h"
-#include "converter/roles.h"
 #include "runtime/registry.h"
 #include "verification/comparison.h"
 #include "verification/metrics.h"

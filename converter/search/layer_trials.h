@@ -4,7 +4,7 @@
 #include <set>
 #include <span>
 
-#include "converter/workbench.h"
+#include "converter/candidates/workbench.h"
 
 namespace tflq {
 

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "calibration/range_estimators.h"
+#include "converter/core/roles.h"
 #include "converter/fitting/wavefront.h"
-#include "converter/roles.h"
 #include "kernels/quantize.h"
 #include "kernels/statistics.h"
 #include "runtime/decoder.h"

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "converter/workbench.h"
+#include "converter/candidates/workbench.h"
 #include "verification/comparison.h"
 
 namespace tflq {

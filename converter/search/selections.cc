@@ -1,6 +1,6 @@
 #include "converter/search/selections.h"
 
-#include "converter/roles.h"
+#include "converter/core/roles.h"
 #include "runtime/registry.h"
 
 namespace tflq {

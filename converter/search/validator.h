@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "converter/candidates/workbench.h"
 #include "converter/search/selections.h"
-#include "converter/workbench.h"
 #include "verification/evaluator.h"
 
 namespace tflq {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "converter/core/layer.h"
 #include "converter/targets/xnnpack.h"
 #include "graph/pattern.h"
 #include "graph/query.h"

@@ -24,9 +24,6 @@ enum class CostVariant {
   kRequantize,  // a QUANTIZE of integers
 };
 
-// XNNPACK has depthwise kernels for up to this many taps.
-inline constexpr int64_t kMostFastTaps = 25;
-
 // Nanoseconds for each kind of work.
 struct Price {
   // NOLINTNEXTLINE(google-explicit-constructor): most prices in the tables are one number.

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "converter/roles.h"
+#include "converter/core/roles.h"
 #include "converter/targets/ethos_u.h"
 #include "converter/targets/kernel_support.h"
 #include "converter/targets/micro.h"

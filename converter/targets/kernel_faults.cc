@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "converter/encoding.h"
-#include "converter/roles.h"
+#include "converter/core/encoding.h"
+#include "converter/core/roles.h"
 #include "graph/edit.h"
 #include "graph/pattern.h"
 #include "graph/replacement.h"

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "converter/choice.h"
+#include "converter/core/choice.h"
 #include "runtime/op_def.h"
 
 namespace tflq {

@@ -2,7 +2,7 @@
 #include <map>
 
 #include "absl/strings/str_join.h"
-#include "converter/request.h"
+#include "converter/core/request.h"
 #include "converter/reshape/reshape.h"
 #include "converter/targets/kernel_support.h"
 #include "converter/targets/target.h"

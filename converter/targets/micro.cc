@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "converter/roles.h"
+#include "converter/core/roles.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
 

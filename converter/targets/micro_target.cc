@@ -1,8 +1,8 @@
 #include <set>
 
-#include "converter/arena/footprint.h"
+#include "converter/core/roles.h"
 #include "converter/reshape/reshape.h"
-#include "converter/roles.h"
+#include "converter/targets/footprint.h"
 #include "converter/targets/kernel_support.h"
 #include "converter/targets/micro.h"
 #include "converter/targets/target.h"

@@ -5,9 +5,9 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "converter/core/roles.h"
+#include "converter/core/weights.h"
 #include "converter/normalize/normalize.h"
-#include "converter/roles.h"
-#include "converter/weights.h"
 #include "graph/edit.h"
 #include "graph/query.h"
 

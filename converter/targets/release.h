@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/status.h"
-#include "converter/choice.h"
+#include "converter/core/choice.h"
 #include "runtime/op_def.h"
 
 namespace tflq {

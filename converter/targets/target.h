@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "converter/choice.h"
-#include "converter/graph_rewrite.h"
-#include "converter/options.h"
+#include "converter/core/choice.h"
+#include "converter/core/graph_rewrite.h"
+#include "converter/core/options.h"
 #include "converter/targets/cost_model.h"
 #include "converter/targets/kernel_faults.h"
 #include "converter/targets/release.h"

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "converter/layer.h"
+#include "converter/core/layer.h"
 #include "converter/transformer/rewrites.h"
 
 // What all keys have in common adds the same amount to a whole row of scores, which the softmax

@@ -3,7 +3,7 @@
 #include <map>
 #include <numeric>
 
-#include "converter/layer.h"
+#include "converter/core/layer.h"
 #include "converter/reshape/passes.h"
 #include "converter/transformer/rewrites.h"
 

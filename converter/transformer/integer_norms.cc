@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "converter/roles.h"
+#include "converter/core/roles.h"
 #include "converter/transformer/rewrites.h"
 
 // As exporters spell it, a norm rounds each square, and then takes the root of means that differ by

@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "converter/request.h"
+#include "converter/core/request.h"
 #include "converter/reshape/passes.h"
 #include "converter/transformer/parts.h"
 #include "converter/transformer/survey.h"

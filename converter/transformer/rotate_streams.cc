@@ -3,8 +3,8 @@
 #include <map>
 #include <tuple>
 
-#include "converter/layer.h"
-#include "converter/spill.h"
+#include "converter/core/layer.h"
+#include "converter/core/spill.h"
 #include "converter/transformer/composite_norms.h"
 #include "converter/transformer/rewrites.h"
 #include "converter/transformer/rotation.h"

@@ -1,7 +1,7 @@
 #include "converter/transforms/channel_classes.h"
 
-#include "converter/layer.h"
-#include "converter/roles.h"
+#include "converter/core/layer.h"
+#include "converter/core/roles.h"
 #include "runtime/node_runner.h"
 #include "runtime/registry.h"
 

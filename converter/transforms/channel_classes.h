@@ -6,7 +6,7 @@
 
 #include "base/disjoint_sets.h"
 #include "calibration/statistics.h"
-#include "converter/choice.h"
+#include "converter/core/choice.h"
 #include "runtime/kernel.h"
 
 namespace tflq {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "converter/layer.h"
+#include "converter/core/layer.h"
 #include "converter/ranges/ranges.h"
 #include "converter/transforms/channel_classes.h"
 #include "converter/transforms/channel_headroom.h"

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "calibration/statistics.h"
-#include "converter/choice.h"
+#include "converter/core/choice.h"
 #include "runtime/kernel.h"
 
 namespace tflq {

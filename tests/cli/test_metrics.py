@@ -27,6 +27,10 @@ def random():
     return np.random.default_rng(0)
 
 
+# These candidates are far from their references, which the default verdict would refuse.
+ANY_SQNR = ["--min-sqnr", -99]
+
+
 def assert_figures(got, reference, candidate):
     np.testing.assert_allclose([got["reference"], got["candidate"]], [reference, candidate], 1e-5)
     assert got["drop_low"] < got["drop"] < got["drop_high"]

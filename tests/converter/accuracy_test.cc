@@ -2,7 +2,7 @@
 #include <set>
 
 #include "converter/converter.h"
-#include "converter/sample_sets.h"
+#include "converter/core/sample_sets.h"
 #include "schema/model_file.h"
 #include "tests/converter/support.h"
 #include "tests/support/expect.h"

@@ -6,7 +6,7 @@
 #include "converter/fitting/candidate_scales.h"
 #include "converter/fitting/gptq.h"
 #include "converter/fitting/noise_regression.h"
-#include "converter/ranges/input_grid.h"
+#include "converter/search/input_grid.h"
 #include "converter/search/range_search.h"
 #include "converter/transforms/equalize.h"
 #include "runtime/registry.h"
