@@ -180,10 +180,10 @@ absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> cal
   const std::optional<PrecisionGoal>& goal = options.auto_precision;
   // With a goal for accuracy too, weights are only narrowed if they have to be.
   const bool may_keep_widths = goal && goal->is_about_accuracy();
-  if (!SizeGoal::AppliesTo(options) || may_keep_widths) {
+  if (!SizeGoal::AppliesTo(model, options) || may_keep_widths) {
     PipelineState state(model, calibration, options);
     TFLQ_RETURN_IF_ERROR(Prepare(statistics, state));
-    if (!SizeGoal::AppliesTo(options) ||
+    if (!SizeGoal::AppliesTo(model, options) ||
         FinishedSize(state.draft.model, state.bench.plan_options) <= *options.max_size) {
       TFLQ_ASSIGN_OR_RETURN(const auto attempt, MeetPrecisionGoal(std::move(state), {Fit, Polish}));
       return Finish(*attempt);

@@ -25,12 +25,13 @@ Allocation Summed(const FormTable& table, std::vector<size_t> forms) {
   return allocation;
 }
 
-// A wider form is never taken for being faster, since the user asked for the planned
+// A wider form is never taken for being faster or smaller, since the user asked for the planned
 // one.
 double PriceOf(const NodeGroup& group, size_t form, const Prices& prices) {
   Costs costs = group.forms[form].costs;
   costs.nanoseconds = std::max(costs.nanoseconds, group.forms[0].costs.nanoseconds);
 
+  costs.bytes = std::max(costs.bytes, group.forms[0].costs.bytes);
   return prices.Of(costs);
 }
 

@@ -234,7 +234,9 @@ class EntryProbe {
     if (const auto found = layers_.find(n); found != layers_.end()) {
       const WeightedLayer& layer = found->second;
       result.dynamic_input = DynamicNoise(layer, tape, inputs[layer.input_operand]);
-      const Eigen::ArrayXXf centred = RowsOf(layer, tape).colwise() - means_.total().of_node.at(n);
+      const float corrected = layer.bias != nullptr ? 1 : 0;
+      const Eigen::ArrayXXf centred =
+          RowsOf(layer, tape).colwise() - corrected * means_.total().of_node.at(n);
       const std::vector<double> energy = WeightGradientEnergy(
           node, layer, tape, {centred.data(), static_cast<size_t>(centred.size())}, outputs[0]);
       result.weights =
@@ -268,6 +270,9 @@ absl::StatusOr<Sensitivities> SensitivitiesByGradient(const Workbench& bench, co
                                                       const Validator& validator,
                                                       const Comparison& measured,
                                                       std::span<const Feed> probes) {
+  // About what 4 bits do to weights.
+  constexpr double kFourBitError = 0.01;
+  double explained = 0;
   Sensitivities table;
   for (const GraphPlan& graph : plan) table.emplace_back(graph.nodes.size());
   for (const Feed& feed : probes) {
@@ -276,8 +281,14 @@ absl::StatusOr<Sensitivities> SensitivitiesByGradient(const Workbench& bench, co
     TFLQ_ASSIGN_OR_RETURN(
         GraphSums sums,
         EntryProbe(bench, plan, validator.evaluator(), entry).Measure(measured, feed));
+    for (const NodeSensitivity& node : sums.nodes)
+      explained += node.own + node.dynamic_input + node.weights * kFourBitError +
+                   std::reduce(node.inputs.begin(), node.inputs.end());
     table[entry.subgraph] = std::move(sums.nodes);
   }
+  // The harm may lie where the slopes are flat, or beyond the range of a float.
+  if (!(explained > std::pow(10.0, -WorstQuality(measured).db / 10) / 100))
+    return Unsupported("the gradients do not explain the loss");
   return table;
 }
 

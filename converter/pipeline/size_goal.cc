@@ -9,6 +9,7 @@
 #include "converter/core/roles.h"
 #include "converter/pipeline/language_models.h"
 #include "converter/recipe/recipe.h"
+#include "runtime/decoder.h"
 #include "runtime/registry.h"
 #include "verification/wording.h"
 
@@ -71,9 +72,13 @@ absl::StatusOr<Sensitivities> WeightSensitivities(const PipelineState& state,
 
 }  // namespace
 
-bool SizeGoal::AppliesTo(const ConverterOptions& options) {
+bool SizeGoal::AppliesTo(const Model& model, const ConverterOptions& options) {
   if (options.auto_precision) return options.max_size.has_value();
-  return options.weight_bits < 8 && options.rescue && !options.recipe;
+  const auto scores_tokens = [](const Subgraph& graph) {
+    return std::ranges::any_of(graph.outputs, [&](int32_t t) { return ScoresTokens(graph, t); });
+  };
+  return options.weight_bits < 8 && options.rescue && !options.recipe &&
+         !HasDecodeSignature(model) && std::ranges::none_of(model.subgraphs, scores_tokens);
 }
 
 SizeGoal::SizeGoal(const ConverterOptions& options)

@@ -15,7 +15,8 @@ class SizeGoal {
  public:
   // Under --auto-precision the size is the user's. Otherwise weights of under 8 bits are given a
   // little more room, since a few small layers have most of their loss.
-  static bool AppliesTo(const ConverterOptions& options);
+  // A language model has no small layers, and is left as it was asked for.
+  static bool AppliesTo(const Model& model, const ConverterOptions& options);
 
   // The first conversion has 4 bits wherever the user has not said otherwise.
   explicit SizeGoal(const ConverterOptions& options);

@@ -172,7 +172,14 @@ absl::Status ReadRequest(PipelineState& state) {
     state.target.prefer_faster(bench.model, state.options, *state.request);
   TFLQ_ASSIGN_OR_RETURN(bench.plan_options, PlanOptionsFor(state.options, *state.request));
   TFLQ_RETURN_IF_ERROR(RestrictToRelease(state, bench.plan_options));
-  state.calibrates = HasIntegerActivations(state.request->For(bench.model));
+  // An operator may keep integers for only some of the steps that a rewrite will make of it.
+  const auto has_integer_node = [&](const Subgraph& graph) {
+    return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+      return IsInteger(state.request->Of(node).precision);
+    });
+  };
+  state.calibrates = HasIntegerActivations(state.request->For(bench.model)) ||
+                     std::ranges::any_of(bench.model.subgraphs, has_integer_node);
   std::vector<Feed> feeds(state.calibration.begin(), state.calibration.end());
   if (state.calibrates) {
     TFLQ_ASSIGN_OR_RETURN(const std::vector<std::string> masks,

@@ -112,7 +112,8 @@ def test_miou_of_one_channel(random, kind):
     truth = np.uint8((scores + random.normal(0, 0.5, scores.shape)).argmax(-1))
     labels = save_masks(truth if kind == "class numbers" else truth * 255)
     models = [relay((1, 8, 8, 2), c, last=head) for c in (0.0, change)]
-    got = verify(*models, "--data", saved("d", table=scores), "--labels", labels, *MIOU, *ANY_SQNR)
+    data = ["--data", saved("d", table=scores), "--labels", labels]
+    got = verify(*models, *data, *MIOU, "--max-drop", 100)
     assert_figures(got, *(mean_iou(truth, s.argmax(-1)) for s in (scores, scores + change)))
 
 

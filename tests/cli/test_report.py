@@ -102,7 +102,8 @@ def test_page_shows_hostile_names_as_text(hostile):
     assert not page["hacked"] and page["injected"] == 0
     assert "<i>&'model" in page["title"]
     assert page["headline"].startswith("FAILED --min-sqnr")
-    assert "dB under the limit of 90 dB" in page["findings"][0]
+    assert page["findings"][0].startswith("size")
+    assert any("dB under the limit of 90 dB" in line for line in page["findings"])
     assert page["operators"][:3] == ["FULLY_CONNECTED", HOSTILE[1], "float"]
     assert "--keep-float" in page["operators"][3]
 

@@ -355,7 +355,7 @@ def test_the_most_sensitive_layer_gets_the_most_bits(looped):
         (x,) = n.loop(2, [x], lambda _, value: [n.map("TANH", value)])
     gains = {"faint": 0.002, "middle": 0.1, "loud": 3}
     parts = [n.named(n.dense(x, 128, gain=gain), name) for name, gain in gains.items()]
-    n.out(y=n.concat(parts))
+    n.out(y=n.zip("ADD", n.zip("ADD", *parts[:2]), parts[2]))
     flags = ("--mode", "dynamic", "--no-graph-rewrites", "--auto-precision", "--max-size")
     least = convert(n, *flags, 1000, status=1)
     assert set(widths(least).values()) == {"int2"} and "cannot meet" in least.text

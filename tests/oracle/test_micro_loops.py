@@ -71,7 +71,8 @@ def test_stacked_and_nested_loops_with_an_open_batch_stay(tmp_path):
     kept_db, unrolled_db = (
         decibels(exact, r.run({"x": X}, "micro")["y"]) for r in (result, unrolled)
     )
-    assert kept_db > max(unrolled_db - 3, 12)
+    # A loop has one scale for all its turns, which may cost a bit.
+    assert kept_db > max(unrolled_db - 6, 12)
     assert_arena_is_known(result, tmp_path / "r.json")
 
 

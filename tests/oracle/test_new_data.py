@@ -80,7 +80,7 @@ def test_channels_that_calibration_rarely_excited_are_not_clipped():
     n.out(y=n.conv(h, None, 1))
     fresh = n.data(200, 2)
     assert (
-        convert(n, "--ranges", "mse", "--no-rescue", status=1).sqnr(data=fresh)
+        convert(n, "--ranges", "mse", "--no-rescue").sqnr(data=fresh)
         > convert(n, "--no-equalization", "--no-rescue").sqnr(data=fresh) - 1
     )
 
@@ -102,7 +102,7 @@ def front_end():
 
 
 def test_a_filter_bank_before_a_logarithm_is_not_fitted():
-    text = convert(front_end(), "--ranges", "mse", "--no-rescue").text
+    text = convert(front_end(), "--ranges", "mse", "--no-rescue", status=1).text
     assert "weight rounding (3 layers)" in text
 
 
