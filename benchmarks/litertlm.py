@@ -99,7 +99,7 @@ def main() -> None:
     args = parser.parse_args()
     plain, text = args.plain.read_bytes(), args.eval.read_text()[:2000].strip()
     length = int(Interpreter(model_content=plain).get_input_details()[0]["shape"][1])
-    chunks = ["-c", length, "-b", length, "--chunks", CHUNKS, "-t", 1]
+    chunks: list[str | Path | int] = ["-c", length, "-b", length, "--chunks", CHUNKS, "-t", 1]
     rows = []
 
     def add(title: str, divergence: float, size: int, speed: str) -> None:
@@ -111,7 +111,7 @@ def main() -> None:
             Path(name, f) for f in ("b", "m.litertlm", "t.npy", "w.gguf")
         )
         # That file holds the tokens after 20 bytes, and then the float model's probabilities.
-        run = ["llama-perplexity", *chunks, "--kl-divergence-base", base]
+        run: list[str | Path | int] = ["llama-perplexity", *chunks, "--kl-divergence-base", base]
         output_of([*run, "-m", args.gguf, "-f", args.eval])
         sequences = np.fromfile(base, "i4", CHUNKS * length, offset=20).reshape(CHUNKS, length)
         ids = output_of(["llama-tokenize", "-m", args.gguf, "-f", args.calib, "--ids"])
@@ -158,7 +158,18 @@ def main() -> None:
                     r"Mean +KLD: +(\S+)", output_of([*run, "--kl-divergence", "-m", made])
                 )
                 # Its own figure is by the clock. The shorter run takes the loading off.
-                bench = ["llama-bench", "-m", made, "-t", 1, "-p", 0, "-r", 1, "-n"]
+                bench: list[str | Path | int] = [
+                    "llama-bench",
+                    "-m",
+                    made,
+                    "-t",
+                    1,
+                    "-p",
+                    0,
+                    "-r",
+                    1,
+                    "-n",
+                ]
                 short, long = (cost_of([*bench, n], Path(name), 1).cpu for n in (16, 144))
                 speed = f"{128 / (long - short):.0f}"
                 add(

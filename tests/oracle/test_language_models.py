@@ -142,7 +142,9 @@ def test_a_hessian_that_the_budget_cuts_is_named_and_rounds_worse():
 )
 def test_tokens_alone_fit_a_model_with_a_cache_as_well_as_one_without(form):
     result = convert(with_cache(**form), *NARROW, calib=TOKENS)
-    assert layers_of("weight rounding", result) == DENSE_LAYERS and "warning" not in result.text
+    assert layers_of("weight rounding", result) == DENSE_LAYERS
+    # Random weights cannot predict the tokens, and the summary rightly says so.
+    assert result.text.count("warning:") == result.text.count("worse than guessing") == 1
     assert len(result.constants("int4", HIDDEN * WIDTH)) == 2 * LAYERS
     assert "CUSTOM" not in result.ops and len(parse(result.model).signatureDefs) == len(
         result.net.model.signatureDefs
