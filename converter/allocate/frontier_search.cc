@@ -28,17 +28,17 @@ double FrontierSearch::PriceAt(size_t point) const {
                      .widened = std::max(own.widened - first.widened, 0.0)});
 }
 
-// The measured loss is taken to be linear in the predicted one, between the nearest measurements.
-// Past the last of them, both fall to zero together.
+// The error of the predictions, in decibels, is taken to change evenly between the nearest
+// measurements, and to stay as it is past the last of them.
 double FrontierSearch::PredictedDb(size_t point) const {
+  const auto predicted = [&](size_t of) {
+    return -10 * std::log10(frontier_[of].costs.loss + 1e-10 * frontier_[0].costs.loss);
+  };
   const auto above = measured_.upper_bound(point), below = std::prev(above);
-  const auto loss = [](double db) { return std::pow(10.0, -db / 10); };
-  const bool last = above == measured_.end();
-  const double floor = last ? 0 : frontier_[above->first].costs.loss;
-  const double share =
-      (frontier_[point].costs.loss - floor) / (frontier_[below->first].costs.loss - floor);
-  return -10 *
-         std::log10(std::lerp(last ? 0 : loss(above->second), loss(below->second), share) + 1e-30);
+  const double rise = predicted(point) - predicted(below->first);
+  if (above == measured_.end() || rise == 0) return below->second + rise;
+  return std::lerp(below->second, above->second,
+                   rise / (predicted(above->first) - predicted(below->first)));
 }
 
 std::optional<size_t> FrontierSearch::NextToReachZero() const {

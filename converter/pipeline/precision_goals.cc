@@ -171,6 +171,13 @@ class GoalSearch {
     auto attempt = std::make_unique<Attempt>(prepared_);
     PipelineState& state = attempt->state;
     state.choices = Allocated(state.choices, table_, allocation);
+    if (state.calibrates && !HasIntegerActivations(state.choices)) {
+      // A recipe of these choices would not calibrate.
+      state.calibrates = false;
+      state.all_statistics.reset();
+      state.bench.statistics = Statistics(state.bench.model);
+      state.bench.UpdateRanges();
+    }
     TFLQ_ASSIGN_OR_RETURN(state.draft, state.bench.Build(state.choices));
     if (!FitsLimits(state)) return nullptr;
     TFLQ_RETURN_IF_ERROR(passes_.fit(*attempt));

@@ -1,6 +1,7 @@
 #ifndef TFLQ_CONVERTER_PIPELINE_STATE_H_
 #define TFLQ_CONVERTER_PIPELINE_STATE_H_
 
+#include <algorithm>
 #include <deque>
 #include <optional>
 #include <span>
@@ -10,12 +11,19 @@
 #include "converter/candidates/workbench.h"
 #include "converter/core/options.h"
 #include "converter/core/request.h"
+#include "converter/core/roles.h"
 #include "converter/core/sample_sets.h"
 #include "converter/search/validator.h"
 #include "converter/targets/target.h"
 #include "verification/conversion_record.h"
 
 namespace tflq {
+
+inline bool HasIntegerActivations(const Choices& choices) {
+  return std::ranges::any_of(choices, [](const std::vector<Choice>& graph) {
+    return std::ranges::any_of(graph, IsInteger, &Choice::precision);
+  });
+}
 
 // What passes from one step of a conversion to the next.
 struct PipelineState {

@@ -26,13 +26,6 @@ constexpr int kMostOutliers = 3;
 // budget.
 constexpr int64_t kLastingShare = 32;
 
-bool HasIntegerActivations(const Choices& choices) {
-  return std::ranges::any_of(choices, [](const std::vector<Choice>& graph) {
-    return std::ranges::any_of(graph,
-                               [](const Choice& choice) { return IsInteger(choice.precision); });
-  });
-}
-
 absl::StatusOr<PlanOptions> PlanOptionsFor(const ConverterOptions& options,
                                            const Request& request) {
   const bool integer_target = DescriptionOf(options.target).integer_only;

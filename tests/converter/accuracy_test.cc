@@ -319,7 +319,7 @@ TEST(AutoPrecision, MeetsItsGoalAndSavesARecipeThatGivesTheSameFile) {
   const double goal = Sqnr(model, Converted(model, samples, {}).quantized, samples) + 3;
   const Conversion widened = Converted(model, samples, {.auto_precision = PrecisionGoal{goal}});
   EXPECT_GE(Sqnr(model, widened.quantized, samples), goal);
-  EXPECT_GT(CountOps(widened, Precision::kInt8), 0);
+  EXPECT_LT(CountOps(widened, Precision::kFloat), 6);
   EXPECT_EQ(FileOf(Converted(model, samples, {.recipe = widened.recipe}).quantized),
             FileOf(widened.quantized));
 }

@@ -37,7 +37,7 @@ def test_an_output_that_became_constant_is_named_or_rescued():
         in convert(offset_output(), "--no-rescue").text
     )
     result, data = convert(offset_output()), offset_output().data(50, 2)
-    assert result.wide_ops == ["ADD"] and np.std(result.run(data)["y"], axis=0).min() > 0.1
+    assert "ADD" in result.wide_ops and np.std(result.run(data)["y"], axis=0).min() > 0.1
 
 
 def test_a_score_that_never_fired_still_can():

@@ -68,7 +68,9 @@ Report ReportNaming(const std::string& name) {
 }
 
 TEST(Summary, HasEveryFigure) {
-  EXPECT_EQ(RenderSummary(ReportNaming("n")), R"(n -> n
+  EXPECT_EQ(RenderSummary(ReportNaming("n")),
+            R"(FAILED {option:min_sqnr}: output 'n' has 20.0 dB, 10.0 dB under the limit of 30 dB
+n -> n
   size       4.0 KiB -> 1.0 KiB (4.00x smaller)
   operators  1 int8, 1 float
              in float: n 'n': it has no int8 kernel

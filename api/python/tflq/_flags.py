@@ -30,7 +30,7 @@ class Flags(TypedDict, total=False):
     layout: Literal["auto", "nhwc", "nchw"]
     raw_type: str
     sample_rate: int
-    mode: Literal["int8", "int16x8", "dynamic", "weight-only", "float16"]
+    mode: Literal["int8", "int16x8", "dynamic", "weight-only", "float16", "auto"]
     target: Literal["litert", "micro", "ethos-u"]
     runtime: str
     no_dot_products: bool
