@@ -20,6 +20,9 @@
 namespace tflq {
 namespace {
 
+// With more, measuring takes fewer runs of the model.
+constexpr size_t kMostTapes = 24;
+
 using Values = Eigen::Map<const Eigen::ArrayXf>;
 
 Values AsArray(std::span<const float> values) { return {values.data(), std::ssize(values)}; }
@@ -119,41 +122,61 @@ class EntryProbe {
         const BackwardPass pass,
         BackwardPass::Create(model_, entry_.subgraph, outputs, bench_.run.runtime));
     TFLQ_ASSIGN_OR_RETURN(const TensorBytes sizes, TensorBytesOn(model_, {&probes, 1}, bench_.run));
+    // Gradients and a rule's own arrays take about as much again as the tape.
+    const int64_t most_bytes = bench_.run.job.memory_budget / 4;
+    std::vector<int32_t> bounds = {static_cast<int32_t>(graph_.nodes.size())};
     int64_t tape_bytes = 0;
-    for (size_t t = 0; t < graph_.tensors.size(); ++t)
-      tape_bytes += graph_.tensors[t].is_constant() ? 0 : sizes[entry_.subgraph][t];
-    if (tape_bytes > bench_.run.job.memory_budget)
+    for (int32_t n = bounds[0] - 1; n >= 0; --n) {
+      if (tape_bytes > most_bytes) {
+        bounds.push_back(n + 1);
+        tape_bytes = 0;
+      }
+      for (const int32_t t : graph_.nodes[n].outputs) tape_bytes += sizes[entry_.subgraph][t];
+    }
+    bounds.push_back(0);
+    if (bounds.size() > 2) tape_bytes = most_bytes;
+    if (bounds.size() > kMostTapes + 1 || (bounds.size() > 2 && CarriesState(model_, bench_.run)))
       return Unsupported("the values of a run do not fit the memory budget");
 
     TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(model_, bench_.run.runtime));
     std::vector<Tape> tapes(std::max(bench_.run.job.threads, 1), Tape(graph_));
-    const auto for_each_tape =
-        [&](const std::function<absl::Status(const SampleStep&, const Tape&)>& body) {
-          return ForEachSample(
-              {&program, 1}, {&probes, 1}, bench_.run, "finding sensitive operators",
-              [&](const SampleStep& step) {
-                step.sessions[0]->SetObserver(&tapes[step.worker]);
-                TFLQ_RETURN_IF_ERROR(step.Run(0));
-                return body(step, tapes[step.worker]);
-              },
-              tape_bytes);
-        };
+    // Runs the model for each range of nodes, from the last to the first.
+    const auto for_each_tape = [&](const SampleStep& step, const auto& body) -> absl::Status {
+      Tape& tape = tapes[step.worker];
+      step.sessions[0]->SetObserver(&tape);
+      for (size_t i = 1; i < bounds.size(); ++i) {
+        tape.Restrict(bounds[i], bounds[i - 1]);
+        TFLQ_RETURN_IF_ERROR(step.Run(0));
+        TFLQ_RETURN_IF_ERROR(body(tape));
+      }
+      return absl::OkStatus();
+    };
+    const auto for_each_probe = [&](const SampleBody& body) {
+      return ForEachSample({&program, 1}, {&probes, 1}, bench_.run, "finding sensitive operators",
+                           body, tape_bytes);
+    };
     const auto count = static_cast<float>(probes.samples->size());
-    TFLQ_RETURN_IF_ERROR(for_each_tape([&](const SampleStep& step, const Tape& tape) {
+    TFLQ_RETURN_IF_ERROR(for_each_probe([&](const SampleStep& step) {
       InputMeans means;
-      for (const auto& [n, layer] : layers_)
-        means.of_node[n] = RowsOf(layer, tape).rowwise().mean() / count;
+      TFLQ_RETURN_IF_ERROR(for_each_tape(step, [&](const Tape& tape) {
+        for (const auto& [n, layer] : layers_) {
+          if (tape.Covers(n)) means.of_node[n] = RowsOf(layer, tape).rowwise().mean() / count;
+        }
+        return absl::OkStatus();
+      }));
       means_.Add(step.index, std::move(means));
       return absl::OkStatus();
     }));
     InOrder<GraphSums> sums;
-    TFLQ_RETURN_IF_ERROR(for_each_tape([&](const SampleStep& step, const Tape& tape) {
+    TFLQ_RETURN_IF_ERROR(for_each_probe([&](const SampleStep& step) {
       GraphSums own = {std::vector<NodeSensitivity>(graph_.nodes.size())};
-      std::vector<Gradient> gradients = Seeds(step);
-      TFLQ_RETURN_IF_ERROR(
-          pass.Run(tape, gradients, [&](int32_t n, auto of_outputs, auto of_inputs) {
-            own.nodes[n] = OfNode(n, tape, of_outputs, of_inputs);
-          }));
+      std::vector<Gradient> gradients;
+      TFLQ_RETURN_IF_ERROR(for_each_tape(step, [&](const Tape& tape) {
+        if (gradients.empty()) gradients = Seeds(step);
+        return pass.Run(tape, gradients, [&](int32_t n, auto of_outputs, auto of_inputs) {
+          own.nodes[n] = OfNode(n, tape, of_outputs, of_inputs);
+        });
+      }));
       sums.Add(step.index, std::move(own));
       return absl::OkStatus();
     }));

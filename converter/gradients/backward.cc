@@ -32,7 +32,24 @@ void Accumulate(Gradient& more, Gradient& sum) {
 
 }  // namespace
 
+void Tape::Restrict(int32_t first_node, int32_t end_node) {
+  first_node_ = first_node;
+  end_node_ = end_node;
+  wanted_.assign(arrays_.size(), false);
+  for (const Node& node : std::span(graph_.nodes).subspan(first_node, end_node - first_node)) {
+    for (const auto* side : {&node.inputs, &node.outputs}) {
+      for (const int32_t t : *side) {
+        if (t != kNoTensor) wanted_[t] = true;
+      }
+    }
+  }
+  for (size_t t = 0; t < arrays_.size(); ++t) {
+    if (!wanted_[t]) arrays_[t] = {};
+  }
+}
+
 void Tape::OnTensor(int32_t, int32_t tensor, const TensorView& view) {
+  if (!wanted_.empty() && !wanted_[tensor]) return;
   Array& array = arrays_[tensor];
   array.type = view.type;
   array.shape = view.shape;
@@ -90,6 +107,7 @@ absl::Status BackwardPass::Run(const Tape& tape, std::vector<Gradient>& gradient
                                const Visitor& visit) const {
   const Subgraph& graph = model_.subgraphs[subgraph_];
   for (const auto& [n, active] : steps_) {
+    if (!tape.Covers(n)) continue;
     const Node& node = graph.nodes[n];
     const OpDef& def = *FindOp(node, runtime_);
     std::vector<Gradient> outputs, inputs(node.inputs.size());

@@ -23,6 +23,11 @@ class Tape : public Observer {
  public:
   explicit Tape(const Subgraph& graph) : graph_(graph), arrays_(graph.tensors.size()) {}
 
+  // From now on it holds only the operands of the nodes in this range. A backward pass over a large
+  // model can then run the model once for each range, as in checkpointing.
+  void Restrict(int32_t first_node, int32_t end_node);
+  bool Covers(int32_t node) const { return node >= first_node_ && node < end_node_; }
+
   void OnTensor(int32_t subgraph, int32_t tensor, const TensorView& view) override;
 
   // These two also know the constants.
@@ -34,6 +39,10 @@ class Tape : public Observer {
  private:
   const Subgraph& graph_;
   std::vector<Array> arrays_;
+  int32_t first_node_ = 0;
+  int32_t end_node_ = INT32_MAX;
+  // Empty if all are.
+  std::vector<bool> wanted_;
 };
 
 class BackwardPass {
@@ -49,8 +58,8 @@ class BackwardPass {
                                              std::span<const int32_t> outputs,
                                              const RuntimeOptions& runtime);
 
-  // `gradients` has an entry for each tensor, set for the outputs. Those of the subgraph's inputs
-  // are left in it. Any thread may call this.
+  // Goes back through the nodes that the tape covers. `gradients` has an entry for each tensor, set
+  // for the outputs. Those of the subgraph's inputs are left in it. Any thread may call this.
   absl::Status Run(const Tape& tape, std::vector<Gradient>& gradients, const Visitor& visit) const;
 
  private:

@@ -45,10 +45,13 @@ constexpr int kMostGoalAttempts = 10;
 // 6 of them at 14 dB, and half of one at 25 dB.
 constexpr double kPriceOfGoodLoss = 7;
 
+// Short of that quality, each decibel is worth this many more.
+constexpr double kPriceOfShortfall = 3;
+
 double Merit(double quality_db, double price) {
-  return -kPriceOfGoodLoss *
-             std::pow(10.0, (kGoodDb - std::clamp(quality_db, -kPoorDb, kExactEnoughDb)) / 10) -
-         price;
+  const double shortfall_db = kGoodDb - std::clamp(quality_db, -kPoorDb, kExactEnoughDb);
+  return -kPriceOfGoodLoss * std::pow(10.0, shortfall_db / 10) -
+         kPriceOfShortfall * std::max(shortfall_db, 0.0) - price;
 }
 
 bool FitsLimits(const PipelineState& state) {

@@ -121,6 +121,11 @@ TEST(Sensitivities, OfAllNodesAddUpToTheMeasuredLoss) {
     const double loss =
         PlannedAllocation(Must(ListForms(bench, draft.plan, sensitivities, {}))).costs.loss;
     EXPECT_NEAR(-10 * std::log10(loss), WorstQuality(measured).db, 2) << bits;
+    Workbench frugal = bench;
+    frugal.run.job.memory_budget = 4000;
+    const Sensitivities in_parts =
+        Must(SensitivitiesByGradient(frugal, draft.plan, validator, measured, bench.feeds));
+    EXPECT_EQ(in_parts[0][0].weights, sensitivities[0][0].weights);
   }
 }
 
