@@ -16,6 +16,9 @@ namespace {
 // An error of a whole logit or a whole cell changes answers often, and counts as 12 dB: as one
 // part in this many.
 constexpr double kUnitsInYardstick = 4;
+// A detector's many probabilities are ranked before they are thresholded, and bear twice that: half
+// a logit costs about 0.3 points of mAP.
+constexpr double kLogitsInRankingYardstick = 8;
 
 float Sigmoid(float logit) { return 1 / (1 + std::exp(-logit)); }
 
@@ -46,7 +49,9 @@ PartError MeasurePart(const OutputPart& part, const ErrorSums& error, size_t wid
     double slopes = 0;
     for (const float p : want) slopes += std::pow(p * (1 - p), 2);
     // A sample on which nothing fires counts as one score at the threshold.
-    result.yardstick += kUnitsInYardstick * kUnitsInYardstick * std::max(slopes, 1.0 / 16);
+    const double units =
+        part.scale == ErrorScale::kLogit ? kUnitsInYardstick : kLogitsInRankingYardstick;
+    result.yardstick += units * units * std::max(slopes, 1.0 / 16);
   }
   return result;
 }

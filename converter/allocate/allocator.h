@@ -22,6 +22,9 @@ struct Prices {
   double nanosecond = 0;
   double byte = 0;
   double widened = 0;
+  // With so much widened, a model is no longer the one that was asked for, and more costs only time
+  // and size. This applies to whole allocations.
+  double most_for_operators = kInfinity;
 
   double Of(const Costs& costs) const {
     return loss * costs.loss + nanosecond * costs.nanoseconds + byte * costs.bytes +

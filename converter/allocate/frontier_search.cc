@@ -23,9 +23,10 @@ FrontierSearch::FrontierSearch(std::vector<Allocation> frontier, const Prices& p
 
 double FrontierSearch::PriceAt(size_t point) const {
   const Costs &first = frontier_[0].costs, &own = frontier_[point].costs;
-  return prices_.Of({.nanoseconds = std::max(own.nanoseconds - first.nanoseconds, 0.0),
-                     .bytes = std::max(own.bytes - first.bytes, 0.0),
-                     .widened = std::max(own.widened - first.widened, 0.0)});
+  const double operators = prices_.widened * std::max(own.widened - first.widened, 0.0);
+  return std::min(operators, prices_.most_for_operators) +
+         prices_.Of({.nanoseconds = std::max(own.nanoseconds - first.nanoseconds, 0.0),
+                     .bytes = std::max(own.bytes - first.bytes, 0.0)});
 }
 
 // The error of the predictions, in decibels, is taken to change evenly between the nearest
@@ -64,7 +65,14 @@ std::optional<size_t> FrontierSearch::NextWorthwhile(Merit merit) const {
   }
   std::optional<size_t> next;
   for (size_t point = 1; point < end_; ++point) {
-    const double promise = merit(PredictedDb(point), PriceAt(point));
+    // The first allocation's error comes partly from the very operators that the others widen, so
+    // not all of it is expected to stay. Where it was better than predicted, most is due to
+    // fitting.
+    constexpr double kMostLostGainDb = 1.5;
+    const double error = measured_.at(0) + 10 * std::log10(frontier_[0].costs.loss + 1e-10);
+    const double db =
+        PredictedDb(point) - (measured_.size() > 1 ? 0 : std::min(error / 2, kMostLostGainDb));
+    const double promise = merit(db, PriceAt(point));
     if (!measured_.contains(point) && promise > to_beat)
       std::tie(to_beat, next) = std::pair(promise, point);
   }

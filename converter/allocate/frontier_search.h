@@ -30,6 +30,7 @@ class FrontierSearch {
   std::optional<size_t> NextToReachZero() const;
 
   // The one that promises most for its price, if that is clearly more than any measured one has.
+  // For this, figures have to be qualities.
   using Merit = double (*)(double db, double price);
   std::optional<size_t> NextWorthwhile(Merit merit) const;
 

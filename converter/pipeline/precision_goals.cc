@@ -28,7 +28,7 @@ constexpr double kPoorDb = 14;
 // These state preferences. In units of one widened operator: twice the time, twice the size, and
 // widening all operators.
 constexpr double kPriceOfTwiceTheTime = 10;
-constexpr double kPriceOfTwiceTheSize = 40;
+constexpr double kPriceOfTwiceTheSize = 100;
 constexpr double kMostPriceOfAllOperators = 60;
 // Where the fastest file is asked for, the other two only break ties.
 constexpr double kPriceOfTwiceTheTimeInHaste = 1000;
@@ -136,7 +136,9 @@ class GoalSearch {
                       (time + kUnnoticedNanoseconds),
         .byte = kPriceOfTwiceTheSize / (size + kUnnoticedBytes),
         .widened =
-            std::min(1.0, kMostPriceOfAllOperators / static_cast<double>(table_.groups.size()))};
+            std::min(1.0, kMostPriceOfAllOperators / static_cast<double>(table_.groups.size())),
+        .most_for_operators =
+            state.options.auto_precision ? kInfinity : kMostPriceOfAllOperators / 3};
     std::vector<Allocation> frontier = Frontier(table_, prices);
     // Widening everything would meet any goal, and quantize nothing.
     const auto is_float = [](const Choice& choice) {
