@@ -176,7 +176,12 @@ class GoalSearch {
     auto attempt = std::make_unique<Attempt>(prepared_);
     PipelineState& state = attempt->state;
     state.choices = Allocated(state.choices, table_, allocation);
-    if (state.calibrates && !HasIntegerActivations(state.choices)) {
+    const PlanOptions& plan = state.bench.plan_options;
+    const bool float_ends =
+        plan.input_type == DType::kFloat32 && plan.output_type == DType::kFloat32;
+    const auto is_integer = [](const auto& item) { return IsInteger(item.second.precision); };
+    if (state.calibrates && float_ends && !HasIntegerActivations(state.choices) &&
+        std::ranges::none_of(state.ChosenRequest().All(), is_integer)) {
       // A recipe of these choices would not calibrate.
       state.calibrates = false;
       state.all_statistics.reset();

@@ -69,6 +69,18 @@ struct PipelineState {
   // Whether any activation is to be an integer, so that ranges are needed.
   bool calibrates = false;
 
+  // The request, with what the searches have changed.
+  Request ChosenRequest() const {
+    Request chosen = *request;
+    for (size_t s = 0; s < choices.size(); ++s) {
+      for (size_t n = 0; n < choices[s].size(); ++n) {
+        const Node& node = bench.model.subgraphs[s].nodes[n];
+        if (choices[s][n] != chosen.Of(node)) chosen.Adopt(node, choices[s][n]);
+      }
+    }
+    return chosen;
+  }
+
   RangeMethod range_method() const {
     return options.ranges.value_or(options.effort == Effort::kFast ? RangeMethod::kMinMax
                                                                    : RangeMethod::kMse);

@@ -275,13 +275,7 @@ absl::Status FinishDraft(PipelineState& state) {
   }
 
   // The saved recipe gets what the searches have chosen.
-  for (size_t s = 0; s < state.choices.size(); ++s) {
-    for (size_t n = 0; n < state.choices[s].size(); ++n) {
-      const Node& node = bench.model.subgraphs[s].nodes[n];
-      if (state.choices[s][n] != state.request->Of(node))
-        state.request->Adopt(node, state.choices[s][n]);
-    }
-  }
+  *state.request = state.ChosenRequest();
   RestoreDeclaredExtents(state.bench.model);
   return absl::OkStatus();
 }

@@ -286,13 +286,14 @@ Model Ruinous(int32_t rows = 4) {
   return b.Build();
 }
 
-TEST(Rescue, WidensOnlyTheCulpritsAtEveryEffort) {
+TEST(Rescue, PutsOnlyTheCulpritsInFloatAtEveryEffort) {
   const Model model = Ruinous();
   for (const Effort effort : {Effort::kFast, Effort::kNormal}) {
     const Conversion conversion = Converted(model, RandomSamples(model, 64), {.effort = effort});
-    EXPECT_EQ(CountOps(conversion, Precision::kInt8), 4);
+    EXPECT_EQ(CountOps(conversion, Precision::kFloat), 2);
+    EXPECT_GE(CountOps(conversion, Precision::kInt8), 2);
     EXPECT_GT(Sqnr(model, conversion.quantized, RandomSamples(model, 32, 2)), 20);
-    EXPECT_TRUE(Contains(conversion.record.notes.back(), "Widening 2 operators"));
+    EXPECT_TRUE(Contains(conversion.record.notes.back(), "(2 to float)"));
   }
 }
 
