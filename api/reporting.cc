@@ -139,6 +139,11 @@ std::string NextStep(const tflq::Report& findings, const Options& options) {
       return !gate.passed && gate.name == name;
     });
   };
+  const bool is_only_slow =
+      has_failed(kVerdictGate) && findings.conversion && findings.target &&
+      findings.target->time_ratio > 1 && WorstQuality(*findings.comparison).db >= kRuinedDb &&
+      std::ranges::none_of(findings.comparison->outputs, &OutputComparison::discrete);
+  if (is_only_slow) return "for a faster file, try " TFLQ_OPTION(mode) " auto";
   const bool misses_goal = has_failed("min-sqnr") || has_failed("max-drop");
   const bool inaccurate = misses_goal || has_failed(kVerdictGate) || has_failed("min-agreement") ||
                           (findings.gates.results.empty() && !findings.comparison->metric &&

@@ -12,8 +12,8 @@ namespace {
 // Without dot-product instructions, a fully delegated int8 model takes up to 1.3 times as long as
 // the float one. A ratio clearly above that has a cause that users can act on.
 constexpr double kSlowRatio = 1.6;
-// Predictions are off by up to 1.5 times, so beyond this the result is slower on any processor.
-constexpr double kTooSlowRatio = 2;
+// Predictions are off by up to 1.5 times, so beyond this the result is that slow on any processor.
+constexpr double kTooSlowRatio = 1.5 * kSlowRatio;
 // An app does not notice a smaller loss.
 constexpr double kLeastLossNanoseconds = 100'000;
 // Handing over the inputs, calling the interpreter and taking the outputs.
