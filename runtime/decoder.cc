@@ -240,7 +240,8 @@ class CallReader {
     if (best.entry != nullptr || !all_.encoder) return best;
     // Outputs without a name to match are taken in their order.
     std::vector<NamedTensor> outputs = all_.encoder->outputs;
-    std::ranges::stable_partition(outputs, [&](const auto& end) { return end.name == input.name; });
+    std::stable_partition(outputs.begin(), outputs.end(),
+                          [&](const auto& end) { return end.name == input.name; });
     for (const NamedTensor& output : outputs) {
       const bool is_free = FindEnd(entry_.inputs, output.name) == nullptr &&
                            std::ranges::count(encoded_, output.tensor) == 0;
