@@ -37,8 +37,8 @@ constexpr double kPriceOfTwiceTheTimeInHaste = 1000;
 constexpr double kUnnoticedNanoseconds = 20e3;
 constexpr double kUnnoticedBytes = 64e3;
 
-// One takes about ten float runs, and more hardly change which operators rank first.
-constexpr int64_t kMostGradientProbes = 12;
+// One takes about ten float runs, so a conversion that nobody asked to search takes few.
+constexpr int64_t kMostRescueProbes = 12;
 
 // Each costs as much as the first fit.
 constexpr int kMostRescueAttempts = 3;
@@ -117,9 +117,10 @@ class GoalSearch {
           state.samples->empty() ? validator.evaluator().feeds() : state.samples->all(), count,
           state.samples->in_order());
     };
-    absl::StatusOr<Sensitivities> sensitivities =
-        SensitivitiesByGradient(bench, state.draft.plan, validator, measured,
-                                probes(std::min(AffordableProbes(bench), kMostGradientProbes)));
+    absl::StatusOr<Sensitivities> sensitivities = SensitivitiesByGradient(
+        bench, state.draft.plan, validator, measured,
+        probes(std::min(AffordableProbes(bench),
+                        state.options.auto_precision ? INT64_MAX : kMostRescueProbes)));
     if (!sensitivities.ok() && !absl::IsCancelled(sensitivities.status()))
       sensitivities = SensitivitiesByMeasurement(
           bench, state.draft.plan, probes(std::min<int64_t>(AffordableProbes(bench), 8)));
