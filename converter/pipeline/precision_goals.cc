@@ -142,8 +142,10 @@ class GoalSearch {
         .byte = kPriceOfTwiceTheSize / (size + kUnnoticedBytes),
         .widened =
             std::min(1.0, kMostPriceOfAllOperators / static_cast<double>(table_.groups.size())),
-        .most_for_operators =
-            state.options.auto_precision ? kInfinity : kMostPriceOfAllOperators / 3};
+        // Only a ruined model may give up on integers.
+        .most_for_operators = state.options.auto_precision || first_db >= kRuinedDb
+                                  ? kInfinity
+                                  : kMostPriceOfAllOperators / 3};
     std::vector<Allocation> frontier = Frontier(table_, prices);
     // Widening everything would meet any goal, and quantize nothing.
     const auto is_float = [](const Choice& choice) {
