@@ -48,8 +48,6 @@ std::shared_ptr<const OpDef> DefineCustomOp(std::string name, CustomKernel kerne
   def->max_inputs = kAnyCount;
   def->max_outputs = kAnyCount;
   def->data_inputs = kAllInputs;
-  // A caller who supplies a kernel here is assumed to have one for the target as well.
-  def->micro = kFloat;
   auto shared = std::make_shared<const CustomKernel>(std::move(kernel));
   def->prepare = [shared](PrepareContext&) -> absl::StatusOr<Kernel> {
     return Kernel([shared](const RunContext& context) { return Invoke(*shared, context); });

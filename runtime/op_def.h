@@ -131,9 +131,7 @@ struct OpDef {
   // It has state or effects, so it is never folded, and samples run in order.
   bool stateful = false;
 
-  uint32_t litert = kFloat;
-  uint32_t micro = kNone;
-  // Why this float node cannot take a form that the bits above allow, or "" if it can.
+  // Why this float node cannot take a form that a runtime's table lists, or "" if it can.
   std::string (*obstacle)(const Subgraph&, const Node&, Support form, Runtime) = nullptr;
 
   // The inputs that are quantized per tensor where they are float, as every float output is.

@@ -41,14 +41,13 @@ tflq_add_tests(schema tflq_schema tflq_test_support)
 target_include_directories(schema_test SYSTEM PRIVATE ${TFLQ_FLATBUFFERS_INCLUDE_DIR})
 
 tflq_add_tests(runtime tflq_test_support)
-set_source_files_properties(runtime/op_table_test.cc PROPERTIES
-  COMPILE_DEFINITIONS TFLQ_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 tflq_add_tests(calibration tflq_test_support)
 
 tflq_add_tests(verification tflq_verification tflq_test_support)
 
 tflq_add_tests(converter tflq_converter tflq_test_support Eigen3::Eigen)
+target_compile_definitions(converter_test PRIVATE TFLQ_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_executable(xnnpack_obstacles converter/xnnpack_obstacles/main.cc)
 target_link_libraries(xnnpack_obstacles PRIVATE tflq_converter)
 tflq_link_test_runtime(xnnpack_obstacles)

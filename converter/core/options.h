@@ -16,7 +16,7 @@ class Metric;
 
 enum class Mode { kInt8, kInt16x8, kDynamic, kWeightOnly, kFloat16, kAuto };
 enum class Effort { kFast, kNormal, kBest };
-enum class Target { kLiteRt, kMicro, kEthosU };
+enum class Target { kLiteRt, kMicro, kEthosU, kGpu, kQualcomm, kNpu };
 enum class RangeMethod { kMinMax, kPercentile, kMse, kKl };
 
 // Parameters that an input or output must have, for firmware whose front end is fixed.

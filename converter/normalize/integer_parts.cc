@@ -33,8 +33,8 @@ bool HasFloatPart(const Model& model, const RuntimeOptions& runtime) {
 
 // Integer state and subgraph operands have no float twin that a conversion could stand beside.
 bool HasFloatTwin(const Node& node, const OpDef& def) {
-  return (def.litert & kFloat) != 0 && node.code != OpCode::kCustom && !def.stateful &&
-         def.flow != Flow::kCall && def.plan_operands == nullptr;
+  return node.code != OpCode::kCustom && !def.stateful && def.flow != Flow::kCall &&
+         def.plan_operands == nullptr;
 }
 
 Tensor FloatTwinOf(const Tensor& stored, std::string name) {

@@ -18,7 +18,7 @@ std::string EthosUObstacle(const Subgraph& graph, const Node& node, const OpDef&
     if (choice.weight_bits != 8)
       return Cat("an Ethos-U has no int", choice.weight_bits, " weights");
     // The NPU has a few operators that its host lacks, such as GELU and TILE.
-    if ((def.micro & FormOf(choice)) == 0 &&
+    if ((kMicroKernels.FormsOf(def) & FormOf(choice)) == 0 &&
         NpuObstacle(graph, node, ActivationType(choice.precision)).empty()) {
       return RuntimeObstacle(Runtime::kLiteRt, graph, node, def, choice);
     }

@@ -1,6 +1,9 @@
 #include "converter/targets/kernel_support.h"
 
+#include <algorithm>
+
 #include "graph/query.h"
+#include "runtime/registry.h"
 
 namespace tflq {
 
@@ -23,7 +26,50 @@ std::string WidthObstacle(Runtime runtime, const Subgraph& graph, const Node& no
   return Cat(OpName(node), " with such int2 weights");
 }
 
+uint32_t BitsOf(const std::vector<KernelTable::Group>& groups, OpCode code, uint32_t otherwise) {
+  for (const KernelTable::Group& group : groups) {
+    if (std::ranges::count(group.codes, code) > 0) return group.bits;
+  }
+  return otherwise;
+}
+
 }  // namespace
+
+uint32_t KernelTable::FormsOf(const OpDef& def) const {
+  if (def.code != OpCode::kCustom) return BitsOf(forms, def.code, unlisted);
+  // A caller who supplies a kernel to tflq is assumed to have one for the target as well.
+  const bool supplied = FindOp({.code = def.code, .custom_name = def.custom_name}, {}) != &def;
+  return supplied || std::ranges::count(customs, def.custom_name) > 0 ? kFloat : unlisted;
+}
+
+uint32_t KernelTable::OtherTypesOf(OpCode code) const { return BitsOf(other_types, code, 0); }
+
+const KernelTable& KernelsOf(Runtime runtime) {
+  return runtime == Runtime::kMicro ? kMicroKernels : kLiteRtKernels;
+}
+
+std::string BrokenLimit(Runtime runtime, const Subgraph& graph, const Node& node, const OpDef& def,
+                        uint32_t form) {
+  const KernelTable& table = KernelsOf(runtime);
+  const auto limit = std::ranges::find(table.limits, node.code, &KernelTable::Limit::code);
+  if (limit != table.limits.end()) {
+    std::string broken = limit->rule == nullptr ? "" : limit->rule(graph, node, form);
+    if (!broken.empty()) return broken;
+    size_t rank = graph.tensors[node.outputs[0]].shape.size();
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] == kNoTensor) continue;
+      const Tensor& input = graph.tensors[node.inputs[i]];
+      rank = std::max(rank, input.shape.size());
+      if (HasInput(limit->constant_inputs, i) &&
+          (!input.is_constant() || input.type != DType::kInt32))
+        return Cat(table.name, " needs '", input.name, "' to be an int32 constant");
+    }
+    if (rank > limit->most_rank)
+      return Cat(table.name, " runs it up to rank ", limit->most_rank, ", not ", rank);
+  }
+  return def.obstacle == nullptr ? ""
+                                 : def.obstacle(graph, node, static_cast<Support>(form), runtime);
+}
 
 uint32_t FormOf(const Choice& choice) {
   const uint32_t int4 = choice.weight_bits < 8 ? kInt4 : kNone;
@@ -36,8 +82,8 @@ uint32_t FormOf(const Choice& choice) {
 std::string RuntimeObstacle(Runtime runtime, const Subgraph& graph, const Node& node,
                             const OpDef& def, const Choice& choice) {
   const bool micro = runtime == Runtime::kMicro;
-  const std::string lacks = Cat(micro ? "TFLite Micro" : "LiteRT", " has no ");
-  const uint32_t has = micro ? def.micro : def.litert;
+  const std::string lacks = Cat(KernelsOf(runtime).name, " has no ");
+  const uint32_t has = KernelsOf(runtime).FormsOf(def);
   const uint32_t form = FormOf(choice);
   const uint32_t missing = form & ~has;
   if (has == kNone) return Cat(lacks, OpName(node));
@@ -66,8 +112,7 @@ std::string RuntimeObstacle(Runtime runtime, const Subgraph& graph, const Node& 
   }
   // Computed weights or biases stand in the way of quantizing only.
   if (choice.precision == Precision::kFloat && def.weights.input >= 0) return "";
-  return def.obstacle == nullptr ? ""
-                                 : def.obstacle(graph, node, static_cast<Support>(form), runtime);
+  return BrokenLimit(runtime, graph, node, def, form);
 }
 
 }  // namespace tflq

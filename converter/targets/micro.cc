@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "converter/core/roles.h"
+#include "converter/targets/kernel_support.h"
 #include "runtime/registry.h"
 #include "runtime/session.h"
 
@@ -12,70 +13,6 @@ namespace tflq {
 namespace {
 
 using enum OpCode;
-
-template <typename... Type>
-constexpr uint32_t Types(Type... type) {
-  return ((uint32_t{1} << static_cast<int>(type)) | ...);
-}
-constexpr uint32_t kI32 = Types(DType::kInt32);
-constexpr uint32_t kI64 = Types(DType::kInt64);
-constexpr uint32_t kBool = Types(DType::kBool);
-constexpr uint32_t kU8 = Types(DType::kUint8);
-constexpr uint32_t kCastable = Types(DType::kFloat32, DType::kInt8, DType::kInt16) | kI32 | kBool;
-
-// The types that an operator takes besides those of its OpDef: shape arithmetic, masks and ends.
-uint32_t OtherTypes(OpCode code) {
-  switch (code) {
-    case kReshape:
-    case kSqueeze:
-    case kReverseV2:
-    case kBroadcastTo:
-    case kShape:
-      return kI32 | kI64 | kBool | kU8;
-    case kConcatenation:
-    case kEqual:
-    case kNotEqual:
-      return kI32 | kI64 | kBool;
-    case kPack:
-    case kZerosLike:
-    case kBroadcastArgs:
-    case kMaximum:
-    case kMinimum:
-    case kLess:
-    case kLessEqual:
-    case kGreater:
-    case kGreaterEqual:
-      return kI32 | kI64;
-    case kSlice:
-    case kStridedSlice:
-      return kI32 | kBool;
-    case kUnpack:
-    case kSplit:
-    case kSplitV:
-    case kPad:
-    case kPadV2:
-    case kFill:
-    case kDynamicUpdateSlice:
-    case kAdd:
-    case kSub:
-    case kMul:
-    case kDiv:
-    case kSquaredDifference:
-      return kI32;
-    case kLogicalAnd:
-    case kLogicalOr:
-    case kLogicalNot:
-    case kReduceAll:
-      return kBool;
-    case kQuantize:
-    case kDequantize:
-      return kU8;
-    case kCast:
-      return kCastable;
-    default:
-      return 0;
-  }
-}
 
 // The input whose type selects the kernel.
 const Tensor* MainInput(const Subgraph& graph, const Node& node, const OpDef& def) {
@@ -90,7 +27,7 @@ const Tensor* MainInput(const Subgraph& graph, const Node& node, const OpDef& de
 
 std::string OutputProblem(const Node& node, DType from, DType to) {
   bool runs = true;
-  if (node.code == kCast) runs = (Types(to) & kCastable) != 0;
+  if (node.code == kCast) runs = (TypeBit(to) & kMicroKernels.OtherTypesOf(kCast)) != 0;
   if (node.code == kShape || node.code == kArgMax || node.code == kArgMin)
     runs = to == DType::kInt32;
   if (node.code == kQuantize && (from == DType::kUint8 || to == DType::kUint8)) {
@@ -153,23 +90,24 @@ bool QuantizesNothing(const Model& model, const RuntimeOptions& options) {
 }  // namespace
 
 std::string MicroProblem(const Subgraph& graph, const Node& node, const OpDef& def) {
-  if (def.micro == kNone && OtherTypes(node.code) == 0)
-    return Cat("TFLite Micro has no ", OpName(node));
+  const uint32_t forms = kMicroKernels.FormsOf(def);
+  const uint32_t other_types = kMicroKernels.OtherTypesOf(node.code);
+  if (forms == kNone && other_types == 0) return Cat("TFLite Micro has no ", OpName(node));
   const Tensor* input = MainInput(graph, node, def);
   if (input == nullptr || node.outputs.empty() || IsPlumbing(def)) return "";
   const Support form = input->type == DType::kFloat32 ? kFloat
                        : input->type == DType::kInt8  ? kInt8
                        : input->type == DType::kInt16 ? kInt16
                                                       : kNone;
-  if ((def.micro & form) == 0 && (OtherTypes(node.code) & Types(input->type)) == 0) {
+  if ((forms & form) == 0 && (other_types & TypeBit(input->type)) == 0) {
     return Cat("TFLite Micro has no ", OpName(node), " for ", TypeName(input->type));
   }
   if (node.code == kDequantize && (input->quant.per_channel() || input->quant.blocks)) {
     return "TFLite Micro dequantizes with one scale for the whole tensor";
   }
   // Quantized nodes were asked about while they were float; weights only stand in the way of those.
-  if (def.obstacle != nullptr && !input->quant.quantized() && def.weights.input < 0) {
-    std::string obstacle = def.obstacle(graph, node, kFloat, Runtime::kMicro);
+  if (!input->quant.quantized() && def.weights.input < 0) {
+    std::string obstacle = BrokenLimit(Runtime::kMicro, graph, node, def, kFloat);
     if (!obstacle.empty()) return obstacle;
   }
   return OutputProblem(node, input->type, graph.tensors[node.outputs[0]].type);

@@ -16,7 +16,7 @@ inline namespace v1 {
 
 enum class Mode { kInt8, kInt16x8, kDynamic, kWeightOnly, kFloat16, kAuto };
 enum class Effort { kFast, kNormal, kBest };
-enum class Target { kLiteRt, kMicro, kEthosU };
+enum class Target { kLiteRt, kMicro, kEthosU, kGpu, kQualcomm, kNpu };
 enum class Ranges { kMinMax, kPercentile, kMse, kKl };
 enum class Resize { kStretch, kCrop, kLetterbox };
 enum class ColorOrder { kRgb, kBgr };

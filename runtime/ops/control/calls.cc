@@ -101,8 +101,7 @@ absl::StatusOr<Kernel> PrepareCallOnce(PrepareContext& prepare) {
   };
 }
 
-OpDef CallOp(OpCode code, absl::StatusOr<Kernel> (*prepare)(PrepareContext&), Control control,
-             uint32_t litert, uint32_t micro) {
+OpDef CallOp(OpCode code, absl::StatusOr<Kernel> (*prepare)(PrepareContext&), Control control) {
   const int selectors = control == Control::kBranch ? 1 : 0;
   return {.code = code,
           .min_inputs = selectors,
@@ -110,8 +109,6 @@ OpDef CallOp(OpCode code, absl::StatusOr<Kernel> (*prepare)(PrepareContext&), Co
           .min_outputs = 0,
           .max_outputs = kAnyCount,
           .prepare = prepare,
-          .litert = litert,
-          .micro = micro,
           .data_inputs = kAllInputs << selectors,
           .flow = Flow::kCall,
           .control = control,
@@ -121,14 +118,12 @@ OpDef CallOp(OpCode code, absl::StatusOr<Kernel> (*prepare)(PrepareContext&), Co
 }  // namespace
 
 void AddCallOps(OpList& ops) {
-  constexpr uint32_t kAny = kFloat | kInt8 | kInt16;
-  ops.push_back(CallOp(OpCode::kIf, PrepareIf, Control::kBranch, kAny, kAny));
-  ops.push_back(CallOp(OpCode::kWhile, PrepareWhile, Control::kLoop, kAny, kAny));
-  ops.push_back(CallOp(OpCode::kStablehloWhile, PrepareWhile, Control::kLoop, kFloat, kNone));
-  ops.push_back(CallOp(OpCode::kStablehloCase, PrepareCase, Control::kBranch, kFloat, kNone));
-  ops.push_back(
-      CallOp(OpCode::kStablehloComposite, PrepareComposite, Control::kOnce, kFloat, kNone));
-  ops.push_back(CallOp(OpCode::kCallOnce, PrepareCallOnce, Control::kOnce, kAny, kAny));
+  ops.push_back(CallOp(OpCode::kIf, PrepareIf, Control::kBranch));
+  ops.push_back(CallOp(OpCode::kWhile, PrepareWhile, Control::kLoop));
+  ops.push_back(CallOp(OpCode::kStablehloWhile, PrepareWhile, Control::kLoop));
+  ops.push_back(CallOp(OpCode::kStablehloCase, PrepareCase, Control::kBranch));
+  ops.push_back(CallOp(OpCode::kStablehloComposite, PrepareComposite, Control::kOnce));
+  ops.push_back(CallOp(OpCode::kCallOnce, PrepareCallOnce, Control::kOnce));
   ops.back().stateful = true;
 }
 

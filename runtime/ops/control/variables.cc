@@ -65,20 +65,15 @@ std::string VariableName(const Node& var_handle) {
 }
 
 void AddVariableOps(OpList& ops) {
-  constexpr uint32_t kAny = kFloat | kInt8 | kInt16;
   ops.push_back({.code = OpCode::kVarHandle,
                  .min_inputs = 0,
                  .max_inputs = 0,
                  .prepare = PrepareHandle,
                  .stateful = true,
-                 .litert = kAny,
-                 .micro = kAny,
                  .data_inputs = 0});
   ops.push_back({.code = OpCode::kReadVariable,
                  .prepare = PrepareRead,
                  .stateful = true,
-                 .litert = kAny,
-                 .micro = kAny,
                  .data_inputs = 0,
                  .scale_rule = ScaleRule::kSame,
                  .flow = Flow::kVariable});
@@ -89,8 +84,6 @@ void AddVariableOps(OpList& ops) {
                  .max_outputs = 0,
                  .prepare = PrepareAssign,
                  .stateful = true,
-                 .litert = kAny,
-                 .micro = kAny,
                  .data_inputs = Inputs(1),
                  .scale_rule = ScaleRule::kSame,
                  .flow = Flow::kVariable});

@@ -143,43 +143,32 @@ int MulVersion(const Subgraph& graph, const Node& node) {
 void AddArithmetic(OpList& ops) {
   ops.push_back(BinaryOp({.code = OpCode::kAdd,
                           .prepare = Arithmetic(kAdd),
-                          .litert = kAllActivations,
-                          .micro = kAllActivations,
                           .scale_floors = SumFloors,
                           .adjust_options = AvoidShiftOnlyKernel,
                           .flow = Flow::kSum,
                           .versions = {2, 3}}));
   ops.push_back(BinaryOp({.code = OpCode::kSub,
                           .prepare = Arithmetic(kSub),
-                          .litert = kAllActivations,
-                          .micro = kAllActivations,
                           .scale_floors = SumFloors,
                           .adjust_options = AvoidShiftOnlyKernel,
                           .flow = Flow::kDifference,
                           .version = VersionByRank<2, 5, 3>}));
   ops.push_back(BinaryOp({.code = OpCode::kMul,
                           .prepare = Arithmetic(kMul),
-                          .litert = kAllActivations,
-                          .micro = kAllActivations,
                           .scale_floors = ProductFloors,
                           .flow = Flow::kProduct,
                           .version = MulVersion}));
   // The runtimes' integer DIV loads, but gives nonsense where the dividend is near zero.
   ops.push_back(BinaryOp({.code = OpCode::kDiv,
                           .prepare = Arithmetic(kDiv),
-                          .micro = kFloat,
                           .divisor_input = 1,
                           .version = VersionByRank<1, 1, 2>}));
   ops.push_back(BinaryOp({.code = OpCode::kSquaredDifference,
                           .prepare = Arithmetic(kSquaredDifference),
-                          .litert = kFloatAndInt8,
-                          .micro = kAllActivations,
                           .scale_floors = SquareFloors,
                           .versions = {2, 2}}));
   ops.push_back(BinaryOp({.code = OpCode::kPrelu,
                           .prepare = Arithmetic(kPrelu),
-                          .litert = kAllActivations,
-                          .micro = kAllActivations,
                           .scale_floors = ProductFloors,
                           .flow = Flow::kRectifier}));
   // The slope may not stretch the data.
@@ -189,8 +178,6 @@ void AddArithmetic(OpList& ops) {
        {std::pair(OpCode::kMaximum, kMaximum), {OpCode::kMinimum, kMinimum}}) {
     ops.push_back(BinaryOp({.code = code,
                             .prepare = Arithmetic(function),
-                            .litert = kAllActivations,
-                            .micro = kAllActivations,
                             .scale_rule = ScaleRule::kSame,
                             .flow = Flow::kExtremum,
                             .version = VersionByRank<2, 4, 3>}));

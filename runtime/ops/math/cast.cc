@@ -60,8 +60,6 @@ absl::StatusOr<Kernel> PrepareCast(PrepareContext& context) {
 
 }  // namespace
 
-void AddCast(OpList& ops) {
-  ops.push_back({.code = OpCode::kCast, .prepare = PrepareCast, .micro = kFloat});
-}
+void AddCast(OpList& ops) { ops.push_back({.code = OpCode::kCast, .prepare = PrepareCast}); }
 
 }  // namespace tflq::math

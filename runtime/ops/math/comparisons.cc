@@ -59,8 +59,6 @@ OpDef Comparison(OpCode code, int int16_version) {
   return BinaryOp(
       {.code = code,
        .prepare = [=](PrepareContext& context) { return PrepareComparison(context, function); },
-       .litert = kAllActivations,
-       .micro = kFloatAndInt8,
        .scale_rule_for = SameInInt16,
        .scale_floors = ComparisonFloors,
        .versions = {2, int16_version}});

@@ -91,38 +91,32 @@ T Sign(T x) {
 }  // namespace
 
 void AddFunctions(OpList& ops) {
-  const auto add = [&](OpCode code, UnaryForms forms, uint32_t litert, uint32_t micro,
-                       Versions versions = {}, Range responsive = kAllReals) {
+  const auto add = [&](OpCode code, UnaryForms forms, Versions versions = {},
+                       Range responsive = kAllReals) {
     ops.push_back({.code = code,
                    .prepare = Elementwise(std::move(forms)),
-                   .litert = litert,
-                   .micro = micro,
                    .flow = Flow::kElementwise,
                    .responsive = responsive,
                    .versions = versions});
   };
-  add(OpCode::kElu, {RealForm(kElu), Tabulated(kElu)}, kFloatAndInt8, kFloatAndInt8, {},
-      {-6.5f, kInfinity});
-  add(OpCode::kGelu, {RealGelu, QuantizedGelu}, kAllActivations, kNone, {2, 1}, {-4, kInfinity});
-  add(OpCode::kExp, {RealForm(kExp), Tabulated(kExp)}, kAllActivations, kFloat, {2, 2});
-  add(OpCode::kLog, {RealForm([](double x) { return std::log(x); }), QuantizedLog}, kAllActivations,
-      kFloat, {2, 2});
-  add(OpCode::kSqrt, {RealForm(kSqrt), QuantizedSqrt}, kAllActivations, kFloat, {2, 2});
+  add(OpCode::kElu, {RealForm(kElu), Tabulated(kElu)}, {}, {-6.5f, kInfinity});
+  add(OpCode::kGelu, {RealGelu, QuantizedGelu}, {2, 1}, {-4, kInfinity});
+  add(OpCode::kExp, {RealForm(kExp), Tabulated(kExp)}, {2, 2});
+  add(OpCode::kLog, {RealForm([](double x) { return std::log(x); }), QuantizedLog}, {2, 2});
+  add(OpCode::kSqrt, {RealForm(kSqrt), QuantizedSqrt}, {2, 2});
   ops.back().needs_nonnegative_input = true;
-  add(OpCode::kRsqrt, {RealForm(kRsqrt), QuantizedRsqrt}, kAllActivations, kAllActivations, {2, 3});
+  add(OpCode::kRsqrt, {RealForm(kRsqrt), QuantizedRsqrt}, {2, 3});
   ops.back().needs_nonnegative_input = true;
 
-  add(OpCode::kNeg, {RealForm(kNegate), {}, [](int64_t x) { return Minus(int64_t{0}, x); }}, kFloat,
-      kFloat);
-  add(OpCode::kSquare, {RealForm(kSquare)}, kFloat, kFloat);
-  add(OpCode::kSign, {RealForm(Sign<double>), {}, Sign<int64_t>}, kFloat, kNone);
-  add(OpCode::kSin, {RealForm([](double x) { return std::sin(x); })}, kFloat, kFloat);
-  add(OpCode::kCos, {RealForm([](double x) { return std::cos(x); })}, kFloat, kFloat);
-  add(OpCode::kFloor, {RealForm([](double x) { return std::floor(x); })}, kFloat, kFloat);
-  add(OpCode::kCeil, {RealForm([](double x) { return std::ceil(x); })}, kFloat, kFloat);
-  add(OpCode::kRound, {RealForm([](double x) { return std::nearbyint(x); })}, kFloat, kFloat);
-  add(OpCode::kLogicalNot, {.integer = [](int64_t x) -> int64_t { return x == 0 ? 1 : 0; }}, kFloat,
-      kFloat);
+  add(OpCode::kNeg, {RealForm(kNegate), {}, [](int64_t x) { return Minus(int64_t{0}, x); }});
+  add(OpCode::kSquare, {RealForm(kSquare)});
+  add(OpCode::kSign, {RealForm(Sign<double>), {}, Sign<int64_t>});
+  add(OpCode::kSin, {RealForm([](double x) { return std::sin(x); })});
+  add(OpCode::kCos, {RealForm([](double x) { return std::cos(x); })});
+  add(OpCode::kFloor, {RealForm([](double x) { return std::floor(x); })});
+  add(OpCode::kCeil, {RealForm([](double x) { return std::ceil(x); })});
+  add(OpCode::kRound, {RealForm([](double x) { return std::nearbyint(x); })});
+  add(OpCode::kLogicalNot, {.integer = [](int64_t x) -> int64_t { return x == 0 ? 1 : 0; }});
 }
 
 }  // namespace tflq::math

@@ -62,8 +62,6 @@ absl::StatusOr<Kernel> PrepareL2Normalization(PrepareContext& context) {
 void AddL2Normalization(OpList& ops) {
   ops.push_back({.code = OpCode::kL2Normalization,
                  .prepare = PrepareL2Normalization,
-                 .litert = kFloatAndInt8,
-                 .micro = kFloatAndInt8,
                  .scale_rule = ScaleRule::kFixed,
                  .fixed_int8 = {kOutputScale, 0},
                  .versions = {2, 2}});

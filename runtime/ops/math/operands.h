@@ -9,9 +9,6 @@
 
 namespace tflq::math {
 
-inline constexpr uint32_t kFloatAndInt8 = kFloat | kInt8;
-inline constexpr uint32_t kAllActivations = kFloat | kInt8 | kInt16;
-
 inline bool ForMicro(const Operands& context) {
   return context.runtime().rounding == Runtime::kMicro;
 }

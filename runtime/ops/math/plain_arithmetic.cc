@@ -111,25 +111,24 @@ absl::StatusOr<Kernel> PrepareAddN(PrepareContext& context) {
 }  // namespace
 
 void AddPlainArithmetic(OpList& ops) {
-  const auto add = [&](OpCode code, auto prepare, uint32_t micro, int rank = 4) {
-    ops.push_back(BinaryOp({.code = code, .prepare = prepare, .micro = micro}, rank));
+  const auto add = [&](OpCode code, auto prepare, int rank = 4) {
+    ops.push_back(BinaryOp({.code = code, .prepare = prepare}, rank));
   };
   const auto bit_and = Plain({.integer = [](int64_t a, int64_t b) { return a & b; }});
-  add(OpCode::kPow, PreparePow, kNone);
-  add(OpCode::kFloorDiv, Plain({FloorDiv, FloorDiv, ObjectToZero}), kFloat);
-  add(OpCode::kFloorMod, Plain({FloorMod, FloorMod, ObjectToZero}), kFloat);
-  add(OpCode::kAtan2, Plain({[](double y, double x) { return std::atan2(y, x); }}), kNone, 0);
-  add(OpCode::kLogicalAnd, bit_and, kFloat);
-  add(OpCode::kLogicalOr, Plain({.integer = [](int64_t a, int64_t b) { return a | b; }}), kFloat);
-  add(OpCode::kBitwiseXor, Plain({.integer = [](int64_t a, int64_t b) { return a ^ b; }}), kNone);
-  add(OpCode::kRightShift, PrepareRightShift, kNone);
-  add(OpCode::kStablehloAnd, bit_and, kNone, 0);
-  add(OpCode::kStablehloShiftLeft, Plain({.integer = ShiftLeft}), kNone, 0);
+  add(OpCode::kPow, PreparePow);
+  add(OpCode::kFloorDiv, Plain({FloorDiv, FloorDiv, ObjectToZero}));
+  add(OpCode::kFloorMod, Plain({FloorMod, FloorMod, ObjectToZero}));
+  add(OpCode::kAtan2, Plain({[](double y, double x) { return std::atan2(y, x); }}), 0);
+  add(OpCode::kLogicalAnd, bit_and);
+  add(OpCode::kLogicalOr, Plain({.integer = [](int64_t a, int64_t b) { return a | b; }}));
+  add(OpCode::kBitwiseXor, Plain({.integer = [](int64_t a, int64_t b) { return a ^ b; }}));
+  add(OpCode::kRightShift, PrepareRightShift);
+  add(OpCode::kStablehloAnd, bit_and, 0);
+  add(OpCode::kStablehloShiftLeft, Plain({.integer = ShiftLeft}), 0);
   ops.push_back({.code = OpCode::kAddN,
                  .min_inputs = 2,
                  .max_inputs = kAnyCount,
                  .prepare = PrepareAddN,
-                 .micro = kFloat,
                  .data_inputs = kAllInputs,
                  .flow = Flow::kSum});
 }

@@ -196,15 +196,11 @@ int DequantizeVersion(const Subgraph& graph, const Node& node) {
 void AddQuantization(OpList& ops) {
   ops.push_back({.code = OpCode::kQuantize,
                  .prepare = PrepareQuantize,
-                 .litert = kAllActivations,
-                 .micro = kAllActivations,
                  .scale_floors = RescaleFloors,
                  .flow = Flow::kConversion,
                  .version = QuantizeVersion});
   ops.push_back({.code = OpCode::kDequantize,
                  .prepare = PrepareDequantize,
-                 .litert = kAllActivations,
-                 .micro = kAllActivations,
                  .flow = Flow::kConversion,
                  .version = DequantizeVersion});
   ops.push_back({.code = OpCode::kDensify, .prepare = PrepareDensify, .data_inputs = 0});

@@ -24,7 +24,7 @@ Kernel QuantizedClamp(const PrepareContext& context, EndParams params, Range bou
                        StoredBounds(bounds, params.out, context.output().type));
 }
 
-OpDef ClampOp(OpCode code, Range bounds, uint32_t litert, uint32_t micro, Versions versions) {
+OpDef ClampOp(OpCode code, Range bounds, Versions versions) {
   const auto real = [bounds](const PrepareContext& context) {
     return FloatKernel([bounds, clamp = Choose(context, Clamp, reference::Clamp)](
                            const float* x, std::span<float> out) { clamp(x, bounds, out); });
@@ -34,8 +34,6 @@ OpDef ClampOp(OpCode code, Range bounds, uint32_t litert, uint32_t micro, Versio
   };
   return {.code = code,
           .prepare = Elementwise({real, quantized}),
-          .litert = litert,
-          .micro = micro,
           .scale_floors = RescaleFloors,
           .flow = code == OpCode::kRelu ? Flow::kRectifier : Flow::kClamp,
           .responsive = bounds,
@@ -99,17 +97,15 @@ ScaleFloors HardSwishFloors(const Node&, std::span<const float> inputs, DType) {
 }  // namespace
 
 void AddRectifiers(OpList& ops) {
-  ops.push_back(ClampOp(OpCode::kRelu, {0, kInfinity}, kAllActivations, kAllActivations, {2, 3}));
-  ops.push_back(ClampOp(OpCode::kRelu6, {0, 6}, kAllActivations, kAllActivations, {2, 3}));
+  ops.push_back(ClampOp(OpCode::kRelu, {0, kInfinity}, {2, 3}));
+  ops.push_back(ClampOp(OpCode::kRelu6, {0, 6}, {2, 3}));
   ops.back().scale_rule_for = [](DType, Runtime runtime) {
     return OnlyClamps(OpCode::kRelu6, runtime) ? ScaleRule::kSame : ScaleRule::kFree;
   };
-  ops.push_back(ClampOp(OpCode::kReluN1To1, {-1, 1}, kFloatAndInt8, kNone, {}));
-  ops.push_back(ClampOp(OpCode::kRelu0To1, {0, 1}, kFloatAndInt8, kNone, {}));
+  ops.push_back(ClampOp(OpCode::kReluN1To1, {-1, 1}, {}));
+  ops.push_back(ClampOp(OpCode::kRelu0To1, {0, 1}, {}));
   ops.push_back({.code = OpCode::kLeakyRelu,
                  .prepare = Elementwise({RealLeakyRelu, QuantizedLeakyRelu}),
-                 .litert = kAllActivations,
-                 .micro = kAllActivations,
                  .scale_floors = RescaleFloors,
                  .flow = Flow::kRectifier,
                  .versions = {1, 2}});
@@ -117,15 +113,11 @@ void AddRectifiers(OpList& ops) {
       {.code = OpCode::kAbs,
        .prepare = Elementwise({RealForm(UnaryFunction::kAbs), QuantizedAbs,
                                [](int64_t x) { return x < 0 ? Minus(int64_t{0}, x) : x; }}),
-       .litert = kAllActivations,
-       .micro = kAllActivations,
        .scale_floors = RescaleFloors,
        .flow = Flow::kRectifier,
        .versions = {2, 3}});
   ops.push_back({.code = OpCode::kHardSwish,
                  .prepare = Elementwise({RealForm(UnaryFunction::kHardSwish), QuantizedHardSwish}),
-                 .litert = kFloatAndInt8,
-                 .micro = kFloatAndInt8,
                  .scale_floors = HardSwishFloors,
                  .flow = Flow::kElementwise,
                  .responsive = {-3, kInfinity}});

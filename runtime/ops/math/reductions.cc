@@ -178,31 +178,22 @@ OpDef ReductionOp(OpDef def) {
 void AddReductions(OpList& ops) {
   ops.push_back(ReductionOp({.code = OpCode::kMean,
                              .prepare = std::bind_front(PrepareSum, true),
-                             .litert = kAllActivations,
-                             .micro = kAllActivations,
                              .flow = Flow::kAverage,
                              .versions = {2, 3}}));
   ops.push_back(ReductionOp({.code = OpCode::kSum,
                              .prepare = std::bind_front(PrepareSum, false),
-                             .litert = kAllActivations,
-                             .micro = kAllActivations,
                              .flow = Flow::kAverage,
                              .versions = {2, 1}}));
-  ops.push_back(ReductionOp({.code = OpCode::kReduceProd,
-                             .prepare = PrepareProduct,
-                             .litert = kAllActivations,
-                             .versions = {2, 2}}));
+  ops.push_back(
+      ReductionOp({.code = OpCode::kReduceProd, .prepare = PrepareProduct, .versions = {2, 2}}));
   for (const bool largest : {true, false}) {
     ops.push_back(ReductionOp({.code = largest ? OpCode::kReduceMax : OpCode::kReduceMin,
                                .prepare = std::bind_front(PrepareExtremum, largest),
-                               .litert = kAllActivations,
-                               .micro = kFloatAndInt8,
                                .scale_rule = ScaleRule::kSame,
                                .flow = Flow::kExtremum,
                                .versions = {2, 3}}));
     ops.push_back(ReductionOp({.code = largest ? OpCode::kReduceAny : OpCode::kReduceAll,
-                               .prepare = std::bind_front(PrepareExtremum, largest),
-                               .micro = largest ? kNone : kFloat}));
+                               .prepare = std::bind_front(PrepareExtremum, largest)}));
   }
 }
 

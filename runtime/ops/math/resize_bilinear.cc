@@ -163,8 +163,6 @@ void AddResizeBilinear(OpList& ops) {
                  .min_inputs = 2,
                  .max_inputs = 2,
                  .prepare = PrepareResizeBilinear,
-                 .litert = kAllActivations,
-                 .micro = kFloatAndInt8,
                  .scale_rule = ScaleRule::kSame,
                  .flow = Flow::kAverage,
                  .version = Version});

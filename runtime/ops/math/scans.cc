@@ -91,15 +91,10 @@ void AddScans(OpList& ops) {
                    .min_inputs = 2,
                    .max_inputs = 2,
                    .prepare = std::bind_front(PrepareArgExtremum, largest),
-                   .litert = kFloatAndInt8,
-                   .micro = kFloatAndInt8,
                    .versions = {2, 2}});
   }
-  ops.push_back({.code = OpCode::kCumsum,
-                 .min_inputs = 2,
-                 .max_inputs = 2,
-                 .prepare = PrepareCumsum,
-                 .micro = kFloat});
+  ops.push_back(
+      {.code = OpCode::kCumsum, .min_inputs = 2, .max_inputs = 2, .prepare = PrepareCumsum});
 }
 
 }  // namespace tflq::math

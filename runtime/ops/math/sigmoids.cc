@@ -98,8 +98,6 @@ void AddSigmoids(OpList& ops) {
     ops.push_back({.code = sigmoid.code,
                    .prepare = Elementwise(
                        {RealForm(sigmoid.function), std::bind_front(QuantizedSigmoid, sigmoid)}),
-                   .litert = kAllActivations,
-                   .micro = kAllActivations,
                    .scale_rule = ScaleRule::kFixed,
                    .fixed_int8 = Int8Output(sigmoid),
                    .fixed_int16 = kInt16Output,

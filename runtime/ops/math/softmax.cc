@@ -112,8 +112,6 @@ std::string SoftmaxObstacle(const Subgraph&, const Node& node, Support form, Run
 void AddSoftmax(OpList& ops) {
   ops.push_back({.code = OpCode::kSoftmax,
                  .prepare = PrepareSoftmax,
-                 .litert = kAllActivations,
-                 .micro = kAllActivations,
                  .obstacle = SoftmaxObstacle,
                  .scale_rule = ScaleRule::kFixed,
                  .fixed_int8 = kInt8Probability,
@@ -123,8 +121,6 @@ void AddSoftmax(OpList& ops) {
                  .versions = {2, 3}});
   ops.push_back({.code = OpCode::kLogSoftmax,
                  .prepare = PrepareLogSoftmax,
-                 .litert = kFloatAndInt8,
-                 .micro = kFloatAndInt8,
                  .scale_rule = ScaleRule::kFixed,
                  .fixed_int8 = kInt8LogProbability,
                  .scale_floors = SoftmaxFloors,

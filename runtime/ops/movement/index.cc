@@ -204,12 +204,6 @@ absl::StatusOr<Kernel> PrepareOneHot(PrepareContext& context) {
   };
 }
 
-std::string GatherObstacle(const Subgraph& graph, const Node& node, Support, Runtime runtime) {
-  const DType type = graph.tensors[node.inputs[1]].type;
-  if (runtime != Runtime::kMicro || type == DType::kInt32) return "";
-  return Cat("TFLite Micro needs int32 indices, not ", TypeName(type));
-}
-
 }  // namespace
 
 void AddIndexOps(OpList& ops) {
@@ -217,24 +211,17 @@ void AddIndexOps(OpList& ops) {
                    .min_inputs = 2,
                    .max_inputs = 2,
                    .prepare = PrepareGather,
-                   .litert = kUpTo16,
-                   .micro = kUpTo8,
-                   .obstacle = GatherObstacle,
                    .versions = {2, 4}});
   AddCopying(ops, {.code = OpCode::kGatherNd,
                    .min_inputs = 2,
                    .max_inputs = 2,
                    .prepare = PrepareGatherNd,
-                   .litert = kUpTo16,
-                   .micro = kUpTo8,
-                   .obstacle = GatherObstacle,
                    .versions = {1, 3}});
   // The runtime starts from a stored 0 and adds stored values.
   ops.push_back({.code = OpCode::kScatterNd,
                  .min_inputs = 3,
                  .max_inputs = 3,
                  .prepare = PrepareScatterNd,
-                 .litert = kUpTo8,
                  .obstacle = ScatterNdObstacle,
                  .data_inputs = Inputs(1),
                  .scale_rule = ScaleRule::kSame,
@@ -243,14 +230,12 @@ void AddIndexOps(OpList& ops) {
                    .min_inputs = 4,
                    .max_inputs = 4,
                    .prepare = PrepareSparseToDense,
-                   .litert = kUpTo8,
                    .data_inputs = Inputs(2, 3),
                    .versions = {3, 1}});
   AddCopying(ops, {.code = OpCode::kOneHot,
                    .min_inputs = 4,
                    .max_inputs = 4,
                    .prepare = PrepareOneHot,
-                   .litert = kUpTo8,
                    .data_inputs = Inputs(2, 3)});
 }
 

@@ -6,8 +6,6 @@
 namespace tflq::movement {
 namespace {
 
-constexpr int kMicroMostInputs = 10;
-
 // The runtime refuses int8 operands on different scales here, where elsewhere it copies them.
 absl::Status CheckSameScale(const TensorView& input, const TensorView& output) {
   TFLQ_ENSURE(input.type != DType::kInt8 || input.affine() == output.affine(), "'",
@@ -169,47 +167,28 @@ absl::StatusOr<Kernel> PrepareSplitV(PrepareContext& context) {
   return Cut(context, 0, axis, sizes, /*keep_axis=*/true);
 }
 
-std::string ConcatenationObstacle(const Subgraph& graph, const Node& node, Support,
-                                  Runtime runtime) {
-  if (runtime == Runtime::kMicro && node.inputs.size() > kMicroMostInputs) {
-    return Cat("TFLite Micro joins at most ", kMicroMostInputs, " inputs, not ",
-               node.inputs.size());
-  }
-  return MicroObstacle(graph, node, runtime, 6, 0);
-}
-
 }  // namespace
 
 void AddJoinOps(OpList& ops) {
   AddCopying(ops, {.code = OpCode::kConcatenation,
                    .max_inputs = kAnyCount,
                    .prepare = PrepareConcatenation,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
-                   .obstacle = ConcatenationObstacle,
                    .data_inputs = kAllInputs,
                    .versions = {2, 3}});
   AddCopying(ops, {.code = OpCode::kPack,
                    .max_inputs = kAnyCount,
                    .prepare = PreparePack,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
                    .data_inputs = kAllInputs,
                    .versions = {2, 3}});
   AddCopying(ops, {.code = OpCode::kUnpack,
                    .max_outputs = kAnyCount,
                    .prepare = PrepareUnpack,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
                    .versions = {2, 4}});
   AddCopying(ops, {.code = OpCode::kSplit,
                    .min_inputs = 2,
                    .max_inputs = 2,
                    .max_outputs = kAnyCount,
                    .prepare = PrepareSplit,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
-                   .obstacle = MicroNeeds<8, Inputs(0)>,
                    .data_inputs = Inputs(1),
                    .versions = {2, 4}});
   AddCopying(ops, {.code = OpCode::kSplitV,
@@ -217,9 +196,6 @@ void AddJoinOps(OpList& ops) {
                    .max_inputs = 3,
                    .max_outputs = kAnyCount,
                    .prepare = PrepareSplitV,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
-                   .obstacle = MicroNeeds<8, Inputs(2)>,
                    .versions = {2, 1}});
 }
 

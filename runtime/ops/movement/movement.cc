@@ -71,22 +71,6 @@ void AddCopying(OpList& ops, OpDef def) {
   ops.push_back(std::move(def));
 }
 
-std::string MicroObstacle(const Subgraph& graph, const Node& node, Runtime runtime, int max_rank,
-                          uint32_t constant_inputs) {
-  if (runtime != Runtime::kMicro) return "";
-  size_t rank = graph.tensors[node.outputs[0]].shape.size();
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (node.inputs[i] == kNoTensor) continue;
-    const Tensor& input = graph.tensors[node.inputs[i]];
-    rank = std::max(rank, input.shape.size());
-    if (!HasInput(constant_inputs, i)) continue;
-    if (!input.is_constant() || input.type != DType::kInt32) {
-      return Cat("TFLite Micro needs '", input.name, "' to be an int32 constant");
-    }
-  }
-  return rank > max_rank ? Cat("TFLite Micro runs it up to rank ", max_rank, ", not ", rank) : "";
-}
-
 absl::StatusOr<int> ElementWidth(const PrepareContext& context, uint32_t inputs, int outputs) {
   const DType type = context.output().type;
   for (int i = 0; i < context.num_inputs(); ++i) {

@@ -26,19 +26,8 @@ void AddIndexOps(OpList& ops);
 void AddSelectOps(OpList& ops);
 void AddShapeOps(OpList& ops);
 
-inline constexpr uint32_t kUpTo8 = kFloat | kInt8;
-inline constexpr uint32_t kUpTo16 = kFloat | kInt8 | kInt16;
-
 // Adds a definition whose output elements are copies of input elements, on the same scale.
 void AddCopying(OpList& ops, OpDef def);
-
-// An obstacle for kernels of TFLite Micro that stop at some rank and need some inputs constant.
-std::string MicroObstacle(const Subgraph& graph, const Node& node, Runtime runtime, int max_rank,
-                          uint32_t constant_inputs);
-template <int kMaxRank, uint32_t kConstantInputs = 0>
-std::string MicroNeeds(const Subgraph& graph, const Node& node, Support, Runtime runtime) {
-  return MicroObstacle(graph, node, runtime, kMaxRank, kConstantInputs);
-}
 
 // The bytes of one element, once these inputs and the first `outputs` outputs are found to share a
 // type of whole bytes.

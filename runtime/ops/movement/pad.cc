@@ -136,9 +136,6 @@ void AddPadOps(OpList& ops) {
                      .min_inputs = 2,
                      .max_inputs = 3,
                      .prepare = PreparePad,
-                     .litert = kUpTo16,
-                     .micro = kUpTo16,
-                     .obstacle = MicroNeeds<5, Inputs(1)>,
                      .data_inputs = Inputs(0, 2),
                      .versions = {2, 3}});
   }
@@ -146,25 +143,18 @@ void AddPadOps(OpList& ops) {
                    .min_inputs = 2,
                    .max_inputs = 2,
                    .prepare = PrepareMirrorPad,
-                   .litert = kUpTo16,
-                   .micro = kUpTo8,
                    .versions = {2, 3}});
   AddCopying(ops, {.code = OpCode::kDilate,
                    .min_inputs = 3,
                    .max_inputs = 3,
                    .prepare = PrepareDilate,
-                   .litert = kUpTo16,
                    .data_inputs = Inputs(0, 2)});
   // The runtime fills with a stored 0, and it would read int16 as float.
-  AddCopying(ops, {.code = OpCode::kMatrixDiag,
-                   .prepare = PrepareMatrixDiag,
-                   .litert = kUpTo8,
-                   .symmetric = true});
+  AddCopying(ops, {.code = OpCode::kMatrixDiag, .prepare = PrepareMatrixDiag, .symmetric = true});
   AddCopying(ops, {.code = OpCode::kMatrixSetDiag,
                    .min_inputs = 2,
                    .max_inputs = 2,
                    .prepare = PrepareMatrixSetDiag,
-                   .litert = kUpTo8,
                    .data_inputs = Inputs(0, 1)});
 }
 

@@ -111,33 +111,20 @@ void AddPermuteOps(OpList& ops) {
                    .min_inputs = 2,
                    .max_inputs = 2,
                    .prepare = PrepareTranspose,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
-                   .obstacle = MicroNeeds<5, Inputs(1)>,
                    .versions = {2, 5}});
   AddCopying(ops, {.code = OpCode::kReverseV2,
                    .min_inputs = 2,
                    .max_inputs = 2,
                    .prepare = PrepareReverse,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
-                   .obstacle = MicroNeeds<6, Inputs(1)>,
                    .versions = {3, 1}});
   AddCopying(ops, {.code = OpCode::kReverseSequence,
                    .min_inputs = 2,
                    .max_inputs = 2,
-                   .prepare = PrepareReverseSequence,
-                   .litert = kFloat | kInt16});
-  AddCopying(ops, {.code = OpCode::kSpaceToDepth,
-                   .prepare = PrepareSpaceToDepth,
-                   .litert = kUpTo8,
-                   .micro = kUpTo8,
-                   .versions = {2, 1}});
+                   .prepare = PrepareReverseSequence});
+  AddCopying(ops,
+             {.code = OpCode::kSpaceToDepth, .prepare = PrepareSpaceToDepth, .versions = {2, 1}});
   // Int8 came with version 2, but the reference resolver loads only version 1, and runs int8 in it.
-  AddCopying(ops, {.code = OpCode::kDepthToSpace,
-                   .prepare = PrepareDepthToSpace,
-                   .litert = kUpTo8,
-                   .micro = kUpTo8});
+  AddCopying(ops, {.code = OpCode::kDepthToSpace, .prepare = PrepareDepthToSpace});
 }
 
 }  // namespace tflq::movement

@@ -51,29 +51,20 @@ absl::StatusOr<Kernel> PrepareZerosLike(PrepareContext& context) {
 
 void AddRepeatOps(OpList& ops) {
   // Int8 came with version 3, but the reference resolver stops at 2, and runs int8 in any.
-  AddCopying(ops, {.code = OpCode::kTile,
-                   .min_inputs = 2,
-                   .max_inputs = 2,
-                   .prepare = PrepareTile,
-                   .litert = kUpTo16});
+  AddCopying(ops,
+             {.code = OpCode::kTile, .min_inputs = 2, .max_inputs = 2, .prepare = PrepareTile});
   AddCopying(ops, {.code = OpCode::kBroadcastTo,
                    .min_inputs = 2,
                    .max_inputs = 2,
                    .prepare = PrepareBroadcastTo,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
-                   .obstacle = MicroNeeds<5, Inputs(1)>,
                    .versions = {3, 3}});
   AddCopying(ops, {.code = OpCode::kFill,
                    .min_inputs = 2,
                    .max_inputs = 2,
                    .prepare = PrepareFill,
-                   .litert = kUpTo16,
-                   .micro = kUpTo8,
-                   .obstacle = MicroNeeds<6, Inputs(0)>,
                    .data_inputs = Inputs(1),
                    .versions = {3, 3}});
-  ops.push_back({.code = OpCode::kZerosLike, .prepare = PrepareZerosLike, .micro = kFloat});
+  ops.push_back({.code = OpCode::kZerosLike, .prepare = PrepareZerosLike});
 }
 
 }  // namespace tflq::movement

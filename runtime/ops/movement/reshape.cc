@@ -97,21 +97,12 @@ absl::StatusOr<Kernel> PrepareBitcast(PrepareContext& context) {
 }  // namespace
 
 void AddReshapeOps(OpList& ops) {
-  AddCopying(ops, {.code = OpCode::kReshape,
-                   .max_inputs = 2,
-                   .prepare = PrepareReshape,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16});
-  AddCopying(
-      ops,
-      {.code = OpCode::kSqueeze, .prepare = PrepareSqueeze, .litert = kUpTo16, .micro = kUpTo16});
+  AddCopying(ops, {.code = OpCode::kReshape, .max_inputs = 2, .prepare = PrepareReshape});
+  AddCopying(ops, {.code = OpCode::kSqueeze, .prepare = PrepareSqueeze});
   AddCopying(ops, {.code = OpCode::kExpandDims,
                    .min_inputs = 2,
                    .max_inputs = 2,
-                   .prepare = PrepareExpandDims,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
-                   .obstacle = MicroNeeds<6, Inputs(1)>});
+                   .prepare = PrepareExpandDims});
   ops.push_back({.code = OpCode::kBitcast, .prepare = PrepareBitcast});
 }
 

@@ -172,15 +172,11 @@ void AddSelectOps(OpList& ops) {
                    .min_inputs = 3,
                    .max_inputs = 3,
                    .prepare = PrepareSelect,
-                   .litert = kUpTo16,
                    .data_inputs = Inputs(1, 2)});
   AddCopying(ops, {.code = OpCode::kSelectV2,
                    .min_inputs = 3,
                    .max_inputs = 3,
                    .prepare = PrepareSelectV2,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
-                   .obstacle = MicroNeeds<5>,
                    .data_inputs = Inputs(1, 2),
                    .broadcast_inputs = Inputs(0, 1, 2),
                    .broadcast_rank = 5});
@@ -190,7 +186,6 @@ void AddSelectOps(OpList& ops) {
                  .min_outputs = 2,
                  .max_outputs = 2,
                  .prepare = PrepareTopK,
-                 .litert = kUpTo16,
                  .scale_rule = ScaleRule::kSame,
                  .flow = Flow::kExtremum,
                  .versions = {2, 3}});

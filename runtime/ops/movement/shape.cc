@@ -72,18 +72,12 @@ absl::StatusOr<Kernel> PrepareRange(PrepareContext& context) {
 }  // namespace
 
 void AddShapeOps(OpList& ops) {
-  ops.push_back({.code = OpCode::kShape,
-                 .prepare = PrepareShape,
-                 .litert = kUpTo16,
-                 .micro = kUpTo16,
-                 .flow = Flow::kShapeOnly});
-  ops.push_back(
-      {.code = OpCode::kRank, .prepare = PrepareRank, .litert = kUpTo16, .flow = Flow::kShapeOnly});
+  ops.push_back({.code = OpCode::kShape, .prepare = PrepareShape, .flow = Flow::kShapeOnly});
+  ops.push_back({.code = OpCode::kRank, .prepare = PrepareRank, .flow = Flow::kShapeOnly});
   ops.push_back({.code = OpCode::kBroadcastArgs,
                  .min_inputs = 2,
                  .max_inputs = 2,
                  .prepare = PrepareBroadcastArgs,
-                 .micro = kFloat,
                  .data_inputs = 0});
   ops.push_back({.code = OpCode::kRange,
                  .min_inputs = 3,

@@ -114,16 +114,6 @@ absl::StatusOr<Kernel> PrepareStridedSlice(PrepareContext& context) {
   return CopyWindow(context, shape, from);
 }
 
-std::string StridedSliceObstacle(const Subgraph& graph, const Node& node, Support,
-                                 Runtime runtime) {
-  if (runtime == Runtime::kMicro) {
-    for (const char* option : {"ellipsis_mask", "new_axis_mask"}) {
-      if (node.options.Int(option) != 0) return Cat("TFLite Micro ignores its ", option);
-    }
-  }
-  return MicroObstacle(graph, node, runtime, 4, Inputs(1, 2, 3));
-}
-
 absl::StatusOr<Kernel> PrepareDynamicUpdateSlice(PrepareContext& context) {
   TFLQ_ASSIGN_OR_RETURN(const int width, ElementWidth(context, Inputs(0, 1)));
   const Shape& shape = context.input(0).shape;
@@ -156,25 +146,16 @@ void AddSliceOps(OpList& ops) {
                    .min_inputs = 3,
                    .max_inputs = 3,
                    .prepare = PrepareSlice,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
-                   .obstacle = MicroNeeds<5>,
                    .versions = {2, 4}});
   AddCopying(ops, {.code = OpCode::kStridedSlice,
                    .min_inputs = 4,
                    .max_inputs = 4,
                    .prepare = PrepareStridedSlice,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
-                   .obstacle = StridedSliceObstacle,
                    .versions = {2, 1}});
   AddCopying(ops, {.code = OpCode::kDynamicUpdateSlice,
                    .min_inputs = 3,
                    .max_inputs = 3,
                    .prepare = PrepareDynamicUpdateSlice,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
-                   .obstacle = MicroNeeds<6>,
                    .data_inputs = Inputs(0, 1),
                    .versions = {1, 4}});
 }

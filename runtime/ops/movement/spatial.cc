@@ -84,15 +84,6 @@ absl::StatusOr<Kernel> PrepareSpaceToBatch(PrepareContext& context) {
   };
 }
 
-std::string SpaceToBatchObstacle(const Subgraph& graph, const Node& node, Support,
-                                 Runtime runtime) {
-  const std::span<const uint8_t> paddings = graph.tensors[node.inputs[2]].data.span();
-  if (runtime == Runtime::kMicro && std::ranges::count(paddings, 0) < std::ssize(paddings)) {
-    return "TFLite Micro fills its padding with arbitrary values";
-  }
-  return MicroObstacle(graph, node, runtime, 4, Inputs(1, 2));
-}
-
 absl::StatusOr<Kernel> PrepareBatchToSpace(PrepareContext& context) {
   TFLQ_RETURN_IF_ERROR(ElementWidth(context).status());
   TFLQ_ASSIGN_OR_RETURN(const BatchLayout layout, ReadLayout(context));
@@ -181,25 +172,16 @@ void AddSpatialOps(OpList& ops) {
                    .min_inputs = 3,
                    .max_inputs = 3,
                    .prepare = PrepareSpaceToBatch,
-                   .litert = kUpTo16,
-                   .micro = kUpTo8,
-                   .obstacle = SpaceToBatchObstacle,
                    .versions = {2, 4}});
   AddCopying(ops, {.code = OpCode::kBatchToSpaceNd,
                    .min_inputs = 3,
                    .max_inputs = 3,
                    .prepare = PrepareBatchToSpace,
-                   .litert = kUpTo16,
-                   .micro = kUpTo8,
-                   .obstacle = MicroNeeds<4, Inputs(1, 2)>,
                    .versions = {2, 4}});
   AddCopying(ops, {.code = OpCode::kResizeNearestNeighbor,
                    .min_inputs = 2,
                    .max_inputs = 2,
                    .prepare = PrepareResizeNearest,
-                   .litert = kUpTo16,
-                   .micro = kUpTo16,
-                   .obstacle = MicroNeeds<4, Inputs(1)>,
                    .versions = {2, 4}});
 }
 

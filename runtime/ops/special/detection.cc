@@ -202,7 +202,6 @@ void AddDetection(OpList& ops) {
                  .min_outputs = 4,
                  .max_outputs = 4,
                  .prepare = PrepareDetection,
-                 .micro = kFloat,
                  .data_inputs = Inputs(kEncodings, kScores),
                  .selects = true});
 }

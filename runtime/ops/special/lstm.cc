@@ -169,7 +169,6 @@ std::array<LstmWiring, 2> BidirectionalWirings(const Node& node) {
 void AddLstmOps(OpList& ops) {
   OpDef def{.optional_inputs = kAllInputs & ~Inputs(0),
             .stateful = true,
-            .litert = kFloat | kInt8 | kDynamic,
             .obstacle = LstmObstacle,
             .plan_operands = PlanLstm,
             .adjust_options = PreferAsymmetricInputs<2>};
@@ -179,7 +178,6 @@ void AddLstmOps(OpList& ops) {
   sequence.min_inputs = 20;
   sequence.max_inputs = 24;
   sequence.prepare = [](PrepareContext& context) { return PrepareOneDirection(context, 3); };
-  sequence.micro = kFloat | kInt8 | kInt16;
   sequence.version = SequenceLstmVersion;
 
   OpDef& step = ops.emplace_back(def);
@@ -198,7 +196,6 @@ void AddLstmOps(OpList& ops) {
   both.min_inputs = both.max_inputs = 48;
   both.max_outputs = 2;
   both.prepare = PrepareBidirectional;
-  both.litert = kFloat | kDynamic;
   both.version = DynamicRangeVersion<2, 2, 3>;
 }
 

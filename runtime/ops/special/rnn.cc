@@ -123,7 +123,6 @@ void AddRnnOps(OpList& ops) {
   OpDef def{.min_inputs = 5,
             .max_inputs = 5,
             .stateful = true,
-            .litert = kFloat | kDynamic,
             .obstacle = RnnObstacle,
             .plan_operands = PlanRnn,
             .adjust_options = PreferAsymmetricInputs<1>,

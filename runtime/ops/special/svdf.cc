@@ -202,8 +202,6 @@ void AddSvdf(OpList& ops) {
                  .optional_inputs = Inputs(kBias),
                  .prepare = PrepareSvdf,
                  .stateful = true,
-                 .litert = kFloat | kInt8 | kDynamic,
-                 .micro = kFloat | kInt8,
                  .obstacle = SvdfObstacle,
                  .plan_operands = PlanSvdf,
                  .adjust_options = PreferAsymmetricInputs<kFeatureWeights>,

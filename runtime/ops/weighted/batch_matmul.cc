@@ -157,8 +157,6 @@ void AddBatchMatmul(OpList& ops) {
                  .min_inputs = 2,
                  .max_inputs = 2,
                  .prepare = PrepareBatchMatmul,
-                 .litert = kFloat | kInt8 | kInt16 | kDynamic,
-                 .micro = kFloat | kInt8 | kInt16,
                  .obstacle = BatchMatmulObstacle,
                  .weights = {WeightLayout::kMatrix, 1},
                  .adjust_options = AdjustBatchMatmulOptions,

@@ -77,8 +77,7 @@ bool IsDilated(const Node& node) {
          node.options.Int("dilation_w_factor", 1) != 1;
 }
 
-std::string ConvObstacle(const Subgraph& graph, const Node& node, Support form, Runtime runtime) {
-  if (runtime == Runtime::kMicro && HasInt4Beside(form, kInt16)) return kInt4NeedsInt8;
+std::string ConvObstacle(const Subgraph& graph, const Node& node, Support, Runtime) {
   return ComputedOperand(graph, node);
 }
 
@@ -123,8 +122,6 @@ void AddConvolutions(OpList& ops) {
       .min_inputs = 2,
       .max_inputs = 3,
       .prepare = PrepareConv,
-      .litert = kFloat | kInt8 | kInt16 | kDynamic | kInt4,
-      .micro = kFloat | kInt8 | kInt16 | kInt4,
       .obstacle = ConvObstacle,
       .weights = {WeightLayout::kConvolution, 1, 0, 2, /*bias_required=*/true},
       .adjust_options = [](const Subgraph& graph, Node& node) { NameBiasType(graph, node); },

@@ -96,9 +96,6 @@ void AddEmbeddingLookup(OpList& ops) {
                  .min_inputs = 2,
                  .max_inputs = 2,
                  .prepare = PrepareLookup,
-                 .litert = kFloat | kInt8 | kDynamic | kInt4 | kBlockwise,
-                 // Micro would dequantize every row with the first row's scale.
-                 .micro = kFloat | kInt8,
                  .obstacle = LookupObstacle,
                  .data_inputs = Inputs(1),
                  .weights = {WeightLayout::kTable, 1, 0},

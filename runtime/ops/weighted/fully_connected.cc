@@ -42,8 +42,7 @@ absl::StatusOr<Kernel> PrepareDense(PrepareContext& context) {
                        .may_skip_rows = true});
 }
 
-std::string DenseObstacle(const Subgraph& graph, const Node& node, Support form, Runtime runtime) {
-  if (runtime == Runtime::kMicro && HasInt4Beside(form, kInt16)) return kInt4NeedsInt8;
+std::string DenseObstacle(const Subgraph& graph, const Node& node, Support form, Runtime) {
   if (HasQuantSpec(node) && form != kFloat) return kQuantSpec;
   // Integer kernels take weights that are computed as int8 data.
   if (form == kInt8 || form == kInt16) return ComputedBias(graph, node);
@@ -79,8 +78,6 @@ void AddFullyConnected(OpList& ops) {
                  .min_inputs = 2,
                  .max_inputs = 3,
                  .prepare = PrepareDense,
-                 .litert = kFloat | kInt8 | kInt16 | kDynamic | kInt4 | kBlockwise,
-                 .micro = kFloat | kInt8 | kInt16 | kInt4 | kInt4PerTensorOnly,
                  .obstacle = DenseObstacle,
                  .weights = {WeightLayout::kDense, 1, 0, 2},
                  .adjust_options = AdjustDenseOptions,

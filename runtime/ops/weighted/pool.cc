@@ -36,8 +36,6 @@ absl::StatusOr<Kernel> PreparePool(Pooling kind, PrepareContext& context) {
 OpDef QuantizablePool(OpCode code, Pooling kind, Flow flow) {
   return {.code = code,
           .prepare = std::bind_front(PreparePool, kind),
-          .litert = kFloat | kInt8 | kInt16,
-          .micro = kFloat | kInt8 | kInt16,
           .scale_rule = ScaleRule::kSame,
           .flow = flow,
           .versions = {2, 3}};
@@ -49,8 +47,7 @@ void AddPools(OpList& ops) {
   ops.push_back(QuantizablePool(OpCode::kAveragePool2D, Pooling::kAverage, Flow::kAverage));
   ops.push_back(QuantizablePool(OpCode::kMaxPool2D, Pooling::kMaximum, Flow::kExtremum));
   ops.push_back({.code = OpCode::kL2Pool2D,
-                 .prepare = std::bind_front(PreparePool, Pooling::kRootMeanSquare),
-                 .micro = kFloat});
+                 .prepare = std::bind_front(PreparePool, Pooling::kRootMeanSquare)});
 }
 
 }  // namespace tflq

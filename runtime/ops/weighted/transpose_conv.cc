@@ -174,8 +174,6 @@ void AddTransposeConv(OpList& ops) {
                  .min_inputs = 3,
                  .max_inputs = 4,
                  .prepare = PrepareTransposeConv,
-                 .litert = kFloat | kInt8 | kInt16 | kDynamic,
-                 .micro = kFloat | kInt8 | kInt16,
                  .obstacle = [](const Subgraph& graph, const Node& node, Support,
                                 Runtime) { return ComputedOperand(graph, node, kInputs); },
                  .data_inputs = Inputs(kInputs.data),

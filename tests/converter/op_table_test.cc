@@ -1,12 +1,18 @@
-#include "runtime/op_table.h"
+// Holds docs/operators.md against the registry and the tables of kernels.
 
 #include <algorithm>
+#include <cstdlib>
+#include <fstream>
 #include <set>
+#include <sstream>
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "converter/targets/kernel_support.h"
+#include "runtime/registry.h"
+#include "tests/support/expect.h"
 
-namespace tflq {
+namespace tflq::testing {
 namespace {
 
 constexpr size_t kLineWidth = 100;
@@ -35,7 +41,7 @@ std::string Scales(const OpDef& op) {
   for (const Runtime runtime : {Runtime::kLiteRt, Runtime::kMicro}) {
     const bool micro = runtime == Runtime::kMicro;
     for (const DType type : {DType::kInt8, DType::kInt16}) {
-      if (!((micro ? op.micro : op.litert) & (type == DType::kInt8 ? kInt8 : kInt16))) continue;
+      if (!(KernelsOf(runtime).FormsOf(op) & (type == DType::kInt8 ? kInt8 : kInt16))) continue;
       const char* rule =
           RuleName(op.scale_rule_for ? op.scale_rule_for(type, runtime) : op.scale_rule);
       if (!usual) {
@@ -48,13 +54,12 @@ std::string Scales(const OpDef& op) {
   return usual ? text : "-";
 }
 
-}  // namespace
-
 std::string OperatorTable(std::span<const OpDef> ops) {
   std::set<std::pair<std::string, std::string>> rows;
   for (const OpDef& op : ops) {
     rows.emplace(op.code == OpCode::kCustom ? op.custom_name + " (custom)" : OpCodeName(op.code),
-                 Cat(Forms(op.litert), " | ", Forms(op.micro), " | ", Scales(op)));
+                 Cat(Forms(kLiteRtKernels.FormsOf(op)), " | ", Forms(kMicroKernels.FormsOf(op)),
+                     " | ", Scales(op)));
   }
   std::string table = "| Operator | LiteRT | Micro | Scales |\n| --- | --- | --- | --- |\n";
   for (const auto& [name, cells] : rows) table += Cat("| ", name, " | ", cells, " |\n");
@@ -83,4 +88,47 @@ std::string MissingOperators(std::span<const OpDef> ops) {
   return text + line + '\n';
 }
 
-}  // namespace tflq
+void FillSection(std::string& page, const std::string& name, const std::string& text) {
+  const std::string opening = "<!-- generated: " + name + " -->\n";
+  const size_t marker = page.find(opening), end = page.find("<!-- end -->", marker);
+  ASSERT_NE(end, std::string::npos) << "the page lacks the section " << name;
+  const size_t begin = marker + opening.size();
+  page.replace(begin, end - begin, "\n" + text + "\n");
+}
+
+TEST(OpTable, ThePageMatchesTheRegistry) {
+  const std::string path = TFLQ_SOURCE_DIR "/docs/operators.md";
+  std::ostringstream stored;
+  stored << std::ifstream(path).rdbuf();
+  std::string page = stored.str();
+  ASSERT_NO_FATAL_FAILURE(FillSection(page, "table", OperatorTable(AllOps())));
+  ASSERT_NO_FATAL_FAILURE(FillSection(page, "missing", MissingOperators(AllOps())));
+  if (std::getenv("TFLQ_UPDATE_DOCS")) {
+    EXPECT_TRUE(std::ofstream(path) << page << std::flush);
+  } else {
+    EXPECT_TRUE(page == stored.str()) << path << " is stale; run this with TFLQ_UPDATE_DOCS=1";
+  }
+}
+
+TEST(OpTable, NoOperatorHasTwoRows) {
+  for (const KernelTable* table : {&kLiteRtKernels, &kMicroKernels}) {
+    for (const auto* groups : {&table->forms, &table->other_types}) {
+      std::set<OpCode> seen;
+      for (const KernelTable::Group& group : *groups) {
+        for (const OpCode code : group.codes)
+          EXPECT_TRUE(seen.insert(code).second) << table->name << " " << OpCodeName(code);
+      }
+    }
+  }
+}
+
+TEST(OpTable, EachOperatorIsRegisteredOnceWithAKernel) {
+  std::set<std::pair<OpCode, std::string>> seen;
+  for (const OpDef& op : AllOps()) {
+    EXPECT_TRUE(seen.emplace(op.code, op.custom_name).second) << OpCodeName(op.code);
+    EXPECT_TRUE(op.prepare) << OpCodeName(op.code);
+  }
+}
+
+}  // namespace
+}  // namespace tflq::testing
