@@ -31,12 +31,9 @@ Values AsArray(std::span<const float> values) { return {values.data(), std::ssiz
 double RoundingNoise(std::span<const float> values, std::span<const float> gradient,
                      const Encoding& encoding) {
   if (encoding.is_float() || gradient.empty()) return 0;
-  const Range range = RangeOf(encoding);
-  const float scale = encoding.params.scale;
-  const auto x = AsArray(values).max(-1e30f).min(1e30f);
-  const Eigen::ArrayXf effects =
-      ((x.max(range.lo).min(range.hi) * (1 / scale)).rint() * scale - x) * AsArray(gradient);
-  const double noise = (effects.square().sum() + std::pow(effects.sum(), 2)) / 2;
+  const EffectSums effects =
+      RoundingEffects(values.data(), RangeOf(encoding), encoding.params.scale, gradient);
+  const double noise = (effects.squares + effects.sum * effects.sum) / 2;
   return std::isfinite(noise) ? noise : 0;
 }
 
@@ -124,17 +121,8 @@ class EntryProbe {
     TFLQ_ASSIGN_OR_RETURN(const TensorBytes sizes, TensorBytesOn(model_, {&probes, 1}, bench_.run));
     // Gradients and a rule's own arrays take about as much again as the tape.
     const int64_t most_bytes = bench_.run.job.memory_budget / 4;
-    std::vector<int32_t> bounds = {static_cast<int32_t>(graph_.nodes.size())};
-    int64_t tape_bytes = 0;
-    for (int32_t n = bounds[0] - 1; n >= 0; --n) {
-      if (tape_bytes > most_bytes) {
-        bounds.push_back(n + 1);
-        tape_bytes = 0;
-      }
-      for (const int32_t t : graph_.nodes[n].outputs) tape_bytes += sizes[entry_.subgraph][t];
-    }
-    bounds.push_back(0);
-    if (bounds.size() > 2) tape_bytes = most_bytes;
+    const Tape::Ranges ranges = Tape::Split(graph_, sizes[entry_.subgraph], most_bytes);
+    const std::vector<int32_t>& bounds = ranges.ends;
     if (bounds.size() > kMostTapes + 1 || (bounds.size() > 2 && CarriesState(model_, bench_.run)))
       return Unsupported("the values of a run do not fit the memory budget");
 
@@ -153,7 +141,7 @@ class EntryProbe {
     };
     const auto for_each_probe = [&](const SampleBody& body) {
       return ForEachSample({&program, 1}, {&probes, 1}, bench_.run, "finding sensitive operators",
-                           body, tape_bytes);
+                           body, ranges.bytes);
     };
     const auto count = static_cast<float>(probes.samples->size());
     TFLQ_RETURN_IF_ERROR(for_each_probe([&](const SampleStep& step) {

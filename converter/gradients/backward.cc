@@ -25,11 +25,6 @@ std::vector<bool> FindSensitiveTensors(const Subgraph& graph, const RuntimeOptio
   return sensitive;
 }
 
-void Accumulate(Gradient& more, Gradient& sum) {
-  if (sum.empty()) return sum.swap(more);
-  for (size_t i = 0; i < more.size(); ++i) sum[i] += more[i];
-}
-
 }  // namespace
 
 void Tape::Restrict(int32_t first_node, int32_t end_node) {
@@ -46,6 +41,49 @@ void Tape::Restrict(int32_t first_node, int32_t end_node) {
   for (size_t t = 0; t < arrays_.size(); ++t) {
     if (!wanted_[t]) arrays_[t] = {};
   }
+}
+
+Tape::Ranges Tape::Split(const Subgraph& graph, std::span<const int64_t> tensor_bytes,
+                         int64_t most_bytes) {
+  std::vector<int32_t> ends = {static_cast<int32_t>(graph.nodes.size())};
+  int64_t bytes = 0;
+  for (int32_t n = ends[0] - 1; n >= 0; --n) {
+    if (bytes > most_bytes) {
+      ends.push_back(n + 1);
+      bytes = 0;
+    }
+    for (const int32_t t : graph.nodes[n].outputs) bytes += tensor_bytes[t];
+  }
+  ends.push_back(0);
+  return {ends, ends.size() > 2 ? most_bytes : bytes};
+}
+
+Gradient Tape::Spare(size_t size) const {
+  // A small gradient would keep a large buffer from those that need it.
+  const auto fitting = spare_.lower_bound(size);
+  if (fitting == spare_.end() || fitting->first > 4 * size) return {};
+  return std::move(spare_.extract(fitting).mapped());
+}
+
+Gradient Tape::Zeros(size_t size) const {
+  Gradient gradient = Spare(size);
+  gradient.clear();
+  gradient.resize(size);
+  return gradient;
+}
+
+Gradient Tape::CopyOf(std::span<const float> values) const {
+  Gradient gradient = Spare(values.size());
+  gradient.assign(values.begin(), values.end());
+  return gradient;
+}
+
+void Tape::Recycle(Gradient& gradient) const {
+  constexpr size_t kLeastKept = 4096, kMostBuffers = 16;
+  if (const size_t capacity = gradient.capacity(); capacity >= kLeastKept)
+    spare_.emplace_hint(spare_.lower_bound(capacity), capacity, std::move(gradient));
+  if (spare_.size() > kMostBuffers) spare_.erase(spare_.begin());
+  gradient = Gradient();
 }
 
 void Tape::OnTensor(int32_t, int32_t tensor, const TensorView& view) {
@@ -113,16 +151,22 @@ absl::Status BackwardPass::Run(const Tape& tape, std::vector<Gradient>& gradient
     std::vector<Gradient> outputs, inputs(node.inputs.size());
     for (const int32_t t : node.outputs) outputs.push_back(std::move(gradients[t]));
     if (std::ranges::all_of(outputs, &Gradient::empty)) continue;
-    const std::span<const float> result = tape.Values(node.outputs[0]);
-    for (size_t i = 0; active != kAllReals && i < outputs[0].size(); ++i)
-      outputs[0][i] = (result[i] > active.lo) & (result[i] < active.hi) ? outputs[0][i] : 0;
-    TFLQ_RETURN_IF_ERROR(
-        RuleFor(node, def)({{model_, graph, node, runtime_}, def, tape, outputs, inputs}));
-    visit(n, outputs, inputs);
+    if (active != kAllReals) KeepWithin(tape.Values(node.outputs[0]).data(), active, outputs[0]);
+    TFLQ_RETURN_IF_ERROR(RuleFor(node, def)(
+        {{model_, graph, node, runtime_}, def, tape, outputs, inputs, visit != nullptr}));
+    if (visit) visit(n, outputs, inputs);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!inputs[i].empty() && tape.Computed(node.inputs[i]) != nullptr)
-        Accumulate(inputs[i], gradients[node.inputs[i]]);
+      if (!inputs[i].empty() && tape.Computed(node.inputs[i]) != nullptr) {
+        Gradient& sum = gradients[node.inputs[i]];
+        if (sum.empty()) {
+          sum.swap(inputs[i]);
+        } else {
+          AddScaled({inputs[i].data(), 1, std::ssize(sum)}, 1, {sum.data()});
+        }
+      }
+      tape.Recycle(inputs[i]);
     }
+    for (Gradient& output : outputs) tape.Recycle(output);
   }
   return absl::OkStatus();
 }

@@ -1,6 +1,7 @@
 #ifndef TFLQ_CONVERTER_GRADIENTS_BACKWARD_H_
 #define TFLQ_CONVERTER_GRADIENTS_BACKWARD_H_
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -18,7 +19,21 @@ namespace tflq {
 // One value for each of a tensor's. Empty stands for zeros.
 using Gradient = std::vector<float>;
 
-// The values that one run of a float subgraph gave its tensors.
+// Where a copying node puts the elements of its data operands, if its inputs have these shapes.
+struct Routes {
+  struct Run {
+    int32_t input = 0;
+    int32_t output = 0;
+    uint32_t from = 0;
+    uint32_t to = 0;
+    uint32_t count = 0;
+  };
+  std::vector<Shape> shapes;
+  std::vector<Run> runs;
+};
+
+// The values that one run of a float subgraph gave its tensors. It also keeps what one thread's
+// backward passes reuse.
 class Tape : public Observer {
  public:
   explicit Tape(const Subgraph& graph) : graph_(graph), arrays_(graph.tensors.size()) {}
@@ -26,6 +41,14 @@ class Tape : public Observer {
   // From now on it holds only the operands of the nodes in this range. A backward pass over a large
   // model can then run the model once for each range, as in checkpointing.
   void Restrict(int32_t first_node, int32_t end_node);
+  // Such ranges, if each is to hold about `most_bytes`.
+  struct Ranges {
+    // From the number of nodes down to 0.
+    std::vector<int32_t> ends;
+    int64_t bytes = 0;
+  };
+  static Ranges Split(const Subgraph& graph, std::span<const int64_t> tensor_bytes,
+                      int64_t most_bytes);
   bool Covers(int32_t node) const { return node >= first_node_ && node < end_node_; }
 
   void OnTensor(int32_t subgraph, int32_t tensor, const TensorView& view) override;
@@ -36,13 +59,24 @@ class Tape : public Observer {
   // Null for a constant and for kNoTensor, as EvaluateNode wants it.
   const Array* Computed(int32_t tensor) const;
 
+  // Fresh pages cost more than most rules do, so gradients pass their memory on.
+  Gradient Zeros(size_t size) const;
+  Gradient CopyOf(std::span<const float> values) const;
+  void Recycle(Gradient& gradient) const;
+  Routes& RoutesOf(const Node& node) const { return routes_[node.outputs[0]]; }
+
  private:
+  Gradient Spare(size_t size) const;
+
   const Subgraph& graph_;
   std::vector<Array> arrays_;
   int32_t first_node_ = 0;
   int32_t end_node_ = INT32_MAX;
   // Empty if all are.
   std::vector<bool> wanted_;
+  // By capacity.
+  mutable std::multimap<size_t, Gradient> spare_;
+  mutable std::map<int32_t, Routes> routes_;
 };
 
 class BackwardPass {
@@ -59,8 +93,10 @@ class BackwardPass {
                                              const RuntimeOptions& runtime);
 
   // Goes back through the nodes that the tape covers. `gradients` has an entry for each tensor, set
-  // for the outputs. Those of the subgraph's inputs are left in it. Any thread may call this.
-  absl::Status Run(const Tape& tape, std::vector<Gradient>& gradients, const Visitor& visit) const;
+  // for the outputs. Those of the subgraph's inputs are left in it. Any thread may call this,
+  // with its own tape. Constants get gradients only for a visitor.
+  absl::Status Run(const Tape& tape, std::vector<Gradient>& gradients,
+                   const Visitor& visit = nullptr) const;
 
  private:
   Model model_;

@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <numeric>
 
 #include "converter/core/roles.h"
 #include "converter/gradients/rules.h"
 #include "graph/query.h"
-#include "kernels/matrix.h"
+#include "kernels/window_geometry.h"
+#include "runtime/ops/broadcast.h"
 
 namespace tflq {
 namespace {
@@ -36,89 +36,119 @@ WindowGeometry GeometryOf(const Node& node, const Shape& wide, const Shape& narr
   return window;
 }
 
-// Calls `visit(place, pixel)` for each place of the window at which a tap lies inside the image.
+// Some evenly spaced rows of a matrix.
+struct Line {
+  int64_t first = 0;
+  int64_t count = 0;
+  int64_t step = 1;
+
+  template <typename T>
+  MatrixView<T> Of(MatrixView<T> all) const {
+    return {&all(first, 0), count, all.columns, all.row_stride * step};
+  }
+};
+
+// Calls `visit(tap, places, pixels)` for each row of the window's places and each of these taps,
+// with those places at which the tap lies inside the image. A row's taps follow each other, so that
+// its values stay in the cache.
 template <typename Visit>
-void ForEachPlace(const WindowGeometry& window, int64_t tap, const Visit& visit) {
-  for (int64_t row = 0; row < int64_t{window.batch} * window.out_h; ++row) {
-    const int64_t y = window.input_row(row % window.out_h, tap / window.filter_w);
-    for (int64_t column = 0; column < window.out_w && y >= 0 && y < window.in_h; ++column) {
-      const int64_t x = window.input_column(column, tap % window.filter_w);
-      if (x >= 0 && x < window.in_w)
-        visit(row * window.out_w + column,
-              (row / window.out_h * window.in_h + y) * window.in_w + x);
+void ForEachLine(const WindowGeometry& w, int64_t first_tap, int64_t end_tap, const Visit& visit) {
+  for (int64_t row = 0; row < int64_t{w.batch} * w.out_h; ++row) {
+    for (int64_t tap = first_tap; tap < end_tap; ++tap) {
+      const int64_t y = w.input_row(row % w.out_h, tap / w.filter_w);
+      const int64_t x = w.input_column(0, tap % w.filter_w), step = w.stride_w;
+      const int64_t first = (std::max<int64_t>(-x, 0) + step - 1) / step;
+      const int64_t count = std::min<int64_t>((w.in_w - x + step - 1) / step, w.out_w) - first;
+      if (y < 0 || y >= w.in_h || count <= 0) continue;
+      visit(tap, Line{row * w.out_w + first, count},
+            Line{(row / w.out_h * w.in_h + y) * w.in_w + x + first * step, count, step});
     }
   }
 }
 
-// Which rows of a layer's input, each with all channels, one tap joins to which rows of its output.
-class Wiring {
- public:
+// Which rows of a layer's input, each with all channels, its taps join to which rows of its output.
+struct Wiring {
   Wiring(const Node& node, const WeightedLayer& layer, const Tape& tape)
-      : output_rows(NumElements(tape.ShapeOf(node.outputs[0])) / layer.outputs),
-        scatters_(layer.layout == WeightLayout::kTransposed) {
+      : scatters(layer.layout == WeightLayout::kTransposed),
+        is_depthwise(layer.layout == WeightLayout::kDepthwise &&
+                     layer.outputs == layer.in_channels) {
+    // The width of a tile of AddProduct.
+    constexpr int64_t kWidth = 32;
     const Shape &input = tape.ShapeOf(layer.input), &output = tape.ShapeOf(node.outputs[0]);
+    input_rows = NumElements(input) / layer.in_channels;
+    output_rows = NumElements(output) / layer.outputs;
     is_direct = layer.layout == WeightLayout::kDense || layer.layout == WeightLayout::kMatrix ||
-                (layer.taps() == 1 && NumElements(input) / layer.in_channels == output_rows);
-    window_ = is_direct ? WindowGeometry{.in_w = static_cast<int32_t>(output_rows),
-                                         .out_w = static_cast<int32_t>(output_rows)}
-                        : GeometryOf(node, scatters_ ? output : input, scatters_ ? input : output,
-                                     layer.filter_h, layer.filter_w);
+                (layer.taps() == 1 && input_rows == output_rows);
+    window = is_direct ? WindowGeometry{.in_w = static_cast<int32_t>(output_rows),
+                                        .out_w = static_cast<int32_t>(output_rows)}
+                       : GeometryOf(node, scatters ? output : input, scatters ? input : output,
+                                    layer.filter_h, layer.filter_w);
+    if (layer.layout == WeightLayout::kConvolution && layer.groups == 1)
+      taps_at_once = std::max<int64_t>(kWidth / layer.in_channels, 1);
   }
 
-  template <typename Visit>
-  void ForEachPair(int64_t tap, const Visit& visit) const {
-    ForEachPlace(window_, tap, [&](int64_t place, int64_t pixel) {
-      visit(/*input row=*/scatters_ ? place : pixel, /*output row=*/scatters_ ? pixel : place);
+  // For each place of the window, the pixels under some taps side by side, or zeros.
+  ConstMatrix Patches(const Tape& tape, ConstMatrix image, int64_t first_tap, int64_t taps,
+                      Gradient& memory) const {
+    if (is_direct) return image;
+    const int64_t places = scatters ? input_rows : output_rows, channels = image.columns;
+    tape.Recycle(memory);
+    memory = tape.Zeros(places * taps * channels);
+    const MutableMatrix patches = {memory.data(), places, taps * channels};
+    ForEachLine(window, first_tap, first_tap + taps, [&](int64_t tap, Line to, Line from) {
+      AddScaled(from.Of(image), 1, to.Of(patches.Columns((tap - first_tap) * channels, channels)));
     });
+    return patches;
   }
 
-  int64_t output_rows;
+  // The window slides over the output, as in a transposed convolution.
+  bool scatters;
+  bool is_depthwise;
   // Row i of the input goes to row i of the output alone.
   bool is_direct = false;
-
- private:
-  bool scatters_;
-  WindowGeometry window_;
+  int64_t input_rows = 0;
+  int64_t output_rows = 0;
+  // With few channels, several taps share one product.
+  int64_t taps_at_once = 1;
+  WindowGeometry window;
 };
-
-bool IsDepthwise(const WeightedLayer& layer) {
-  return layer.layout == WeightLayout::kDepthwise && layer.outputs == layer.in_channels;
-}
 
 void BackwardConstantLayer(const BackwardStep& step, const WeightedLayer& layer) {
   const Wiring wiring(step.node(), layer, step.tape);
   const float* weights = layer.weights->data.As<float>().data();
-  const ConstMatrix output = {step.outputs[0].data(), wiring.output_rows, layer.outputs};
-  Gradient& input = step.inputs[layer.input_operand] =
-      Gradient(step.tape.Values(layer.input).size());
   const int64_t channels = layer.in_channels;
-  for (int64_t tap = 0; tap < layer.taps(); ++tap) {
-    if (IsDepthwise(layer)) {
-      wiring.ForEachPair(tap, [&](int64_t from, int64_t to) {
-        for (int64_t c = 0; c < channels; ++c)
-          input[from * channels + c] += output(to, c) * weights[tap * channels + c];
-      });
-      continue;
-    }
-    Matrix own(wiring.is_direct ? 0 : wiring.output_rows, channels);
-    const MutableMatrix sum =
-        wiring.is_direct ? MutableMatrix{input.data(), wiring.output_rows, channels} : own.view();
-    for (int64_t first = 0; first < layer.outputs; first += layer.group_outputs()) {
-      const ConstMatrix of_tap = {weights + layer.Index(first, tap, 0), layer.group_outputs(),
-                                  layer.group_channels(), layer.output_stride,
-                                  layer.channel_stride};
-      AddProduct(1, output.Columns(first, layer.group_outputs()), of_tap,
-                 sum.Columns(layer.FirstChannel(first), layer.group_channels()));
-    }
-    if (wiring.is_direct) continue;
-    wiring.ForEachPair(tap, [&](int64_t from, int64_t to) {
-      for (int64_t c = 0; c < channels; ++c) input[from * channels + c] += own(to, c);
+  const ConstMatrix output = {step.outputs[0].data(), wiring.output_rows, layer.outputs};
+  const MutableMatrix input = {step.Start(layer.input_operand), wiring.input_rows, channels};
+  if (wiring.is_depthwise) {
+    return ForEachLine(wiring.window, 0, layer.taps(), [&](int64_t tap, Line places, Line pixels) {
+      AddElementProducts(places.Of(output), {weights + tap * channels, 0, 0}, pixels.Of(input));
     });
+  }
+  const bool spreads = !wiring.is_direct && !wiring.scatters;
+  Gradient memory;
+  for (int64_t tap = 0; tap < layer.taps(); tap += wiring.taps_at_once) {
+    const int64_t taps = std::min(wiring.taps_at_once, layer.taps() - tap);
+    const ConstMatrix g = spreads ? output : wiring.Patches(step.tape, output, tap, taps, memory);
+    if (spreads) memory = step.tape.Zeros(g.rows * taps * channels);
+    const MutableMatrix sum =
+        spreads ? MutableMatrix{memory.data(), g.rows, taps * channels} : input;
+    for (int64_t first = 0; first < layer.outputs; first += layer.group_outputs()) {
+      const ConstMatrix of_taps = {weights + layer.Index(first, tap, 0), layer.group_outputs(),
+                                   taps * layer.group_channels(), layer.output_stride,
+                                   layer.channel_stride};
+      AddProduct(1, g.Columns(first, of_taps.rows), of_taps,
+                 sum.Columns(layer.FirstChannel(first), of_taps.columns));
+    }
+    ForEachLine(
+        wiring.window, tap, spreads ? tap + taps : tap, [&](int64_t t, Line places, Line pixels) {
+          AddScaled(places.Of(sum.Columns((t - tap) * channels, channels)), 1, pixels.Of(input));
+        });
+    step.tape.Recycle(memory);
   }
 }
 
 // For Y = A B, the gradients are G B' and A' G. A dense layer with computed weights is A B'.
-void BackwardMatrixProduct(const BackwardStep& step) {
+absl::Status BackwardMatrixProduct(const BackwardStep& step) {
   const bool dense = step.def.weights.layout == WeightLayout::kDense;
   Shape shapes[] = {step.input_shape(0), step.input_shape(1)};
   Shape whole = step.output_shape();
@@ -135,21 +165,27 @@ void BackwardMatrixProduct(const BackwardStep& step) {
                                                              columns};
   };
   for (const int own : {0, 1}) {
+    if (!step.Wants(own)) continue;
     const int other = 1 - own;
-    std::vector<int64_t> partner(NumElements(batch_of(whole)));
-    ForEachBroadcast(batch_of(shapes[other]), batch_of(whole),
-                     [&](int64_t i, int64_t j) { partner[i] = j; });
-    step.inputs[own].resize(step.input(own).size());
-    ForEachBroadcast(batch_of(shapes[own]), batch_of(whole), [&](int64_t i, int64_t j) {
-      const ConstMatrix g = matrix(step.outputs[0].data(), whole, i);
-      const ConstMatrix stored = matrix(step.input(other).data(), shapes[other], partner[i]);
-      const ConstMatrix flipped = transposed[other] ? stored : stored.Transposed();
-      const ConstMatrix left = own == 0 ? g : flipped, right = own == 0 ? flipped : g;
-      AddProduct(1, transposed[own] ? right.Transposed() : left,
-                 transposed[own] ? left.Transposed() : right,
-                 matrix(step.inputs[own].data(), shapes[own], j));
+    TFLQ_ASSIGN_OR_RETURN(const BroadcastPlan plan,
+                          BroadcastPlan::Of(batch_of(shapes[own]), batch_of(shapes[other])));
+    const BroadcastPlan::Axis &rows = plan.rows(), &columns = plan.columns();
+    float* sum = step.Start(own);
+    plan.ForEachBlock([&](int64_t in_own, int64_t in_other, int64_t at) {
+      for (int64_t i = 0; i < rows.size * columns.size; ++i) {
+        const int64_t r = i / columns.size, c = i % columns.size;
+        const ConstMatrix g = matrix(step.outputs[0].data(), whole, at + i);
+        const ConstMatrix stored = matrix(step.input(other).data(), shapes[other],
+                                          in_other + r * rows.stride_b + c * columns.stride_b);
+        const ConstMatrix flipped = transposed[other] ? stored : stored.Transposed();
+        const ConstMatrix left = own == 0 ? g : flipped, right = own == 0 ? flipped : g;
+        AddProduct(1, transposed[own] ? right.Transposed() : left,
+                   transposed[own] ? left.Transposed() : right,
+                   matrix(sum, shapes[own], in_own + r * rows.stride_a + c * columns.stride_a));
+      }
     });
   }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -160,7 +196,7 @@ absl::Status BackwardLayer(const BackwardStep& step) {
     BackwardConstantLayer(step, *layer);
   } else if (layout == WeightLayout::kMatrix ||
              (layout == WeightLayout::kDense && IsFloat(step.site.graph, step.node().inputs[1]))) {
-    BackwardMatrixProduct(step);
+    return BackwardMatrixProduct(step);
   } else {
     return Unsupported(Describe(step.site.graph, step.node()), " has no gradient");
   }
@@ -172,26 +208,25 @@ absl::Status BackwardPool(const BackwardStep& step) {
   const WindowGeometry window = GeometryOf(step.node(), step.input_shape(0), step.output_shape(),
                                            static_cast<int32_t>(options.Int("filter_height")),
                                            static_cast<int32_t>(options.Int("filter_width")));
-  const int64_t channels = window.in_c;
-  const std::span<const float> x = step.input(0), y = step.output();
+  const int64_t channels = window.in_c, places = std::ssize(step.output()) / channels;
   // An average shares its gradient among the taps inside the image. A maximum gives it to the first
   // that attains it.
-  Gradient left = step.outputs[0];
-  std::vector<float> taps_inside(y.size() / channels);
-  for (int64_t tap = 0; tap < window.taps(); ++tap)
-    ForEachPlace(window, tap, [&](int64_t place, int64_t) { ++taps_inside[place]; });
-  Gradient& input = step.inputs[0] = Gradient(x.size());
-  for (int64_t tap = 0; tap < window.taps(); ++tap) {
-    ForEachPlace(window, tap, [&](int64_t place, int64_t pixel) {
-      for (int64_t c = 0, i = pixel * channels, o = place * channels; c < channels; ++c, ++i, ++o) {
-        if (step.def.flow == Flow::kAverage) {
-          input[i] += left[o] / taps_inside[place];
-        } else if (x[i] == y[o]) {
-          input[i] += std::exchange(left[o], 0);
-        }
-      }
-    });
-  }
+  const bool averages = step.def.flow == Flow::kAverage;
+  std::vector<float> shares(averages ? places : 0);
+  ForEachLine(window, 0, averages ? window.taps() : 0, [&](int64_t, Line own, Line) {
+    for (float& taps : std::span(shares).subspan(own.first, own.count)) ++taps;
+  });
+  for (float& share : shares) share = 1 / share;
+  Gradient memory = step.tape.CopyOf(step.outputs[0]);
+  const MutableMatrix left = {memory.data(), places, channels},
+                      input = {step.Start(0), 0, channels};
+  const ConstMatrix x = {step.input(0).data(), 0, channels},
+                    y = {step.output().data(), 0, channels};
+  ForEachLine(window, 0, window.taps(), [&](int64_t, Line own, Line pixels) {
+    if (!averages) return MoveWhereEqual(pixels.Of(x), own.Of(y), own.Of(left), pixels.Of(input));
+    AddElementProducts(own.Of(left), {&shares[own.first], 0, 0, 1, 0}, pixels.Of(input));
+  });
+  step.tape.Recycle(memory);
   return absl::OkStatus();
 }
 
@@ -203,34 +238,37 @@ std::vector<double> WeightGradientEnergy(const Node& node, const WeightedLayer& 
   const Wiring wiring(node, layer, tape);
   const int64_t channels = layer.in_channels;
   const ConstMatrix g = {output.data(), wiring.output_rows, layer.outputs};
+  const ConstMatrix x = {input.data(), wiring.input_rows, channels};
   std::vector<double> energy(layer.outputs);
-  for (int64_t tap = 0; tap < layer.taps(); ++tap) {
-    if (IsDepthwise(layer)) {
-      std::vector<float> sums(channels);
-      wiring.ForEachPair(tap, [&](int64_t from, int64_t to) {
-        for (int64_t c = 0; c < channels; ++c) sums[c] += g(to, c) * input[from * channels + c];
-      });
-      for (int64_t c = 0; c < channels; ++c) energy[c] += sums[c] * sums[c];
-      continue;
+  if (wiring.is_depthwise) {
+    Matrix sums(layer.taps(), channels);
+    ForEachLine(wiring.window, 0, layer.taps(), [&](int64_t tap, Line places, Line pixels) {
+      AddElementProducts(places.Of(g), pixels.Of(x), {&sums(tap, 0), 0, 0});
+    });
+    for (int64_t tap = 0; tap < layer.taps(); ++tap) {
+      for (int64_t c = 0; c < channels; ++c) energy[c] += sums(tap, c) * sums(tap, c);
     }
-    Matrix gathered(wiring.is_direct ? 0 : wiring.output_rows, channels);
-    if (!wiring.is_direct)
-      wiring.ForEachPair(tap, [&](int64_t from, int64_t to) {
-        std::copy_n(&input[from * channels], channels, &gathered(to, 0));
-      });
-    const ConstMatrix x = {wiring.is_direct ? input.data() : gathered.values().data(),
-                           wiring.output_rows, channels};
+    return energy;
+  }
+  Gradient memory;
+  for (int64_t tap = 0; tap < layer.taps(); tap += wiring.taps_at_once) {
+    const int64_t taps = std::min(wiring.taps_at_once, layer.taps() - tap);
+    const int64_t width = taps * layer.group_channels();
+    const ConstMatrix patches = wiring.Patches(tape, wiring.scatters ? g : x, tap, taps, memory);
+    const ConstMatrix left = wiring.scatters ? patches : g, right = wiring.scatters ? x : patches;
     for (int64_t first = 0, count = 0; first < layer.outputs; first += count) {
       count = std::min(kOutputsAtOnce, layer.group_outputs() - first % layer.group_outputs());
-      Matrix sums(count, layer.group_channels());
-      AddProduct(1, g.Columns(first, count).Transposed(),
-                 x.Columns(layer.FirstChannel(first), layer.group_channels()), sums.view());
-      for (int64_t o = 0; o < count; ++o) {
-        const float* row = &sums(o, 0);
-        energy[first + o] += std::transform_reduce(row, row + layer.group_channels(), row, 0.0f);
-      }
+      Gradient products = tape.Zeros(count * width);
+      const MutableMatrix sums = {products.data(), count, width};
+      AddProduct(1, left.Columns(first, count).Transposed(),
+                 right.Columns(layer.FirstChannel(first), width), sums);
+      float squares[kOutputsAtOnce] = {};
+      AddElementProducts(sums, sums, {squares, 0, 0, 1, 0});
+      for (int64_t o = 0; o < count; ++o) energy[first + o] += squares[o];
+      tape.Recycle(products);
     }
   }
+  tape.Recycle(memory);
   return energy;
 }
 

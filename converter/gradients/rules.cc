@@ -8,6 +8,7 @@
 #include "converter/core/roles.h"
 #include "graph/pattern.h"
 #include "graph/query.h"
+#include "runtime/ops/broadcast.h"
 
 namespace tflq {
 namespace {
@@ -29,39 +30,70 @@ std::vector<const Array*> ComputedInputs(const BackwardStep& step) {
 }
 
 absl::Status BackwardReshape(const BackwardStep& step) {
-  step.inputs[0] = step.outputs[0];
+  step.inputs[0] = step.tape.CopyOf(step.outputs[0]);
   return absl::OkStatus();
 }
 
 // The kernel itself is run on labels, and so tells where each element goes. A label is the bit
 // pattern of a float from 1 upward, so that a kernel passes it on unchanged.
-absl::Status BackwardCopy(const BackwardStep& step) {
+absl::StatusOr<std::vector<Routes::Run>> FindRoutes(const BackwardStep& step) {
   constexpr auto kFirstLabel = std::bit_cast<uint32_t>(1.0f);
   std::vector<const Array*> arrays = ComputedInputs(step);
   std::vector<Array> labels(arrays.size());
-  const std::vector<int> data = DataOf(step);
+  std::vector<uint32_t> ends;
   uint32_t count = 0;
-  for (const int i : data) {
+  for (const int i : DataOf(step)) {
     labels[i].Reset(DType::kFloat32, step.input_shape(i));
     const std::span<uint32_t> own = labels[i].As<uint32_t>();
     std::iota(own.begin(), own.end(), kFirstLabel + count);
-    count += static_cast<uint32_t>(own.size());
+    ends.resize(i, count);
+    ends.push_back(count += static_cast<uint32_t>(own.size()));
     arrays[i] = &labels[i];
   }
   TFLQ_ASSIGN_OR_RETURN(const std::vector<Array> moved, EvaluateNode(step.site, arrays));
-  Gradient all(count);
-  for (size_t o = 0; o < moved.size(); ++o) {
+  std::vector<Routes::Run> runs;
+  for (int32_t o = 0; o < std::ssize(moved); ++o) {
     const std::span<const uint32_t> sources = moved[o].As<uint32_t>();
-    for (size_t i = 0; i < step.outputs[o].size(); ++i) {
-      if (const uint32_t source = sources[i] - kFirstLabel; source < count)
-        all[source] += step.outputs[o][i];
+    for (uint32_t at = 0, length = 1; at < sources.size(); at += std::exchange(length, 1)) {
+      const uint32_t source = sources[at] - kFirstLabel;
+      if (source >= count) continue;
+      const auto i = static_cast<int32_t>(std::ranges::upper_bound(ends, source) - ends.begin());
+      while (at + length < sources.size() && source + length < ends[i] &&
+             sources[at + length] == sources[at] + length)
+        ++length;
+      runs.push_back({i, o, source - (i > 0 ? ends[i - 1] : 0), at, length});
     }
   }
-  auto next = all.begin();
+  return runs;
+}
+
+absl::Status BackwardCopy(const BackwardStep& step) {
+  // Shorter runs would take more memory than the gradient does.
+  constexpr size_t kLeastKeptRun = sizeof(Routes::Run) / sizeof(float);
+  const std::vector<int> data = DataOf(step);
+  std::vector<Shape> shapes;
+  size_t size = 0;
   for (const int i : data) {
-    step.inputs[i].assign(next, next + NumElements(labels[i].shape));
-    next += NumElements(labels[i].shape);
+    shapes.push_back(step.input_shape(i));
+    size += step.input(i).size();
+    step.Start(i);
   }
+  Routes& routes = step.tape.RoutesOf(step.node());
+  if (routes.shapes != shapes) {
+    TFLQ_ASSIGN_OR_RETURN(routes.runs, FindRoutes(step));
+    routes.shapes = std::move(shapes);
+  }
+  for (const Routes::Run& run : routes.runs) {
+    if (step.outputs[run.output].empty()) continue;
+    const float* from = &step.outputs[run.output][run.to];
+    float* sum = &step.inputs[run.input][run.from];
+    run.count == 1 ? void(*sum += *from) : AddScaled({from, 1, run.count}, 1, {sum});
+  }
+  // Computed indices may lead elsewhere the next time.
+  bool keeps = routes.runs.size() * kLeastKeptRun <= size;
+  for (int i = 0; i < std::ssize(step.inputs); ++i)
+    keeps &= std::ranges::count(data, i) > 0 || !step.tape.Computed(step.node().inputs[i]);
+  if (!keeps) routes = {};
   return absl::OkStatus();
 }
 
@@ -73,31 +105,71 @@ absl::Status BackwardLookup(const BackwardStep& step) {
   return std::ranges::any_of(DataOf(step), is_computed) ? BackwardCopy(step) : absl::OkStatus();
 }
 
-// `slope(i, j)` is that of output element i in element j of the operand.
-template <typename Slope>
-void Chain(const BackwardStep& step, int operand, const Slope& slope) {
-  Gradient& sum = step.inputs[operand] = Gradient(step.input(operand).size());
-  const Gradient& output = step.outputs[0];
-  ForEachBroadcast(step.input_shape(operand), step.output_shape(),
-                   [&](int64_t i, int64_t j) { sum[j] += output[i] * slope(i, j); });
+// Calls `visit` with each block of an array, and the values of an operand that are broadcast to it.
+template <typename T, typename U, typename Visit>
+absl::Status ForEachBlock(T* whole, const Shape& shape, U* operand, const Shape& of_operand,
+                          const Visit& visit) {
+  TFLQ_ASSIGN_OR_RETURN(const BroadcastPlan plan, BroadcastPlan::Of(of_operand, shape));
+  const BroadcastPlan::Axis &rows = plan.rows(), &columns = plan.columns();
+  plan.ForEachBlock([&](int64_t own, int64_t, int64_t at) {
+    visit(MatrixView<T>{whole + at, rows.size, columns.size},
+          MatrixView<U>{operand + own, rows.size, columns.size, rows.stride_a, columns.stride_a});
+  });
+  return absl::OkStatus();
+}
+
+// An operand's gradient is `factor` times `terms`, summed along the axes where it is broadcast.
+absl::Status Gather(const BackwardStep& step, int operand, const float* terms, float factor) {
+  return ForEachBlock(terms, step.output_shape(), step.Start(operand), step.input_shape(operand),
+                      [&](ConstMatrix from, MutableMatrix sum) { AddScaled(from, factor, sum); });
+}
+
+// Repeats `values` to fill a shape, times a factor.
+absl::Status Spread(const float* values, const Shape& own, float factor, const Shape& shape,
+                    float* whole) {
+  const std::vector<float> factors(1024, factor);
+  const auto width = std::ssize(factors);
+  return ForEachBlock(whole, shape, values, own, [&](MutableMatrix sum, ConstMatrix from) {
+    for (int64_t c = 0; c < sum.columns; c += width) {
+      const int64_t count = std::min(width, sum.columns - c);
+      AddElementProducts({factors.data(), sum.rows, count, 0}, from.Columns(c, count),
+                         sum.Columns(c, count));
+    }
+  });
 }
 
 absl::Status BackwardSum(const BackwardStep& step) {
   for (const int operand : DataOf(step)) {
-    const float sign = operand == 1 && step.def.flow == Flow::kDifference ? -1 : 1;
-    Chain(step, operand, [sign](int64_t, int64_t) { return sign; });
+    if (!step.Wants(operand)) continue;
+    const bool subtracts = operand == 1 && step.def.flow == Flow::kDifference;
+    if (!subtracts && step.input(operand).size() == step.outputs[0].size()) {
+      step.inputs[operand] = step.tape.CopyOf(step.outputs[0]);
+    } else {
+      TFLQ_RETURN_IF_ERROR(Gather(step, operand, step.outputs[0].data(), subtracts ? -1 : 1));
+    }
   }
   return absl::OkStatus();
 }
 
 absl::Status BackwardProduct(const BackwardStep& step) {
-  std::vector<float> other(step.outputs[0].size());
-  for (const int operand : {0, 1}) {
-    const std::span<const float> factors = step.input(1 - operand);
-    ForEachBroadcast(step.input_shape(1 - operand), step.output_shape(),
-                     [&](int64_t i, int64_t j) { other[i] = factors[j]; });
-    Chain(step, operand, [&](int64_t i, int64_t) { return other[i]; });
+  for (const int own : {0, 1}) {
+    if (!step.Wants(own)) continue;
+    TFLQ_ASSIGN_OR_RETURN(const BroadcastPlan plan,
+                          BroadcastPlan::Of(step.input_shape(own), step.input_shape(1 - own)));
+    const BroadcastPlan::Axis &rows = plan.rows(), &columns = plan.columns();
+    float* sum = step.Start(own);
+    plan.ForEachBlock([&](int64_t in_own, int64_t in_other, int64_t at) {
+      AddElementProducts({&step.outputs[0][at], rows.size, columns.size},
+                         {&step.input(1 - own)[in_other], 0, 0, rows.stride_b, columns.stride_b},
+                         {sum + in_own, 0, 0, rows.stride_a, columns.stride_a});
+    });
   }
+  return absl::OkStatus();
+}
+
+absl::Status BackwardClamp(const BackwardStep& step) {
+  step.inputs[0] = step.tape.CopyOf(step.outputs[0]);
+  KeepWithin(step.input(0).data(), step.def.responsive, step.inputs[0]);
   return absl::OkStatus();
 }
 
@@ -107,30 +179,36 @@ absl::Status BackwardElementwise(const BackwardStep& step) {
   // Near the square root of a float's precision, where curvature and rounding cost the same.
   constexpr float kRelativeStep = 0x1p-10f;
   for (const int operand : DataOf(step)) {
+    if (!step.Wants(operand)) continue;
     const std::span<const float> x = step.input(operand), y = step.output();
-    double magnitude = 0;
-    for (const float value : x) magnitude += std::isfinite(value) ? std::abs(value) : 0;
-    const auto least = static_cast<float>(magnitude / static_cast<double>(x.size()) / 16) + 1e-20f;
     Array moved;
     moved.Reset(DType::kFloat32, step.input_shape(operand));
-    const std::span<float> near = moved.As<float>();
-    for (size_t j = 0; j < x.size(); ++j)
-      near[j] = x[j] + kRelativeStep * std::max(std::abs(x[j]), least);
+    float* near = moved.As<float>().data();
+    Nudge(x.data(), kRelativeStep, {near, x.size()});
     std::vector<const Array*> arrays = ComputedInputs(step);
     arrays[operand] = &moved;
-    TFLQ_ASSIGN_OR_RETURN(const std::vector<Array> results, EvaluateNode(step.site, arrays));
-    const std::span<const float> result = results[0].As<float>();
-    Chain(step, operand, [&](int64_t i, int64_t j) {
-      const float slope = (result[i] - y[i]) / (near[j] - x[j]);
-      return std::isfinite(slope) ? slope : 0;
-    });
+    TFLQ_ASSIGN_OR_RETURN(std::vector<Array> results, EvaluateNode(step.site, arrays));
+    // From here on, `near` holds the steps.
+    AddScaled({x.data(), 1, std::ssize(x)}, -1, {near});
+    const std::span<float> terms = results[0].As<float>();
+    if (x.size() == y.size()) {
+      ChainDifferences(step.outputs[0].data(), y.data(), near, terms);
+      step.inputs[operand] = step.tape.CopyOf(terms);
+      continue;
+    }
+    Gradient steps = step.tape.Zeros(y.size());
+    TFLQ_RETURN_IF_ERROR(Spread(near, moved.shape, 1, step.output_shape(), steps.data()));
+    ChainDifferences(step.outputs[0].data(), y.data(), steps.data(), terms);
+    step.tape.Recycle(steps);
+    TFLQ_RETURN_IF_ERROR(Gather(step, operand, terms.data(), 1));
   }
   return absl::OkStatus();
 }
 
 absl::Status BackwardReduction(const BackwardStep& step) {
   const uint32_t axes = ReducedAxes(step.site.graph, step.node());
-  Shape kept = step.input_shape(0);
+  const Shape& shape = step.input_shape(0);
+  Shape kept = shape;
   for (size_t axis = 0; axis < kept.size(); ++axis)
     kept[axis] = (axes >> axis & 1) != 0 ? 1 : kept[axis];
   const std::span<const float> x = step.input(0), y = step.output();
@@ -138,19 +216,22 @@ absl::Status BackwardReduction(const BackwardStep& step) {
   const float share = step.node().code == OpCode::kMean
                           ? static_cast<float>(y.size()) / static_cast<float>(x.size())
                           : 1;
-  const bool picks = step.def.flow == Flow::kExtremum;
-  Gradient& input = step.inputs[0] = Gradient(x.size());
-  ForEachBroadcast(kept, step.input_shape(0), [&](int64_t i, int64_t j) {
-    input[i] = picks && x[i] != y[j] ? 0 : share * step.outputs[0][j];
+  float* input = step.Start(0);
+  TFLQ_RETURN_IF_ERROR(Spread(step.outputs[0].data(), kept, share, shape, input));
+  if (step.def.flow != Flow::kExtremum) return absl::OkStatus();
+  return ForEachBlock(input, shape, y.data(), kept, [&](MutableMatrix block, ConstMatrix extreme) {
+    for (int64_t r = 0; r < block.rows; ++r) {
+      for (int64_t c = 0; c < block.columns; ++c)
+        block(r, c) = x[&block(r, c) - input] == extreme(r, c) ? block(r, c) : 0;
+    }
   });
-  return absl::OkStatus();
 }
 
 absl::Status BackwardTopK(const BackwardStep& step) {
   const Array& indices = *step.tape.Computed(step.node().outputs[1]);
   if (indices.type != DType::kInt32) return Unsupported("the indices of TOPK_V2 are not int32");
   const int64_t kept = step.output_shape().back(), width = step.input_shape(0).back();
-  step.inputs[0].resize(step.input(0).size());
+  step.Start(0);
   for (int64_t i = 0; i < step.outputs[0].size(); ++i)
     step.inputs[0][i / kept * width + indices.As<int32_t>()[i]] = step.outputs[0][i];
   return absl::OkStatus();
@@ -160,7 +241,7 @@ absl::Status BackwardTopK(const BackwardStep& step) {
 absl::Status BackwardNormalization(const BackwardStep& step) {
   const size_t width = step.output_shape().empty() ? 1 : step.output_shape().back();
   const float beta = step.node().options.Float("beta", 1);
-  step.inputs[0].resize(step.outputs[0].size());
+  step.Start(0);
   for (size_t at = 0; at < step.outputs[0].size(); at += width) {
     const float *x = &step.input(0)[at], *y = &step.output()[at], *g = &step.outputs[0][at];
     float* result = &step.inputs[0][at];
@@ -191,20 +272,22 @@ absl::Status BackwardBilinear(const BackwardStep& step) {
     return std::clamp((static_cast<float>(index) + half) * stride - half, 0.0f,
                       static_cast<float>(from[axis] - 1));
   };
-  const int64_t channels = from[3];
-  step.inputs[0].resize(step.input(0).size());
-  for (int64_t pixel = 0; pixel * channels < step.outputs[0].size(); ++pixel) {
-    const float y = position(1, pixel / to[2] % to[1]), x = position(2, pixel % to[2]);
-    for (auto row = static_cast<int64_t>(y); row <= std::ceil(y); ++row) {
-      for (auto column = static_cast<int64_t>(x); column <= std::ceil(x); ++column) {
-        const float share = (1 - std::abs(y - row)) * (1 - std::abs(x - column));
-        float* sum = &step.inputs[0][((pixel / to[2] / to[1] * from[1] + row) * from[2] + column) *
-                                     channels];
-        for (int64_t c = 0; c < channels; ++c)
-          sum[c] += share * step.outputs[0][pixel * channels + c];
-      }
+  // Rows are blended first and columns second, each as a sum of two scaled runs.
+  const auto spread = [&](int axis, ConstMatrix wide, MutableMatrix narrow, int64_t run) {
+    for (int64_t i = 0; i < to[axis]; ++i) {
+      const float at = position(axis, i), upper = at - std::floor(at);
+      const auto lower = static_cast<int64_t>(at);
+      AddScaled(wide.Columns(i * run, run), 1 - upper, narrow.Columns(lower * run, run));
+      if (upper > 0)
+        AddScaled(wide.Columns(i * run, run), upper, narrow.Columns((lower + 1) * run, run));
     }
-  }
+  };
+  const int64_t channels = from[3], row = to[2] * channels, rows = int64_t{from[0]} * from[1];
+  Gradient blended = step.tape.Zeros(rows * row);
+  spread(1, {step.outputs[0].data(), to[0], to[1] * row}, {blended.data(), to[0], from[1] * row},
+         row);
+  spread(2, {blended.data(), rows, row}, {step.Start(0), rows, from[2] * channels}, channels);
+  step.tape.Recycle(blended);
   return absl::OkStatus();
 }
 
@@ -228,6 +311,8 @@ Rule RuleFor(const Node& node, const OpDef& def) {
     case kMinimum:
     case kNeg:
       return BackwardElementwise;
+    case kRelu:
+      return BackwardClamp;
     case kMean:
     case kSum:
     case kReduceMax:
@@ -252,8 +337,9 @@ Rule RuleFor(const Node& node, const OpDef& def) {
   switch (def.flow) {
     case Flow::kCopy:
       return BackwardCopy;
-    case Flow::kRectifier:
     case Flow::kClamp:
+      return BackwardClamp;
+    case Flow::kRectifier:
     case Flow::kElementwise:
       return BackwardElementwise;
     case Flow::kSum:

@@ -6,7 +6,7 @@
 
 #include "converter/core/layer.h"
 #include "converter/gradients/backward.h"
-#include "kernels/window_geometry.h"
+#include "kernels/gradient_math.h"
 #include "runtime/node_runner.h"
 
 namespace tflq {
@@ -19,7 +19,11 @@ struct BackwardStep {
   const Tape& tape;
   std::span<const Gradient> outputs;
   std::span<Gradient> inputs;
+  bool wants_constants = true;
 
+  bool Wants(int i) const { return wants_constants || tape.Computed(node().inputs[i]) != nullptr; }
+  // Sets an operand's gradient to zeros.
+  float* Start(int i) const { return (inputs[i] = tape.Zeros(input(i).size())).data(); }
   const Node& node() const { return site.node; }
   std::span<const float> input(int i) const { return tape.Values(site.node.inputs[i]); }
   std::span<const float> output() const { return tape.Values(site.node.outputs[0]); }
@@ -32,26 +36,8 @@ using Rule = absl::Status (*)(const BackwardStep&);
 // Null for an operator without one.
 Rule RuleFor(const Node& node, const OpDef& def);
 
-// Calls `visit(i, j)` for each element i of a shape, with the element j of `operand` that is
-// broadcast to it.
-template <typename Visit>
-void ForEachBroadcast(const Shape& operand, const Shape& whole, const Visit& visit) {
-  const int64_t size = NumElements(whole);
-  if (NumElements(operand) == size) {
-    for (int64_t i = 0; i < size; ++i) visit(i, i);
-    return;
-  }
-  Shape padded(whole.size() - operand.size(), 1);
-  padded.insert(padded.end(), operand.begin(), operand.end());
-  const int64_t width = whole.back(), step = padded.back() > 1;
-  for (int64_t row = 0; row * width < size; ++row) {
-    int64_t first = 0, rest = row, stride = padded.back();
-    for (size_t axis = whole.size() - 1; axis-- > 0; rest /= whole[axis]) {
-      if (padded[axis] > 1) first += rest % whole[axis] * stride;
-      stride *= padded[axis];
-    }
-    for (int64_t i = 0; i < width; ++i) visit(row * width + i, first + i * step);
-  }
+inline void AddScaled(ConstMatrix values, float factor, MutableMatrix sum) {
+  AddElementProducts(values, {&factor, 0, 0, 0, 0}, sum);
 }
 
 // The rules of layer_rules.cc.

@@ -150,7 +150,21 @@ const Case kCases[] = {
     {"Logistic", Unary<kLogistic>},
     {"HardSwish", Unary<kHardSwish>},
     {"Gelu", Unary<kGelu>},
+    {"Relu", Unary<kRelu>},
     {"Relu6", Unary<kRelu6>},
+    {"ReluN1To1", Unary<kReluN1To1>},
+    // 23 channels take whole vectors, narrower ones and single values.
+    {"ManyChannels",
+     [](ModelBuilder& b, int32_t x) {
+       const Shape wide = {1, 6, 5, 23};
+       x = b.Op(kDepthwiseConv2D,
+                {b.Conv(x, 23, 3, Activation::kRelu), b.Random({1, 5, 5, 23}), b.Random({23})},
+                wide, Window("DepthwiseConv2DOptions", 1, true, 2));
+       const int32_t sums = b.Op(kSum, {x, b.Ints({1}, {3})}, {1, 6, 5, 1},
+                                 Options("ReducerOptions", {{"keep_dims", 1}}));
+       x = b.Op(kMul, {b.Op(kTanh, {x}, wide), sums}, wide);
+       return b.Op(kMaxPool2D, {x}, {1, 3, 3, 23}, Window("Pool2DOptions", 2, true));
+     }},
     {"Add", Binary<kAdd>},
     {"Sub", Binary<kSub>},
     {"Mul", Binary<kMul>},
@@ -194,10 +208,15 @@ class Backward : public ::testing::TestWithParam<Case> {
 };
 
 TEST_P(Backward, AgreesWithFiniteDifferences) {
-  std::vector<Gradient> gradients(graph().tensors.size());
-  gradients[graph().outputs[0]] = direction_;
   const BackwardPass pass = Must(BackwardPass::Create(model_, 0, graph().outputs, {}));
-  ASSERT_TRUE(pass.Run(Record(), gradients, [](auto...) {}).ok());
+  const Tape tape = Record();
+  std::vector<Gradient> gradients;
+  // The second pass works with what the first has left in the tape.
+  for (int turn = 0; turn < 2; ++turn) {
+    gradients.assign(graph().tensors.size(), {});
+    gradients[graph().outputs[0]] = direction_;
+    ASSERT_TRUE(pass.Run(tape, gradients).ok());
+  }
   ErrorSums error;
   for (size_t i = 0; i < sample_[0].As<float>().size(); ++i) {
     constexpr float kStep = 1e-3f;
@@ -236,6 +255,25 @@ const auto kName = [](const auto& info) { return std::string(info.param.name); }
 INSTANTIATE_TEST_SUITE_P(Operators, Backward, ::testing::ValuesIn(kCases), kName);
 INSTANTIATE_TEST_SUITE_P(Layers, BackwardOfLayers, ::testing::ValuesIn(kCases + 1, kCases + 8),
                          kName);
+
+TEST(RoundingEffects, SumsTheErrorOfEachValueTimesItsGradient) {
+  std::mt19937 random(1);
+  for (const size_t size : {1, 7, 37, 2500}) {
+    std::vector<float> values(size), gradient(size);
+    double sum = 0, squares = 0;
+    for (size_t i = 0; i < size; ++i) {
+      values[i] = static_cast<float>(random() % 4001) / 1000 - 2;
+      gradient[i] = static_cast<float>(random() % 7) - 3;
+      const double effect =
+          (std::rint(std::clamp(values[i], -1.0f, 1.5f) * 4) / 4 - values[i]) * gradient[i];
+      sum += effect;
+      squares += effect * effect;
+    }
+    const EffectSums got = RoundingEffects(values.data(), {-1, 1.5f}, 0.25f, gradient);
+    EXPECT_NEAR(got.sum, sum, 1e-3);
+    EXPECT_NEAR(got.squares, squares, 1e-2);
+  }
+}
 
 TEST(BackwardPass, RefusesAPathThroughRounding) {
   ModelBuilder b;
