@@ -114,20 +114,20 @@ absl::Status CheckDataOptions(const Options& options, std::span<const Data> firs
   const bool maps_labels = !options.labels_path.empty() && (options.metric == Metric::kMeanAp ||
                                                             options.metric == Metric::kMeanIou);
   const auto is_path = [](const Data& data) { return !data.path.empty(); };
-  TFLQ_RETURN_IF_ERROR(
-      Forbid(std::ranges::none_of(first, is_path) && std::ranges::none_of(second, is_path),
-             {{"mean", !options.mean.empty()},
-              {"std", !options.stddev.empty()},
-              {"preset", !options.preset.empty()},
-              {"normalize-arrays", options.normalize_arrays},
-              {"resize", options.resize != Resize::kStretch && !maps_labels},
-              {"color-order", options.color_order != ColorOrder::kRgb},
-              {"layout", options.layout != Layout::kAuto},
-              {"raw-type", !options.raw_type.empty()},
-              {"columns", !options.columns.empty()},
-              {"array", !options.arrays.empty()},
-              {"sample-rate", options.sample_rate != 0}},
-             "has no effect, since no data comes from files"));
+  TFLQ_RETURN_IF_ERROR(Forbid(
+      std::ranges::none_of(first, is_path) && std::ranges::none_of(second, is_path),
+      {{"mean", !options.mean.empty() && !options.fold_normalization},
+       {"std", !options.stddev.empty() && !options.fold_normalization},
+       {"preset", !options.preset.empty() && !options.fold_normalization},
+       {"normalize-arrays", options.normalize_arrays},
+       {"resize", options.resize != Resize::kStretch && !maps_labels},
+       {"color-order", options.color_order != ColorOrder::kRgb && !options.fold_normalization},
+       {"layout", options.layout != Layout::kAuto && !options.fold_normalization},
+       {"raw-type", !options.raw_type.empty()},
+       {"columns", !options.columns.empty()},
+       {"array", !options.arrays.empty()},
+       {"sample-rate", options.sample_rate != 0}},
+      "has no effect, since no data comes from files"));
   TFLQ_RETURN_IF_ERROR(
       Forbid(first.empty() && second.empty(),
              {{"labels", !options.labels.empty() || !options.labels_path.empty()},
@@ -191,6 +191,10 @@ absl::Status CheckConversionOptions(const Options& options) {
       Forbid(io == Type::kFloat32 && !options.recipe && options.target != Target::kEthosU,
              {{"lift-normalization", options.lift_normalization}},
              "needs integer inputs: give --io-type"));
+  TFLQ_RETURN_IF_ERROR(
+      Forbid(options.max_drop && (options.auto_precision || options.mode == Mode::kAuto),
+             {{"split-outputs", options.split_outputs}},
+             "hides the output from a search for --max-drop; search for --min-sqnr"));
   TFLQ_RETURN_IF_ERROR(Forbid(!options.graph_rewrites,
                               {{"fuse-lstm", options.fuse_lstm}, {"unroll", options.unroll}},
                               "conflicts with --no-graph-rewrites"));

@@ -248,8 +248,9 @@ absl::Status ReviewFeeds(std::initializer_list<Feeds*> all, const Options& optio
       }
     }
   }
-  TFLQ_RETURN_IF_ERROR(CheckOptionsWereUsed(DataOptionsOf(options, {}, true),
-                                            std::ranges::any_of(all, &Feeds::normalized)));
+  TFLQ_RETURN_IF_ERROR(CheckOptionsWereUsed(
+      DataOptionsOf(options, {}, true),
+      options.fold_normalization || std::ranges::any_of(all, &Feeds::normalized)));
   const std::tuple<const char*, bool, const char*> choices[] = {
       {TFLQ_OPTION(columns), !options.columns.empty(), "a table"},
       {TFLQ_OPTION(array), !options.arrays.empty() || !options.evaluation_arrays.empty(),

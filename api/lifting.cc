@@ -110,6 +110,33 @@ absl::Status LiftIfAsked(const Options& options, const RunSettings& settings, Op
   return FeedAsLifted(opened.whole, opened.runnable, data);
 }
 
+absl::Status FoldIfAsked(const Options& options, const RunSettings& settings, OpenedModel& opened,
+                         std::initializer_list<Feeds*> data, tflq::Report& findings) {
+  if (!options.fold_normalization) return absl::OkStatus();
+  if (options.lift_normalization)
+    return Misuse("--fold-normalization conflicts with --lift-normalization");
+  const DType type = options.io_type == Type::kInt8 ? DType::kInt8 : DType::kUint8;
+  const DataOptions reading = DataOptionsOf(options, settings.runtime.limits, /*primary=*/true);
+  std::vector<LiftedInput> folded;
+  for (const Entry& kept : Entries(opened.runnable)) {
+    const absl::StatusOr<Entry> entry = FindEntry(opened.whole, kept.key);
+    if (!entry.ok()) continue;
+    TFLQ_ASSIGN_OR_RETURN(const auto images,
+                          FindPixelNormalizations(opened.runnable, kept, reading));
+    for (const PixelNormalization& image : images) {
+      folded.push_back(MakeInputTakeBytes(
+          {kept.key, image.input, image.shape, image.mean, image.std}, type, *entry, opened.whole));
+      findings.notes.push_back(Cat("The input ", Quoted(kept.inputs[image.input].name),
+                                   " takes pixels", type == DType::kInt8 ? " less 128" : "",
+                                   " as they are. The model computes ", image.text, "."));
+    }
+  }
+  if (folded.empty())
+    return Misuse("--fold-normalization found no float32 input that takes an image. Leave it out");
+  StoreLiftedInputs(folded, opened.whole);
+  return FeedAsLifted(opened.whole, opened.runnable, data);
+}
+
 absl::Status FeedAsLifted(const Model& lifted, Model& reference,
                           std::initializer_list<Feeds*> data) {
   std::set<TensorId> inverted;

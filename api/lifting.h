@@ -13,6 +13,11 @@ namespace tflq::api {
 absl::Status LiftIfAsked(const Options& options, const RunSettings& settings, OpenedModel& opened,
                          std::initializer_list<Feeds*> data);
 
+// --fold-normalization goes the other way, by the same means: the model gets the step that the
+// caller did, and the samples become the real values of bytes.
+absl::Status FoldIfAsked(const Options& options, const RunSettings& settings, OpenedModel& opened,
+                         std::initializer_list<Feeds*> data, tflq::Report& findings);
+
 // Makes the reference and the data fit a model that may have had its normalization lifted.
 absl::Status FeedAsLifted(const Model& lifted, Model& reference,
                           std::initializer_list<Feeds*> data);

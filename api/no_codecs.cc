@@ -24,6 +24,12 @@ absl::StatusOr<DataSet> OpenData(const std::string& path, const Model&, const En
   return NoCodecs(path);
 }
 
+absl::StatusOr<std::vector<PixelNormalization>> FindPixelNormalizations(const Model&, const Entry&,
+                                                                        const DataOptions&) {
+  return Unsupported(
+      "this build of tflq knows nothing of images; build with -DTFLQ_WITH_CODECS=ON");
+}
+
 // Preprocessing without a path is refused before any data is opened.
 absl::Status CheckOptionsWereUsed(const DataOptions&, bool) { return absl::OkStatus(); }
 

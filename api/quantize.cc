@@ -11,6 +11,7 @@
 #include "api/output_file.h"
 #include "api/reporting.h"
 #include "api/sequences.h"
+#include "api/split_outputs.h"
 #include "api/statistics_parts.h"
 #include "converter/converter.h"
 #include "converter/normalize/admit.h"
@@ -224,8 +225,11 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& given) {
   TFLQ_RETURN_IF_ERROR(CheckLiteRt(model, file, inputs.judged().feeds, options, settings));
   TFLQ_RETURN_IF_ERROR(
       LiftIfAsked(options, settings, opened, {&inputs.calibration, &inputs.evaluation}));
-
   tflq::Report findings;
+  TFLQ_RETURN_IF_ERROR(
+      FoldIfAsked(options, settings, opened, {&inputs.calibration, &inputs.evaluation}, findings));
+  TFLQ_RETURN_IF_ERROR(SplitIfAsked(options, settings, opened, findings));
+
   TFLQ_ASSIGN_OR_RETURN(const OutputFile frame,
                         OutputFile::For(file, options, QuantizeFile, findings));
   Options for_model = options;
@@ -233,6 +237,11 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& given) {
   TFLQ_ASSIGN_OR_RETURN(Conversion conversion,
                         ConvertFile(file, opened, inputs, for_model, settings));
   RestoreSignatures(opened.repairs, conversion.quantized);
+  if (options.split_outputs) {
+    DropOutputMetadata(conversion.quantized, findings);
+    TFLQ_ASSIGN_OR_RETURN(conversion.meanings,
+                          FindOutputMeanings(model, inputs.judged().feeds, settings));
+  }
   TFLQ_ASSIGN_OR_RETURN(Bytes bytes, frame.With(std::move(conversion.quantized)));
   Blob output = ToBlob(std::move(bytes), options.output_name);
   TFLQ_ASSIGN_OR_RETURN(const Model written, ReadBlob(output, settings.runtime.limits));
@@ -294,6 +303,9 @@ absl::StatusOr<Report> CalibrateFile(const Blob& given, const Options& options) 
       Feeds data, OpenOnlyFeeds({options.calibration, "calibration"}, model, options, settings));
   TFLQ_RETURN_IF_ERROR(CheckCalibrationData(data, {}, model, options, settings));
   TFLQ_RETURN_IF_ERROR(LiftIfAsked(options, settings, opened, {&data}));
+  tflq::Report findings;
+  TFLQ_RETURN_IF_ERROR(FoldIfAsked(options, settings, opened, {&data}, findings));
+  TFLQ_RETURN_IF_ERROR(SplitIfAsked(options, settings, opened, findings));
   const absl::StatusOr<std::string> content =
       GatherStatisticsFile(opened.whole, data.feeds, options.signatures,
                            ProvenanceOf(data, model, options, settings), settings);

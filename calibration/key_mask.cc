@@ -78,6 +78,10 @@ absl::StatusOr<std::optional<PaddingMark>> FindMissingPadding(const KeyMask& mas
     const int64_t tokens = TokensOf(sample[i]);
     if (tokens < 2 || hides_keys(sample, tokens)) continue;
     for (const float value : {0.0f, 1.0f, 10 * kHidingTerm}) {
+      // Only a mask that is added to the scores holds such terms, and it holds zeros of either sign
+      // without padding.
+      if (value < 0 && std::ranges::any_of(sample[i].bytes, [](uint8_t b) { return b % 128 != 0; }))
+        continue;
       Sample marked = sample;
       MarkFrom(1, value, marked[i]);
       if (!found && hides_keys(marked, tokens)) found = {i, value};

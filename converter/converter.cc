@@ -12,6 +12,7 @@
 #include "converter/pipeline/caches.h"
 #include "converter/pipeline/caller_interface.h"
 #include "converter/pipeline/driver.h"
+#include "converter/pipeline/integer_only.h"
 #include "converter/pipeline/language_models.h"
 #include "converter/pipeline/methods.h"
 #include "converter/pipeline/precision_goals.h"
@@ -39,10 +40,11 @@ constexpr Step kRequest[] = {
 
 constexpr Step kCalibration[] = {
     {"output kinds", FindMeanings},           {"skip padding", SkipInertPadding},
-    {"transformer", RewriteTransformer},      {"narrow weights", PrepareNarrowWeights},
-    {"integer attention", QuantizeAttention}, {"calibrate", GatherStatistics},
-    {"trained reach", ReachAsFarAsTraining},  {"box decoding", WidenBoxDecoding},
-    {"state copies", WidenStateCopies},       {"plain draft", BuildPlainDraft},
+    {"transformer", RewriteTransformer},      {"integer only", LowerForIntegerOnly},
+    {"narrow weights", PrepareNarrowWeights}, {"integer attention", QuantizeAttention},
+    {"calibrate", GatherStatistics},          {"trained reach", ReachAsFarAsTraining},
+    {"box decoding", WidenBoxDecoding},       {"state copies", WidenStateCopies},
+    {"plain draft", BuildPlainDraft},
 };
 
 constexpr Method kMethods[] = {
@@ -210,6 +212,7 @@ absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
   }
   variants.push_back({ReshapingPasses()});
   variants.emplace_back();
+  variants.push_back({ReshapingPasses(), IntegerOnlyPasses()});
 
   StoredStatistics stored;
   for (const auto& groups : variants) {

@@ -190,6 +190,28 @@ absl::StatusOr<DataSet> OpenData(const std::string& path, const Model& model, co
   return DataSet{std::move(opened.samples), std::move(description)};
 }
 
+absl::StatusOr<std::vector<PixelNormalization>> FindPixelNormalizations(
+    const Model& model, const Entry& entry, const DataOptions& options) {
+  TFLQ_ASSIGN_OR_RETURN(const auto inputs, data_io::DescribeInputs(model, entry, options));
+  std::vector<PixelNormalization> found;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const data_io::InputSpec& input = inputs[i];
+    if (input.stored_type != DType::kFloat32 || !(input.is_main_picture || inputs.size() == 1))
+      continue;
+    const data_io::PixelScale& scale = input.scale;
+    TFLQ_RETURN_IF_ERROR(scale.CheckChannels(input.image ? input.image->channels : 1));
+    const size_t count = std::max(scale.mean.size(), scale.stddev.size());
+    PixelNormalization& own = found.emplace_back(
+        PixelNormalization{i, Shape(input.shape.size(), 1), scale.mean, scale.stddev, scale.text});
+    own.mean.resize(count, scale.mean[0]);
+    own.std.resize(count, scale.stddev[0]);
+    if (count == 1) continue;
+    own.shape[input.image->planar ? input.image->height_axis - 1 : own.shape.size() - 1] =
+        static_cast<int32_t>(count);
+  }
+  return found;
+}
+
 absl::Status CheckOptionsWereUsed(const DataOptions& options, bool any_normalized) {
   if (!data_io::StatesNormalization(options) || any_normalized) return absl::OkStatus();
   return Misuse(

@@ -75,6 +75,21 @@ struct DataSet {
 absl::StatusOr<DataSet> OpenData(const std::string& path, const Model& model, const Entry& entry,
                                  const DataOptions& options = {}, const Job& job = {});
 
+// (pixel - mean) / std, with constants in a shape that broadcasts against an input.
+struct PixelNormalization {
+  size_t input = 0;
+  Shape shape;
+  std::vector<float> mean;
+  std::vector<float> std;
+  // The formula and where it is from, for reports.
+  std::string text;
+};
+
+// What images get on their way to each float32 input of an entry that takes a picture.
+absl::StatusOr<std::vector<PixelNormalization>> FindPixelNormalizations(const Model& model,
+                                                                        const Entry& entry,
+                                                                        const DataOptions& options);
+
 // Fails as wrong usage if a mean, std or preset was given and none of a command's data sets took
 // it. `any_normalized` is the "or" of their DataDescription::normalized.
 absl::Status CheckOptionsWereUsed(const DataOptions& options, bool any_normalized);

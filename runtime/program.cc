@@ -1,6 +1,8 @@
 #include "runtime/program.h"
 
 #include <algorithm>
+#include <cstring>
+#include <set>
 
 #include "graph/query.h"
 #include "runtime/arena_planner.h"
@@ -29,11 +31,52 @@ absl::StatusOr<bool> FoldIfUnpacking(const Model& model, Subgraph& graph, const 
   return true;
 }
 
+// Strings are only copied, compared and looked up, so a 64-bit hash (FNV-1a) stands for each. A
+// constant holds their number, where each begins and where the last one ends, and then their bytes.
+absl::Status HashStrings(Tensor& tensor) {
+  tensor.type = DType::kInt64;
+  if (!tensor.is_constant()) return absl::OkStatus();
+  const std::span<const uint8_t> bytes = tensor.data.span();
+  TFLQ_ENSURE(tensor.size() + 2 <= bytes.size() / sizeof(uint32_t), "tensor '", tensor.name,
+              "' has fewer strings than its shape says");
+  std::vector<uint32_t> header(tensor.size() + 2);
+  std::memcpy(header.data(), bytes.data(), header.size() * sizeof(uint32_t));
+  TFLQ_ENSURE(header[0] == tensor.size() && header.back() <= bytes.size() &&
+                  std::is_sorted(header.begin() + 1, header.end()),
+              "the strings of tensor '", tensor.name, "' are damaged");
+  std::vector<uint64_t> hashes(tensor.size(), 0xcbf29ce484222325);
+  for (size_t i = 0; i < hashes.size(); ++i) {
+    for (uint32_t at = header[i + 1]; at < header[i + 2]; ++at)
+      hashes[i] = (hashes[i] ^ bytes[at]) * 0x100000001b3;
+  }
+  tensor.data = Bytes::Of(std::move(hashes));
+  return absl::OkStatus();
+}
+
+// A caller would get or give hashes, so the strings at the model's ends stay, and are refused.
+absl::Status HashInnerStrings(Model& model) {
+  std::set<TensorId> ends;
+  for (const Entry& entry : Entries(model)) {
+    for (const auto* side : {&entry.inputs, &entry.outputs}) {
+      for (const NamedTensor& end : *side) ends.insert({entry.subgraph, end.tensor});
+    }
+  }
+  for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
+    for (int32_t t = 0; t < model.subgraphs[s].tensors.size(); ++t) {
+      Tensor& tensor = model.subgraphs[s].tensors[t];
+      if (tensor.type == DType::kString && !ends.contains({s, t}))
+        TFLQ_RETURN_IF_ERROR(HashStrings(tensor));
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Program>> Program::Create(Model model,
                                                                RuntimeOptions options) {
   TFLQ_RETURN_IF_ERROR(CheckOps(model, options));
+  TFLQ_RETURN_IF_ERROR(HashInnerStrings(model));
   std::shared_ptr<Program> program(new Program);
   program->model_ = std::move(model);
   program->options_ = std::move(options);

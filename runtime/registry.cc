@@ -94,10 +94,15 @@ absl::Status CheckOps(const Model& model, const RuntimeOptions& options) {
 }
 
 bool IsStateful(const Model& model, const RuntimeOptions& options) {
+  // A table is filled once, so no run depends on an earlier one.
+  constexpr OpCode kSetUpOnce[] = {OpCode::kCallOnce, OpCode::kHashtable, OpCode::kHashtableImport,
+                                   OpCode::kHashtableFind, OpCode::kHashtableSize};
+  const auto has_state = [&](const Node& node) {
+    return FindOp(node, options)->stateful && std::ranges::count(kSetUpOnce, node.code) == 0;
+  };
   return !options.fed_back.empty() ||
          std::ranges::any_of(model.subgraphs, [&](const Subgraph& graph) {
-           return std::ranges::any_of(
-               graph.nodes, [&](const Node& node) { return FindOp(node, options)->stateful; });
+           return std::ranges::any_of(graph.nodes, has_state);
          });
 }
 

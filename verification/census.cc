@@ -87,7 +87,8 @@ std::vector<IntegerEnd> FindIntegerEnds(const Model& model) {
         ends.push_back({model.signatures.size() > 1 ? entry.key : "", end.name, is_output,
                         tensor.type, tensor.quant.affine()});
         for (const LiftedInput& lifted : LiftedInputsOf(model, entry)) {
-          if (&entry.inputs[lifted.position] == &end) ends.back().lifted = lifted;
+          if (&entry.inputs[lifted.position] == &end && !lifted.takes_bytes)
+            ends.back().lifted = lifted;
         }
       }
     }

@@ -34,8 +34,9 @@ void WarnOfParts(const OutputComparison& output, std::vector<std::string>& warni
       Cat(DescribeOutput(output),
           output.kind == OutputKind::kRegression ? " has columns of unlike sizes"
                                                  : " joins several tensors",
-          ", and little is left of ", named,
-          ". One scale may not fit them all: keep the outputs in float ",
+          ", and little is left of ", named, ". One scale may not fit them all: ",
+          output.kind == OutputKind::kRegression ? "" : "add " TFLQ_OPTION(split_outputs) ", or ",
+          "keep the outputs in float ",
           "(" TFLQ_OPTION(io_type) " float) and widen the operators that join them, with ",
           TFLQ_OPTION(auto_precision) ", " TFLQ_OPTION(int16) " or " TFLQ_OPTION(keep_float) "."));
 }

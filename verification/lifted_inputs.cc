@@ -52,6 +52,7 @@ void StoreLiftedInputs(std::span<const LiftedInput> inputs, Model& model) {
                        {"shape", input.shape},
                        {"mean", input.mean},
                        {"std", input.std}});
+    if (input.takes_bytes) records.back()["takes_bytes"] = true;
   }
   const std::string text = records.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   model.metadata.push_back(
@@ -65,8 +66,9 @@ std::vector<LiftedInput> LiftedInputsOf(const Model& model, const Entry& entry) 
   try {
     const std::span<const uint8_t> text = stored->data.span();
     for (const nlohmann::json& record : nlohmann::json::parse(text.begin(), text.end())) {
-      LiftedInput input = {record.at("signature"), record.at("input"), record.at("shape"),
-                           record.at("mean"), record.at("std")};
+      LiftedInput input = {record.at("signature"), record.at("input"),
+                           record.at("shape"),     record.at("mean"),
+                           record.at("std"),       record.value("takes_bytes", false)};
       if (input.signature != entry.key || input.position >= entry.inputs.size()) continue;
       const int32_t tensor = entry.inputs[input.position].tensor;
       if (FitsInput(input, model.subgraphs[entry.subgraph].tensors[tensor].shape))

@@ -19,6 +19,8 @@ struct LiftedInput {
   Shape shape;
   std::vector<float> mean;
   std::vector<float> std;
+  // A camera's bytes are these values as the input stores them, so no caller computes them.
+  bool takes_bytes = false;
 
   // Element i of an input with this shape belongs to the channel i / RunLength % mean.size().
   int64_t RunLength(const Shape& input) const;

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "runtime/decoder.h"
+#include "verification/split_outputs.h"
 #include "verification/wording.h"
 
 namespace tflq {
@@ -56,8 +57,7 @@ bool ShapesFit(const Tensor& a, const Tensor& b) {
 }
 
 bool InputsFit(const Tensor& a, const Tensor& b) {
-  return ShapesFit(a, b) &&
-         (HoldsReals(a) || HoldsReals(b) ? HoldsReals(a) == HoldsReals(b) : a.type == b.type);
+  return ShapesFit(a, b) && (a.type == b.type || (HoldsReals(a) && HoldsReals(b)));
 }
 
 bool OutputsFit(const Tensor& a, const Tensor& b) {
@@ -136,6 +136,8 @@ absl::StatusOr<ModelPair> PairModels(const Model& reference, const Model& candid
                                      std::span<const Feed> feeds, const RuntimeOptions& options,
                                      bool loads_reference) {
   if (feeds.empty()) return Misuse("comparing two models needs data");
+  if (HasSplitOutputs(candidate) && !HasSplitOutputs(reference))
+    return PairModels(reference, WithJoinedOutputs(candidate), feeds, options, loads_reference);
   ModelPair pair;
   Model renamed = candidate;
   // The entry for token sequences calls the others by their names.

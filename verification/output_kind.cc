@@ -100,12 +100,25 @@ void MakeColumns(int32_t columns, OutputMeaning& meaning) {
   }
 }
 
+// Of n like columns, the one whose mean is nearest to zero is about n times smaller than the others
+// by chance. It still varies as much as they do, which one in another unit would not.
 bool HasUnlikeColumns(std::span<const float> values, int64_t columns) {
-  std::vector<double> power(columns);
-  for (size_t i = 0; i < values.size(); ++i) power[i % columns] += double{values[i]} * values[i];
+  const double rows = static_cast<double>(values.size()) / static_cast<double>(columns);
+  std::vector<double> power(columns), mean(columns), variance;
+  for (size_t i = 0; i < values.size(); ++i) {
+    power[i % columns] += double{values[i]} * values[i] / rows;
+    mean[i % columns] += values[i] / rows;
+  }
+  for (int64_t c = 0; c < columns; ++c) {
+    if (power[c] > 0) variance.push_back(power[c] - mean[c] * mean[c]);
+  }
   std::erase(power, 0.0);
-  return !power.empty() &&
-         std::ranges::max(power) > kUnlikeColumns * kUnlikeColumns * std::ranges::min(power);
+  const auto differ = [](const std::vector<double>& squares, double ratio) {
+    return !squares.empty() &&
+           std::ranges::max(squares) >= ratio * ratio * std::ranges::min(squares);
+  };
+  return differ(power, kUnlikeColumns *
+                           (differ(variance, kUnlikeColumns) ? 1 : static_cast<double>(columns)));
 }
 
 // A sound swings about zero, and neighbouring samples of it are alike.

@@ -1,13 +1,16 @@
 #ifndef TFLQ_CONVERTER_CORE_GRAPH_REWRITE_H_
 #define TFLQ_CONVERTER_CORE_GRAPH_REWRITE_H_
 
+#include <functional>
 #include <set>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include "base/range.h"
 #include "base/status.h"
 #include "graph/model.h"
+#include "graph/precision.h"
 #include "runtime/kernel.h"
 
 namespace tflq {
@@ -46,6 +49,10 @@ struct RewriteContext {
   bool takes_integer_models = false;
   // The inputs and outputs are to get another type, so float16 ones need not keep theirs.
   bool retypes_ends = false;
+  // Whether the target has an operator in a precision.
+  std::function<bool(OpCode, Precision)> has_operator = nullptr;
+  // The values that the data gives a float tensor, where the caller has measured them.
+  std::function<Range(TensorId)> range_of = [](TensorId) { return kAllReals; };
 
   bool HasFixedShape(TensorId id) const {
     const std::vector<bool>& fixed = fixed_shapes[id.subgraph];

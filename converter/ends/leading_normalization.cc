@@ -217,12 +217,50 @@ void PrependInverse(const LiftedInput& lifted, const Entry& entry, Model& model)
   const auto constant = [&](std::string_view step, const std::vector<float>& values) {
     return AddTensor(graph, ConstantTensor(Cat(name, step), DType::kFloat32, lifted.shape, values));
   };
-  Node scale = MakeNode(OpCode::kMul, {input, constant("/std", lifted.std)});
-  scale.outputs = {add("/centred")};
-  Node shift = MakeNode(OpCode::kAdd, {scale.outputs[0], constant("/mean", lifted.mean)});
-  shift.outputs = {add("/raw")};
-  for (Node& node : graph.nodes) std::ranges::replace(node.inputs, input, shift.outputs[0]);
-  graph.nodes.insert(graph.nodes.begin(), {scale, shift});
+  std::vector<Node> steps;
+  int32_t raw = input;
+  if (std::ranges::count(lifted.std, 1.0f) < std::ssize(lifted.std)) {
+    steps.push_back(MakeNode(OpCode::kMul, {raw, constant("/std", lifted.std)}));
+    steps.back().outputs = {raw = add("/centred")};
+  }
+  if (std::ranges::count(lifted.mean, 0.0f) < std::ssize(lifted.mean)) {
+    steps.push_back(MakeNode(OpCode::kAdd, {raw, constant("/mean", lifted.mean)}));
+    steps.back().outputs = {raw = add("/raw")};
+  }
+  for (Node& node : graph.nodes) std::ranges::replace(node.inputs, input, raw);
+  graph.nodes.insert(graph.nodes.begin(), steps.begin(), steps.end());
+}
+
+LiftedInput MakeInputTakeBytes(const LiftedInput& pixels, DType type, const Entry& entry,
+                               Model& model) {
+  // The input's own scale and zero point do as much of the normalization as all channels share.
+  const auto average = [](const std::vector<float>& values) {
+    return static_cast<float>(std::accumulate(values.begin(), values.end(), 0.0) /
+                              static_cast<double>(values.size()));
+  };
+  const float spread = std::abs(pixels.std[0]);
+  const float centre = std::clamp(std::round(average(pixels.mean)), 0.0f, 255.0f);
+  LiftedInput rest = pixels;
+  rest.takes_bytes = true;
+  for (size_t c = 0; c < rest.mean.size(); ++c) {
+    rest.mean[c] = (centre - pixels.mean[c]) / pixels.std[c];
+    rest.std[c] = spread / pixels.std[c];
+  }
+  Subgraph& graph = model.subgraphs[entry.subgraph];
+  const int32_t input = entry.inputs[pixels.position].tensor;
+  // Signatures can share a subgraph.
+  if (graph.tensors[input].type == type) return rest;
+  PrependInverse(rest, entry, model);
+  const int32_t real = AddTensor(
+      graph,
+      TensorLike(graph.tensors[input], graph.tensors[input].name + "/real", DType::kFloat32));
+  for (Node& node : graph.nodes) std::ranges::replace(node.inputs, input, real);
+  graph.nodes.insert(graph.nodes.begin(),
+                     {.code = OpCode::kDequantize, .inputs = {input}, .outputs = {real}});
+  graph.tensors[input].type = type;
+  graph.tensors[input].quant = QuantParams::Of(
+      {1 / spread, static_cast<int32_t>(static_cast<int64_t>(centre) + BoundsOf(type).lo)});
+  return rest;
 }
 
 }  // namespace tflq

@@ -27,6 +27,11 @@ void RemoveNormalization(const LeadingNormalization& found, Subgraph& graph);
 // Makes a float model take normalized values, by turning them back into raw ones first.
 void PrependInverse(const LiftedInput& lifted, const Entry& entry, Model& model);
 
+// The opposite of lifting: a float input that takes (pixel - mean) / std then takes the pixels, as
+// uint8, or less 128 as int8. Returns how its new real values follow from the earlier ones.
+LiftedInput MakeInputTakeBytes(const LiftedInput& pixels, DType type, const Entry& entry,
+                               Model& model);
+
 }  // namespace tflq
 
 #endif  // TFLQ_CONVERTER_ENDS_LEADING_NORMALIZATION_H_

@@ -2,6 +2,7 @@
 
 #include "converter/allocate/sensitivity.h"
 #include "converter/core/roles.h"
+#include "converter/pipeline/integer_only.h"
 #include "converter/pipeline/language_models.h"
 #include "converter/pipeline/rewrite_probe.h"
 #include "converter/search/layer_trials.h"
@@ -73,6 +74,7 @@ absl::Status Driver::Run(std::span<const Step> steps) {
 }
 
 absl::Status Driver::Rewrite(std::span<const GraphRewrite> rewrites) {
+  context_.has_operator = std::bind_front(TargetHas, std::cref(state_));
   context_.request = state_.request ? &*state_.request : nullptr;
   for (const GraphRewrite& rewrite : rewrites) {
     TFLQ_RETURN_IF_ERROR(RewriteOnce(rewrite));

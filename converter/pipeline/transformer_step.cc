@@ -6,6 +6,7 @@
 #include "calibration/calibrate.h"
 #include "converter/core/roles.h"
 #include "converter/normalize/passes.h"
+#include "converter/pipeline/integer_only.h"
 #include "converter/pipeline/rewrite_probe.h"
 #include "converter/reshape/passes.h"
 #include "converter/transformer/rewrites.h"
@@ -34,7 +35,6 @@ struct TransformerRewrite {
 
 constexpr TransformerRewrite kRespellings[] = {
     {"plain layers", SpellPlainLayers},
-    {"fuse GELUs", FuseGelus, "GELU", "fused"},
 };
 
 constexpr TransformerRewrite kIntegerEnds[] = {
@@ -57,12 +57,16 @@ struct RewrittenModel {
   Model model;
   std::vector<std::string> changes;
   std::vector<std::string> notes;
+  std::vector<std::string> lowerings;
 };
 
+// The grid of an integer input does not count, since no rewrite touches it.
 bool HasTrainedRanges(const Model& model) {
   return std::ranges::any_of(model.subgraphs, [](const Subgraph& graph) {
-    return std::ranges::any_of(graph.tensors,
-                               [](const Tensor& t) { return t.trained.has_value(); });
+    const auto grids =
+        std::ranges::count_if(graph.tensors, [](const Tensor& t) { return t.trained.has_value(); });
+    return grids > std::ranges::count_if(
+                       graph.inputs, [&](int32_t t) { return graph.tensors[t].quant.quantized(); });
   });
 }
 
@@ -74,19 +78,6 @@ Precision MainPrecision(const Choices& choices) {
                      std::ranges::count(graph, Precision::kInt8, &Choice::precision);
   }
   return lead_of_int16 > 0 ? Precision::kInt16 : Precision::kInt8;
-}
-
-// Asks the target about a small node of this type with two computed operands at most.
-bool TargetHas(const PipelineState& state, OpCode code, Precision precision) {
-  Subgraph sketch;
-  sketch.tensors.assign(3, {.shape = {1, 8, 8}, .has_rank = true});
-  Node node = {.code = code, .outputs = {2}};
-  const OpDef& def = *FindOp(node, state.options.run.runtime);
-  for (int32_t i = 0; i < def.min_inputs; ++i) node.inputs.push_back(i);
-  const Choice choice = {.precision = precision};
-  const std::optional<Release> release = state.bench.plan_options.release;
-  return state.target.obstacle(sketch, node, def, choice).empty() &&
-         (!release || OldestRelease(sketch, node, def, choice) <= *release);
 }
 
 std::string RecognitionNote(const PartCounts& parts) {
@@ -188,8 +179,8 @@ class TransformerStep {
     RewrittenModel rewritten = plain;
     TFLQ_RETURN_IF_ERROR(ApplyChecked(kForIntegers, rewritten));
     MarkNormsPlain(plain.model);
-    for (Model* model : {&plain.model, &rewritten.model})
-      TFLQ_RETURN_IF_ERROR(SpellForTarget(*model));
+    for (RewrittenModel* each : {&plain, &rewritten})
+      TFLQ_RETURN_IF_ERROR(LowerForIntegerOnly(state_, each->model, each->lowerings));
     TFLQ_ASSIGN_OR_RETURN(const bool gains, Gains(plain.model, rewritten.model));
 
     std::vector<std::string>& notes = state_.record.notes;
@@ -203,6 +194,7 @@ class TransformerStep {
       notes.push_back(Cat("Rewritten for integers: ", absl::StrJoin(kept.changes, ", "), ". ",
                           SizeNote(state_.bench.model, kept.model)));
     }
+    notes.insert(notes.end(), kept.lowerings.begin(), kept.lowerings.end());
     RemoveUnusedTensors(kept.model);
     KeepBridgesIn8Bits(kept.model, *state_.request);
     state_.bench.model = std::move(kept.model);
@@ -236,14 +228,6 @@ class TransformerStep {
         if (region.kind == kNormRegion) region.kind = kPlainNormRegion;
       }
     }
-  }
-
-  // A GELU that was fused may be one that the target has to spell.
-  absl::Status SpellForTarget(Model& model) const {
-    RewriteContext context = {.runtime = run_.runtime, .request = &*state_.request};
-    return context_.has_operator(OpCode::kGelu) || run_.runtime.rounding != Runtime::kMicro
-               ? absl::OkStatus()
-               : SpellGelus(model, context).status();
   }
 
   absl::Status Apply(const TransformerRewrite& rewrite, RewrittenModel& rewritten) {

@@ -18,6 +18,12 @@ bool Rounds(const Node& node) {
   return node.code == OpCode::kFloor || node.code == OpCode::kCeil || node.code == OpCode::kRound;
 }
 
+// What a CAST of bytes becomes.
+bool WidensWholeBytes(const Subgraph& graph, const Node& node) {
+  return node.code == OpCode::kDequantize &&
+         graph.tensors[node.inputs[0]].quant.affine() == Affine{1, 0};
+}
+
 class WholeNumbers {
  public:
   WholeNumbers(const Subgraph& graph, const RuntimeOptions& runtime)
@@ -67,8 +73,8 @@ class WholeNumbers {
     const bool closed = moves || def.flow == Flow::kSum || def.flow == Flow::kDifference ||
                         def.flow == Flow::kProduct;
     const bool carries = std::ranges::any_of(data, [&](int32_t t) { return has_whole_part_[t]; });
-    const bool starts =
-        Rounds(node) || (node.code == OpCode::kCast && !IsFloat(graph_, node.inputs[0]) &&
+    const bool starts = Rounds(node) || WidensWholeBytes(graph_, node) ||
+                        (node.code == OpCode::kCast && !IsFloat(graph_, node.inputs[0]) &&
                          BoundsOf(graph_.tensors[node.inputs[0]].type).hi > 0);
     const bool whole = starts || (carries && closed &&
                                   std::ranges::all_of(data, [&](int32_t t) { return IsWhole(t); }));

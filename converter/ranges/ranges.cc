@@ -99,6 +99,8 @@ class RangeChooser {
     bool keep_extremes = false;
     // It is the logit of a probability that the model hands out.
     bool is_logit = false;
+    // The window is a multiple of a product's range, with that one's headroom.
+    bool is_proportional = false;
   };
 
   Range Observed(int32_t t) const {
@@ -138,6 +140,8 @@ class RangeChooser {
       if (!demand.computed_with) range = ClampTo(Scaled(observed, kInt16Headroom), window);
       return;
     }
+    if (!demand.computed_with && demand.is_proportional && IsFinite(window))
+      range = ClampTo(window, PossibleValues(t));
     if (!demand.computed_with || stretched) return;
     ranges_.estimated[t] = true;
     ranges_.unclipped[t] = range;
@@ -205,7 +209,7 @@ class RangeChooser {
       Demand& demand = demands_[t];
       demand = {Hull(demand.window, edge.window), demand.computed_with || edge.computed_with,
                 demand.keep_extremes || edge.keep_extremes,
-                demand.is_logit || FeedsProbability(node, def)};
+                demand.is_logit || FeedsProbability(node, def), edge.is_proportional};
       if (graph_.tensors[t].is_constant() || graph_.tensors[t].size() == 0) {
         if (ranges_.tensors[t].empty()) ranges_.tensors[t] = Observed(t);
       }
@@ -226,7 +230,7 @@ class RangeChooser {
       // With proportional scales the product is exact, so the input needs just what the output
       // keeps.
       return {Scaled(ClampTo(kept, ActivationBounds(FusedActivation(node))), 1 / *factor), false,
-              false};
+              false, false, true};
     }
     const bool decides = !node.outputs.empty() && !IsFloat(graph_, node.outputs[0]);
     Demand demand = {kAllReals, true, decides || def.flow == Flow::kSoftmax || IsPlumbing(def)};

@@ -6,6 +6,25 @@
 
 namespace tflq {
 
+bool IsReadOnlyBy(const GraphEditor& editor, int32_t tensor, std::span<const int32_t> nodes) {
+  return !editor.is_output(tensor) && std::ranges::all_of(editor.uses(tensor), [&](Use use) {
+    return std::ranges::count(nodes, use.node) > 0;
+  });
+}
+
+bool IsElementwise(const Node& node, const RuntimeOptions& runtime) {
+  const OpDef& def = *FindOp(node, runtime);
+  return node.outputs.size() == 1 &&
+         (def.flow == Flow::kElementwise || def.flow == Flow::kRectifier ||
+          def.flow == Flow::kClamp || def.broadcast_inputs != 0 || node.code == OpCode::kPow ||
+          node.code == OpCode::kSign || node.code == OpCode::kSelect);
+}
+
+void MarkChanged(Tensor& tensor, std::string_view step) {
+  tensor.name = Cat(tensor.name, "/", step);
+  tensor.origin = tensor.origin.Step(step);
+}
+
 bool HaveOneChoice(const RewriteContext& context, const GraphEditor& editor,
                    const std::vector<int32_t>& ids) {
   const auto form = [&](int32_t id) {
@@ -54,6 +73,20 @@ Node DepthwiseNode(Replacement& with, int32_t input, const Shape& filter, float 
   for (const char* field : {"stride_h", "stride_w", "depth_multiplier"}) node.options.Set(field, 1);
   SetActivation(node, activation);
   return node;
+}
+
+Node LeakyNode(int32_t input, float slope) {
+  return {.code = OpCode::kLeakyRelu,
+          .inputs = {input},
+          .options = Attributes("LeakyReluOptions").Set("alpha", double{slope})};
+}
+
+Node LookupNode(Replacement& with, std::string_view step, std::vector<float> table,
+                int32_t indices) {
+  const Shape length = {static_cast<int32_t>(table.size())};
+  return {.code = OpCode::kGather,
+          .inputs = {with.Floats(step, length, std::move(table)), indices},
+          .options = Attributes("GatherOptions").Set("axis", 0)};
 }
 
 std::optional<float> UniformValue(const Tensor& tensor) {
@@ -149,6 +182,22 @@ void LayerEditor::ShiftOutputs(std::span<const float> terms) {
 }
 
 void LayerEditor::ScaleInput(float factor) { ScaleWeights({&factor, 1}); }
+
+void LayerEditor::MapInputs(std::span<const float> gain, std::span<const float> offset) {
+  const WeightedLayer layer = *LayerOf(editor_->graph(), editor_->node(id_), *def_);
+  std::vector<float> values(layer.weights->size()), terms(layer.outputs);
+  for (int64_t o = 0; o < layer.outputs; ++o) {
+    for (int64_t tap = 0; tap < layer.taps(); ++tap) {
+      for (int64_t i = 0; i < layer.group_channels(); ++i) {
+        const float weight = layer.weights->data.As<float>()[layer.Index(o, tap, i)];
+        values[layer.Index(o, tap, i)] = weight * gain[layer.FirstChannel(o) + i];
+        terms[o] += weight * offset[layer.FirstChannel(o) + i];
+      }
+    }
+  }
+  SetConstant(def_->weights.input, *layer.weights, std::move(values));
+  ShiftOutputs(terms);
+}
 
 void LayerEditor::ScaleWeights(std::span<const float> factors) {
   const WeightedLayer layer = *LayerOf(editor_->graph(), editor_->node(id_), *def_);

@@ -14,6 +14,14 @@ namespace tflq {
 
 // The passes. Each file describes its own.
 absl::StatusOr<int64_t> SpellArgmaxPools(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> LowerConv3Ds(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> DequantizeByteInputs(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> FoldByteNormalization(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> RecognizeActivations(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> FitGates(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> LowerToTables(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> LowerDivisionsAndCasts(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> LowerMissingGelus(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> FoldDilations(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> SinkTransposes(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> SinkReshapes(Model& model, RewriteContext& context);
@@ -29,6 +37,16 @@ absl::StatusOr<int64_t> SpellReshapes(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> UnfuseBlockwiseActivations(Model& model, RewriteContext& context);
 
 // What they share.
+
+// Older runtimes broadcast no further in int8.
+inline constexpr size_t kHighestBroadcastRank = 4;
+
+// Whether nothing but these nodes reads the tensor, and the graph does not hand it out.
+bool IsReadOnlyBy(const GraphEditor& editor, int32_t tensor, std::span<const int32_t> nodes);
+// Each output element depends only on the input elements in its place.
+bool IsElementwise(const Node& node, const RuntimeOptions& runtime);
+// Marks a tensor whose values a rewrite has changed, so that nothing takes it for the file's.
+void MarkChanged(Tensor& tensor, std::string_view step);
 
 // Whether the same form was asked of all these nodes.
 bool HaveOneChoice(const RewriteContext& context, const GraphEditor& editor,
@@ -50,6 +68,11 @@ bool CanAddLayer(const RewriteContext& context, const Node& node);
 // A VALID depthwise convolution with equal weights and equal biases, as steps of the replacement.
 Node DepthwiseNode(Replacement& with, int32_t input, const Shape& filter, float weight, float bias,
                    Activation activation);
+
+Node LeakyNode(int32_t input, float slope);
+// A GATHER from a list of values, which is a step of the replacement.
+Node LookupNode(Replacement& with, std::string_view step, std::vector<float> table,
+                int32_t indices);
 
 // The value of a float constant whose elements are all equal.
 std::optional<float> UniformValue(const Tensor& tensor);
@@ -82,6 +105,8 @@ class LayerEditor {
   void ScaleOutputs(std::span<const float> factors);
   void ShiftOutputs(std::span<const float> terms);
   void ScaleInput(float factor);
+  // Makes it compute what it did for gain * x + offset, which have a value for each input channel.
+  void MapInputs(std::span<const float> gain, std::span<const float> offset);
 
  private:
   LayerEditor(GraphEditor& editor, int32_t id, const OpDef& def, int64_t outputs)

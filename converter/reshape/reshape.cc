@@ -6,10 +6,21 @@ namespace tflq {
 namespace {
 
 constexpr GraphRewrite kReshaping[] = {
+    {"lower 3-D convolutions", LowerConv3Ds, "CONV_3D operators computed as 2-D convolutions"},
+    {"dequantize bytes", DequantizeByteInputs, "inputs of bytes that got a scale of 1"},
     {"fold dilations", FoldDilations},
     {"sink transposes", SinkTransposes},
     {"sink reshapes", SinkReshapes},
+    {"recognize activations", RecognizeActivations,
+     "activations that were spelled out and became one operator"},
+    {"fit gates", FitGates,
+     "activations such as Mish that became a product with a sigmoid, to within 0.01",
+     /*changes_rounding=*/true},
+    {"lower missing GELUs", LowerMissingGelus,
+     "GELU operators approximated to within 0.005, since the runtime has none",
+     /*changes_rounding=*/true},
     {"fold pads", FoldPads},
+    {"fold the normalization of bytes", FoldByteNormalization, "", /*changes_rounding=*/true},
     {"fold constant factors and terms", FoldAffine},
     {"fuse activations", FuseActivations},
     {"spell argmax pools", SpellArgmaxPools,
@@ -30,6 +41,12 @@ constexpr GraphRewrite kForMicro[] = {
      /*changes_rounding=*/true},
 };
 
+constexpr GraphRewrite kForIntegerOnly[] = {
+    {"lower to tables", LowerToTables, "functions that are looked up in a table of 256 values"},
+    {"lower divisions and casts", LowerDivisionsAndCasts,
+     "DIV and CAST operators that got an integer form"},
+};
+
 constexpr GraphRewrite kRepairs[] = {
     {"unfuse blockwise activations", UnfuseBlockwiseActivations, "", false, /*required=*/true},
 };
@@ -39,6 +56,7 @@ constexpr GraphRewrite kRepairs[] = {
 std::span<const GraphRewrite> ReshapingPasses() { return kReshaping; }
 std::span<const GraphRewrite> LiteRtPasses() { return kForLiteRt; }
 std::span<const GraphRewrite> MicroPasses() { return kForMicro; }
+std::span<const GraphRewrite> IntegerOnlyPasses() { return kForIntegerOnly; }
 std::span<const GraphRewrite> RepairPasses() { return kRepairs; }
 
 }  // namespace tflq

@@ -19,6 +19,9 @@ std::span<const GraphRewrite> LiteRtPasses();
 // Spellings of what TFLite Micro lacks.
 std::span<const GraphRewrite> MicroPasses();
 
+// Integer forms for operators that would stay in float. They go by RewriteContext::range_of.
+std::span<const GraphRewrite> IntegerOnlyPasses();
+
 // Replaces forms that a runtime computes wrongly. These are never turned off.
 std::span<const GraphRewrite> RepairPasses();
 

@@ -23,8 +23,8 @@ class ActivationSpeller {
     const int32_t x = node.inputs[0];
     // A trained model may come without data, and then a new tensor would have no range.
     const bool trained = editor.tensor(x).trained || editor.tensor(node.outputs[0]).trained;
-    if (editor.tensor(x).type != DType::kFloat32 || editor.tensor(x).shape.size() > kHighestRank ||
-        trained)
+    if (editor.tensor(x).type != DType::kFloat32 ||
+        editor.tensor(x).shape.size() > kHighestBroadcastRank || trained)
       return false;
     switch (node.code) {
       case OpCode::kHardSwish:
@@ -45,9 +45,6 @@ class ActivationSpeller {
   }
 
  private:
-  // Older runtimes broadcast no further in int8.
-  static constexpr size_t kHighestRank = 4;
-
   // x * (relu6(x + 3) / 6)
   static bool SpellSwish(GraphEditor& editor, int32_t id) {
     const int32_t x = editor.node(id).inputs[0];
@@ -115,11 +112,7 @@ class ActivationSpeller {
   }
 
   static bool SpellLeaky(GraphEditor& editor, int32_t id, float slope) {
-    Replacement(editor, id)
-        .Finish({.code = OpCode::kLeakyRelu,
-                 .inputs = {editor.node(id).inputs[0]},
-                 .options = Attributes("LeakyReluOptions").Set("alpha", double{slope})},
-                "leaky");
+    Replacement(editor, id).Finish(LeakyNode(editor.node(id).inputs[0], slope), "leaky");
     return true;
   }
 

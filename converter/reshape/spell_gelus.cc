@@ -1,8 +1,9 @@
 #include "converter/core/roles.h"
 #include "converter/reshape/passes.h"
 
-// TFLite Micro has no GELU. That is x times the normal distribution function of x, whose logit is
-// close to a line with a knee on either side of zero. So it becomes x * LOGISTIC(that line).
+// TFLite Micro and the oldest releases have no GELU. That is x times the normal distribution
+// function of x, whose logit is close to a line with a knee on either side of zero. So it becomes x
+// * LOGISTIC(that line).
 
 namespace tflq {
 namespace {
@@ -37,6 +38,10 @@ bool SpellGelu(GraphEditor& editor, int32_t id, const RewriteContext& context) {
 absl::StatusOr<int64_t> SpellGelus(Model& model, RewriteContext& context) {
   return ApplyRule(model,
                    [&](GraphEditor& editor, int32_t id) { return SpellGelu(editor, id, context); });
+}
+
+absl::StatusOr<int64_t> LowerMissingGelus(Model& model, RewriteContext& context) {
+  return context.has_operator(OpCode::kGelu, Precision::kInt8) ? 0 : SpellGelus(model, context);
 }
 
 }  // namespace tflq

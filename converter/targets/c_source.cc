@@ -186,6 +186,7 @@ std::string CArraySource(std::span<const uint8_t> file, const Model& model,
   Define(text, Cat("unsigned int ", symbol, "_len"), Cat(file.size()));
   const Entry entry = Entries(model).front();
   for (const LiftedInput& lifted : LiftedInputsOf(model, entry)) {
+    if (lifted.takes_bytes) continue;
     const int32_t input = entry.inputs[lifted.position].tensor;
     DefineFilling(text, lifted, model.subgraphs[entry.subgraph].tensors[input], symbol);
   }

@@ -93,6 +93,14 @@ Work WorkOf(const Subgraph& graph, const Node& node, const OpDef& def) {
   }
   if (node.custom_name == kTransposeConvBiasName)
     return LayerWork(graph, node, graph.tensors[node.inputs[1]], WeightLayout::kTransposed);
+  if (node.code == OpCode::kConv3D) {
+    // It runs in the matrix product of the runtime's own CONV_2D.
+    Tensor filter = graph.tensors[node.inputs[1]];
+    if (filter.shape.size() == 5 && filter.size() > 0) {
+      std::swap(filter.shape[3], filter.shape[4]);
+      return LayerWork(graph, node, filter, WeightLayout::kConvolution);
+    }
+  }
   const bool copies = def.flow == Flow::kCopy;
   Work work = {.units = size, .like = copies ? "CONCATENATION" : "ADD"};
   double weights = 0;

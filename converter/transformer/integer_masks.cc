@@ -117,13 +117,8 @@ int32_t AddMaskBits(GraphEditor& editor, Replacement& with, int32_t source, cons
 
 int32_t AddLookup(GraphEditor& editor, Replacement& with, std::string_view step,
                   std::vector<float> table, int32_t indices) {
-  const Shape length = {static_cast<int32_t>(table.size())};
-  const int32_t values = with.Floats(Cat(step, "_table"), length, std::move(table));
-  return with.Add(step,
-                  {.code = OpCode::kGather,
-                   .inputs = {values, indices},
-                   .options = Attributes("GatherOptions").Set("axis", 0)},
-                  editor.tensor(indices).open_shape());
+  Node lookup = LookupNode(with, Cat(step, "_table"), std::move(table), indices);
+  return with.Add(step, std::move(lookup), editor.tensor(indices).open_shape());
 }
 
 int64_t LookUpMasks(Model& model, const TransformerContext& context) {

@@ -59,6 +59,7 @@ void FinishNorm(Replacement& with, const Norm& norm, Node unit, std::string_view
 struct MeanSquares {
   Range range;
   bool is_centred = true;
+  bool has_zero_rows = false;
 };
 
 MeanSquares MeanSquaresOf(const RowSurvey& seen, const Norm& norm, int32_t width) {
@@ -68,6 +69,7 @@ MeanSquares MeanSquaresOf(const RowSurvey& seen, const Norm& norm, int32_t width
     const float of_mean = norm.centres ? seen.row_means[r] * seen.row_means[r] : 0;
     squares.is_centred &= of_mean <= kNegligibleShare * kNegligibleShare * whole;
     // A row of zeros stays zero whatever its factor is.
+    squares.has_zero_rows |= whole == 0;
     if (whole > of_mean) squares.range = Hull(squares.range, {whole - of_mean, whole - of_mean});
   }
   return squares;
@@ -109,6 +111,9 @@ void SpellInStages(GraphEditor& editor, const Norm& norm, const MeanSquares& squ
                       {add("squared", OpCode::kMul, {factor, factor}), epsilon});
       square = add("raised", OpCode::kAdd, {square, epsilon});
     }
+    // Their factor would otherwise take the whole range.
+    if (is_last && squares.has_zero_rows)
+      square = add("floored", OpCode::kMaximum, {square, constant("least", range.lo / 4)});
     const int32_t root = add("root", OpCode::kRsqrt, {square});
     factor = stage == 1 ? root : add("factor", OpCode::kMul, {factor, root});
     if (is_last) {

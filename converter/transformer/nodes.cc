@@ -35,12 +35,6 @@ std::vector<int> ComputedOperands(const GraphEditor& editor, const Node& node) {
   return operands;
 }
 
-bool IsReadOnlyBy(const GraphEditor& editor, int32_t tensor, std::span<const int32_t> nodes) {
-  return !editor.is_output(tensor) && std::ranges::all_of(editor.uses(tensor), [&](Use use) {
-    return std::ranges::count(nodes, use.node) > 0;
-  });
-}
-
 bool MovesWholeRows(const GraphEditor& editor, const Node& node) {
   const int32_t data = node.input(node.code == OpCode::kEmbeddingLookup ? 1 : 0);
   if (node.outputs.size() != 1 || data == kNoTensor) return false;
@@ -73,14 +67,6 @@ bool MovesWholeRows(const GraphEditor& editor, const Node& node) {
     default:
       return IsReshape(node.code);
   }
-}
-
-bool IsElementwise(const Node& node, const RuntimeOptions& runtime) {
-  const OpDef& def = *FindOp(node, runtime);
-  return node.outputs.size() == 1 &&
-         (def.flow == Flow::kElementwise || def.flow == Flow::kRectifier ||
-          def.flow == Flow::kClamp || def.broadcast_inputs != 0 || node.code == OpCode::kPow ||
-          node.code == OpCode::kSign);
 }
 
 std::optional<Excerpt> ExcerptOf(const GraphEditor& editor, std::vector<int32_t> nodes,

@@ -6,8 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/pattern.h"
-#include "graph/replacement.h"
+#include "converter/reshape/passes.h"
 #include "runtime/excerpt.h"
 
 namespace tflq {
@@ -21,12 +20,8 @@ Shape WithWidth(Shape shape, int32_t width);
 
 // The positions of a node's float inputs that are not constant.
 std::vector<int> ComputedOperands(const GraphEditor& editor, const Node& node);
-// Whether nothing but these nodes reads the tensor, and the graph does not hand it out.
-bool IsReadOnlyBy(const GraphEditor& editor, int32_t tensor, std::span<const int32_t> nodes);
 // Each row of its one output is a row of an input or zero, or a mean of such rows.
 bool MovesWholeRows(const GraphEditor& editor, const Node& node);
-// Each output element depends only on the input elements in its place.
-bool IsElementwise(const Node& node, const RuntimeOptions& runtime);
 
 // The nodes, which may be in any order, as an excerpt. Ids must be in the order of execution.
 std::optional<Excerpt> ExcerptOf(const GraphEditor& editor, std::vector<int32_t> nodes,

@@ -35,9 +35,4 @@ int64_t BytesOfConstants(const Model& model) {
   return bytes;
 }
 
-void MarkChanged(Tensor& tensor, std::string_view step) {
-  tensor.name = Cat(tensor.name, "/", step);
-  tensor.origin = tensor.origin.Step(step);
-}
-
 }  // namespace tflq

@@ -37,7 +37,6 @@ struct TransformerContext {
 
 // Each returns how many things it changed, and leaves dead nodes behind.
 int64_t SpellPlainLayers(Model& model, const TransformerContext& context);
-int64_t FuseGelus(Model& model, const TransformerContext& context);
 int64_t LookUpMasks(Model& model, const TransformerContext& context);
 int64_t PoolInIntegers(Model& model, const TransformerContext& context);
 int64_t RotateStreams(Model& model, const TransformerContext& context);
@@ -59,8 +58,6 @@ int64_t ForEachGraph(Model& model,
 void SweepDeadNodes(Model& model, const RuntimeOptions& runtime);
 // The bytes of all constants that nodes read, with shared ones counted once.
 int64_t BytesOfConstants(const Model& model);
-// Marks a tensor whose values a rewrite has changed, so that nothing takes it for the file's.
-void MarkChanged(Tensor& tensor, std::string_view step);
 
 // Moves each norm's gain and shift into operators of their own. Returns how many norms had any.
 int64_t SeparateGains(GraphEditor& editor, const RuntimeOptions& runtime);

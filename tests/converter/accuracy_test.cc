@@ -301,7 +301,8 @@ TEST(Rescue, IsOffWhenAskedAndWithIntegerOnly) {
   const Model model = Ruinous();
   EXPECT_EQ(
       CountOps(Converted(model, RandomSamples(model, 32), {.rescue = false}), Precision::kInt8), 6);
-  EXPECT_EQ(CountOps(Converted(model, RandomSamples(model, 32), {.integer_only = true}),
+  EXPECT_EQ(CountOps(Converted(model, RandomSamples(model, 32),
+                               {.integer_only = true, .graph_rewrites = false}),
                      Precision::kInt8),
             6);
 }

@@ -8,8 +8,7 @@ from ai_edge_litert.interpreter import Interpreter
 from builder import Builder
 from oracle import RESOLVERS, ROOT
 
-# A hash table maps integers to strings, or strings to integers.
-ON_STRINGS = {"HASHTABLE", "HASHTABLE_FIND", "HASHTABLE_IMPORT", "HASHTABLE_SIZE", "SKIP_GRAM"}
+ON_STRINGS = {"SKIP_GRAM"}
 
 
 def registered(code, version):

@@ -225,7 +225,7 @@ def test_integer_inputs_keep_their_types():
     n.out(y=n.dense(n.concat([n.reduce("MEAN", h, [1, 2], False), row]), 4))
     result = convert(n, "--io-type", "int8")
     assert [TYPE_NAMES[t.type] for t in ends(result.model, None)[0].values()] == ["uint8", "int32"]
-    assert result.wide_ops == ["CAST"] and result.sqnr() > 30
+    assert result.wide_ops == [] and result.sqnr() > 30
 
 
 def test_index_outputs_keep_their_types_and_mostly_agree():
@@ -250,7 +250,7 @@ def test_equality_with_a_constant_survives():
 def test_a_comparison_that_int8_gets_wrong_stays_in_float():
     n = Net()
     h = n.dense(n.feed("x", (1, 32), normal(1000)), 32)
-    result = convert(n.out(y=n.select(n.zip("GREATER", h, 0.0), h, 0.0)))
+    result = convert(n.out(y=n.select(n.zip("GREATER", h, 100.0), h, 0.0)))
     assert result.wide_ops == ["GREATER"] and "computes wrongly at the scale" in result.text
 
 
@@ -315,14 +315,16 @@ def test_the_small_part_of_a_split_is_not_coarsened(flags):
     assert_all_int8(n, 30, *flags)
 
 
-def test_conv_3d_stays_in_float_and_is_named():
+def test_a_conv_3d_that_is_left_whole_stays_in_float_and_is_named():
     n = Net()
     inputs = [n.feed("x", (1, 3, 4, 4, 2)), n.weights(2, 2, 2, 2, 4), None]
     h = n.op("CONV_3D", inputs, Spec((1, 3, 4, 4, 4)), stride_d=1, stride_h=1, stride_w=1)
-    result = convert(n.out(y=n.dense(n.flat(n.map("RELU", n.named(h, "volume"))), 8)))
+    result = convert(
+        n.out(y=n.dense(n.flat(n.map("RELU", n.named(h, "volume"))), 8)), "--no-graph-rewrites"
+    )
     assert result.wide_ops == ["CONV_3D"] and "CONV_3D 'volume'" in result.text
     assert result.sqnr() > 30
-    assert "CONV_3D 'volume'" in convert(n, "--integer-only", status=3).text
+    assert "CONV_3D 'volume'" in convert(n, "--integer-only", "--no-graph-rewrites", status=3).text
 
 
 def test_operators_without_kernels_form_one_island():

@@ -102,12 +102,13 @@ def test_the_oldest_release_is_printed_and_stored():
 
 
 def test_what_stands_in_the_way_of_a_release_is_named():
+    whole = "--no-graph-rewrites"
     assert (
         "GELU 'y' needs tflite-2.8"
-        in convert(model_of(OTHERS["GELU"]), "--runtime", "tflite-2.7", status=3).text
+        in convert(model_of(OTHERS["GELU"]), "--runtime", "tflite-2.7", whole, status=3).text
     )
     text = convert(
-        model_of(OTHERS["SQRT"]), "--runtime", "litert-1.4", "--integer-only", status=3
+        model_of(OTHERS["SQRT"]), "--runtime", "litert-1.4", "--integer-only", whole, status=3
     ).text
     assert "its int8 form needs litert-2.0" in text
     assert (

@@ -228,6 +228,10 @@ struct Options {
   std::optional<int32_t> stop_token = {};
   // Of a language model's caches: float32, int8 or int16.
   std::optional<Type> cache_type = {};
+  // The image inputs take a camera's bytes, and the model applies `mean` and `stddev` itself.
+  bool fold_normalization = false;
+  // Each output that joins several tensors becomes an output for each part.
+  bool split_outputs = false;
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

@@ -38,6 +38,8 @@ class Flags(TypedDict, total=False):
     io_type: Literal["float", "int8", "uint8", "int16"]
     cache_type: Literal["float", "int8", "int16"]
     lift_normalization: bool
+    fold_normalization: bool
+    split_outputs: bool
     fuse_lstm: bool
     unroll: bool
     weight_bits: int

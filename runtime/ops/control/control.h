@@ -8,6 +8,7 @@
 namespace tflq {
 
 void AddCallOps(OpList& ops);
+void AddHashTableOps(OpList& ops);
 void AddVariableOps(OpList& ops);
 
 // What makes two VAR_HANDLE nodes name the same variable.

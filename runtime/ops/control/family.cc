@@ -4,6 +4,7 @@ namespace tflq {
 
 void AddControlOps(OpList& ops) {
   AddCallOps(ops);
+  AddHashTableOps(ops);
   AddVariableOps(ops);
 }
 
