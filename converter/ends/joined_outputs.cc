@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
+#include <set>
 #include <tuple>
 
 #include "converter/normalize/common.h"
@@ -50,7 +52,39 @@ struct Band {
 class BandCutter {
  public:
   BandCutter(const Model& model, Subgraph& graph, const RuntimeOptions& runtime)
-      : model_(model), graph_(graph), runtime_(runtime), uses_(graph) {}
+      : model_(model), graph_(graph), runtime_(runtime), uses_(graph), places_(graph.nodes.size()) {
+    std::iota(places_.begin(), places_.end(), 0);
+  }
+
+  // A slice of a joined tensor may feed operators that no band passes, such as a softmax. It takes
+  // its values from before the join too, so that the joined tensor is not needed any more.
+  void Finish() {
+    std::set<std::pair<int32_t, int32_t>> joined;
+    for (const auto& [band, apart] : cut_) {
+      if (apart) joined.emplace(std::get<0>(band), std::get<1>(band));
+    }
+    std::map<int32_t, int32_t> sources;
+    for (const auto& [tensor, axis] : joined) {
+      for (const Use use : uses_.consumers[tensor]) {
+        const std::vector<int32_t> outputs = graph_.nodes[use.node].outputs;
+        const Shape shape = outputs.size() == 1 ? graph_.tensors[outputs[0]].shape : Shape();
+        if (shape.size() != graph_.tensors[tensor].shape.size() ||
+            shape[axis] >= graph_.tensors[tensor].shape[axis])
+          continue;
+        if (const auto apart = Apart({outputs[0], axis, 0, shape[axis]}, 0))
+          sources[use.node] = *apart;
+      }
+    }
+    for (const auto& [n, source] : sources) {
+      Node copy = Identity(source);
+      copy.outputs = graph_.nodes[n].outputs;
+      graph_.nodes[n] = std::move(copy);
+    }
+    std::multimap<int32_t, Node> ordered;
+    for (size_t n = 0; n < places_.size(); ++n) ordered.emplace(places_[n], graph_.nodes[n]);
+    graph_.nodes.clear();
+    for (auto& [place, node] : ordered) graph_.nodes.push_back(std::move(node));
+  }
 
   int32_t Cut(const Band& band, int depth = 0) {
     const std::optional<int32_t> apart = Apart(band, depth);
@@ -196,6 +230,7 @@ class BandCutter {
     part.shape[band.axis] = band.end - band.begin;
     if (!part.shape_signature.empty()) part.shape_signature[band.axis] = part.shape[band.axis];
     node.outputs = {AddTensor(graph_, std::move(part))};
+    places_.push_back(uses_.producer[band.tensor]);
     return graph_.nodes.emplace_back(std::move(node)).outputs[0];
   }
 
@@ -204,6 +239,8 @@ class BandCutter {
   const RuntimeOptions& runtime_;
   // Of the graph as it was given. Bands are only taken of its tensors.
   const UseIndex uses_;
+  // For each node, the given one after which it runs.
+  std::vector<int32_t> places_;
   std::map<std::tuple<int32_t, int32_t, int32_t, int32_t>, std::optional<int32_t>> cut_;
 };
 
@@ -226,15 +263,19 @@ std::optional<SplitOutput> SplitJoinedOutput(const Entry& entry, const NamedTens
   }
   if (split.extents.empty()) return std::nullopt;
   BandCutter cutter(model, graph, runtime);
-  std::vector<NamedTensor> parts;
-  int32_t at = 0;
-  for (const int32_t extent : split.extents) {
-    // The band may be a tensor of the file, which keeps its name.
-    Node copy = Identity(cutter.Cut({output.tensor, split.axis, at, at + extent}));
-    const std::string name = split.PartName(parts.size());
-    copy.outputs = {AddTensor(graph, TensorLike(graph.tensors[copy.inputs[0]], name, whole.type))};
-    parts.push_back({name, graph.nodes.emplace_back(std::move(copy)).outputs[0]});
+  std::vector<int32_t> bands;
+  for (int32_t at = 0; const int32_t extent : split.extents) {
+    bands.push_back(cutter.Cut({output.tensor, split.axis, at, at + extent}));
     at += extent;
+  }
+  cutter.Finish();
+  std::vector<NamedTensor> parts;
+  for (const int32_t band : bands) {
+    // The band may be a tensor of the file, which keeps its name.
+    Node& copy = graph.nodes.emplace_back(Identity(band));
+    const std::string name = split.PartName(parts.size());
+    copy.outputs = {AddTensor(graph, TensorLike(graph.tensors[band], name, whole.type))};
+    parts.push_back({name, copy.outputs[0]});
   }
   ReplaceOutputs(entry, {&output, 1}, parts, model);
   return split;

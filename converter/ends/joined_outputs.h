@@ -12,8 +12,7 @@ namespace tflq {
 // become one value. This gives each part an output of its own, computed from what was joined, so
 // that the parts never share a tensor on the way either.
 //
-// It works on the user's file as it was read. Nodes are only appended, so all keep their origins.
-// Empty for an output of one piece.
+// It works on the user's file as it was read. Empty for an output of one piece.
 std::optional<SplitOutput> SplitJoinedOutput(const Entry& entry, const NamedTensor& output,
                                              const RuntimeOptions& runtime, Model& model);
 

@@ -36,7 +36,7 @@ class HazardFinder {
         const NodeId id = {s, n};
         if (def(id).flow == Flow::kSoftmax) CheckRows(id);
         if (def(id).divisor_input >= 0) CheckDivisor({s, node(id).inputs[def(id).divisor_input]});
-
+        if (def(id).flow == Flow::kAverage) CheckUnknownKeys(id);
         if (def(id).control == Control::kLoop) CheckLoop(id);
         if (def(id).control == Control::kBranch) CheckBranches(id);
       }
@@ -122,6 +122,41 @@ class HazardFinder {
       id = inputs[0];
     }
     if (reaches_zero) Add(std::move(nodes), divisor, "is a divisor, and would be rounded to zero");
+  }
+
+  // A hash table gives all unknown keys one row. The mean of many rows is far smaller than a row,
+  // so a sample of new keys leaves the ranges of everything after it.
+  void CheckUnknownKeys(NodeId pooling) {
+    const int32_t s = pooling.subgraph;
+    const std::optional<NodeId> lookup = Producer(BeforeCopies({s, node(pooling).inputs[0]}));
+    if (!lookup || node(*lookup).code != OpCode::kGather) return;
+    std::optional<NodeId> find = Producer({s, node(*lookup).inputs[1]});
+    while (find && (def(*find).flow == Flow::kCopy || node(*find).code == OpCode::kCast))
+      find = Producer({s, node(*find).inputs[0]});
+    if (!find || node(*find).code != OpCode::kHashtableFind) return;
+    const Tensor& table = tensor({s, node(*lookup).inputs[0]});
+    const Tensor& missing = tensor({s, node(*find).inputs[2]});
+    if (table.type != DType::kFloat32 || !table.is_constant() || table.shape.empty() ||
+        missing.type != DType::kInt64 || !missing.is_constant())
+      return;
+    const int64_t row = missing.data.As<int64_t>()[0], width = table.size() / table.shape[0];
+    const Range pooled = WithZero(seen({s, node(pooling).outputs[0]}).finite);
+    const auto is_covered = [&](float value) { return pooled.Clamp(value) == value; };
+    if (row < 0 || row >= table.shape[0] ||
+        std::ranges::all_of(table.data.As<float>().subspan(row * width, width), is_covered))
+      return;
+    Hazard hazard = {{},
+                     Cat("'", tensor({s, node(pooling).outputs[0]}).name,
+                         "' leaves its range when the table's keys are unknown"),
+                     true};
+    std::vector<bool> after(graph(s).tensors.size());
+    for (NodeId id = pooling; id.node < graph(s).nodes.size(); ++id.node) {
+      const auto is_after = [&](TensorId input) { return after[input.tensor]; };
+      if (id != pooling && std::ranges::none_of(ComputedInputs(id), is_after)) continue;
+      hazard.nodes.push_back(id);
+      for (const int32_t output : node(id).outputs) after[output] = true;
+    }
+    Add(std::move(hazard));
   }
 
   // The ADD or SUB that makes `sum` out of its own earlier value.

@@ -45,6 +45,13 @@ std::string Int4BesideInt8(const Subgraph&, const Node&, uint32_t form) {
                                   : "";
 }
 
+// LiteRT works out no shapes beyond a string, so XNNPACK sees only those in the file.
+std::string RankKnownAtLoading(const Subgraph& graph, const Node& node, uint32_t form) {
+  const bool unknown = (form & kDynamic) != 0 && graph.tensors[node.inputs[0]].shape.empty() &&
+                       std::ranges::count(graph.tensors, DType::kString, &Tensor::type) > 0;
+  return unknown ? "XNNPACK fails to load it for an input of unknown rank" : "";
+}
+
 }  // namespace
 
 // clang-format off
@@ -69,6 +76,9 @@ const KernelTable kLiteRtKernels = {.name = "LiteRT", .unlisted = kFloat, .forms
     {kUpTo8 | kDynamic | kInt4 | kBlockwise, {kEmbeddingLookup}},
     {kUpTo16 | kDynamic | kInt4 | kBlockwise, {kFullyConnected}},
     {kFloat | kInt16, {kReverseSequence}},
+}, .limits = {
+    {.code = kBatchMatmul, .rule = RankKnownAtLoading},
+    {.code = kFullyConnected, .rule = RankKnownAtLoading},
 }};
 
 const KernelTable kMicroKernels = {.name = "TFLite Micro", .unlisted = kNone, .forms = {

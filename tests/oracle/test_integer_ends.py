@@ -56,10 +56,19 @@ def channels_first(n):
     return n.concat([n.transpose(rows(n, part), 0, 2, 1) for part in parts], 1)
 
 
+def distances(n):
+    """As in YOLOv8, the boxes leave the joined tensor through a softmax."""
+    x = levels(n)[0]
+    joined = rows(n, n.concat([n.conv(x, 8, 1), pixels(n, n.conv(x, 6, 1))]))
+    shares = n.softmax(n.reshape(n.slice(joined, 2, 0, 8), 1, 64, 4, 2))
+    return n.concat([n.reduce("REDUCE_MAX", shares, [3], keep=False), n.slice(joined, 2, 8, 14)])
+
+
 # The axis, and the parts' extents along it.
 HEADS = {
     yolox: (2, [4, 1, 5]),
     decoded: (2, [4, 1, 5]),
+    distances: (2, [4, 6]),
     scaled: (2, [4, 6]),
     channels_first: (1, [4, 6]),
 }

@@ -394,7 +394,11 @@ def strings(n, words):
     return index
 
 
-def lookups(names_as_output=False):
+def distinct(random, shape):
+    return 981 + np.argsort(random.random((*shape[:-1], 20)))[..., : shape[-1]]
+
+
+def lookups(names_as_output=False, pooled=False):
     """Numbers to names and names to rows, as a Keras lookup layer needs for LiteRT's tables."""
     n, words = Net(), [f"item{i}" for i in range(20)]
     kinds = [{"key_dtype": 4, "value_dtype": 5}, {"key_dtype": 5, "value_dtype": 4}]
@@ -409,13 +413,15 @@ def lookups(names_as_output=False):
         return []
 
     n.op("CALL_ONCE", [], [], init_subgraph_index=n.region([], fill)[0])
-    ids = n.feed("ids", (1, 6), integers(975, 1005), "int64")
+    ids = n.feed("ids", (1, 6), distinct if pooled else integers(975, 1005), "int64")
     names = n.op("HASHTABLE_FIND", [table(0), ids, strings(n, ["?"])], Spec((1, 6), "string"))
     if names_as_output:
         return n.out(names=names)
     rows = n.op("HASHTABLE_FIND", [table(1), names, const([0], "int64")], Spec((1, 6), "int64"))
     size = n.op("HASHTABLE_SIZE", [table(1)], Spec((1,), "int64"))
-    return n.out(y=n.dense(n.gather(n.weights(21, 16), rows), 4), rows=rows, size=size)
+    vectors = n.gather(n.weights(21, 16), rows)
+    vectors = n.reduce("MEAN", vectors, [1], keep=False) if pooled else vectors
+    return n.out(y=n.dense(vectors, 4), rows=rows, size=size)
 
 
 def test_hash_tables_run_as_in_litert(tmp_path):
@@ -428,6 +434,22 @@ def test_hash_tables_run_as_in_litert(tmp_path):
     assert decibels(want["y"], got["y"]) > 100
     result = convert(n, "--integer-only")
     assert result.wide_ops == [] and result.sqnr(backends=["xnnpack", "optimized"]) > 35
+
+
+def test_unknown_keys_do_not_ruin_a_mean_of_their_rows():
+    n, how = lookups(pooled=True), {"data": {"ids": np.arange(6).reshape(1, 1, 6)}}
+    assert convert(n, "--integer-only").sqnr(backends=["xnnpack"], **how) < 20
+    assert convert(n).sqnr(backends=["xnnpack"], **how) > 30
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8", "dynamic", "weight-only", "float16"])
+def test_what_follows_a_table_may_have_no_shapes_in_the_file(mode):
+    n = lookups(pooled=True)
+    for op in n.graph.operators[:-1]:
+        for index in op.outputs:
+            if n.graph.tensors[index].type in (0, 5) or n.graph.tensors[index].name == "rows":
+                n.graph.tensors[index].shape, n.graph.tensors[index].hasRank = [], False
+    assert convert(n, "--mode", mode).sqnr(backends=["xnnpack", "optimized"]) > 30
 
 
 def test_strings_as_outputs_are_refused():
