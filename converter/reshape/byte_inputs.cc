@@ -114,7 +114,8 @@ std::optional<WayToLayer> FindWayFromBytes(const GraphEditor& editor, int32_t t)
     }
     if (!editor.HasOneUse(t)) break;
     const bool pads = node.code == OpCode::kPad && way.arithmetic.empty();
-    if ((pads || node.code == OpCode::kTranspose) && editor.tensor(node.inputs[1]).is_constant() &&
+    if ((pads || node.code == OpCode::kTranspose) &&
+        editor.tensor(node.inputs[1]).data.size() > axis * sizeof(int32_t) &&
         editor.tensor(node.inputs[1]).type == DType::kInt32) {
       if (!pads) axis = editor.tensor(node.inputs[1]).data.As<int32_t>()[axis];
       const Shape& before = editor.tensor(t = node.inputs[0]).shape;

@@ -15,6 +15,8 @@ namespace {
 
 // A table is of use if rounding its input leaves 20 dB.
 constexpr double kLargestTableNoise = 0.01;
+// With this step, an exponential still tells 1 from its smaller values in 6 bits.
+constexpr float kCoarsestExponential = 1.0f / 64;
 // Within this ratio, 1 / d keeps 6 bits, and rounding it costs less than rounding a r.
 constexpr float kNarrowDivisors = 4;
 
@@ -41,7 +43,9 @@ bool LowerToTable(GraphEditor& editor, int32_t subgraph, const Chain& chain,
   const auto needs_table = [&](int32_t id) {
     const Node& node = editor.node(id);
     if (node.code == OpCode::kDiv) return chain.nodes.size() > 1;
-    if (node.code == OpCode::kExp && id != chain.nodes[0] && precision == Precision::kInt8)
+    const auto steps = static_cast<float>(BoundsOf(ActivationType(precision)).hi);
+    if (node.code == OpCode::kExp && id != chain.nodes[0] &&
+        context.range_of({subgraph, node.outputs[0]}).hi > kCoarsestExponential * steps)
       return true;
     return IsFloat(editor.graph(), node.inputs.back()) &&
            !context.has_operator(node.code, precision) &&

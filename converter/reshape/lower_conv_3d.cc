@@ -70,6 +70,11 @@ bool LowerConv3D(GraphEditor& editor, int32_t id, const RewriteContext& context)
     return false;
   const Shape& window = filter.shape;
   const Attributes& options = volume.options;
+  // The kernel reports operands that do not fit each other.
+  const auto fits = [&](int64_t step) { return step > 0 && step < 256; };
+  if (window[3] != in[4] || window[4] != out[4] || out[1] > in[1] ||
+      !fits(options.Int("stride_d")) || !fits(options.Int("dilation_d_factor", 1)))
+    return false;
   Replacement with(editor, id);
   const auto reshape = [&](std::string_view step, int32_t input, const Shape& shape) {
     return with.Add(step, ReshapeNode(with, Cat(step, "_shape"), input, shape), shape);

@@ -16,6 +16,10 @@ MICRO = ("--target", "micro", "--io-type", "int8")
 SLOPES = np.linspace(-0.3, 1.2, 8, dtype="f")
 
 
+def runtimes(flags):
+    return ["micro"] if "micro" in flags else ["xnnpack", "optimized"]
+
+
 def between_layers(activate, gain=2.0):
     n = Net()
     x = n.conv(n.feed("x", (1, 8, 8, 4), normal(gain)), 8)
@@ -144,7 +148,7 @@ def test_a_gate_with_exponentials_becomes_a_sigmoid(spelling, flags):
     result = convert(between_layers(GATES[spelling]), *FAST, *flags)
     assert result.wide_ops == [] and result.ops.count("LOGISTIC") == 1
     assert not {"EXP", "LOG", "TANH", "GATHER"} & set(result.ops)
-    assert result.sqnr() > 29
+    assert result.sqnr(backends=runtimes(flags)) > 29
 
 
 def test_the_fitted_mish_is_within_its_stated_error():
@@ -165,11 +169,11 @@ TABLES = {
 
 
 @pytest.mark.parametrize("name", TABLES)
-@pytest.mark.parametrize("flags", [(), MICRO], ids=["litert", "micro"])
+@pytest.mark.parametrize("flags", [(), MICRO, ("--mode", "int16x8")], ids=str)
 def test_any_other_function_of_one_element_is_looked_up(name, flags):
     result = convert(between_layers(TABLES[name]), *INTEGER, *flags)
-    assert result.wide_ops == [] and result.ops.count("GATHER") == 1
-    assert result.sqnr() > 29
+    assert result.computing_in("float32") == [] and result.ops.count("GATHER") == 1
+    assert result.sqnr(backends=runtimes(flags)) > 29
 
 
 def test_a_function_that_is_too_fast_for_a_table_is_refused():
@@ -216,7 +220,7 @@ def test_each_spelling_of_an_l2_norm_holds_in_integers(spelling, shape, axis, fl
     x = n.dense(n.feed("x", shape), 128)
     result = convert(n.out(y=L2_NORMS[spelling](n, x, axis)), *INTEGER, *flags)
     assert result.wide_ops == []
-    assert result.sqnr(backends=["xnnpack", "optimized"]) > 27
+    assert result.sqnr(backends=runtimes(flags)) > 27
 
 
 def quotient(divisors, **options):
@@ -242,7 +246,7 @@ def positive(random, shape):
 def test_a_division_has_an_integer_form(divisors, flags):
     result = convert(quotient(divisors, fused_activation_function=RELU), *INTEGER, *flags)
     assert result.wide_ops == []
-    assert result.sqnr() > 28
+    assert result.sqnr(backends=runtimes(flags)) > 28
 
 
 def test_a_divisor_outside_its_range_stops_no_runtime():
@@ -323,7 +327,7 @@ class OddlyMasked(Transformer):
 def test_a_transformer_with_any_mask_holds_in_integers(spelling, flags):
     result = convert(OddlyMasked(spelling), *INTEGER, *flags)
     assert result.wide_ops == []
-    assert result.sqnr(backends=["xnnpack"]) > 17
+    assert result.sqnr(backends=runtimes(flags)) > 17
 
 
 def test_a_masked_mean_outside_a_transformer_holds_in_integers():
@@ -348,7 +352,7 @@ def test_cast_pixels_reach_the_first_layer_as_integers(dtype, planar, flags):
     graph = parse(result.model).subgraphs[0]
     assert affine(graph.tensors[graph.inputs[0]]) == (1, 0)
     assert result.wide_ops == [] and not {"CAST", "MUL"} & set(result.ops)
-    assert result.sqnr() > 35
+    assert result.sqnr(backends=runtimes(flags)) > 35
 
 
 def conv_3d(n, x, channels, window, strides=(1, 1, 1), dilations=(1, 1, 1), valid=False):
@@ -384,6 +388,12 @@ def test_a_3d_convolution_becomes_a_2d_one(name, batch):
     result = convert(n.out(y=conv_3d(n, x, 4, (3, 1, 3))), *FAST, calib=16)
     assert result.wide_ops == [] and result.ops.count("CONV_2D") == 2, result.text
     assert result.sqnr(backends=["xnnpack", "optimized"]) > 30
+
+
+def test_micro_runs_a_3d_convolution():
+    n = Net()
+    n.out(y=conv_3d(n, n.feed("x", (1, 7, 6, 5, 3)), 8, **VOLUMES["strided"]))
+    assert convert(n, *MICRO, *FAST).sqnr(backends=["micro"]) > 30
 
 
 def strings(n, words):
