@@ -112,7 +112,7 @@ absl::Status TryMadeUpInputs(const Trial& trial, const RunSettings& settings,
   const Entry entry = Entries(trial.reference)[0];
   const Feed feed = {entry.key, MadeUpSamples(trial.reference, entry, kSamples)};
   if (census.Count(Precision::kInt8) + census.Count(Precision::kInt16) > 0 || !fits ||
-      !feed.samples)
+      !LiftedInputsOf(trial.candidate, entry).empty() || !feed.samples)
     return absl::OkStatus();
   const absl::StatusOr<Comparison> comparison = Compare(
       trial.reference, trial.candidate, {&feed, 1}, {.run = settings, .meanings = trial.meanings});

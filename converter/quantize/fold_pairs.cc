@@ -68,6 +68,10 @@ void MergeConversions(const GraphPlan& plan, GraphEditor& editor) {
         CanRequantize(plan, editor.tensor(stored).type, wanted.type)) {
       editor.SetInput(id, 0, stored);
     }
+    // Bytes that only changed their sign on the way hold the same real values.
+    if (stored != kNoTensor && wanted.is_float() && editor.tensor(stored).type == DType::kUint8 &&
+        AsInt8(EncodingOf(editor.tensor(stored))) == EncodingOf(editor.tensor(node.inputs[0])))
+      editor.SetInput(id, 0, stored);
 
     const int32_t input = node.inputs[0];
     std::vector<int32_t>& forms = forms_of.try_emplace(input, 1, input).first->second;

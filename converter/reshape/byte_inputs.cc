@@ -169,8 +169,14 @@ bool FoldIntoFirstLayer(GraphEditor& editor, int32_t id, const RewriteContext& c
       continue;
     }
     Replacement with(editor, step);
-    with.Finish(MakeNode(OpCode::kAdd, {source, with.Floats("shift", way->channels, shift)}),
-                "centred");
+    Node centring = MakeNode(OpCode::kAdd, {source, with.Floats("shift", way->channels, shift)});
+    // An ADD is slow to broadcast along a short last axis.
+    if (way->channels.size() == 1 && editor.tensor(source).shape.size() == 4 &&
+        CanAddLayer(context, editor.node(step))) {
+      centring = DepthwiseNode(with, source, {1, 1, 1, way->channels[0]}, 1, 0, Activation::kNone);
+      editor.tensor(centring.inputs[2]).data = Bytes::Of(std::vector(shift));
+    }
+    with.Finish(std::move(centring), "centred");
     MarkChanged(editor.tensor(with.output()), "centred");
   }
   return true;

@@ -184,7 +184,7 @@ def test_the_model_takes_camera_bytes(first, preset):
     if first is not pooled:
         # Only padding with a mean for each channel costs an operator.
         shifts = preset == "imagenet" and first is not valid
-        assert "MUL" not in result.ops and result.ops.count("ADD") <= shifts
+        assert len([op for op in result.ops if op not in ("PAD", "TRANSPOSE")]) == 3 + shifts
 
 
 @pytest.mark.parametrize(
