@@ -189,7 +189,7 @@ def parse_arguments() -> tuple[argparse.Namespace, dict[str, Column]]:
     parser.add_argument(
         "--columns",
         default=",".join(["tensorflow", "ai-edge", *EFFORTS]),
-        help="default: %(default)s. There is also ai-edge-w4",
+        help="default: %(default)s. There are also ai-edge-w4, -int16, -dynamic and -weight-only",
     )
     parser.add_argument(
         "--extra",

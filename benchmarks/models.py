@@ -174,7 +174,7 @@ def _silence() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
-def _in_child(function: Callable[..., T], *arguments: Any) -> T:
+def in_child(function: Callable[..., T], *arguments: Any) -> T:
     """The runtime aborts on some of the files that it is given."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), _silence) as child:
         try:
@@ -187,7 +187,7 @@ def _in_child(function: Callable[..., T], *arguments: Any) -> T:
 
 def evaluate(file: Path, case: Case) -> dict[str, Floats]:
     """Real-valued outputs by tensor name, under XNNPACK. Integer ends are converted here."""
-    return _in_child(_evaluate, file, case)
+    return in_child(_evaluate, file, case)
 
 
 def _run_once(file: Path, sample: Floats) -> None:
@@ -197,7 +197,7 @@ def _run_once(file: Path, sample: Floats) -> None:
 def runs(file: Path, sample: Floats) -> bool:
     """Whether one inference under XNNPACK succeeds."""
     try:
-        _in_child(_run_once, file, sample)
+        in_child(_run_once, file, sample)
     except Failure:
         return False
     return True
@@ -205,9 +205,9 @@ def runs(file: Path, sample: Floats) -> bool:
 
 def latencies(files: Sequence[Path], sample: Floats) -> list[float]:
     """For each file, the least time of one inference under XNNPACK, on one thread."""
-    return _in_child(_least_times, files, sample)
+    return in_child(_least_times, files, sample)
 
 
 def inference_seconds(file: Path, samples: Floats, kernels: str) -> float:
     """The time to load a model and run it on one thread."""
-    return _in_child(_time, file, samples, kernels)
+    return in_child(_time, file, samples, kernels)

@@ -83,4 +83,6 @@ def from_flags(args: argparse.Namespace) -> dict[str, Peer]:
         Peer("AI Edge Quantizer", args.ai_edge_python, "ai-edge"),
         Peer("AI Edge Quantizer w4", args.ai_edge_python, "ai-edge-w4"),
     ]
+    for form in ("int16", "dynamic", "weight-only"):
+        peers.append(Peer(f"AI Edge Quantizer {form}", args.ai_edge_python, f"ai-edge-{form}"))
     return {peer.recipe: peer for peer in peers}
