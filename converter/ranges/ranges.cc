@@ -293,20 +293,33 @@ class RangeChooser {
     return start;
   }
 
-  // A hard swish that is spelled out multiplies x by a ramp of x. Below the ramp's start, neither
-  // the ramp nor the product depends on x.
+  // For sigmoid(a x), with a constant a > 0: the x below which it rounds to zero.
+  std::optional<float> SigmoidStart(const Node& node, int32_t x) const {
+    if (node.code != OpCode::kLogistic) return std::nullopt;
+    const float start = FindOp(node, runtime_)->responsive.lo;
+    if (node.inputs[0] == x) return start;
+    const Node* scaling = Producer(node.inputs[0]);
+    if (scaling == nullptr || scaling->input(0) != x) return std::nullopt;
+    const float factor = PlainFactor(*scaling, *FindOp(*scaling, runtime_), 0).value_or(0);
+    return factor > 0 ? std::optional(start / factor) : std::nullopt;
+  }
+
+  const Node* Producer(int32_t t) const {
+    return uses_.producer[t] < 0 ? nullptr : &graph_.nodes[uses_.producer[t]];
+  }
+
+  // A swish multiplies x by a gate of x, which is a sigmoid or a ramp. Where the gate is shut,
+  // neither it nor the product depends on x.
   Range GateWindow(const Node& node, const OpDef& def, int operand) const {
     const int32_t x = node.inputs[operand];
-    const Node* ramp = &node;
+    std::optional<float> start = RampStart(node, x);
     if (def.flow == Flow::kProduct && node.inputs.size() == 2) {
-      const auto producer = [&](int32_t t) {
-        return uses_.producer[t] < 0 ? nullptr : &graph_.nodes[uses_.producer[t]];
-      };
-      ramp = producer(node.inputs[1 - operand]);
-      if (ramp != nullptr && PlainFactor(*ramp, *FindOp(*ramp, runtime_), 0))
-        ramp = producer(ramp->inputs[0]);
+      const Node* gate = Producer(node.inputs[1 - operand]);
+      if (gate != nullptr && PlainFactor(*gate, *FindOp(*gate, runtime_), 0))
+        gate = Producer(gate->inputs[0]);
+      if (gate != nullptr) start = RampStart(*gate, x);
+      if (gate != nullptr && !start) start = SigmoidStart(*gate, x);
     }
-    const std::optional<float> start = ramp == nullptr ? std::nullopt : RampStart(*ramp, x);
     return start && std::isfinite(*start) ? Range{*start, kInfinity} : kAllReals;
   }
 
