@@ -5,6 +5,7 @@
 #include <set>
 
 #include "converter/core/roles.h"
+#include "converter/plan/precisions.h"
 #include "runtime/registry.h"
 #include "verification/metric/tensors.h"
 #include "verification/wording.h"
@@ -18,6 +19,9 @@ constexpr size_t kFewestGridPositions = 8;
 // A grid of n cells has about sqrt(n) different coordinates, where a learned constant has about n.
 // The factor leaves room for several grids in one constant, and for oblong ones.
 constexpr double kMostPositionsPerRoot = 4;
+
+constexpr std::string_view kTooCoarse =
+    "8 bits are too coarse for coordinates; " TFLQ_OPTION(no_rescue) " turns this off";
 
 bool IsGrid(const Tensor& tensor) {
   if (!tensor.is_constant() || tensor.type != DType::kFloat32) return false;
@@ -82,6 +86,30 @@ std::string CostOfInt8(const Subgraph& graph) {
   return Cat("This detector decodes its boxes in the graph. In 8 bits their coordinates have 256 ",
              "levels across the image", steps, ". That costs small objects their accuracy, which ",
              TFLQ_OPTION(metric), " map measures and SQNR does not show. ");
+}
+
+// A head spends its 256 levels on the long tail of the scores' logits. That leaves steps of a tenth
+// in a box's size, and ties among the scores. In dynamic range it writes floats at about the same
+// speed, since the decoding would convert its output anyway.
+absl::Status WidenHeads(std::span<const NodeId> decoding, PipelineState& state) {
+  const Workbench& bench = state.bench;
+  const std::vector<UseIndex> uses(bench.model.subgraphs.begin(), bench.model.subgraphs.end());
+  for (const auto [s, n] : decoding) {
+    const Subgraph& graph = bench.model.subgraphs[s];
+    for (const int32_t t : graph.nodes[n].inputs) {
+      const int32_t head = t == kNoTensor ? -1 : uses[s].producer[t];
+      if (head < 0) continue;
+      Choice choice = state.request->Of(graph.nodes[head]);
+      if (choice.precision != Precision::kInt8 || choice.weight_bits < 8) continue;
+      choice.precision = Precision::kDynamic;
+      choice.reason = kTooCoarse;
+      TFLQ_ASSIGN_OR_RETURN(
+          const Choice supported,
+          SupportedChoice(bench.calibrated(), bench.plan_options, uses[s], {s, head}, choice));
+      if (supported == choice) state.request->Adopt(graph.nodes[head], choice);
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -186,11 +214,11 @@ absl::Status WidenBoxDecoding(PipelineState& state) {
     const Node& node = model.subgraphs[id.subgraph].nodes[id.node];
     Choice choice = state.request->Of(node);
     choice.precision = *precision;
-    choice.reason =
-        "8 bits are too coarse for coordinates; " TFLQ_OPTION(no_rescue) " turns this off";
+    choice.reason = kTooCoarse;
     state.request->Adopt(node, choice);
   }
-  return absl::OkStatus();
+  if (precision != Precision::kFloat || state.options.max_float_ops) return absl::OkStatus();
+  return WidenHeads(nodes, state);
 }
 
 }  // namespace tflq
