@@ -28,6 +28,10 @@ double StandardErrorDb(const PartComparison& part) {
   return noise.db > 0 ? 10 * std::log10(1 + noise.standard_error / noise.db) : 0;
 }
 
+double BestDb(const PartComparison& part) {
+  return std::max(part.error.SqnrDb(), YardstickDb(part.yardstick, part.noise()));
+}
+
 }  // namespace
 
 double PartComparison::noise() const {
@@ -35,9 +39,10 @@ double PartComparison::noise() const {
 }
 
 bool PartComparison::IsRuined() const {
-  return error.broken > 0 ||
-         (error.SqnrDb() < kRuinedDb && YardstickDb(yardstick, noise()) < kRuinedDb);
+  return error.broken > 0 || BestDb(*this) + StandardErrorDb(*this) < kRuinedDb;
 }
+
+bool PartComparison::MayBeRuined() const { return BestDb(*this) < kRuinedDb && !IsRuined(); }
 
 Comparison Comparison::OfFailure() {
   const ErrorSums broken = {.count = 1, .broken = 1};

@@ -35,8 +35,11 @@ struct PartComparison : PartError {
   double quality_db = kSqnrLimit;
 
   double noise() const;
-  // Both as reports give it, and by its own yardstick.
+  // Both as reports give it and by its own yardstick, and by more than the standard error. That is
+  // at most 3 dB, which it nears where one sample has all the noise.
   bool IsRuined() const;
+  // By less than that.
+  bool MayBeRuined() const;
 };
 
 struct OutputComparison {

@@ -55,6 +55,10 @@ void WarnOfOutput(const OutputComparison& output, std::vector<std::string>& warn
              std::ranges::any_of(output.parts, &PartComparison::IsRuined)) {
     warnings.push_back(Cat(name, " has an SQNR of only ", Decibels(output.error.SqnrDb()),
                            ", so it is probably unusable; ", kRemedy, "."));
+  } else if (std::ranges::any_of(output.parts, &PartComparison::MayBeRuined)) {
+    warnings.push_back(Cat(name,
+                           " may be unusable. Its error is large, but comes from so few samples "
+                           "that it may be chance; check it on more, with " TFLQ_OPTION(eval) "."));
   } else if (output.spread.variation_db < kLostVariationDb) {
     warnings.push_back(Cat(name, " varies from sample to sample by hardly more than its error (",
                            Decibels(output.spread.variation_db),

@@ -1,6 +1,7 @@
 #ifndef TFLQ_CONVERTER_ALLOCATE_ALLOCATOR_H_
 #define TFLQ_CONVERTER_ALLOCATE_ALLOCATOR_H_
 
+#include <algorithm>
 #include <vector>
 
 #include "converter/allocate/forms.h"
@@ -22,13 +23,16 @@ struct Prices {
   double nanosecond = 0;
   double byte = 0;
   double widened = 0;
+  // Of each live byte beyond those that the arena holds anyway.
+  double arena_byte = 0;
+  double arena_bytes = 0;
   // With so much widened, a model is no longer the one that was asked for, and more costs only time
   // and size. This applies to whole allocations.
   double most_for_operators = kInfinity;
 
   double Of(const Costs& costs) const {
     return loss * costs.loss + nanosecond * costs.nanoseconds + byte * costs.bytes +
-           widened * costs.widened;
+           widened * costs.widened + arena_byte * std::max(costs.live_bytes - arena_bytes, 0.0);
   }
 };
 

@@ -180,6 +180,10 @@ class FormLister {
       if (tensor.quant.quantized()) costs.bytes += kParameterBytes;
       output = static_cast<int32_t>(sketch.tensors.size()) - 1;
     }
+    for (const Tensor& tensor : sketch.tensors) {
+      if (!tensor.is_constant())
+        costs.live_bytes += static_cast<double>(ByteSize(tensor.type, tensor.size()));
+    }
     costs.nanoseconds = Nanoseconds(bench_.plan_options.costs, sketch, node, bench_.run.runtime);
     return costs;
   }
@@ -269,6 +273,7 @@ Costs& Costs::operator+=(const Costs& other) {
   bytes += other.bytes;
   widened += other.widened;
   float_operators += other.float_operators;
+  live_bytes = std::max(live_bytes, other.live_bytes);
   return *this;
 }
 

@@ -17,6 +17,8 @@ struct Costs {
   // Operators that leave the form that was asked for. A copy or a conversion counts a little.
   double widened = 0;
   double float_operators = 0;
+  // The most bytes that one operator's operands take together. This does not add up.
+  double live_bytes = 0;
 
   Costs& operator+=(const Costs& other);
 };

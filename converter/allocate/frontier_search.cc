@@ -26,7 +26,8 @@ double FrontierSearch::PriceAt(size_t point) const {
   const double operators = prices_.widened * std::max(own.widened - first.widened, 0.0);
   return std::min(operators, prices_.most_for_operators) +
          prices_.Of({.nanoseconds = std::max(own.nanoseconds - first.nanoseconds, 0.0),
-                     .bytes = std::max(own.bytes - first.bytes, 0.0)});
+                     .bytes = std::max(own.bytes - first.bytes, 0.0),
+                     .live_bytes = own.live_bytes});
 }
 
 // The error of the predictions, in decibels, is taken to change evenly between the nearest

@@ -36,6 +36,7 @@ constexpr double kPriceOfTwiceTheTimeInHaste = 1000;
 // Twice the time or the size of a model far smaller than this is not noticed.
 constexpr double kUnnoticedNanoseconds = 20e3;
 constexpr double kUnnoticedBytes = 64e3;
+constexpr double kUnnoticedArenaBytes = kUnnoticedBytes / 4;
 
 // One takes about ten float runs, so a conversion that nobody asked to search takes few.
 constexpr int64_t kMostRescueProbes = 12;
@@ -142,6 +143,11 @@ class GoalSearch {
         .byte = kPriceOfTwiceTheSize / (size + kUnnoticedBytes),
         .widened =
             std::min(1.0, kMostPriceOfAllOperators / static_cast<double>(table_.groups.size())),
+        // A microcontroller has even less RAM than flash.
+        .arena_byte = state.target.runtime == Runtime::kMicro
+                          ? kPriceOfTwiceTheSize / (planned.live_bytes + kUnnoticedArenaBytes)
+                          : 0,
+        .arena_bytes = planned.live_bytes,
         // Only a ruined model may give up on integers.
         .most_for_operators = state.options.auto_precision || first_db >= kRuinedDb
                                   ? kInfinity

@@ -190,3 +190,13 @@ def test_the_gpu_computes_in_half_precision(tmp_path):
     models = n.build(), n.build()
     text, report = verify(tmp_path, *models, n.data(2, 1), "--litert", LIBRARY, "--litert-gpu")
     assert 30 < sqnr_of(report) < 80 and "ms on LiteRT's GPU" in text
+
+
+def test_auto_chooses_by_the_times_that_it_measured(tmp_path):
+    flags = "--mode", "auto", "--min-sqnr", 15, "--json", tmp_path / "r.json"
+    result = convert(small(), *flags, "--litert", LIBRARY, calib=48)
+    candidates = json.loads((tmp_path / "r.json").read_text())["conversion"]["candidates"]
+    assert len(candidates) > 1 and all(each["time_is_measured"] for each in candidates)
+    (chosen,) = (each for each in candidates if each["chosen"])
+    assert chosen == min((c for c in candidates if c["meets_goal"]), key=lambda c: c["time_ratio"])
+    assert result.sqnr() > 15
