@@ -19,7 +19,8 @@ constexpr int64_t kFewHeldOut = 8;
 constexpr int64_t kJoiningSamples = 24;
 // From this many fitted samples on, a fifth more changes the result by less than chance does.
 constexpr int64_t kEnoughSamples = 48;
-// A held-out sample that reaches this many times as far as all fitted ones is of another kind.
+// A held-out sample that reaches this many times as far as all fitted ones, and gets this many
+// times their usual error, is of another kind.
 constexpr float kNewKindStretch = 2;
 
 // For tests, in which a pass that changes the function is a fault even if it would be left out.
@@ -31,6 +32,18 @@ absl::Status CheckPass(std::string_view name, const Model& before, const Model& 
   return departure.empty()
              ? absl::OkStatus()
              : absl::InternalError(Cat(name, ": this pass changed the model: ", departure));
+}
+
+bool HasStraySample(const Comparison& comparison) {
+  for (const OutputComparison& output : comparison.outputs) {
+    if (output.discrete || output.error.broken > 0) return true;
+    for (PartComparison part : output.parts) {
+      std::vector<double>& noise = part.noise_by_sample;
+      std::ranges::sort(noise);
+      if (noise.back() > kNewKindStretch * kNewKindStretch * noise[noise.size() / 2]) return true;
+    }
+  }
+  return false;
 }
 
 int64_t CountChangedLayers(const Model& before, const Model& after, const RuntimeOptions& runtime) {
@@ -215,6 +228,7 @@ absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Gain::Prior prio
   TFLQ_ASSIGN_OR_RETURN(Comparison after, state_.validator->Measure(draft.model));
   if (!Gain::Between(*held_out_, after).Favours(prior)) return false;
   held_out_ = std::move(after);
+  joined_.reset();
   return true;
 }
 
@@ -248,6 +262,7 @@ absl::StatusOr<Validation> Driver::Validate(std::shared_ptr<const Validator> sam
     same = std::make_shared<const Validator>(std::move(validator));
   }
   TFLQ_ASSIGN_OR_RETURN(Comparison comparison, same->Measure(state_.draft.model));
+  joined_ = {same, comparison};
   // Fitted samples may reveal harm, but must not hide it.
   TFLQ_RETURN_IF_ERROR(MeasureHeldOut());
   if (WorstQuality(*held_out_).db < WorstQuality(comparison).db) comparison = *held_out_;
@@ -260,6 +275,7 @@ bool Driver::HeldOutSamplesMatter() const {
   if (kept_.empty() || fitted.samples < kEnoughSamples || state_.samples->in_order() ||
       fitted.entered != all.entered)
     return true;
+  if (held_out_ && !HasStraySample(*held_out_)) return false;
   for (size_t s = 0; s < all.tensors.size(); ++s) {
     for (size_t t = 0; t < all.tensors[s].size(); ++t) {
       const Range seen = WithZero(fitted.tensors[s][t].finite);
@@ -287,29 +303,35 @@ absl::StatusOr<bool> Driver::Refit(const std::function<bool(const Draft&)>& acce
   state_.held_out = {split.HeldOut()};
   state_.validator = nullptr;
   held_out_.reset();
+  joined_.reset();
   state_.bench = std::move(bench);
   state_.draft = std::move(draft);
   return true;
+}
+
+// A new fit draws all rounding errors anew, which can cost more than a few samples add.
+bool Driver::HoldsUp(const Draft& refitted) {
+  if (!joined_) {
+    const int64_t count = kFewHeldOut + kJoiningSamples;
+    absl::StatusOr<Validator> validator = Validator::Create(
+        state_.bench, SomeSamples(state_.samples->all(), count, state_.samples->in_order()));
+    if (!validator.ok()) return true;
+    absl::StatusOr<Comparison> before = validator->Measure(state_.draft.model);
+    if (!before.ok()) return true;
+    joined_ = {std::make_shared<const Validator>(*std::move(validator)), *std::move(before)};
+  }
+  const absl::StatusOr<Comparison> after = joined_->validator->Measure(refitted.model);
+  return !after.ok() ||
+         Gain::Between(joined_->comparison, *after).Favours(Gain::Prior::kUsuallyHelps);
 }
 
 absl::Status Driver::RefitOnAllSamples() {
   if (state_.stored || !state_.samples->holds_out()) return absl::OkStatus();
   HeldOutTrial trial = {state_.samples->HeldOut()};
   if (state_.all_statistics && HeldOutSamplesMatter()) {
-    // A new fit draws all rounding errors anew, which can cost more than a few samples add.
-    const auto holds_up = [&](const Draft& refitted) {
-      const absl::StatusOr<Validator> validator = Validator::Create(
-          state_.bench,
-          SomeSamples(state_.samples->all(), kMostFittingSamples, state_.samples->in_order()));
-      if (!validator.ok()) return true;
-      const auto before = validator->Measure(state_.draft.model),
-                 after = validator->Measure(refitted.model);
-      return !before.ok() || !after.ok() ||
-             Gain::Between(*before, *after).Favours(Gain::Prior::kUsuallyHelps);
-    };
     Model earlier = state_.draft.model;
     TFLQ_ASSIGN_OR_RETURN(const bool refitted, Refit([&](const Draft& draft) {
-                            return kept_.empty() || holds_up(draft);
+                            return kept_.empty() || HoldsUp(draft);
                           }));
     if (refitted) trial.stand_in = std::move(earlier);
   }

@@ -84,6 +84,7 @@ class Driver {
   absl::StatusOr<bool> IsWorthKeeping(const Draft& draft, Gain::Prior prior);
   absl::Status MeasureHeldOut();
   bool HeldOutSamplesMatter() const;
+  bool HoldsUp(const Draft& refitted);
   absl::Status Show(std::string_view pass, const Model& model) const;
 
   PipelineState& state_;
@@ -96,6 +97,8 @@ class Driver {
   std::vector<Method> kept_;
   // Of the current draft by the state's validator, where it has been measured.
   std::optional<Comparison> held_out_;
+  // The same on fitted samples as well.
+  std::optional<Validation> joined_;
 };
 
 }  // namespace tflq
