@@ -233,7 +233,8 @@ class TransformerStep {
   absl::Status Apply(const TransformerRewrite& rewrite, RewrittenModel& rewritten) {
     if (rewrite.surveyed_tokens > 0) {
       const std::vector<Feed> feeds = state_.samples->Some(SamplesFor(rewrite.surveyed_tokens));
-      TFLQ_ASSIGN_OR_RETURN(context_.survey, Survey::Of(rewritten.model, feeds, widths_, run_));
+      TFLQ_ASSIGN_OR_RETURN(context_.survey, Survey::Of(rewritten.model, feeds, widths_,
+                                                        rewrite.run == ShrinkMassiveTokens, run_));
     }
     const int64_t changes = rewrite.run(rewritten.model, context_);
     if (changes == 0) return absl::OkStatus();

@@ -55,7 +55,8 @@ struct RowTallies {
   }
 };
 
-std::map<TensorId, Watch> TensorsToWatch(const Model& model, const std::set<int32_t>& widths) {
+std::map<TensorId, Watch> TensorsToWatch(const Model& model, const std::set<int32_t>& widths,
+                                         bool keeps_longest_rows) {
   std::map<TensorId, Watch> watched;
   for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
     const Subgraph& graph = model.subgraphs[s];
@@ -66,7 +67,8 @@ std::map<TensorId, Watch> TensorsToWatch(const Model& model, const std::set<int3
       if (node.outputs.empty()) continue;
       Watch& output = watched[{s, node.outputs[0]}];
       output.shares = node.code == OpCode::kSoftmax;
-      output.longest_rows = output.lengths && (node.code == OpCode::kAdd || IsReshape(node.code));
+      output.longest_rows = keeps_longest_rows && output.lengths &&
+                            (node.code == OpCode::kAdd || IsReshape(node.code));
       if (node.code != OpCode::kFullyConnected || !graph.tensors[node.inputs[1]].is_constant())
         continue;
       for (const int32_t end : {node.inputs[0], node.outputs[0]})
@@ -148,10 +150,11 @@ class RowObserver : public PaddingObserver {
 }  // namespace
 
 absl::StatusOr<Survey> Survey::Of(const Model& model, std::span<const Feed> feeds,
-                                  const std::set<int32_t>& widths, const RunSettings& settings) {
+                                  const std::set<int32_t>& widths, bool keeps_longest_rows,
+                                  const RunSettings& settings) {
   TFLQ_ASSIGN_OR_RETURN(const std::shared_ptr<const Program> program,
                         Program::Create(model, settings.runtime));
-  const std::map<TensorId, Watch> watched = TensorsToWatch(model, widths);
+  const std::map<TensorId, Watch> watched = TensorsToWatch(model, widths, keeps_longest_rows);
   const std::vector<PaddingFinder> paddings = PaddingFindersFor(model, feeds, settings.runtime);
   std::vector<InOrder<RowTallies>> tallies(feeds.size());
   const auto observe = [&](const SampleStep& step) {

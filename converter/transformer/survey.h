@@ -31,7 +31,8 @@ class Survey {
  public:
   // Runs the float model. `widths` are those of its norms.
   static absl::StatusOr<Survey> Of(const Model& model, std::span<const Feed> feeds,
-                                   const std::set<int32_t>& widths, const RunSettings& settings);
+                                   const std::set<int32_t>& widths, bool keeps_longest_rows,
+                                   const RunSettings& settings);
 
   // Empty for a tensor that was not seen.
   const RowSurvey& operator[](TensorId id) const;
