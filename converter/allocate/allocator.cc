@@ -25,11 +25,11 @@ Allocation Summed(const FormTable& table, std::vector<size_t> forms) {
   return allocation;
 }
 
-// A wider form is never taken for being faster or smaller, since the user asked for the planned
-// one.
+// A wider form is not taken for being faster or smaller where the user asked for the planned one.
 double PriceOf(const NodeGroup& group, size_t form, const Prices& prices) {
   Costs costs = group.forms[form].costs;
-  costs.nanoseconds = std::max(costs.nanoseconds, group.forms[0].costs.nanoseconds);
+  if (!prices.rewards_speed)
+    costs.nanoseconds = std::max(costs.nanoseconds, group.forms[0].costs.nanoseconds);
 
   costs.bytes = std::max(costs.bytes, group.forms[0].costs.bytes);
   return prices.Of(costs);

@@ -29,6 +29,8 @@ struct Prices {
   // With so much widened, a model is no longer the one that was asked for, and more costs only time
   // and size. This applies to whole allocations.
   double most_for_operators = kInfinity;
+  // The user asked for the fastest file, in whatever forms.
+  bool rewards_speed = false;
 
   double Of(const Costs& costs) const {
     return loss * costs.loss + nanosecond * costs.nanoseconds + byte * costs.bytes +

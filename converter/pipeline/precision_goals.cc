@@ -151,7 +151,8 @@ class GoalSearch {
         // Only a ruined model may give up on integers.
         .most_for_operators = state.options.auto_precision || first_db >= kRuinedDb
                                   ? kInfinity
-                                  : kMostPriceOfAllOperators / 3};
+                                  : kMostPriceOfAllOperators / 3,
+        .rewards_speed = FastestWithin().has_value()};
     std::vector<Allocation> frontier = Frontier(table_, prices);
     // Widening everything would meet any goal, and quantize nothing.
     const auto is_float = [](const Choice& choice) {

@@ -140,7 +140,8 @@ Work WorkOf(const Subgraph& graph, const Node& node, const OpDef& def) {
   return work;
 }
 
-// XNNPACK makes padding around an image a part of the one convolution that reads it.
+// XNNPACK makes padding around an image a part of the one convolution that reads it, unless that
+// first quantizes its input.
 bool IsFusedPad(const Subgraph& graph, const Node& pad) {
   if (pad.code != OpCode::kPad) return false;
   const Shape& before = graph.tensors[pad.inputs[0]].shape;
@@ -152,7 +153,9 @@ bool IsFusedPad(const Subgraph& graph, const Node& pad) {
     if (std::ranges::count(node.inputs, pad.outputs[0]) == 0) continue;
     if ((node.code != OpCode::kConv2D && node.code != OpCode::kDepthwiseConv2D) ||
         node.options.Int("padding") != static_cast<int>(Padding::kValid) ||
-        !XnnpackTakes(graph, node))
+        !XnnpackTakes(graph, node) ||
+        graph.tensors[node.inputs[1]].quant.quantized() !=
+            graph.tensors[pad.outputs[0]].quant.quantized())
       return false;
     ++readers;
   }

@@ -10,10 +10,10 @@ using enum CostVariant;
 // LiteRT 2.3.0, with AVX-512 and its int8 dot products (VNNI).
 constexpr CostRow kXnnpackRows[] = {
     {"CONV_2D",
-     {{0.0077, 0.018, 0.016, 0.044, 16},
-      {0.0018, 0.069, 0.0052, 0, 16, 8},
+     {{0.0083, 0.021, 0.019, 0.056, 16},
+      {0.0019, 0.075, 0.0055, 0, 16, 8},
       0,
-      {0.0012, 0.16, 0.003, 0.12, 16}}},
+      {0.0016, 0.15, 0.0024, 0.098, 16, 8}}},
     {"DEPTHWISE_CONV_2D", {{0.023, 0, 0, 0, 32}, {0.02, 0.068, 0, 0, 16}}},
     {"DEPTHWISE_CONV_2D", {0.25, 0.31}, kLargeWindow},
     {"FULLY_CONNECTED",

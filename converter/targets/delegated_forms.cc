@@ -3,6 +3,7 @@
 
 #include "converter/targets/faster_forms.h"
 #include "converter/targets/xnnpack.h"
+#include "graph/constants.h"
 #include "graph/edit.h"
 
 // Each rule meets one condition in xnnpack_table.inc.
@@ -43,6 +44,31 @@ bool SliceToTheEnd(Proposal& p) {
            {p.node.inputs[0], p.node.inputs[1], p.Ints("ends", ends),
             p.Ints("strides", std::vector(ends.size(), 1))},
            Attributes("StridedSliceOptions").Set("end_mask", mask));
+  p.is_free = true;
+  return XnnpackTakes(p.graph, p.node);
+}
+
+// PyTorch's exporters pad with the lowest value before a max pool. After a RELU zeros do the same,
+// and in integers the lowest value already is zero.
+bool PadWithZeros(Proposal& p) {
+  if (p.node.code != OpCode::kPadV2 || !p.in(2).is_constant() || p.in(2).size() != 1) return false;
+  const std::vector<float> value = RealValues(p.graph, p.in(2)).value_or(std::vector<float>{1});
+  const auto sees_the_image = [&](const Use& use) {
+    const Node& pool = p.graph.nodes[use.node];
+    const int64_t side =
+        std::min(pool.options.Int("filter_height"), pool.options.Int("filter_width"));
+    const std::span<const int32_t> rim = p.in(1).data.As<int32_t>();
+    return pool.code == OpCode::kMaxPool2D &&
+           pool.options.Int("padding") == static_cast<int>(Padding::kValid) &&
+           p.in(1).type == DType::kInt32 && rim.size() == 8 &&
+           (rim[0] | rim[1] | rim[6] | rim[7]) == 0 && std::ranges::max(rim) < side;
+  };
+  const int32_t source = p.uses.producer[p.node.inputs[0]];
+  const bool never_wins = value[0] < 0 && source >= 0 && !p.uses.is_output[p.node.outputs[0]] &&
+                          ActivationBounds(FusedActivation(p.graph.nodes[source])).lo == 0 &&
+                          std::ranges::all_of(p.uses.consumers[p.node.outputs[0]], sees_the_image);
+  if (value[0] != 0 && !never_wins) return false;
+  p.Become(OpCode::kPad, {p.node.inputs[0], p.node.inputs[1]});
   p.is_free = true;
   return XnnpackTakes(p.graph, p.node);
 }
@@ -115,8 +141,8 @@ bool MultiplyByComputedWeights(Proposal& p) {
   return true;
 }
 
-constexpr FormRule kDelegatedForms[] = {NarrowIndices, SliceToTheEnd, RaiseTinySlope,
-                                        CoarsenTinyTerm, MultiplyByComputedWeights};
+constexpr FormRule kDelegatedForms[] = {NarrowIndices,  SliceToTheEnd,   PadWithZeros,
+                                        RaiseTinySlope, CoarsenTinyTerm, MultiplyByComputedWeights};
 
 }  // namespace
 

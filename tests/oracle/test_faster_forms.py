@@ -33,6 +33,11 @@ def computed_weights(n, x):
     return n.reshape(product, 1, 32, 32, 16)
 
 
+def padded_pool(n, x, act=RELU):
+    inputs = [n.conv(x, 16, act=act), [[0, 0], [1, 1], [1, 1], [0, 0]], n.floats(-np.inf)]
+    return n.pool("MAX_POOL_2D", n.op("PADV2", inputs, Spec((1, 34, 34, 16))), 3)
+
+
 def faint_term(n, x):
     return n.zip(
         "ADD",
@@ -47,6 +52,8 @@ def faint_term(n, x):
         (to_the_end, "SLICE", ""),
         (to_the_end, "SLICE", "--mode dynamic"),
         (wide_amounts, "PAD", ""),
+        (padded_pool, "PADV2", ""),
+        (padded_pool, "PADV2", "--mode dynamic"),
         (lambda n, x: n.map("LEAKY_RELU", x, alpha=0.001), "LEAKY_RELU", ""),
         (lambda n, x: n.map("LEAKY_RELU", x, alpha=-0.001), "LEAKY_RELU", ""),
         (faint_term, "ADD", ""),
@@ -60,6 +67,12 @@ def test_a_cheap_condition_of_the_delegate_is_met_at_no_loss(step, left, flags):
     result = convert(n, *FAST, *flags.split(), calib=8)
     assert left in delegate_leaves(plain.model) and delegate_leaves(result.model) == []
     assert result.sqnr() > plain.sqnr() - 0.3 > 25
+
+
+@pytest.mark.parametrize("mode", ["int8", "dynamic"])
+def test_negative_values_keep_the_lowest_padding_before_a_pool(mode):
+    result = convert(around(lambda n, x: padded_pool(n, x, act=0)), *FAST, "--mode", mode, calib=8)
+    assert "PADV2" in result.ops and result.sqnr() > 25
 
 
 def test_an_old_release_keeps_its_dense_layer():
