@@ -23,9 +23,14 @@ FrontierSearch::FrontierSearch(std::vector<Allocation> frontier, const Prices& p
 
 double FrontierSearch::PriceAt(size_t point) const {
   const Costs &first = frontier_[0].costs, &own = frontier_[point].costs;
+  // Where a wider form may be taken for its speed, time counts from the fastest allocation.
+  const auto time = [](const Allocation& allocation) { return allocation.costs.nanoseconds; };
+  const double least_time = prices_.rewards_speed
+                                ? time(*std::ranges::min_element(frontier_, {}, time))
+                                : first.nanoseconds;
   const double operators = prices_.widened * std::max(own.widened - first.widened, 0.0);
   return std::min(operators, prices_.most_for_operators) +
-         prices_.Of({.nanoseconds = std::max(own.nanoseconds - first.nanoseconds, 0.0),
+         prices_.Of({.nanoseconds = std::max(own.nanoseconds - least_time, 0.0),
                      .bytes = std::max(own.bytes - first.bytes, 0.0),
                      .live_bytes = own.live_bytes});
 }

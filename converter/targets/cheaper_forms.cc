@@ -178,7 +178,25 @@ bool UpsampleByConvolution(Proposal& p) {
   return true;
 }
 
-constexpr FormRule kCheaperForms[] = {ClampByRequantizing, ScaleNegativePart,
+// A norm sums each row's squares in a matrix product, which serves integers only. In float XNNPACK
+// takes hundreds of nanoseconds for each such matrix.
+bool SumSquaresPlainly(Proposal& p) {
+  const Tensor rows = p.in(0);
+  const auto rank = static_cast<int32_t>(rows.shape.size());
+  if (p.node.code != OpCode::kBatchMatmul || p.node.inputs[0] != p.node.inputs[1] ||
+      rows.type != DType::kFloat32 || rank < 3 || rows.open_shape()[rank - 2] != 1 ||
+      (rows.undeclared_axes >> (rank - 2) & 1) != 0 || p.node.options.Int("adj_x") != 0 ||
+      p.node.options.Int("adj_y") == 0)
+    return false;
+  const int32_t squares = p.Computed(
+      "squares",
+      {.code = OpCode::kMul, .inputs = p.node.inputs, .options = Attributes("MulOptions")}, rows);
+  p.Become(OpCode::kSum, {squares, p.Ints("axis", {rank - 1})},
+           Attributes("ReducerOptions").Set("keep_dims", 1));
+  return p.is_free = true;
+}
+
+constexpr FormRule kCheaperForms[] = {SumSquaresPlainly, ClampByRequantizing, ScaleNegativePart,
                                       MapChannelsByConvolution, UpsampleByConvolution};
 
 }  // namespace
