@@ -46,11 +46,20 @@ def test_the_decoding_keeps_its_precision(head):
     assert plain.wide_ops == []
     default = convert(head(), calib=8)
     assert "in float: box decoding 'y'" in default.text
-    assert default.computing_in("int8").count("CONV_2D") == 2
+    assert default.ops[:2] == ["QUANTIZE", "CONV_2D"]
     limited = convert(head(), "--max-float-ops", 0, calib=8)
     assert "in int16: box decoding 'y'" in limited.text
     for result in (default, limited):
         assert error_in_cells(result) < error_in_cells(plain) / 3
+
+
+def test_a_head_writes_floats_where_the_target_has_dynamic_range(tmp_path):
+    default = convert(yolov5(), "--save-recipe", tmp_path / "r.json", calib=8)
+    limited = convert(yolov5(), "--max-float-ops", 100, calib=8)
+    assert "1 int8, 1 dynamic" in default.text and "dynamic" not in limited.text
+    assert error_in_cells(default) < 0.8 * error_in_cells(limited)
+    assert convert(yolov5(), "--recipe", tmp_path / "r.json", calib=8).model == default.model
+    assert "dynamic" not in convert(yolov5(), "--target", "micro", calib=8).text
 
 
 def test_a_saved_recipe_gives_the_same_file(tmp_path):

@@ -181,3 +181,11 @@ def test_the_microseconds_of_a_tiny_model_do_not_count():
     n = Net()
     n.out(y=n.zip("SQUARED_DIFFERENCE", n.feed("a", (1, 64, 64)), n.feed("b", (1, 64, 64))))
     assert "times as long" not in convert(n, *FAST, calib=2).text
+
+
+def test_a_float_row_times_itself_becomes_a_sum_of_squares():
+    n = Net()
+    rows = n.reshape(n.dense(n.feed("x", (64, 64)), 32), 64, 1, 32)
+    result = convert(n.out(y=n.matmul(rows, rows, adj_y=True)), "--mode", "dynamic", calib=0)
+    assert result.ops[-2:] == ["MUL", "SUM"] and delegate_leaves(result.model) == []
+    assert result.sqnr() > 40

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from builder import Spec
+from builder import Spec, parse
 from net import Net, convert
 from oracle import TOOL, tool
 
@@ -137,3 +137,42 @@ def test_the_summary_fits_a_screen(tmp_path):
     assert [line.split()[0] for line in lines[1:5]] == ["model", "size", "speed", "accuracy"]
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 100
+
+
+@pytest.mark.parametrize(("strays", "status"), [(1, 0), (16, 1)])
+def test_one_stray_sample_makes_a_warning_and_not_a_verdict(tmp_path, strays, status):
+    """The candidate clips at 4, so each stray sample alone leaves just under 10 dB."""
+    n, clipping = Net(), Net()
+    n.out(y=n.zip("MINIMUM", n.feed("x", (1, 32)), 100.0))
+    clipping.out(y=clipping.zip("MINIMUM", clipping.feed("x", (1, 32)), 4.0))
+    x = np.ones((16, 1, 32), "f")
+    x[:strays] = 6.8
+    np.savez(tmp_path / "d.npz", x=x)
+    for name, net in ("a", n), ("b", clipping):
+        (tmp_path / f"{name}.tflite").write_bytes(net.build())
+    models = tmp_path / "a.tflite", tmp_path / "b.tflite"
+    done = tool("verify", *models, "--data", tmp_path / "d.npz", status=status)
+    assert ("may be chance" in " ".join((done.stdout + done.stderr).split())) == (status == 0)
+
+
+@pytest.mark.parametrize("factor", [None, 1.702])
+def test_a_swish_spends_no_range_where_its_gate_is_shut(factor):
+    n = Net()
+    x = n.dense(n.feed("x", (1, 32)), 64, gain=20)
+    gate = n.map("LOGISTIC", n.zip("MUL", x, factor) if factor else x)
+    n.out(y=n.dense(n.zip("MUL", x, gate), 16))
+    result = convert(n, calib=256)
+    graph = parse(result.model).subgraphs[0]
+    stored = graph.tensors[graph.operators[result.ops.index("FULLY_CONNECTED")].outputs[0]]
+    lowest = stored.quantization.scale[0] * (-128 - stored.quantization.zeroPoint[0])
+    assert -7 < lowest * (factor or 1) < -5.5
+    assert result.sqnr() > 30
+
+
+def test_a_microcontroller_does_not_pay_for_a_few_decibels_with_its_ram(tmp_path):
+    n = Net()
+    x = n.map("ELU", n.zip("MUL", n.feed("x", (1, 96, 96, 8)), np.float32([20] + [1] * 7)))
+    weights = np.random.default_rng(0).normal(size=(4, 1, 1, 8)) * ([0] + [1] * 7)
+    n.out(y=n.conv(x, 4, 1, stride=4, w=n.floats(weights), bias=n.floats(np.zeros(4))))
+    assert convert(n, calib=16).wide_ops != []
+    assert convert(n, "--target", "micro", "--io-type", "int8", calib=16).wide_ops == []
