@@ -38,12 +38,15 @@ absl::Status CheckModeOptions(const Options& options) {
               {"ranges", options.ranges.has_value()},
               {"stats", !options.statistics.empty()}},
              "needs integer activations: use --mode int8 or int16x8"));
-  if (mode == Mode::kAuto && options.calibration.empty())
-    return Misuse("--mode auto needs samples to judge by; give --calib");
+  if (mode == Mode::kAuto && options.calibration.empty() && !options.synthesize)
+    return Misuse("--mode auto needs samples to judge by; give --calib or --synthesize");
+  TFLQ_RETURN_IF_ERROR(Forbid(options.synthesize, {{"stats", !options.statistics.empty()}},
+                              "conflicts with --synthesize"));
   return Forbid(mode == Mode::kFloat16,
                 {{"weight-bits", options.weight_bits != 8},
                  {"block-size", options.block_size != 0},
-                 {"per-tensor", !options.per_tensor.empty()}},
+                 {"per-tensor", !options.per_tensor.empty()},
+                 {"synthesize", options.synthesize}},
                 "has no effect with --mode float16");
 }
 
@@ -114,28 +117,33 @@ absl::Status CheckDataOptions(const Options& options, std::span<const Data> firs
   const bool maps_labels = !options.labels_path.empty() && (options.metric == Metric::kMeanAp ||
                                                             options.metric == Metric::kMeanIou);
   const auto is_path = [](const Data& data) { return !data.path.empty(); };
-  TFLQ_RETURN_IF_ERROR(Forbid(
-      std::ranges::none_of(first, is_path) && std::ranges::none_of(second, is_path),
-      {{"mean", !options.mean.empty() && !options.fold_normalization},
-       {"std", !options.stddev.empty() && !options.fold_normalization},
-       {"preset", !options.preset.empty() && !options.fold_normalization},
-       {"normalize-arrays", options.normalize_arrays},
-       {"resize", options.resize != Resize::kStretch && !maps_labels},
-       {"color-order", options.color_order != ColorOrder::kRgb && !options.fold_normalization},
-       {"layout", options.layout != Layout::kAuto && !options.fold_normalization},
-       {"raw-type", !options.raw_type.empty()},
-       {"columns", !options.columns.empty()},
-       {"array", !options.arrays.empty()},
-       {"sample-rate", options.sample_rate != 0}},
-      "has no effect, since no data comes from files"));
+  const bool makes_none = !options.synthesize;
+  // Generated images and a folded normalization are described as files would be.
+  const bool undescribed = makes_none && !options.fold_normalization;
   TFLQ_RETURN_IF_ERROR(
-      Forbid(first.empty() && second.empty(),
-             {{"labels", !options.labels.empty() || !options.labels_path.empty()},
-              {"label-offset", options.label_offset != 0},
-              {"metric", options.metric.has_value()},
-              {"metric-output", !options.metric_output.empty()},
-              {"max-samples", options.max_samples != 0},
-              {"skip-bad-samples", options.skip_bad_samples},
+      Forbid(std::ranges::none_of(first, is_path) && std::ranges::none_of(second, is_path),
+             {{"mean", !options.mean.empty() && undescribed},
+              {"std", !options.stddev.empty() && undescribed},
+              {"preset", !options.preset.empty() && undescribed},
+              {"normalize-arrays", options.normalize_arrays},
+              {"resize", options.resize != Resize::kStretch && !maps_labels},
+              {"color-order", options.color_order != ColorOrder::kRgb && undescribed},
+              {"layout", options.layout != Layout::kAuto && undescribed},
+              {"raw-type", !options.raw_type.empty()},
+              {"columns", !options.columns.empty()},
+              {"array", !options.arrays.empty()},
+              {"sample-rate", options.sample_rate != 0}},
+             "has no effect, since no data comes from files"));
+  TFLQ_RETURN_IF_ERROR(Forbid(first.empty() && second.empty(),
+                              {{"labels", !options.labels.empty() || !options.labels_path.empty()},
+                               {"label-offset", options.label_offset != 0},
+                               {"metric", options.metric.has_value()},
+                               {"metric-output", !options.metric_output.empty()},
+                               {"skip-bad-samples", options.skip_bad_samples}},
+                              "needs data: give --calib or --eval"));
+  TFLQ_RETURN_IF_ERROR(
+      Forbid(first.empty() && second.empty() && makes_none,
+             {{"max-samples", options.max_samples != 0},
               {"dump-inputs", !options.dump_inputs.empty()},
               {"reset-state", options.reset_state},
               {"auto-precision", options.auto_precision},
@@ -144,7 +152,8 @@ absl::Status CheckDataOptions(const Options& options, std::span<const Data> firs
               {"model-explorer", options.documents.contains(Document::kModelExplorer)},
               {"golden", options.documents.contains(Document::kGolden)}},
              "needs data: give --calib or --eval"));
-  return Forbid(options.max_samples == 0, {{"seed", options.seed != 0}}, "needs --max-samples");
+  return Forbid(options.max_samples == 0 && makes_none, {{"seed", options.seed != 0}},
+                "needs --max-samples or --synthesize");
 }
 
 absl::Status CheckConversionOptions(const Options& options) {

@@ -248,9 +248,9 @@ absl::Status ReviewFeeds(std::initializer_list<Feeds*> all, const Options& optio
       }
     }
   }
-  TFLQ_RETURN_IF_ERROR(CheckOptionsWereUsed(
-      DataOptionsOf(options, {}, true),
-      options.fold_normalization || std::ranges::any_of(all, &Feeds::normalized)));
+  TFLQ_RETURN_IF_ERROR(CheckOptionsWereUsed(DataOptionsOf(options, {}, true),
+                                            options.synthesize || options.fold_normalization ||
+                                                std::ranges::any_of(all, &Feeds::normalized)));
   const std::tuple<const char*, bool, const char*> choices[] = {
       {TFLQ_OPTION(columns), !options.columns.empty(), "a table"},
       {TFLQ_OPTION(array), !options.arrays.empty() || !options.evaluation_arrays.empty(),
@@ -282,10 +282,10 @@ absl::Status CheckCalibrationData(Feeds& calibration, const Feeds& evaluation, c
     return absl::OkStatus();
   for (const Feed& feed : calibration.feeds) {
     TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
-    SampleChecks checks = {
-        .mean = options.mean,
-        .stddev = options.stddev,
-        .counts_samples = options.shard_count == 1 && options.statistics.empty()};
+    SampleChecks checks = {.mean = options.mean,
+                           .stddev = options.stddev,
+                           .counts_samples = options.shard_count == 1 &&
+                                             options.statistics.empty() && !options.synthesize};
     for (const NamedTensor& input : entry.inputs) {
       checks.inputs.emplace_back(ExpectationOf(model, entry, input)).is_fed_back =
           std::ranges::count(settings.runtime.fed_back, input.name, &FedBackState::input) > 0;

@@ -7,6 +7,7 @@
 #include "data/open.h"
 #include "data/output_guard.h"
 #include "data/packed_files.h"
+#include "data/pixel_input.h"
 #include "data/tokenizer.h"
 
 namespace tflq {
@@ -28,6 +29,11 @@ absl::StatusOr<std::vector<PixelNormalization>> FindPixelNormalizations(const Mo
                                                                         const DataOptions&) {
   return Unsupported(
       "this build of tflq knows nothing of images; build with -DTFLQ_WITH_CODECS=ON");
+}
+
+absl::StatusOr<PixelInput> DescribePixelInput(const Model&, const Entry&, const DataOptions&,
+                                              DataNotes&) {
+  return NoCodecs(TFLQ_OPTION(synthesize));
 }
 
 // Preprocessing without a path is refused before any data is opened.

@@ -13,6 +13,7 @@
 #include "api/sequences.h"
 #include "api/split_outputs.h"
 #include "api/statistics_parts.h"
+#include "api/synthesis.h"
 #include "converter/converter.h"
 #include "converter/normalize/admit.h"
 #include "converter/pipeline/language_models.h"
@@ -35,21 +36,26 @@ constexpr int64_t kRevisitedSamples = 256;
 struct AllData {
   Feeds calibration;
   Feeds evaluation;
+  // More for calibration, on which no gate may rest.
+  Feeds generated;
   // For the first feed of judged(). It may be null.
   MetricPtr metric;
 
   Feeds& judged() { return evaluation.empty() ? calibration : evaluation; }
   const Feeds& judged() const { return evaluation.empty() ? calibration : evaluation; }
+  // What the result is run on.
+  const std::vector<Feed>& tried() const { return (judged().empty() ? generated : judged()).feeds; }
 };
 
 bool HasAccuracyGate(const Options& options) {
   return options.min_sqnr || options.min_agreement || options.max_drop;
 }
 
-// A metric needs all the samples that there are. Otherwise calibration data only counts where it
-// was held out.
+// A metric needs all the samples that there are, and real ones are too few to spare beside
+// generated ones. Otherwise calibration data only counts where it was held out.
 bool JudgesAllData(const AllData& inputs, const Options& options) {
-  return !inputs.evaluation.empty() || (inputs.metric && !HasOwnMetric(options));
+  return !inputs.evaluation.empty() || (!inputs.generated.empty() && !inputs.calibration.empty()) ||
+         (inputs.metric && !HasOwnMetric(options));
 }
 
 // The converter passes over the data many times. So a quarter of the memory budget goes to a cache
@@ -65,27 +71,38 @@ void Cache(std::vector<Feed*> feeds, const Options& options, Job& job) {
   job.memory_budget -= share;
 }
 
-absl::StatusOr<AllData> OpenAllData(const Model& model, const Blob& file, const Options& options,
-                                    bool samples_itself, RunSettings& settings) {
+absl::StatusOr<AllData> OpenAllData(const OpenedModel& opened, const Blob& file,
+                                    const Options& options, bool samples_itself,
+                                    RunSettings& settings) {
+  const Model& model = opened.runnable;
   AllData inputs;
   TFLQ_ASSIGN_OR_RETURN(inputs.calibration,
                         OpenFeeds({options.calibration, "calibration"}, model, options, settings));
   TFLQ_ASSIGN_OR_RETURN(inputs.evaluation,
-                        OpenFeeds({options.evaluation, "evaluation", inputs.calibration.empty()},
+                        OpenFeeds({options.evaluation, "evaluation",
+                                   inputs.calibration.empty() && !options.synthesize},
                                   model, options, settings));
   TFLQ_RETURN_IF_ERROR(ReviewFeeds({&inputs.calibration, &inputs.evaluation}, options));
   TFLQ_RETURN_IF_ERROR(CheckStatisticsFiles(inputs.calibration, model, options, settings));
   if (samples_itself) {
     TFLQ_ASSIGN_OR_RETURN(inputs.calibration, SampleOwnText(model, file, options, settings));
   }
-  TFLQ_RETURN_IF_ERROR(
-      DumpInputs(inputs.calibration.empty() ? inputs.evaluation : inputs.calibration, model,
-                 options, settings.job));
+  if (!options.synthesize) {
+    TFLQ_RETURN_IF_ERROR(
+        DumpInputs(inputs.calibration.empty() ? inputs.evaluation : inputs.calibration, model,
+                   options, settings.job));
+  }
   TFLQ_ASSIGN_OR_RETURN(inputs.metric, ChooseMetric({model, file, inputs.judged(),
                                                      /*guess_labels=*/!inputs.evaluation.empty()},
                                                     options, settings));
   TFLQ_RETURN_IF_ERROR(
       CheckGates(GatesOf(options), !inputs.judged().empty(), inputs.metric != nullptr));
+  if (options.synthesize) {
+    TFLQ_ASSIGN_OR_RETURN(inputs.generated,
+                          GenerateFeeds(opened, file, inputs.calibration, options, settings));
+    TFLQ_RETURN_IF_ERROR(
+        DumpInputs(JoinFeeds(inputs.calibration, inputs.generated), model, options, settings.job));
+  }
 
   SeparateLabelledSamples(model, inputs.metric, settings, inputs.judged());
   std::vector<Feed*> repeated;
@@ -156,7 +173,7 @@ std::vector<Feed> FeedsToVerify(const Model& model, const AllData& inputs,
   if (JudgesAllData(inputs, options)) return inputs.judged().feeds;
   if (HasAccuracyGate(options)) return held_out ? held_out->feeds : inputs.judged().feeds;
   const int64_t count = options.effort == Effort::kFast ? kFastSpotCheckSamples : kSpotCheckSamples;
-  return SomeSamples(held_out ? held_out->feeds : inputs.judged().feeds, count,
+  return SomeSamples(held_out ? held_out->feeds : inputs.tried(), count,
                      CarriesState(model, settings));
 }
 
@@ -186,11 +203,11 @@ absl::StatusOr<Conversion> ConvertFile(const Blob& file, const OpenedModel& open
   TFLQ_ASSIGN_OR_RETURN(converter.output_kinds, OutputKindsOf(options));
   if (!options.litert.empty()) {
     converter.measure_seconds = [&](const Model& finished) {
-      return SecondsInLiteRt(opened.runnable, finished, inputs.judged().feeds, options, settings);
+      return SecondsInLiteRt(opened.runnable, finished, inputs.tried(), options, settings);
     };
   }
-  absl::StatusOr<Conversion> conversion =
-      Convert(opened.whole, inputs.calibration.feeds, statistics, converter);
+  absl::StatusOr<Conversion> conversion = Convert(
+      opened.whole, JoinFeeds(inputs.calibration, inputs.generated).feeds, statistics, converter);
   if (!conversion.ok()) return Annotate(conversion.status(), NameOf(file));
   return conversion;
 }
@@ -211,7 +228,7 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& given) {
   TFLQ_ASSIGN_OR_RETURN(OpenedModel opened, OpenModel(file, options, settings));
   const Model& model = opened.runnable;
   const bool samples_itself = options.calibration.empty() && HasSequenceEntry(model) &&
-                              options.prompt.empty() &&
+                              options.prompt.empty() && !options.synthesize &&
                               NeedsSamples(opened.whole, ConverterOptionsOf(options, settings, {}),
                                            !options.statistics.empty());
   TFLQ_RETURN_IF_ERROR(CheckDataOptions(samples_itself ? WithoutSamplingOptions(options) : options,
@@ -221,13 +238,14 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& given) {
   // Where the model has state of its own, only the user can say that it may be reset.
   settings.reset_state |= options.fuse_lstm && !IsStateful(model, settings.runtime);
   TFLQ_ASSIGN_OR_RETURN(AllData inputs,
-                        OpenAllData(model, file, options, samples_itself, settings));
-  TFLQ_RETURN_IF_ERROR(CheckLiteRt(model, file, inputs.judged().feeds, options, settings));
-  TFLQ_RETURN_IF_ERROR(
-      LiftIfAsked(options, settings, opened, {&inputs.calibration, &inputs.evaluation}));
+                        OpenAllData(opened, file, options, samples_itself, settings));
+  TFLQ_RETURN_IF_ERROR(CheckLiteRt(model, file, inputs.tried(), options, settings));
+  TFLQ_RETURN_IF_ERROR(LiftIfAsked(options, settings, opened,
+                                   {&inputs.calibration, &inputs.evaluation, &inputs.generated}));
   tflq::Report findings;
-  TFLQ_RETURN_IF_ERROR(
-      FoldIfAsked(options, settings, opened, {&inputs.calibration, &inputs.evaluation}, findings));
+  TFLQ_RETURN_IF_ERROR(FoldIfAsked(options, settings, opened,
+                                   {&inputs.calibration, &inputs.evaluation, &inputs.generated},
+                                   findings));
   TFLQ_RETURN_IF_ERROR(SplitIfAsked(options, settings, opened, findings));
 
   TFLQ_ASSIGN_OR_RETURN(const OutputFile frame,
@@ -252,10 +270,12 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& given) {
   findings.candidate = {output.name, std::ssize(output.bytes)};
   findings.conversion = std::move(conversion.record);
   findings.on_calibration_data = inputs.evaluation.empty() && !inputs.calibration.empty();
+  findings.on_generated_inputs = inputs.judged().empty() && !inputs.generated.empty();
   WarnOfGrowth(findings);
   for (const SignatureRepair& repair : opened.repairs)
     std::ranges::copy(repair.warnings, std::back_inserter(findings.warnings));
   AddData(inputs.calibration, findings);
+  TFLQ_RETURN_IF_ERROR(AddGenerated(inputs.generated, options, findings));
   AddData(inputs.evaluation, findings);
   const std::optional<HeldOutTrial>& held_out = conversion.held_out;
   const std::vector<Feed> feeds = FeedsToVerify(model, inputs, held_out, options, settings);
@@ -270,8 +290,10 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& given) {
   // Nobody asked for that figure, so its doubts about labels do not apply.
   if (trial.metric != inputs.metric && findings.comparison->metric)
     findings.comparison->metric->warnings.clear();
-  TFLQ_RETURN_IF_ERROR(JudgeInputScales(trial, HasAccuracyGate(options), settings, findings));
-  if (held_out && !findings.held_out && inputs.evaluation.empty() && !options.auto_precision) {
+  TFLQ_RETURN_IF_ERROR(JudgeInputScales(
+      trial, HasAccuracyGate(options) || findings.on_generated_inputs, settings, findings));
+  if (held_out && !findings.held_out && inputs.evaluation.empty() && inputs.generated.empty() &&
+      !options.auto_precision) {
     TFLQ_RETURN_IF_ERROR(NoteHeldOutFigure(
         model, written, *held_out, {.run = settings, .meanings = trial.meanings}, findings));
   }
@@ -289,8 +311,7 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& given) {
     report.documents[Document::kRecipe] = std::move(conversion.recipe);
   }
   report.output = std::move(output);
-  TFLQ_RETURN_IF_ERROR(
-      AddCSources(written, inputs.judged().feeds, options, settings.runtime, report));
+  TFLQ_RETURN_IF_ERROR(AddCSources(written, inputs.tried(), options, settings.runtime, report));
   return report;
 }
 

@@ -133,7 +133,8 @@ absl::Status TryMadeUpInputs(const Trial& trial, const RunSettings& settings,
 
 std::string NextStep(const tflq::Report& findings, const Options& options) {
   constexpr double kModestDb = 20;
-  if (!findings.comparison) return "measure the accuracy on real samples, with " TFLQ_OPTION(eval);
+  if (!findings.comparison || (findings.on_generated_inputs && findings.gates.passed()))
+    return "measure the accuracy on real samples, with " TFLQ_OPTION(eval);
   const auto has_failed = [&](std::string_view name) {
     return std::ranges::any_of(findings.gates.results, [&](const GateResult& gate) {
       return !gate.passed && gate.name == name;

@@ -46,7 +46,10 @@ class Ours:
 
     def quantize(self, cases: Sequence[Case], folder: Path) -> Iterator[Failure | None]:
         for case in cases:
-            flags = [*self.flags, *case.calibration_flags(), *models.state_flags(case)]
+            data = case.calibration_flags()
+            if "--synthesize" in self.flags:
+                del data[:2]  # --calib and its path
+            flags = [*self.flags, *data, *models.state_flags(case)]
             flags += corpus.int8_flags(case) if self.with_corpus_flags else []
             try:
                 output_of([self.tool, *flags, "-o", folder / f"{case.name}.tflite", case.model])
@@ -77,6 +80,9 @@ def float_outputs(case: Case, work: Path) -> dict[str, Floats]:
 
 
 def sqnr_db(signal: Floats, measured: Floats) -> float:
+    # tflq clamps a detector's logits far below any threshold, so those count as probabilities.
+    if signal.shape[-1] == 1 and signal.ndim > 2 and signal.min() < min(2 * measured.min(), -32):
+        signal, measured = ((1 + np.tanh(logits / 2)) / 2 for logits in (signal, measured))
     power = np.square(signal, dtype=np.float64).sum()
     noise = np.square(measured - signal, dtype=np.float64).sum()
     if not np.isfinite(noise):

@@ -194,6 +194,14 @@ absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> cal
   return ConvertToSize(model, calibration, statistics, options);
 }
 
+absl::StatusOr<Synthesis> GenerateImages(const Model& model, const SynthesisRequest& request,
+                                         const RunSettings& settings) {
+  std::vector<std::string> kept;
+  if (model.signatures.size() > 1) kept = {request.signature};
+  TFLQ_ASSIGN_OR_RETURN(const Model lowered, Lowered(model, kept, settings, {ReshapingPasses()}));
+  return Synthesize(lowered, request, settings);
+}
+
 Model WithRegions(const Model& model, const RunSettings& settings) {
   absl::StatusOr<Model> normalized = Lowered(model, {}, settings);
   return normalized.ok() ? WithTransformerRegions(model, *std::move(normalized), settings.runtime)

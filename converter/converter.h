@@ -8,6 +8,7 @@
 #include "calibration/provenance.h"
 #include "converter/core/options.h"
 #include "converter/core/sample_sets.h"
+#include "converter/synthesis/synthesize.h"
 #include "verification/conversion_record.h"
 #include "verification/output_kind.h"
 
@@ -45,6 +46,10 @@ absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
                                                  const std::vector<std::string>& signatures,
                                                  const Provenance& provenance,
                                                  const RunSettings& settings);
+
+// Calibration images for a model as it was read.
+absl::StatusOr<Synthesis> GenerateImages(const Model& model, const SynthesisRequest& request,
+                                         const RunSettings& settings);
 
 // The model with its operators in the regions of a transformer that a conversion would find. One
 // that cannot be converted has none.

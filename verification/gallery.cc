@@ -19,8 +19,26 @@ int32_t ShrinkFactor(int64_t width, int64_t height) {
   return static_cast<int32_t>((std::max(width, height) + kThumbnailSide - 1) / kThumbnailSide);
 }
 
-// Averages blocks of pixels. The range of the values becomes black to white, which undoes any
-// normalization well enough to recognize the picture.
+Prediction WithSmallMask(Prediction shown) {
+  if (shown.mask.empty()) return shown;
+  const int64_t width = shown.mask_width;
+  const int64_t height = std::ssize(shown.mask) / width;
+  const int32_t factor = ShrinkFactor(width, height);
+  std::vector<int32_t> small;
+  for (int64_t y = 0; y < height; y += factor) {
+    for (int64_t x = 0; x < width; x += factor) small.push_back(shown.mask[y * width + x]);
+  }
+  shown.mask = std::move(small);
+  shown.mask_width = (shown.mask_width + factor - 1) / factor;
+  return shown;
+}
+
+bool ChangedMore(const ChangedSample& a, const ChangedSample& b) {
+  return std::tuple(-a.change, a.sqnr_db, a.index) < std::tuple(-b.change, b.sqnr_db, b.index);
+}
+
+}  // namespace
+
 Thumbnail MakeThumbnail(const Array& input, bool blue_first) {
   const std::optional<ImageShape> image = AsImage(input.shape);
   if (!image || std::min(image->width, image->height) < kLeastImageSide) return {};
@@ -50,26 +68,6 @@ Thumbnail MakeThumbnail(const Array& input, bool blue_first) {
   }
   return small;
 }
-
-Prediction WithSmallMask(Prediction shown) {
-  if (shown.mask.empty()) return shown;
-  const int64_t width = shown.mask_width;
-  const int64_t height = std::ssize(shown.mask) / width;
-  const int32_t factor = ShrinkFactor(width, height);
-  std::vector<int32_t> small;
-  for (int64_t y = 0; y < height; y += factor) {
-    for (int64_t x = 0; x < width; x += factor) small.push_back(shown.mask[y * width + x]);
-  }
-  shown.mask = std::move(small);
-  shown.mask_width = (shown.mask_width + factor - 1) / factor;
-  return shown;
-}
-
-bool ChangedMore(const ChangedSample& a, const ChangedSample& b) {
-  return std::tuple(-a.change, a.sqnr_db, a.index) < std::tuple(-b.change, b.sqnr_db, b.index);
-}
-
-}  // namespace
 
 void Gallery::Offer(const MetricSample& sample, std::string name, double sqnr_db) {
   const MetricSample reference = {sample.index, sample.inputs, sample.reference, sample.reference};

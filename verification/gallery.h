@@ -18,6 +18,10 @@ struct Thumbnail {
   std::vector<uint8_t> pixels;
 };
 
+// Averages blocks of pixels. The range of the values becomes black to white, which undoes any
+// normalization well enough to recognize the picture. Empty if the input is no image.
+Thumbnail MakeThumbnail(const Array& input, bool blue_first);
+
 struct ChangedSample {
   int64_t index = 0;
   std::string name;

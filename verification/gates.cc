@@ -170,7 +170,7 @@ absl::Status CheckGates(const Gates& gates, bool has_data, bool has_metric) {
                            : gates.min_agreement           ? TFLQ_OPTION(min_agreement)
                                                            : nullptr;
   if (needs_data != nullptr && !has_data) {
-    return Misuse(needs_data, " cannot be judged without data; give " TFLQ_OPTION(
+    return Misuse(needs_data, " cannot be judged without real data; give " TFLQ_OPTION(
                                   eval) " (" TFLQ_OPTION(data) " for verify)");
   }
   if (gates.max_drop && !has_metric) {
@@ -198,7 +198,8 @@ absl::StatusOr<GateVerdict> JudgeGates(const Gates& gates, const GateFacts& fact
         "the gates were judged on the calibration data, which flatters the model; give other "
         "samples with " TFLQ_OPTION(eval) ".");
   }
-  if (verdict.results.empty() && comparison != nullptr) JudgeRuin(*comparison, verdict);
+  if (verdict.results.empty() && comparison != nullptr && !facts.on_generated_inputs)
+    JudgeRuin(*comparison, verdict);
   if (const auto limit = gates.max_size_bytes) {
     verdict.results.push_back(Judge("max-size", facts.size_bytes, Bound::kAtMost, *limit,
                                     Cat("the file has ", Counted(facts.size_bytes, "byte")),

@@ -43,6 +43,7 @@ struct GateFacts {
   const Comparison* comparison = nullptr;
   bool on_calibration_data = false;
   bool held_out = false;
+  bool on_generated_inputs = false;
   int64_t size_bytes = 0;
   int64_t float_operators = 0;
   int64_t arena_bytes = 0;

@@ -97,10 +97,7 @@ void AddAccuracy(const Report& report, std::vector<std::pair<std::string, std::s
       Cat(outputs.size() > kMostOutputs
               ? Cat("and ", Counted(outputs.size() - kMostOutputs, "better output"), ", ")
               : "",
-          "on ", Counted(comparison.samples, "sample"),
-          report.held_out              ? " held out of the calibration data"
-          : report.on_calibration_data ? " of the calibration data"
-                                       : ""));
+          "on ", SamplesText(report)));
 }
 
 }  // namespace
@@ -145,7 +142,7 @@ std::string VerdictLine(const Report& report) {
     return Cat("FAILED", failed->name == kVerdictGate ? "" : " " + failed->Option(), ": ",
                failed->message);
   if (!gates.empty()) return Cat("PASSED ", Counted(gates.size(), "gate"), also);
-  return Cat(report.comparison ? "OK" : "NOT VERIFIED", also);
+  return Cat(report.comparison && !report.on_generated_inputs ? "OK" : "NOT VERIFIED", also);
 }
 
 std::vector<std::pair<std::string, std::string>> RowsAtAGlance(const Report& report) {

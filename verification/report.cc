@@ -38,10 +38,19 @@ absl::Status ApplyGates(const Gates& gates, Report& report) {
       JudgeGates(gates, {.comparison = report.comparison ? &*report.comparison : nullptr,
                          .on_calibration_data = report.on_calibration_data,
                          .held_out = report.held_out,
+                         .on_generated_inputs = report.on_generated_inputs,
                          .size_bytes = report.candidate.bytes,
                          .float_operators = report.census.FloatOperators(),
                          .arena_bytes = report.arena_bytes}));
   return absl::OkStatus();
+}
+
+std::string SamplesText(const Report& report) {
+  const int64_t samples = report.comparison->samples;
+  if (report.on_generated_inputs) return Counted(samples, "generated input") + ", not on real data";
+  return Cat(Counted(samples, "sample"), report.held_out ? " held out of the calibration data"
+                                         : report.on_calibration_data ? " of the calibration data"
+                                                                      : "");
 }
 
 std::vector<std::string> AllNotes(const Report& report) {

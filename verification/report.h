@@ -57,9 +57,14 @@ struct Report {
   bool on_calibration_data = false;
   // They were calibration samples, but shaped neither the ranges nor the weights that were judged.
   bool held_out = false;
+  // They were generated, so they say little of real accuracy, and no gate rests on them.
+  bool on_generated_inputs = false;
+  // Of the calibration samples.
+  int64_t generated_samples = 0;
   std::optional<LayerAnalysis> layers;
   // Only gathered for the HTML page.
   std::vector<ChangedSample> changed_samples;
+  std::vector<Thumbnail> generated_images;
   std::optional<LiteRtRecord> litert;
   GateVerdict gates;
 
@@ -72,6 +77,9 @@ struct Report {
 
 // Judges the gates on what the report holds, and fills in `report.gates`.
 absl::Status ApplyGates(const Gates& gates, Report& report);
+
+// "16 samples held out of the calibration data", for a report with a comparison.
+std::string SamplesText(const Report& report);
 
 // The report's own, and those of its members.
 std::vector<std::string> AllNotes(const Report& report);

@@ -95,6 +95,7 @@ Json ComparisonJson(const Comparison& comparison, const Report& report) {
   return {{"samples", comparison.samples},
           {"on_calibration_data", report.on_calibration_data},
           {"held_out", report.held_out},
+          {"on_generated_inputs", report.on_generated_inputs},
           {"inputs", ArrayOf(comparison.inputs, InputJson)},
           {"outputs", ArrayOf(comparison.outputs, OutputJson)},
           {"top1", AccuracyJson(comparison.metric, "top1")},
@@ -211,6 +212,7 @@ Json ReportJson(const Report& report) {
       {"integer_ends", ArrayOf(report.census.integer_ends, IntegerEndJson)},
       {"conversion", report.conversion ? ConversionJson(*report.conversion) : Json()},
       {"data", report.data},
+      {"generated_samples", report.generated_samples},
       {"comparison", report.comparison ? ComparisonJson(*report.comparison, report) : Json()},
       {"litert", report.litert ? LiteRtJson(*report.litert) : Json()},
       {"gates", ArrayOf(report.gates.results, GateJson)},
@@ -263,14 +265,17 @@ Json PredictionJson(const Prediction& shown) {
           {"lines", shown.lines}};
 }
 
+Json ThumbnailJson(const Thumbnail& image) {
+  return {{"width", image.width}, {"height", image.height}, {"pixels", Base64(image.pixels)}};
+}
+
 Json ChangedSampleJson(const ChangedSample& sample) {
-  return {{"name", sample.name},
-          {"sqnr_db", Measured(sample.sqnr_db)},
-          {"width", sample.image.width},
-          {"height", sample.image.height},
-          {"pixels", Base64(sample.image.pixels)},
-          {"reference", PredictionJson(sample.reference)},
-          {"candidate", PredictionJson(sample.candidate)}};
+  Json json = ThumbnailJson(sample.image);
+  json.update({{"name", sample.name},
+               {"sqnr_db", Measured(sample.sqnr_db)},
+               {"reference", PredictionJson(sample.reference)},
+               {"candidate", PredictionJson(sample.candidate)}});
+  return json;
 }
 
 }  // namespace
@@ -314,6 +319,7 @@ std::string PageData(const Report& report) {
     return Json::array({row.first, row.second});
   });
   data["changed"] = ArrayOf(report.changed_samples, ChangedSampleJson);
+  data["generated"] = ArrayOf(report.generated_images, ThumbnailJson);
   if (report.comparison && report.comparison->metric) {
     const MetricResult& metric = *report.comparison->metric;
     data["metric_cards"] = ArrayOf(metric.figures, FigureCardJson);

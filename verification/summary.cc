@@ -144,12 +144,8 @@ void AddComparison(const Report& report, TextBlock& block) {
   for (const FedInput& input : comparison.inputs) {
     block.Row("fed", Cat(EndName(input.signature, input.name), ": ", RangeText(input.range)));
   }
-  if (comparison.samples > 0) {
-    block.Row("verified", Cat("on ", Counted(comparison.samples, "sample"),
-                              report.held_out              ? " held out of the calibration data"
-                              : report.on_calibration_data ? " of the calibration data"
-                                                           : ""));
-  }
+  if (comparison.samples > 0)
+    block.Row(report.on_generated_inputs ? "tried" : "verified", "on " + SamplesText(report));
   for (const OutputComparison& output : comparison.outputs) AddOutput(output, block);
   if (comparison.metric) AddMetric(*comparison.metric, block);
 }

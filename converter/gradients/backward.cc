@@ -25,7 +25,15 @@ std::vector<bool> FindSensitiveTensors(const Subgraph& graph, const RuntimeOptio
   return sensitive;
 }
 
+bool IsOpaque(const Node& node, const OpDef& def) {
+  return def.stateful || IsPlumbing(def) || IsSequenceOperator(node);
+}
+
 }  // namespace
+
+bool HasGradient(const Subgraph& graph, const Node& node, const OpDef& def) {
+  return !IsOpaque(node, def) && RuleFor(node, def) != nullptr && IsFloat(graph, node.outputs[0]);
+}
 
 void Tape::Restrict(int32_t first_node, int32_t end_node) {
   first_node_ = first_node;
@@ -38,6 +46,7 @@ void Tape::Restrict(int32_t first_node, int32_t end_node) {
       }
     }
   }
+  for (const int32_t t : graph_.outputs) wanted_[t] = true;
   for (size_t t = 0; t < arrays_.size(); ++t) {
     if (!wanted_[t]) arrays_[t] = {};
   }
@@ -125,11 +134,10 @@ absl::StatusOr<BackwardPass> BackwardPass::Create(const Model& model, int32_t su
     const OpDef& def = *FindOp(node, runtime);
     const auto is_needed = [&](int32_t t) { return needed[t] && sensitive[t]; };
     const auto is_sensitive = [&](int32_t t) { return t != kNoTensor && sensitive[t]; };
-    const bool is_opaque = def.stateful || IsPlumbing(def) || IsSequenceOperator(node);
-    if (!is_opaque && (std::ranges::none_of(node.outputs, is_needed) ||
-                       std::ranges::none_of(node.inputs, is_sensitive)))
+    if (!IsOpaque(node, def) && (std::ranges::none_of(node.outputs, is_needed) ||
+                                 std::ranges::none_of(node.inputs, is_sensitive)))
       continue;
-    if (is_opaque || RuleFor(node, def) == nullptr || !IsFloat(graph, node.outputs[0]))
+    if (!HasGradient(graph, node, def))
       return Unsupported(Describe(graph, node), " has no gradient");
     for (const int32_t t : node.inputs) {
       if (t != kNoTensor) needed[t] = true;

@@ -38,8 +38,8 @@ class Tape : public Observer {
  public:
   explicit Tape(const Subgraph& graph) : graph_(graph), arrays_(graph.tensors.size()) {}
 
-  // From now on it holds only the operands of the nodes in this range. A backward pass over a large
-  // model can then run the model once for each range, as in checkpointing.
+  // From now on it holds only the outputs, and the operands of the nodes in this range. A backward
+  // pass over a large model can then run the model once for each range, as in checkpointing.
   void Restrict(int32_t first_node, int32_t end_node);
   // Such ranges, if each is to hold about `most_bytes`.
   struct Ranges {
@@ -79,6 +79,10 @@ class Tape : public Observer {
   mutable std::map<int32_t, Routes> routes_;
 };
 
+// False for an operator that has no useful derivative: state, control flow, a comparison or
+// rounding.
+bool HasGradient(const Subgraph& graph, const Node& node, const OpDef& def);
+
 class BackwardPass {
  public:
   // Called for each node that the outputs depend on, from the last to the first, with the gradient
@@ -86,8 +90,8 @@ class BackwardPass {
   using Visitor = std::function<void(int32_t node, std::span<const Gradient> outputs,
                                      std::span<const Gradient> inputs)>;
 
-  // Fails as unsupported if one of `outputs` depends on real values through an operator that has
-  // no useful derivative: state, control flow, a comparison or rounding.
+  // Fails as unsupported if one of `outputs` depends on real values through an operator without
+  // a gradient.
   static absl::StatusOr<BackwardPass> Create(const Model& model, int32_t subgraph,
                                              std::span<const int32_t> outputs,
                                              const RuntimeOptions& runtime);

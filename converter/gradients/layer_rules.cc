@@ -208,6 +208,13 @@ absl::Status BackwardPool(const BackwardStep& step) {
   const WindowGeometry window = GeometryOf(step.node(), step.input_shape(0), step.output_shape(),
                                            static_cast<int32_t>(options.Int("filter_height")),
                                            static_cast<int32_t>(options.Int("filter_width")));
+  // One window over the whole image, as in squeeze-and-excitation, would make a line of each pixel.
+  if (step.def.flow == Flow::kAverage && window.out_h * window.out_w == 1 &&
+      window.filter_h >= window.in_h && window.filter_w >= window.in_w) {
+    return Spread(step.outputs[0].data(), step.output_shape(),
+                  1.0f / static_cast<float>(window.in_h * window.in_w), step.input_shape(0),
+                  step.Start(0));
+  }
   const int64_t channels = window.in_c, places = std::ssize(step.output()) / channels;
   // An average shares its gradient among the taps inside the image. A maximum gives it to the first
   // that attains it.

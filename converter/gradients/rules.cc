@@ -124,20 +124,6 @@ absl::Status Gather(const BackwardStep& step, int operand, const float* terms, f
                       [&](ConstMatrix from, MutableMatrix sum) { AddScaled(from, factor, sum); });
 }
 
-// Repeats `values` to fill a shape, times a factor.
-absl::Status Spread(const float* values, const Shape& own, float factor, const Shape& shape,
-                    float* whole) {
-  const std::vector<float> factors(1024, factor);
-  const auto width = std::ssize(factors);
-  return ForEachBlock(whole, shape, values, own, [&](MutableMatrix sum, ConstMatrix from) {
-    for (int64_t c = 0; c < sum.columns; c += width) {
-      const int64_t count = std::min(width, sum.columns - c);
-      AddElementProducts({factors.data(), sum.rows, count, 0}, from.Columns(c, count),
-                         sum.Columns(c, count));
-    }
-  });
-}
-
 absl::Status BackwardSum(const BackwardStep& step) {
   for (const int operand : DataOf(step)) {
     if (!step.Wants(operand)) continue;
@@ -292,6 +278,19 @@ absl::Status BackwardBilinear(const BackwardStep& step) {
 }
 
 }  // namespace
+
+absl::Status Spread(const float* values, const Shape& own, float factor, const Shape& shape,
+                    float* whole) {
+  const std::vector<float> factors(1024, factor);
+  const auto width = std::ssize(factors);
+  return ForEachBlock(whole, shape, values, own, [&](MutableMatrix sum, ConstMatrix from) {
+    for (int64_t c = 0; c < sum.columns; c += width) {
+      const int64_t count = std::min(width, sum.columns - c);
+      AddElementProducts({factors.data(), sum.rows, count, 0}, from.Columns(c, count),
+                         sum.Columns(c, count));
+    }
+  });
+}
 
 Rule RuleFor(const Node& node, const OpDef& def) {
   using enum OpCode;

@@ -40,6 +40,10 @@ inline void AddScaled(ConstMatrix values, float factor, MutableMatrix sum) {
   AddElementProducts(values, {&factor, 0, 0, 0, 0}, sum);
 }
 
+// Adds `values`, repeated to fill a shape and times a factor, to `whole`.
+absl::Status Spread(const float* values, const Shape& own, float factor, const Shape& shape,
+                    float* whole);
+
 // The rules of layer_rules.cc.
 absl::Status BackwardLayer(const BackwardStep& step);
 absl::Status BackwardPool(const BackwardStep& step);

@@ -210,10 +210,8 @@ class SupportCheck {
     for (const auto& [tensor, range] : data) {
       const std::string& name = graph_.tensors[tensor].name;
       if (range.empty() && !has_data) {
-        return Misuse("tensor '", name,
-                      "' has no range from training, so it must be calibrated. Give "
-                      "data with " TFLQ_OPTION(calib) ", or use " TFLQ_OPTION(
-                          mode) " dynamic, which needs none");
+        return Misuse("tensor '", name, "' has no range from training, so it must be calibrated. Give data with " TFLQ_OPTION(calib) ", ",
+            "let " TFLQ_OPTION(synthesize) " generate images, or use a mode that needs none: " TFLQ_OPTION(mode) " dynamic, weight-only or float16");
       }
       if (range.empty()) return Cat("there are no statistics for '", name, "'");
       if (!std::isfinite(range.width())) return Cat("'", name, "' holds infinities");

@@ -68,6 +68,12 @@ TEST_F(CApi, GivesTheModelAndTheDocumentsThatWereAskedFor) {
   EXPECT_EQ(Part("error"), "(absent)");
 }
 
+TEST_F(CApi, GeneratesImagesOnlyForAnImageModel) {
+  ASSERT_EQ(tflq_options_set(options_, "synthesize", "true"), TFLQ_OK);
+  EXPECT_NE(Quantize(&model_), TFLQ_OK);
+  EXPECT_TRUE(Contains(Part("error"), "--synthesize"));
+}
+
 TEST_F(CApi, AFailedSetterFailsTheCommand) {
   EXPECT_EQ(tflq_options_set(options_, "efort", "fast"), TFLQ_USAGE);
   EXPECT_EQ(tflq_options_set(options_, "effort", "fast"), TFLQ_OK);

@@ -50,6 +50,13 @@ def test_every_form_of_sample_gives_what_the_command_gives(tflq, dataset, tmp_pa
     assert report.output == (tmp_path / "out").read_bytes()
 
 
+def test_images_can_be_generated_as_by_the_command(tflq, tmp_path):
+    tool("--synthesize", "--seed", 3, "-o", tmp_path / "out", MODEL)
+    report = tflq.quantize(MODEL, synthesize=True, seed=3)
+    assert report.output == (tmp_path / "out").read_bytes()
+    assert report.details["comparison"]["on_generated_inputs"]
+
+
 def test_the_result_classifies_in_the_real_runtime(tflq):
     labels = np.loadtxt(LABELS, int)
     report = tflq.quantize(MODEL, IMAGES, eval=EVAL, labels=labels, max_drop=2, documents=["junit"])

@@ -107,6 +107,13 @@ const Case kCases[] = {
      [](ModelBuilder& b, int32_t x) {
        return b.Op(kAveragePool2D, {x}, {1, 3, 3, 4}, Window("Pool2DOptions", 2, true));
      }},
+    {"GlobalAveragePool",
+     [](ModelBuilder& b, int32_t x) {
+       Attributes options = Window("Pool2DOptions", 1, false);
+       options.Set("filter_height", 6);
+       options.Set("filter_width", 5);
+       return b.Op(kAveragePool2D, {x}, {1, 1, 1, 4}, options);
+     }},
     {"MaxPool",
      [](ModelBuilder& b, int32_t x) {
        return b.Op(kMaxPool2D, {x}, {1, 4, 4, 4}, Window("Pool2DOptions", 1, false));

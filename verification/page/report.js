@@ -89,13 +89,15 @@ function showFigures() {
   if (!report.comparison) return;
 
   const {outputs, samples, on_calibration_data: onCalibrationData, held_out: heldOut} = report.comparison;
+  const kind = report.comparison.on_generated_inputs ? 'generated input' :
+      heldOut ? 'held-out sample' : onCalibrationData ? 'calibration sample' : 'sample';
   const decibels = outputs.flatMap((output) => [output, ...output.parts])
                        .map((item) => item.sqnr_db)
                        .filter((value) => value !== null);
   if (decibels.length > 0) {
     add(decibels.length > 1 ? 'Lowest output SQNR' : 'Output SQNR',
         `${fixed(decibels.reduce((a, b) => Math.min(a, b)), 1)} dB`,
-        `on ${counted(samples, heldOut ? 'held-out sample' : onCalibrationData ? 'calibration sample' : 'sample')}`);
+        `on ${counted(samples, kind)}`);
   }
   for (const {label, reference, candidate, detail} of report.metric_cards ?? []) {
     add(label, `${reference} \u2192 ${candidate}`, detail);
@@ -189,6 +191,11 @@ function bitmap(kind, width, height, colorOf) {
   return canvas;
 }
 
+function photo({width, height, pixels}) {
+  const bytes = fromBase64(pixels);
+  return bitmap('photo', width, height, (i) => [...bytes.subarray(3 * i, 3 * i + 3), 255]);
+}
+
 function boxOutline({area, label, caption}) {
   const [x, y] = area.map((value) => Math.max(value, 0));
   const box = html('div', {class: 'box'}, html('span', {}, caption));
@@ -200,11 +207,7 @@ function boxOutline({area, label, caption}) {
 
 function answerPanel(sample, title, {boxes, mask, mask_width: maskWidth, lines}) {
   const picture = html('div', {class: 'picture'});
-  if (sample.pixels) {
-    const pixels = fromBase64(sample.pixels);
-    picture.append(bitmap('photo', sample.width, sample.height,
-                          (i) => [...pixels.subarray(3 * i, 3 * i + 3), 255]));
-  }
+  if (sample.pixels) picture.append(photo(sample));
   if (mask) {
     // Class 0 is usually the background, and is left clear.
     const classes = fromBase64(mask);
@@ -213,6 +216,12 @@ function answerPanel(sample, title, {boxes, mask, mask_width: maskWidth, lines})
   }
   picture.append(...boxes.map(boxOutline));
   return html('div', {}, html('b', {}, title), picture, ...lines.map((line) => html('div', {}, line)));
+}
+
+function showGeneratedImages() {
+  const shown = report.generated.filter((image) => image.pixels);
+  find('#generated-section').hidden = shown.length === 0;
+  find('#generated').append(...shown.map(photo));
 }
 
 function showChangedSamples() {
@@ -413,6 +422,7 @@ showVerdict();
 showFigures();
 showCandidates();
 showOutputs();
+showGeneratedImages();
 showChangedSamples();
 showOperators();
 showDetails();

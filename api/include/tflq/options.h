@@ -232,6 +232,8 @@ struct Options {
   bool fold_normalization = false;
   // Each output that joins several tensors becomes an output for each part.
   bool split_outputs = false;
+  // Calibrate an image model on images that are generated from it, beside any in `calibration`.
+  bool synthesize = false;
 };
 
 // Sets an option from the text of its flag: ("mode", "int16x8"), ("no-rescue", "true"). As on the

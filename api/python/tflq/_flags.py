@@ -9,6 +9,7 @@ Document: TypeAlias = Literal["report", "junit", "layer-csv", "model-explorer", 
 
 
 class Flags(TypedDict, total=False):
+    synthesize: bool
     signature: str | Sequence[str]
     member: str
     stop_token: int
