@@ -21,8 +21,9 @@ bool TargetHas(const PipelineState& state, OpCode code, Precision precision) {
 
 absl::Status LowerForIntegerOnly(const PipelineState& state, Model& model,
                                  std::vector<std::string>& notes) {
-  if (!state.bench.plan_options.integer_only || !state.options.graph_rewrites ||
-      (!state.stored && state.samples->empty()))
+  const bool allows_float =
+      !state.bench.plan_options.integer_only && state.options.max_float_ops != 0;
+  if (allows_float || !state.options.graph_rewrites || (!state.stored && state.samples->empty()))
     return absl::OkStatus();
   const Model given = model;
   std::optional<absl::StatusOr<Statistics>> seen;

@@ -258,6 +258,7 @@ def test_a_divisor_outside_its_range_stops_no_runtime():
 
 def test_a_division_stays_in_float_where_it_may():
     assert convert(quotient(positive), *FAST).wide_ops == ["DIV"]
+    assert convert(quotient(positive), *FAST, "--max-float-ops", 0).wide_ops == []
 
 
 def test_statistics_files_hold_what_the_integer_forms_need(tmp_path):
