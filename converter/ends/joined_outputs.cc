@@ -209,8 +209,8 @@ class BandCutter {
     const int64_t stride = ElementsAfter(shape, band.axis), run = stride * shape[band.axis];
     const int64_t offset = got.empty() ? -1 : (static_cast<int64_t>(got[0]) - 1) / stride;
     for (int64_t i = 0; i < std::ssize(got); ++i) {
-      if (got[i] != static_cast<float>((i / run * extent + offset) * stride + i % run + 1))
-        return std::nullopt;
+      const int64_t place = (i / run * extent + offset) * stride + i % run;
+      if (got[i] != static_cast<float>(place + 1)) return std::nullopt;
     }
     return offset < 0 ? std::nullopt : std::optional(static_cast<int32_t>(offset));
   }

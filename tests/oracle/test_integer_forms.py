@@ -1,5 +1,6 @@
 """Whatever an exporter writes has an integer form, as the real runtimes compute it."""
 
+import json
 import struct
 
 import numpy as np
@@ -249,6 +250,14 @@ def test_a_division_has_an_integer_form(divisors, flags):
     assert result.sqnr(backends=runtimes(flags)) > 28
 
 
+def test_the_mean_behind_a_sum_has_the_headroom_of_the_sum():
+    n = Net()
+    total = n.reduce("SUM", n.feed("x", (1, 64), positive), [1])
+    result = convert(n.out(y=n.map("RSQRT", total)), "--ranges", "mse", "--no-rescue", calib=24)
+    ((mean, _, product),) = result.operands("MUL")
+    assert affine(product)[0] == pytest.approx(64 * affine(mean)[0], rel=0.01)
+
+
 def test_a_divisor_outside_its_range_stops_no_runtime():
     result = convert(quotient(positive), *INTEGER)
     data = result.net.data(1, 2)
@@ -389,6 +398,13 @@ def test_a_3d_convolution_becomes_a_2d_one(name, batch):
     result = convert(n.out(y=conv_3d(n, x, 4, (3, 1, 3))), *FAST, calib=16)
     assert result.wide_ops == [] and result.ops.count("CONV_2D") == 2, result.text
     assert result.sqnr(backends=["xnnpack", "optimized"]) > 30
+
+
+def test_the_2d_form_is_not_predicted_to_be_slower(tmp_path):
+    n = Net()
+    n.out(y=conv_3d(n, n.feed("x", (1, 4, 24, 24, 16)), 32, (3, 3, 3)))
+    convert(n, *FAST, "--json", report := tmp_path / "r.json", calib=4)
+    assert json.loads(report.read_text())["target"]["predicted_time_ratio"] < 0.5
 
 
 def test_micro_runs_a_3d_convolution():

@@ -154,3 +154,12 @@ def test_a_spelled_hard_swish_is_not_fitted_to_its_flat_end():
     assert len(result.operands("CONV_2D", "DEPTHWISE_CONV_2D")) == 2
     assert "bias correction (1 layer)" in result.text
     assert result.sqnr() > 33
+
+
+@pytest.mark.parametrize(("gain", "has_columns"), [(1, False), (0.02, True)])
+def test_a_logit_that_lies_near_zero_is_no_column_in_another_unit(gain, has_columns):
+    n = Net()
+    weights = n.random.normal(0, 0.01, (8, 16)) * np.c_[[gain, *[1] * 7]]
+    bias = n.floats([0, *n.random.uniform(0.5, 0.7, 7)])
+    n.out(y=n.dense(n.feed("x", (1, 16)), 8, w=n.floats(weights), bias=bias))
+    assert ("'column 0'" in convert(n, "--verbose", status=None).text) == has_columns
