@@ -22,8 +22,6 @@ namespace {
 
 // With more, measuring takes fewer runs of the model.
 constexpr size_t kMostTapes = 24;
-// A mean of n samples leaves 1/n more variance about it, which with these is under a decibel.
-constexpr int64_t kSamplesForMeans = 4;
 
 using Values = Eigen::Map<const Eigen::ArrayXf>;
 
@@ -141,14 +139,12 @@ class EntryProbe {
       }
       return absl::OkStatus();
     };
-    const auto for_each_probe = [&](const Feed& feed, const SampleBody& body) {
-      return ForEachSample({&program, 1}, {&feed, 1}, bench_.run, "finding sensitive operators",
+    const auto for_each_probe = [&](const SampleBody& body) {
+      return ForEachSample({&program, 1}, {&probes, 1}, bench_.run, "finding sensitive operators",
                            body, ranges.bytes);
     };
-    const Feed some =
-        SomeSamples({&probes, 1}, kSamplesForMeans, CarriesState(model_, bench_.run))[0];
-    const auto count = static_cast<float>(some.samples->size());
-    TFLQ_RETURN_IF_ERROR(for_each_probe(some, [&](const SampleStep& step) {
+    const auto count = static_cast<float>(probes.samples->size());
+    TFLQ_RETURN_IF_ERROR(for_each_probe([&](const SampleStep& step) {
       InputMeans means;
       TFLQ_RETURN_IF_ERROR(for_each_tape(step, [&](const Tape& tape) {
         for (const auto& [n, layer] : layers_) {
@@ -160,7 +156,7 @@ class EntryProbe {
       return absl::OkStatus();
     }));
     InOrder<GraphSums> sums;
-    TFLQ_RETURN_IF_ERROR(for_each_probe(probes, [&](const SampleStep& step) {
+    TFLQ_RETURN_IF_ERROR(for_each_probe([&](const SampleStep& step) {
       GraphSums own = {std::vector<NodeSensitivity>(graph_.nodes.size())};
       std::vector<Gradient> gradients;
       TFLQ_RETURN_IF_ERROR(for_each_tape(step, [&](const Tape& tape) {
@@ -173,7 +169,7 @@ class EntryProbe {
       return absl::OkStatus();
     }));
     GraphSums mean;
-    mean.Merge(sums.total(), 1.0 / static_cast<double>(probes.samples->size()));
+    mean.Merge(sums.total(), 1 / count);
     return mean;
   }
 
