@@ -8,6 +8,7 @@
 #include "api/opened_model.h"
 #include "base/option_mention.h"
 #include "calibration/made_up_samples.h"
+#include "converter/targets/cost_model.h"
 #include "converter/targets/footprint.h"
 #include "runtime/decoder.h"
 #include "verification/escape.h"
@@ -104,13 +105,16 @@ absl::Status AddStandInComparison(const Trial& trial, const Options& options,
 // would clip them, so a model with integer activations is not tried.
 absl::Status TryMadeUpInputs(const Trial& trial, const RunSettings& settings,
                              tflq::Report& findings) {
-  constexpr int64_t kSamples = 2;
+  // One run of a slow model averages over many positions, and costs as much as converting it.
+  constexpr double kSlowNanoseconds = 20e6;
+  const int64_t samples =
+      Nanoseconds(LiteRtCosts(), trial.reference, settings.runtime) > kSlowNanoseconds ? 1 : 2;
   const Census& census = findings.census;
   // Running both models takes a packed copy of each one's weights.
   const bool fits =
       findings.reference.bytes + findings.candidate.bytes <= settings.job.memory_budget / 2;
   const Entry entry = Entries(trial.reference)[0];
-  const Feed feed = {entry.key, MadeUpSamples(trial.reference, entry, kSamples)};
+  const Feed feed = {entry.key, MadeUpSamples(trial.reference, entry, samples)};
   if (census.Count(Precision::kInt8) + census.Count(Precision::kInt16) > 0 || !fits ||
       !LiftedInputsOf(trial.candidate, entry).empty() || !feed.samples)
     return absl::OkStatus();

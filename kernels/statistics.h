@@ -33,6 +33,19 @@ void AddChannelSums(std::span<const int8_t> values, std::span<int32_t> sums);
 void AddRowSums(std::span<const float> values, std::span<float> sums);
 void AddRowSums(std::span<const int8_t> values, std::span<int32_t> sums);
 
+// In double precision, over two runs of equal length. A value that is not finite shows in the
+// powers.
+struct PairSums {
+  double first_power = 0;
+  double second_power = 0;
+  // Of second - first.
+  double difference = 0;
+  double difference_power = 0;
+  double largest_difference = 0;
+  int64_t equal = 0;
+};
+PairSums SumPairs(std::span<const float> first, const float* second);
+
 // Bins of equal width in the bits of a magnitude. Those of negative values follow the others.
 struct MagnitudeBins {
   int dropped_bits = 0;

@@ -1,5 +1,7 @@
 tflq_add_layer(verification EXCLUDE ^litert/host/ PUBLIC tflq_calibration PRIVATE absl::str_format
                nlohmann_json::nlohmann_json Dependency::utf8proc)
+# Loops over the values of every layer, which GCC does not vectorize at -O2.
+target_compile_options(tflq_verification PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
 
 # The HTML report's three files become one array.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS

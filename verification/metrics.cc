@@ -4,23 +4,12 @@
 #include <cmath>
 #include <limits>
 
-#include "absl/base/attributes.h"
+#include "kernels/statistics.h"
 
 namespace tflq {
 namespace {
 
 constexpr double kNormal95 = 1.959963984540054;
-
-// A call for each value would take longer than the sums.
-ABSL_ATTRIBUTE_ALWAYS_INLINE inline void AddFinite(ErrorSums& sums, double want, double got) {
-  const double difference = got - want;
-  sums.equal += difference == 0;
-  sums.signal += want * want;
-  sums.got_power += got * got;
-  sums.noise += difference * difference;
-  sums.error += difference;
-  sums.max_error = std::max(sums.max_error, std::abs(difference));
-}
 
 float Orderable(float score) {
   return std::isnan(score) ? -std::numeric_limits<float>::infinity() : score;
@@ -31,7 +20,9 @@ float Orderable(float score) {
 void ErrorSums::Add(double want, double got) {
   ++count;
   if (std::isfinite(want) && std::isfinite(got)) {
-    AddFinite(*this, want, got);
+    const double difference = got - want;
+    Merge({0, difference == 0, 0, want * want, got * got, difference * difference, difference,
+           std::abs(difference)});
   } else if (want == got) {
     ++equal;
   } else {
@@ -41,9 +32,11 @@ void ErrorSums::Add(double want, double got) {
 
 void ErrorSums::Add(std::span<const float> want, std::span<const float> got) {
   // Values that are not finite are rare, and show in the sums, so the loop need not test for them.
-  ErrorSums sums{.count = static_cast<int64_t>(want.size())};
-  for (size_t i = 0; i < want.size(); ++i) AddFinite(sums, want[i], got[i]);
-  if (std::isfinite(sums.signal + sums.got_power)) return Merge(sums);
+  const PairSums sums = SumPairs(want, got.data());
+  if (std::isfinite(sums.first_power + sums.second_power)) {
+    return Merge({std::ssize(want), sums.equal, 0, sums.first_power, sums.second_power,
+                  sums.difference_power, sums.difference, sums.largest_difference});
+  }
   for (size_t i = 0; i < want.size(); ++i) Add(want[i], got[i]);
 }
 

@@ -1,5 +1,6 @@
 #include "kernels/statistics.h"
 
+#include <cmath>
 #include <numeric>
 
 #undef HWY_TARGET_INCLUDE
@@ -190,6 +191,45 @@ size_t FindBinsOf(std::span<const float> values, MagnitudeBins layout, int32_t* 
   return count + reference::FindBins(values.subspan(at), layout, bins + count);
 }
 
+PairSums SumPairsOf(std::span<const float> first, const float* second) {
+  PairSums sums;
+  size_t i = 0;
+#if HWY_HAVE_FLOAT64
+  const hn::ScalableTag<double> d;
+  const hn::Rebind<float, decltype(d)> narrow;
+  auto first_power = hn::Zero(d), second_power = first_power, difference = first_power,
+       difference_power = first_power, largest = first_power;
+  for (; i + hn::Lanes(d) <= first.size(); i += hn::Lanes(d)) {
+    const auto a = hn::PromoteTo(d, hn::LoadU(narrow, &first[i]));
+    const auto b = hn::PromoteTo(d, hn::LoadU(narrow, second + i));
+    const auto gap = hn::Sub(b, a);
+    first_power = hn::MulAdd(a, a, first_power);
+    second_power = hn::MulAdd(b, b, second_power);
+    difference = hn::Add(difference, gap);
+    difference_power = hn::MulAdd(gap, gap, difference_power);
+    largest = hn::Max(largest, hn::Abs(gap));
+    sums.equal += static_cast<int64_t>(hn::CountTrue(d, hn::Eq(a, b)));
+  }
+  const auto total = [d](auto v) HWY_ATTR { return hn::GetLane(hn::SumOfLanes(d, v)); };
+  sums = {total(first_power),
+          total(second_power),
+          total(difference),
+          total(difference_power),
+          hn::GetLane(hn::MaxOfLanes(d, largest)),
+          sums.equal};
+#endif
+  for (; i < first.size(); ++i) {
+    const double a = first[i], b = second[i], gap = b - a;
+    sums = {sums.first_power + a * a,
+            sums.second_power + b * b,
+            sums.difference + gap,
+            sums.difference_power + gap * gap,
+            std::max(sums.largest_difference, std::abs(gap)),
+            sums.equal + (a == b)};
+  }
+  return sums;
+}
+
 }  // namespace
 }  // namespace tflq::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -204,6 +244,7 @@ HWY_EXPORT(SumInt8Channels);
 HWY_EXPORT(SumFloatRows);
 HWY_EXPORT(SumInt8Rows);
 HWY_EXPORT(FindBinsOf);
+HWY_EXPORT(SumPairsOf);
 
 Extent FindExtent(std::span<const float> values) {
   return HWY_DYNAMIC_DISPATCH(FindExtentOf)(values);
@@ -223,6 +264,9 @@ void AddRowSums(std::span<const float> values, std::span<float> sums) {
 }
 void AddRowSums(std::span<const int8_t> values, std::span<int32_t> sums) {
   HWY_DYNAMIC_DISPATCH(SumInt8Rows)(values, sums);
+}
+PairSums SumPairs(std::span<const float> first, const float* second) {
+  return HWY_DYNAMIC_DISPATCH(SumPairsOf)(first, second);
 }
 size_t FindBins(std::span<const float> values, MagnitudeBins layout, int32_t* bins) {
   return HWY_DYNAMIC_DISPATCH(FindBinsOf)(values, layout, bins);

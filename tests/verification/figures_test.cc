@@ -28,6 +28,22 @@ TEST(ErrorSums, GivesTheFiguresOfAWorkedExample) {
   EXPECT_EQ(sums.ErrorDeviation(), 0.25);
 }
 
+TEST(ErrorSums, TakesARunAsItTakesItsValuesOneByOne) {
+  std::vector<float> want, got;
+  ErrorSums singly;
+  for (int i = 0; i < 37; ++i) {
+    want.push_back(static_cast<float>(i % 7) - 2);
+    got.push_back(want.back() + static_cast<float>(i % 3 * (i - 30)) / 4);
+    singly.Add(want.back(), got.back());
+  }
+  const auto fields = [](const ErrorSums& s) {
+    return std::tie(s.count, s.equal, s.signal, s.got_power, s.noise, s.error, s.max_error);
+  };
+  EXPECT_EQ(fields(Sums(want, got)), fields(singly));
+  got[3] = NAN;
+  EXPECT_EQ(Sums(want, got).broken, 1);
+}
+
 TEST(ErrorSums, StaysANumberAtTheExtremes) {
   EXPECT_EQ(Sums({0, 0}, {0, 0}).SqnrDb(), 99);
   EXPECT_EQ(Sums({0, 0}, {1, 0}).SqnrDb(), -99);

@@ -94,6 +94,15 @@ class Probes {
   std::vector<std::unique_ptr<Probe>> probes_;
 };
 
+// Whether a layer's channel map is fitted on the sample with this number among a feed's. An image
+// gives each channel thousands of points, and holding more of them would take most of the time.
+bool FitsMapOn(const Correspondence& models, const Layer& layer, int64_t sample) {
+  constexpr int64_t kEnoughSamples = 8, kEnoughPoints = 2048;
+  const Shape& shape = TensorOf(models.pair.candidate(), KeyOf(layer)).shape;
+  return sample < kEnoughSamples || shape.empty() ||
+         sample * layer.elements < kEnoughPoints * shape.back();
+}
+
 absl::StatusOr<std::vector<Traces>> GatherTraces(const Correspondence& models,
                                                  const LayerBatch& batch,
                                                  std::span<const Feed> feeds,
@@ -102,7 +111,15 @@ absl::StatusOr<std::vector<Traces>> GatherTraces(const Correspondence& models,
   for (const Feed& feed : feeds) starts.push_back(starts.back() + feed.samples->size());
   std::vector<Traces> traces(starts.back());
   const auto record = [&](const SampleStep& step) -> absl::Status {
-    TFLQ_ASSIGN_OR_RETURN(traces[starts[step.feed] + step.index], RecordTraces(step, batch.traced));
+    TracedTensors traced = {.turns = batch.traced.turns};
+    for (const Layer& layer : batch.layers) {
+      if (!FitsMapOn(models, layer, step.index)) continue;
+      TracedTensors more = TensorsToTrace(models, KeyOf(layer), layer.node);
+      traced.reference.merge(more.reference);
+      traced.candidate.merge(more.candidate);
+    }
+    if (traced.candidate.empty()) return absl::OkStatus();
+    TFLQ_ASSIGN_OR_RETURN(traces[starts[step.feed] + step.index], RecordTraces(step, traced));
     return absl::OkStatus();
   };
   TFLQ_RETURN_IF_ERROR(ForEachSample(models.pair.programs, feeds, run, "", record));
@@ -129,7 +146,10 @@ absl::Status FitChannelMaps(const LayerBatch& batch, std::span<const Traces> tra
     const bool fixed =
         IsConversion(models.pair.candidate().subgraphs[layer.subgraph].nodes[layer.node]) ||
         models.matches[layer.subgraph].views[layer.tensor].reaches_output;
-    const std::vector<const Traces*>& samples = reaching[KeyOf(layer)];
+    std::vector<const Traces*>& samples = reaching[KeyOf(layer)];
+    // Later samples may hold this tensor as another layer's input, but not what it is made from.
+    while (!samples.empty() && !FitsMapOn(models, layer, std::ssize(samples) - 1))
+      samples.pop_back();
     if (samples.empty() || shape.empty() || fixed || models.maps.contains(counterpart)) continue;
     const float half_step = layer.params.scale / 2;
     const Range unsaturated =
