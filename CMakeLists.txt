@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(tflq VERSION 0.2.0 LANGUAGES C CXX
+project(tflq VERSION 0.3.0 LANGUAGES C CXX
         DESCRIPTION "Post-training quantizer for TensorFlow Lite models")
 
 option(TFLQ_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})

@@ -76,9 +76,9 @@ def main() -> None:
     model, data = args.model, args.data
     with tempfile.TemporaryDirectory() as scratch:
         result, other = Path(scratch, "int8.tflite"), Path(scratch, "other")
-        one = ["--threads=1", "-o", other]
+        one: Command = ["--threads=1", "-o", other]
         output_of([args.tool, model, "--calib", data, "--min-sqnr=0", "-o", result])
-        run = [args.tool, "run", model, "--data", data, *one]
+        run: Command = [args.tool, "run", model, "--data", data, *one]
         float_pass = min(command_seconds(run) for _ in range(3))
         jobs: dict[str, tuple[Command, Callable[[], object]]] = {
             "inspect": (["inspect", model], partial(tflq.inspect, model)),

@@ -118,7 +118,7 @@ const Shape& Tape::ShapeOf(int32_t tensor) const {
 
 absl::StatusOr<BackwardPass> BackwardPass::Create(const Model& model, int32_t subgraph,
                                                   std::span<const int32_t> outputs,
-                                                  const RuntimeOptions& runtime) {
+                                                  const RuntimeOptions& runtime, bool holds_steps) {
   BackwardPass pass;
   pass.model_ = model;
   pass.subgraph_ = subgraph;
@@ -137,6 +137,7 @@ absl::StatusOr<BackwardPass> BackwardPass::Create(const Model& model, int32_t su
     if (!IsOpaque(node, def) && (std::ranges::none_of(node.outputs, is_needed) ||
                                  std::ranges::none_of(node.inputs, is_sensitive)))
       continue;
+    if (holds_steps && !IsOpaque(node, def) && !HasGradient(graph, node, def)) continue;
     if (!HasGradient(graph, node, def))
       return Unsupported(Describe(graph, node), " has no gradient");
     for (const int32_t t : node.inputs) {

@@ -92,9 +92,12 @@ class BackwardPass {
 
   // Fails as unsupported if one of `outputs` depends on real values through an operator without
   // a gradient.
+  // With `holds_steps`, what a comparison, an argmax or a rounding gives counts as constant
+  // instead.
   static absl::StatusOr<BackwardPass> Create(const Model& model, int32_t subgraph,
                                              std::span<const int32_t> outputs,
-                                             const RuntimeOptions& runtime);
+                                             const RuntimeOptions& runtime,
+                                             bool holds_steps = false);
 
   // Goes back through the nodes that the tape covers. `gradients` has an entry for each tensor, set
   // for the outputs. Those of the subgraph's inputs are left in it. Any thread may call this,

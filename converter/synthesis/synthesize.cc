@@ -76,7 +76,8 @@ absl::StatusOr<Model> SmoothPart(const Model& model, const Entry& entry,
                                  const RuntimeOptions& runtime) {
   Model part;
   Subgraph& graph = part.subgraphs.emplace_back(model.subgraphs[entry.subgraph]);
-  enum Path : uint8_t { kApart, kSmooth, kBroken };
+  // How a tensor depends on the image. Where several ways meet, the last of these counts.
+  enum Path : uint8_t { kApart, kInSteps, kSmooth, kSelected };
   std::vector<Path> paths(graph.tensors.size());
   int32_t& input = graph.inputs[0];
   if (!IsFloat(graph, input)) {
@@ -90,7 +91,6 @@ absl::StatusOr<Model> SmoothPart(const Model& model, const Entry& entry,
     graph.nodes.erase(cast);
   }
   paths[input] = kSmooth;
-  std::vector<int32_t> ends = graph.outputs;
   std::string obstacle = "no output depends on the image";
   for (const Node& node : graph.nodes) {
     const OpDef& def = *FindOp(node, runtime);
@@ -98,18 +98,23 @@ absl::StatusOr<Model> SmoothPart(const Model& model, const Entry& entry,
     for (const int32_t t : node.inputs) path = std::max(path, t == kNoTensor ? kApart : paths[t]);
     if (def.flow == Flow::kShapeOnly && path == kSmooth) path = kApart;
     if (path == kSmooth && (def.selects || !HasGradient(graph, node, def))) {
-      path = kBroken;
+      path = def.selects || def.stateful || IsPlumbing(def) ? kSelected : kInSteps;
       obstacle = Cat(Describe(graph, node), " has no gradient");
     }
-    if (path == kBroken) std::ranges::copy(node.inputs, std::back_inserter(ends));
     for (const int32_t t : node.outputs) paths[t] = path;
   }
-  graph.outputs.clear();
-  std::vector<bool> needed(paths.size());
-  for (const int32_t t : ends) {
-    if (t == kNoTensor || paths[t] != kSmooth || t == input || needed[t]) continue;
-    graph.outputs.push_back(t);
-    needed[t] = true;
+  // Back from the outputs, up to the first smooth tensors.
+  std::vector<int32_t> ends = std::exchange(graph.outputs, {});
+  std::vector<bool> seen(paths.size()), needed(paths.size());
+  const UseIndex uses(graph);
+  for (size_t i = 0; i < ends.size(); ++i) {
+    const int32_t t = ends[i];
+    if (t == kNoTensor || seen[t] || uses.producer[t] < 0) continue;
+    seen[t] = true;
+    needed[t] = paths[t] == kSmooth;
+    if (needed[t]) graph.outputs.push_back(t);
+    if (!needed[t])
+      std::ranges::copy(graph.nodes[uses.producer[t]].inputs, std::back_inserter(ends));
   }
   if (graph.outputs.empty()) return Unsupported(obstacle);
   for (size_t n = graph.nodes.size(); n-- > 0;) {
@@ -131,8 +136,9 @@ absl::Status Optimize(const Model& model, const SynthesisRequest& request, int s
   TFLQ_ASSIGN_OR_RETURN(const Entry given, FindEntry(model, request.signature));
   TFLQ_ASSIGN_OR_RETURN(const Model part, SmoothPart(model, given, settings.runtime));
   const Subgraph& graph = part.subgraphs[0];
-  TFLQ_ASSIGN_OR_RETURN(const BackwardPass pass,
-                        BackwardPass::Create(part, 0, graph.outputs, settings.runtime));
+  TFLQ_ASSIGN_OR_RETURN(
+      const BackwardPass pass,
+      BackwardPass::Create(part, 0, graph.outputs, settings.runtime, /*holds_steps=*/true));
   TFLQ_ASSIGN_OR_RETURN(const auto program, Program::Create(part, settings.runtime));
   const Entry entry = Entries(part)[0];
   const Feed feed = {entry.key, drawn};

@@ -130,6 +130,16 @@ def test_a_folded_normalization_takes_generated_images_too():
     )
 
 
+def test_a_comparison_beside_the_way_is_held_constant():
+    net = Net()
+    x = features(net)
+    x = net.zip("MUL", x, net.cast(net.zip("GREATER", x, net.floats(0.1))))
+    net.out(y=net.softmax(net.dense(net.flat(x), 6, gain=15)))
+    scores = run_real(net.build(), [generated("--preset", "symmetric", model=net)], "xnnpack")["y"]
+    assert np.median(scores.max(-1)) > 0.9
+    assert len(np.unique(scores.argmax(-1))) == 6
+
+
 def test_without_a_gradient_the_images_are_only_drawn():
     net = Net()
     net.out(y=net.conv(net.map("FLOOR", net.feed("x", (1, 16, 16, 3))), 4))
@@ -143,9 +153,10 @@ def test_figures_on_generated_inputs_are_called_that():
     assert "generated inputs, not on real data" in report["summary"]
     assert report["comparison"]["on_generated_inputs"]
     assert report["generated_samples"] == report["conversion"]["calibration_samples"] == 64
-    script = "return [all('#generated canvas').length, document.body.innerText]"
-    pictures, text = browse(Path("r.html").resolve(), script)
-    assert pictures == 8
+    script = "return [all('#generated canvas').length, "
+    script += "all('#verdict')[0].className, document.body.innerText]"
+    pictures, tone, text = browse(Path("r.html").resolve(), script)
+    assert (pictures, tone) == (8, "doubtful")
     assert "generated inputs" in text
 
 

@@ -58,6 +58,7 @@ function decibelCell(value) {
 function verdictTone() {
   if (!report.passed) return 'bad';
   if (report.warnings.length > 0 || !report.comparison) return 'doubtful';
+  if (report.comparison.on_generated_inputs) return 'doubtful';
   return 'good';
 }
 
@@ -67,7 +68,7 @@ function showVerdict() {
   find('#headline').append(report.verdict);
   const add = (tone, label, text) =>
       find('#findings').append(html('li', {}, html('b', {class: tone}, label), ' ', text));
-  for (const [label, text] of report.glance) add('muted', label, text);
+  report.glance.forEach(([label, text], i) => add('muted', label === report.glance[i - 1]?.[0] ? '' : label, text));
   for (const gate of report.gates) {
     add(gate.passed ? 'good' : 'bad', `${gate.passed ? 'Passed' : 'Failed'} ${gate.option}`,
         gate.message);
