@@ -102,9 +102,8 @@ absl::Status CheckTensor(const Tensor& tensor) {
 }
 
 tflq::Target ToInternal(Target target) {
-  return target == Target::kMicro    ? tflq::Target::kMicro
-         : target == Target::kEthosU ? tflq::Target::kEthosU
-                                     : tflq::Target::kLiteRt;
+  static_assert(static_cast<int>(Target::kNpu) == static_cast<int>(tflq::Target::kNpu));
+  return static_cast<tflq::Target>(target);
 }
 
 absl::StatusOr<RunSettings> SettingsOf(const Options& options) {

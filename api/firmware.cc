@@ -49,10 +49,6 @@ void AddTarget(const TargetReport& target, tflq::Report& findings) {
                                  " bytes with CMSIS-NN, and ", target.reference_arena_bytes,
                                  " with the reference kernels."));
   }
-  for (const CpuFallback& op : target.cpu_fallbacks) {
-    findings.warnings.push_back(Cat(op.type, " '", op.name, "' falls back to the CPU (",
-                                    kEthosUDescription, "): ", op.reason, "."));
-  }
 }
 
 void NoteFusedLstms(const Model& given, const Model& written, tflq::Report& findings) {

@@ -88,8 +88,10 @@ absl::Status CheckLiteRt(const Model& reference, const Blob& file, std::span<con
                          const Options& options, const RunSettings& settings) {
   if (options.litert.empty())
     return options.litert_gpu ? Misuse("--litert-gpu needs --litert") : absl::OkStatus();
-  if (options.target != Target::kLiteRt)
-    return Misuse("--litert is for --target litert; other targets have other kernels");
+  if (settings.runtime.rounding != Runtime::kLiteRt)
+    return Misuse(
+        "--litert is for --target litert and others that LiteRT runs; TFLite Micro has other "
+        "kernels");
   if (IsLiteRtLm(file.bytes))
     return Misuse("--litert loads one model; take it from the .litertlm with LiteRT-LM's tools");
   LiteRtModels models(options, settings);

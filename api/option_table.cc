@@ -17,8 +17,9 @@ constexpr Word kModes[] = {{"int8", Mode::kInt8},       {"int16x8", Mode::kInt16
                            {"float16", Mode::kFloat16}, {"auto", Mode::kAuto}};
 constexpr Word kEfforts[] = {
     {"fast", Effort::kFast}, {"normal", Effort::kNormal}, {"best", Effort::kBest}};
-constexpr Word kTargets[] = {
-    {"litert", Target::kLiteRt}, {"micro", Target::kMicro}, {"ethos-u", Target::kEthosU}};
+constexpr Word kTargets[] = {{"litert", Target::kLiteRt},     {"micro", Target::kMicro},
+                             {"ethos-u", Target::kEthosU},    {"gpu", Target::kGpu},
+                             {"qualcomm", Target::kQualcomm}, {"npu", Target::kNpu}};
 constexpr Word kRangeMethods[] = {{"minmax", Ranges::kMinMax},
                                   {"percentile", Ranges::kPercentile},
                                   {"mse", Ranges::kMse},
@@ -132,7 +133,7 @@ constexpr OptionRow kForm[] = {
     {"recipe", "FILE", kOnce, kQuantize, {kInputPath, SetRecipe},
      "An AI Edge Quantizer recipe or its name, in place of --mode"},
     {"target", "TARGET", kOnce, kQuantize, OneOf<&Options::target, kTargets>(),
-     "litert (default), micro or ethos-u"},
+     "litert (default), gpu, qualcomm, npu, micro or ethos-u"},
     {"runtime", "RELEASE", kOnce, kQuantize, Field<&Options::runtime>(),
      "The oldest release to run on, such as tflite-2.14"},
     {"no-dot-products", "", kSwitch, kQuantize, TurnsOff<&Options::dot_products>(),
@@ -269,7 +270,7 @@ constexpr OptionRow kOutput[] = {
 
 constexpr OptionRow kResources[] = {
     {"target", "TARGET", kOnce, kVerify | kRun, OneOf<&Options::target, kTargets>(),
-     "Round as litert (default), micro or ethos-u does"},
+     "Round as litert (default), gpu, qualcomm, npu, micro or ethos-u"},
     {"threads", "N", kOnce, kReadsData, Field<&Options::threads>(),
      "(default: one for each processor)"},
     {"memory-budget", "SIZE", kOnce, kReadsData, ByteSizeField<&Options::memory_budget>(),

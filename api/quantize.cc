@@ -299,8 +299,7 @@ absl::StatusOr<Report> QuantizeFile(const Blob& file, const Options& given) {
   }
   Model as_given = model;
   RemoveSequenceEntry(as_given);
-  TargetReport target =
-      DescribeTarget(ToInternal(options.target), as_given, written, settings.runtime);
+  TargetReport target = DescribeTarget(ToInternal(options.target), written, settings.runtime);
   JudgeTime(ConverterOptionsOf(options, settings, inputs), as_given, written, findings.litert,
             target);
   AddTarget(target, findings);

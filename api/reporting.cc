@@ -161,7 +161,7 @@ std::string NextStep(const tflq::Report& findings, const Options& options) {
                : "";
   if (has_failed("lift-normalization")) return "add " TFLQ_OPTION(lift_normalization);
   if (inaccurate) {
-    if (options.integer_only || options.target == Target::kEthosU)
+    if (options.integer_only || options.target == Target::kEthosU || options.target == Target::kNpu)
       return options.mode == Mode::kInt16x8
                  ? ""
                  : "for more accuracy in integers, try " TFLQ_OPTION(mode) " int16x8";

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <random>
 
+#include "api/bridge.h"
 #include "api/opened_model.h"
+#include "converter/targets/target.h"
 #include "data/tokenizer.h"
 #include "runtime/decoding/generate.h"
 #include "schema/linked_model.h"
@@ -77,10 +79,10 @@ absl::StatusOr<TokenLists> DecodeGreedily(const Model& model, const SampleSource
 }  // namespace
 
 Options WithLanguageDefaults(const Blob& file, Options options) {
-  const bool wants_integers = options.target != Target::kLiteRt || options.integer_only ||
-                              options.io_type.value_or(Type::kFloat32) != Type::kFloat32 ||
-                              !options.pins.empty() || !options.int16.empty() || options.ranges ||
-                              !options.statistics.empty();
+  const bool wants_integers =
+      !DescriptionOf(ToInternal(options.target)).has_dynamic_range || options.integer_only ||
+      options.io_type.value_or(Type::kFloat32) != Type::kFloat32 || !options.pins.empty() ||
+      !options.int16.empty() || options.ranges || !options.statistics.empty();
   if ((IsLiteRtLm(file.bytes) || !options.prompt.empty()) && !options.mode && !options.recipe &&
       !wants_integers) {
     options.mode = Mode::kDynamic;

@@ -12,6 +12,7 @@
 #include "converter/pipeline/caches.h"
 #include "converter/pipeline/caller_interface.h"
 #include "converter/pipeline/driver.h"
+#include "converter/pipeline/hard_swishes.h"
 #include "converter/pipeline/integer_only.h"
 #include "converter/pipeline/language_models.h"
 #include "converter/pipeline/methods.h"
@@ -39,11 +40,17 @@ constexpr Step kRequest[] = {
 };
 
 constexpr Step kCalibration[] = {
-    {"output kinds", FindMeanings},           {"skip padding", SkipInertPadding},
-    {"transformer", RewriteTransformer},      {"integer only", LowerForIntegerOnly},
-    {"narrow weights", PrepareNarrowWeights}, {"integer attention", QuantizeAttention},
-    {"calibrate", GatherStatistics},          {"trained reach", ReachAsFarAsTraining},
-    {"box decoding", WidenBoxDecoding},       {"state copies", WidenStateCopies},
+    {"output kinds", FindMeanings},
+    {"skip padding", SkipInertPadding},
+    {"hard swishes", LowerSensitiveHardSwishes},
+    {"transformer", RewriteTransformer},
+    {"integer only", LowerForIntegerOnly},
+    {"narrow weights", PrepareNarrowWeights},
+    {"integer attention", QuantizeAttention},
+    {"calibrate", GatherStatistics},
+    {"trained reach", ReachAsFarAsTraining},
+    {"box decoding", WidenBoxDecoding},
+    {"state copies", WidenStateCopies},
     {"plain draft", BuildPlainDraft},
 };
 
@@ -71,7 +78,7 @@ constexpr Step kEnding[] = {
 absl::StatusOr<Model> Lowered(const Model& model, const std::vector<std::string>& signatures,
                               const RunSettings& settings,
                               const std::vector<std::span<const GraphRewrite>>& groups = {},
-                              Target target = Target::kLiteRt) {
+                              Target target = ConverterOptions().target) {
   const ConverterOptions options = {.signatures = signatures,
                                     .target = target,
                                     .integer_only = true,
@@ -215,8 +222,10 @@ absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
                                                  const RunSettings& settings) {
   // Targets and options lead to different graphs. One is run only if it has tensors of its own.
   std::vector<std::vector<std::span<const GraphRewrite>>> variants;
+  std::set<const GraphRewrite*> listed;
   for (const TargetDescription* target : AllTargets()) {
-    if (target->rewrites != nullptr) variants.push_back({ReshapingPasses(), target->rewrites()});
+    if (target->rewrites != nullptr && listed.insert(target->rewrites().data()).second)
+      variants.push_back({ReshapingPasses(), target->rewrites()});
   }
   variants.push_back({ReshapingPasses()});
   variants.emplace_back();
@@ -242,8 +251,10 @@ absl::StatusOr<std::string> GatherStatisticsFile(const Model& model,
     TFLQ_ASSIGN_OR_RETURN(const Model plain, Lowered(model, signatures, settings));
     RunSettings resetting = settings;
     resetting.reset_state |= !IsStateful(plain, settings.runtime);
+    const auto fusing = std::ranges::find_if(AllTargets(), &TargetDescription::fuses_lstms);
     const absl::StatusOr<Model> fused =
-        Lowered(model, signatures, resetting, {LoopPasses(), ReshapingPasses()}, Target::kMicro);
+        Lowered(model, signatures, resetting, {LoopPasses(), ReshapingPasses()},
+                static_cast<Target>(fusing - AllTargets().begin()));
     if (fused.ok() && stored.CountMissing(*fused) > 0) {
       const absl::StatusOr<Statistics> statistics =
           Calibrate(*fused, calibration, {.channels = true, .histograms = true}, resetting);

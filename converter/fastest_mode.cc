@@ -24,15 +24,16 @@ struct NamedMode {
 // Dynamic range comes first, since it is cheap to try and often bounds the search for int8.
 std::vector<NamedMode> ModesToTry(const ConverterOptions& options) {
   const TargetDescription& target = DescriptionOf(options.target);
-  const bool needs_integers = options.integer_only || target.integer_only ||
-                              target.has_fast_int16 || !options.pins.empty() ||
-                              options.io_type.value_or(DType::kFloat32) != DType::kFloat32 ||
-                              options.max_float_ops;
-  if (needs_integers) return {{Mode::kInt8, "int8"}, {Mode::kInt16x8, "int16x8"}};
+  const bool needs_integers =
+      options.integer_only || !target.has_dynamic_range || !options.pins.empty() ||
+      options.io_type.value_or(DType::kFloat32) != DType::kFloat32 || options.max_float_ops;
   std::vector<NamedMode> modes = {
       {Mode::kDynamic, "dynamic"}, {Mode::kInt8, "int8"}, {Mode::kWeightOnly, "weight-only", true}};
   if (options.weight_bits == 8 && options.per_tensor.empty() && !options.max_size)
     modes.push_back({Mode::kFloat16, "float16", true});
+  if (needs_integers) modes = {{Mode::kInt8, "int8"}, {Mode::kInt16x8, "int16x8"}};
+  std::erase_if(modes,
+                [&](const NamedMode& each) { return target.RefusalOf(each.mode) != nullptr; });
   return modes;
 }
 

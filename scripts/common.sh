@@ -58,6 +58,22 @@ install_python_packages() {
   PATH=$venv/bin:$PATH
 }
 
+# Gives LiteRT's GPU accelerator a Vulkan driver that runs on the CPU, and turns its tests on. Debian's
+# Mesa is too old, so this one is conda-forge's. VK_ICD_FILENAMES can name another.
+provide_gpu() {
+  install_packages libvulkan1
+  local driver=$venv-mesa/share/vulkan/icd.d/lvp_icd.$(uname -m).json
+  if [[ ! ${VK_ICD_FILENAMES:-} && ! -f $driver ]]; then
+    if ! command -v micromamba >/dev/null; then
+      echo "Without micromamba or VK_ICD_FILENAMES, the tests on LiteRT's GPU are skipped." >&2
+      return
+    fi
+    micromamba create --yes --quiet --prefix "$venv-mesa" --channel conda-forge mesa-lavapipe=26.2.3
+  fi
+  # Optimizing the shaders would take two thirds of the time.
+  export VK_ICD_FILENAMES=${VK_ICD_FILENAMES:-$driver} GALLIVM_PERF=nopt TFLQ_TEST_GPU=1
+}
+
 # Sets `sources` to a folder for TFLQ_SOURCES. Without apt-get it is empty, and CMake downloads them.
 find_sources() {
   sources=${TFLQ_SOURCES:-}

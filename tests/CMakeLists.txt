@@ -48,9 +48,9 @@ tflq_add_tests(verification tflq_verification tflq_test_support)
 
 tflq_add_tests(converter tflq_converter tflq_test_support Eigen3::Eigen)
 target_compile_definitions(converter_test PRIVATE TFLQ_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-add_executable(xnnpack_obstacles converter/xnnpack_obstacles/main.cc)
-target_link_libraries(xnnpack_obstacles PRIVATE tflq_converter)
-tflq_link_test_runtime(xnnpack_obstacles)
+add_executable(table_obstacles converter/table_obstacles/main.cc)
+target_link_libraries(table_obstacles PRIVATE tflq_converter)
+tflq_link_test_runtime(table_obstacles)
 
 tflq_add_tests(api tflq tflq_c tflq_test_support)
 

@@ -74,14 +74,17 @@ void FinishForTarget(Model& model, const PlanOptions& options) {
   const TargetDescription& target = DescriptionOf(options.target);
   if (options.uses_faster_forms && !options.costs.xnnpack.empty())
     UseFasterForms(options.costs, options.runtime, options.release, model);
+  const RepairOptions repairs = {options.runtime, options.integer_only, options.release,
+                                 options.may_add_floats && !options.integer_only};
+  // These need the open extents, which guarding restores to the declared ones.
+  if (target.accelerator_faults != nullptr)
+    RepairKernelFaults(target.accelerator_faults(), repairs, model);
+  if (options.uses_faster_forms && target.lowerings != nullptr)
+    RepairKernelFaults(target.lowerings(), repairs, model);
   // A guard can itself be overwritten, and a repair can assume an extent.
   for (int round = 0; round < 2; ++round) {
     if (!target.static_shapes) GuardAssumedExtents(model, options.runtime);
-    if (target.faults != nullptr)
-      RepairKernelFaults(target.faults(),
-                         {options.runtime, options.integer_only, options.release,
-                          options.may_add_floats && !options.integer_only},
-                         model);
+    if (target.faults != nullptr) RepairKernelFaults(target.faults(), repairs, model);
   }
   FinishModel(model, options.runtime);
 }

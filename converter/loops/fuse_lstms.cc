@@ -334,7 +334,7 @@ class LstmFuser {
 }  // namespace
 
 absl::StatusOr<int64_t> FuseLstms(Model& model, RewriteContext& context) {
-  if (!context.static_shapes && !context.fuses_lstms) return 0;
+  if (!context.fuses_lstms) return 0;
   int64_t fused = 0;
   for (const Entry& entry : Entries(model)) {
     GraphEditor editor(model.subgraphs[entry.subgraph]);

@@ -72,7 +72,7 @@ Driver::Driver(PipelineState& state)
                .signatures = state.options.signatures,
                .keeps_composites = KeepsComposites(state.original, state.options),
                .runs_in_loop = state.options.unroll ? nullptr : state.target.runs_in_loop,
-               .fuses_lstms = state.options.fuse_lstm,
+               .fuses_lstms = state.options.fuse_lstm || state.target.fuses_lstms,
                .resets_state = state.options.fuse_lstm && state.options.run.reset_state,
                .takes_integer_models = state.options.max_arena.has_value(),
                .retypes_ends = state.options.io_type.has_value()} {}
@@ -87,7 +87,7 @@ absl::Status Driver::Run(std::span<const Step> steps) {
 }
 
 absl::Status Driver::Rewrite(std::span<const GraphRewrite> rewrites) {
-  context_.has_operator = std::bind_front(TargetHas, std::cref(state_));
+  context_.has_operator = std::bind_front(TargetAccelerates, std::cref(state_));
   context_.request = state_.request ? &*state_.request : nullptr;
   for (const GraphRewrite& rewrite : rewrites) {
     TFLQ_RETURN_IF_ERROR(RewriteOnce(rewrite));

@@ -5,9 +5,10 @@
 #include "runtime/registry.h"
 
 namespace tflq {
+namespace {
 
 // Asks about a small node of this type with three computed operands at most.
-bool TargetHas(const PipelineState& state, OpCode code, Precision precision) {
+bool Has(const PipelineState& state, OpCode code, Precision precision, bool accelerated) {
   Subgraph sketch;
   sketch.tensors.assign(3, {.shape = {1, 8, 8}, .has_rank = true});
   Node node = {.code = code, .outputs = {2}};
@@ -15,14 +16,25 @@ bool TargetHas(const PipelineState& state, OpCode code, Precision precision) {
   for (int32_t i = 0; i < def.min_inputs; ++i) node.inputs.push_back(i);
   const Choice choice = {.precision = precision};
   const std::optional<Release> release = state.bench.plan_options.release;
-  return state.target.obstacle(sketch, node, def, choice).empty() &&
+  return state.target.Obstacle(sketch, node, def, choice).empty() &&
+         (!accelerated || state.target.Fallback(sketch, node, def, choice).empty()) &&
          (!release || OldestRelease(sketch, node, def, choice) <= *release);
+}
+
+}  // namespace
+
+bool TargetHas(const PipelineState& state, OpCode code, Precision precision) {
+  return Has(state, code, precision, /*accelerated=*/false);
+}
+
+bool TargetAccelerates(const PipelineState& state, OpCode code, Precision precision) {
+  return Has(state, code, precision, /*accelerated=*/true);
 }
 
 absl::Status LowerForIntegerOnly(const PipelineState& state, Model& model,
                                  std::vector<std::string>& notes) {
-  const bool allows_float =
-      !state.bench.plan_options.integer_only && state.options.max_float_ops != 0;
+  const bool allows_float = !state.bench.plan_options.integer_only &&
+                            state.options.max_float_ops != 0 && state.target.widens;
   if (allows_float || !state.options.graph_rewrites || (!state.stored && state.samples->empty()))
     return absl::OkStatus();
   const Model given = model;

@@ -7,6 +7,8 @@ namespace tflq {
 
 // Whether the target, in the release that was asked for, has an operator in this precision.
 bool TargetHas(const PipelineState& state, OpCode code, Precision precision);
+// And none of its accelerators leaves it to the CPU.
+bool TargetAccelerates(const PipelineState& state, OpCode code, Precision precision);
 
 // If nothing may stay in float, gives an integer form to the operators of `model` that have none.
 // A model that has such operators is run over the samples once more.

@@ -38,7 +38,7 @@ bool KeepsComposites(const Model& original, const ConverterOptions& options) {
   const auto has_composite = [](const Subgraph& graph) {
     return std::ranges::count(graph.nodes, OpCode::kStablehloComposite, &Node::code) > 0;
   };
-  if ((integer_mode && !options.recipe) || options.target != Target::kLiteRt ||
+  if ((integer_mode && !options.recipe) || !DescriptionOf(options.target).has_dynamic_range ||
       options.integer_only || options.has_integer_caches() ||
       std::ranges::none_of(original.subgraphs, has_composite)) {
     return false;
@@ -93,7 +93,7 @@ absl::Status PrepareNarrowWeights(PipelineState& state) {
                                   ", but no weights were fitted. That needs " TFLQ_OPTION(
                                       calib) ", and the normal or best " TFLQ_OPTION(effort) "."));
   }
-  if (state.options.target != Target::kLiteRt) return absl::OkStatus();
+  if (!state.target.has_dynamic_range) return absl::OkStatus();
   Model& model = state.bench.model;
   const RuntimeOptions& runtime = state.options.run.runtime;
   if (state.options.graph_rewrites && request.integer_tables && !state.stored)

@@ -64,8 +64,12 @@ bool FitsLimits(const PipelineState& state) {
   RemoveSequenceEntry(model);
   if (options.max_arena && !ShrinkToArena(model, *options.max_arena, state.bench.plan_options))
     return false;
-  if (options.max_float_ops && TakeCensus(model).FloatOperators() > *options.max_float_ops)
-    return false;
+  if (options.max_float_ops) {
+    // Repairs can add reshapes around a float layer.
+    Model finished = model;
+    FinishForTarget(finished, state.bench.plan_options);
+    if (TakeCensus(finished).FloatOperators() > *options.max_float_ops) return false;
+  }
   return !options.max_size ||
          FinishedSize(std::move(model), state.bench.plan_options) <= *options.max_size;
 }
@@ -100,7 +104,7 @@ class GoalSearch {
       TFLQ_RETURN_IF_ERROR(ReachGoal(*options.auto_precision));
       return std::move(best_);
     }
-    if (options.rescue && !prepared_.bench.plan_options.integer_only &&
+    if (options.rescue && prepared_.target.widens && !prepared_.bench.plan_options.integer_only &&
         !prepared_.samples->empty() && !IsNarrowLanguageModel(prepared_))
       TFLQ_RETURN_IF_ERROR(Rescue());
     TFLQ_RETURN_IF_ERROR(passes_.polish(*best_));
@@ -127,10 +131,11 @@ class GoalSearch {
           bench, state.draft.plan, probes(std::min<int64_t>(AffordableProbes(bench), 8)));
     TFLQ_RETURN_IF_ERROR(sensitivities.status());
     const std::optional<int64_t> most_floats = state.options.max_float_ops;
-    TFLQ_ASSIGN_OR_RETURN(table_, ListForms(bench, state.draft.plan, *sensitivities,
-                                            {.widens = true,
-                                             .allows_float_operators = most_floats != 0,
-                                             .reason = std::move(reason)}));
+    TFLQ_ASSIGN_OR_RETURN(
+        table_, ListForms(bench, state.draft.plan, *sensitivities,
+                          {.widens = true,
+                           .allows_float_operators = most_floats != 0 && state.target.widens,
+                           .reason = std::move(reason)}));
     first_plan_ = state.draft.plan;
 
     const Costs planned = PlannedAllocation(table_).costs;
@@ -241,6 +246,10 @@ class GoalSearch {
         prepared_.options.recipe || std::ranges::any_of(prepared_.request->All(), is_narrow);
     TFLQ_ASSIGN_OR_RETURN(const Validation first, best_->driver.Validate());
     const WorstOutput before = WorstQuality(first.comparison);
+    // On an NPU, a widened operator and its conversions take as long as dozens of int8 ones.
+    const bool on_npu =
+        !prepared_.target.accelerators.empty() && !prepared_.target.has_dynamic_range;
+    if (on_npu && before.db >= kRuinedDb) return absl::OkStatus();
     if (before.db >= (chosen ? kPoorDb : kGoodDb) && (chosen || before.assured_db() >= kPoorDb))
       return absl::OkStatus();
     TFLQ_ASSIGN_OR_RETURN(const bool covered, CoverStraySample(*first.validator, before));

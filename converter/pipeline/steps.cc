@@ -28,7 +28,13 @@ constexpr int64_t kLastingShare = 32;
 
 absl::StatusOr<PlanOptions> PlanOptionsFor(const ConverterOptions& options,
                                            const Request& request) {
-  const bool integer_target = DescriptionOf(options.target).integer_only;
+  const TargetDescription& target = DescriptionOf(options.target);
+  const std::string flag = Cat(TFLQ_OPTION(target) " ", target.name);
+  if (const RefusedMode* refused = target.RefusalOf(options.mode);
+      refused != nullptr && !options.recipe)
+    return Misuse(refused->reason, "; with ", flag, ", use " TFLQ_OPTION(mode) " ",
+                  refused->others);
+  const bool integer_target = target.integer_only;
   const DType wide_or_narrow = options.mode == Mode::kInt16x8 ? DType::kInt16 : DType::kInt8;
   const DType ends = integer_target ? wide_or_narrow : DType::kFloat32;
   const PlanOptions plan = {.target = options.target,
@@ -43,14 +49,13 @@ absl::StatusOr<PlanOptions> PlanOptionsFor(const ConverterOptions& options,
                             .may_add_floats = !options.max_float_ops};
   if (integer_target &&
       (plan.input_type == DType::kFloat32 || plan.output_type == DType::kFloat32)) {
-    return Misuse(
-        TFLQ_OPTION(target) " ethos-u needs integer inputs and outputs; leave out " TFLQ_OPTION(
-            io_type) " float");
+    return Misuse(flag,
+                  " needs integer inputs and outputs; leave out " TFLQ_OPTION(io_type) " float");
   }
-  if (plan.integer_only && options.auto_precision &&
+  if ((plan.integer_only || !target.widens) && options.auto_precision &&
       !options.auto_precision->fastest_within_nanoseconds)
-    return Misuse(TFLQ_OPTION(auto_precision) " widens operators, which " TFLQ_OPTION(
-        target) " ethos-u and " TFLQ_OPTION(integer_only) " rule out");
+    return Misuse(TFLQ_OPTION(auto_precision) " widens operators, which ",
+                  options.integer_only ? TFLQ_OPTION(integer_only) : flag, " rules out");
   if (options.mode == Mode::kInt16x8 && plan.input_type == DType::kUint8) {
     return Misuse("runtimes cannot convert between uint8 and int16; use " TFLQ_OPTION(
         io_type) " int8 or int16");

@@ -8,6 +8,7 @@
 #include "converter/normalize/passes.h"
 #include "converter/pipeline/integer_only.h"
 #include "converter/pipeline/rewrite_probe.h"
+#include "converter/plan/precisions.h"
 #include "converter/reshape/passes.h"
 #include "converter/transformer/rewrites.h"
 #include "graph/validate.h"
@@ -47,6 +48,7 @@ constexpr TransformerRewrite kForIntegers[] = {
     {"centre keys", CentreKeys, "set", "of keys centred", kTokensForNeurons},
     {"balance values", BalanceValues, "set", "of values balanced"},
     {"split softmaxes", SplitSoftmaxes, "long attention", "split in two"},
+    {"keep small shares", KeepSmallShares, "long attention", "widened or centred"},
     {"group neurons", GroupNeurons, "block", "split by neurons"},
     {"shrink tokens", ShrinkMassiveTokens, "sum", "with massive tokens shrunk", kTokensForLengths},
     {"integer norms", SpellIntegerNorms, "norm", "respelled", kTokensForLengths},
@@ -155,6 +157,16 @@ class TransformerStep {
     context_.has_operator = [this](OpCode code) {
       return TargetHas(state_, code, context_.precision);
     };
+    context_.accelerates = [this](OpCode code) {
+      return TargetAccelerates(state_, code, context_.precision);
+    };
+    context_.has_accelerator = !state.target.accelerators.empty();
+    if (context_.has_accelerator && state.target.widens && !context_.integer_only) {
+      context_.widen = [this](const Node& node) {
+        state_.request->Adopt(node,
+                              InFloat("int8 would round most shares of a long attention to zero"));
+      };
+    }
   }
 
   absl::Status Run() {

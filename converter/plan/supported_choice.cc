@@ -78,9 +78,26 @@ class SupportCheck {
     return !input.empty() && !weights->shape.empty() && input.back() != weights->shape.back();
   }
 
+  // Why an accelerator would leave this form to the CPU, where a wider one stays on it.
+  std::string AvoidableFallback(const TargetDescription& target, const Choice& choice) const {
+    // A toolchain that lacks the mode fails on it, or computes wrongly.
+    if (choice.precision == Precision::kWeightOnly &&
+        target.RefusalOf(Mode::kWeightOnly) != nullptr)
+      return std::string(target.RefusalOf(Mode::kWeightOnly)->reason);
+    const auto fallback = [&](const Choice& form) {
+      return target.Fallback(graph_, node_, def_, form);
+    };
+    const bool may_be_float = target.widens && !options_.integer_only;
+    const bool can_widen =
+        (choice.precision == Precision::kDynamic && !target.has_dynamic_range) ||
+        (choice.weight_bits < 8 && fallback({.precision = choice.precision}).empty()) ||
+        (may_be_float && fallback({.precision = Precision::kFloat}).empty());
+    return can_widen ? fallback(choice) : "";
+  }
+
   std::string Obstacle(const Choice& choice) const {
     const TargetDescription& target = DescriptionOf(options_.target);
-    std::string obstacle = target.obstacle(graph_, node_, def_, choice);
+    std::string obstacle = target.Obstacle(graph_, node_, def_, choice);
     for (const KernelFault* fault : target.FaultsOf(node_)) {
       if (fault->rules_out_int16 && choice.precision == Precision::kInt16)
         return Cat("its int16 form has a known fault: ", fault->name);
@@ -90,6 +107,7 @@ class SupportCheck {
       if (oldest > *options_.release)
         return Cat("its ", PrecisionName(choice.precision), " form needs ", ReleaseName(oldest));
     }
+    if (obstacle.empty()) obstacle = AvoidableFallback(target, choice);
     if (!obstacle.empty() || target.vendor_fault == nullptr) return obstacle;
     // If even the plainest integer form has a fault, only float avoids it.
     const bool avoidable = !options_.integer_only ||
@@ -133,7 +151,7 @@ class SupportCheck {
       per_tensor.per_channel = false;
       // Where the runtime itself lacks per-channel weights, the user is told of the option instead.
       if (choice.block_size == 0 && choice.weight_bits == 8 && choice.per_channel &&
-          !IsGrouped(weights) && target.obstacle(graph_, node_, def_, choice).empty() &&
+          !IsGrouped(weights) && target.Obstacle(graph_, node_, def_, choice).empty() &&
           Obstacle(per_tensor).empty()) {
         choice = per_tensor;
       } else if (choice.block_size > 0) {

@@ -50,8 +50,9 @@ class RangeAdjuster {
 
   // With 1 as the last value of the grid, a gain of 1 is exact.
   void AdjustGain(const Node& node) {
-    if (node.code == OpCode::kBatchMatmul || IsReshape(node.code) || node.code == OpCode::kAdd ||
-        node.code == OpCode::kFullyConnected) {
+    const bool squares = node.code == OpCode::kMul && node.inputs[0] == node.inputs[1];
+    if (squares || node.code == OpCode::kMean || node.code == OpCode::kBatchMatmul ||
+        IsReshape(node.code) || node.code == OpCode::kAdd || node.code == OpCode::kFullyConnected) {
       return GiveRoom(node.outputs[0]);
     }
     Fix(node.outputs[0], {0, 1});

@@ -75,6 +75,29 @@ class AffineFolder {
     return true;
   }
 
+  // layer(x * (gate * c)), as after the hard sigmoid of squeeze-and-excite.
+  bool PastGate(GraphEditor& editor, int32_t id) const {
+    int32_t x = kNoTensor;
+    int32_t gate = kNoTensor;
+    int32_t constant = kNoTensor;
+    const Pattern scaled = Op(OpCode::kMul, {gate, Constant(constant).Where(IsModerate)}).Private();
+    const auto match = Op(OpCode::kMul, {x, scaled}).Private().MatchAt(editor, id);
+    if (!match) return false;
+    const int32_t product = editor.node(id).outputs[0];
+    const int32_t reader = editor.uses(product)[0].node;
+    const std::optional<float> factor = UniformValue(editor.tensor(constant));
+    std::optional<LayerEditor> layer = LayerEditor::Of(editor, reader, context_, shared_);
+    if (!factor || !layer || !IsPerChannel(editor.tensor(constant), editor.tensor(gate)) ||
+        !HaveOneChoice(context_, editor, {id, (*match)[1], reader}))
+      return false;
+    layer->ScaleInput(*factor);
+    Replacement(editor, *match).Finish(MakeNode(OpCode::kMul, {x, gate}));
+    Tensor& unscaled = editor.tensor(product);
+    unscaled.name += "/unscaled";
+    unscaled.origin = unscaled.origin.Step("unscaled");
+    return true;
+  }
+
  private:
   const RewriteContext& context_;
   std::set<const uint8_t*> shared_;
@@ -89,6 +112,12 @@ absl::StatusOr<int64_t> FoldAffine(Model& model, RewriteContext& context) {
     return (code == OpCode::kMul || code == OpCode::kAdd || code == OpCode::kSub) &&
            (folder.IntoProducer(editor, id) || folder.IntoConsumer(editor, id));
   });
+}
+
+absl::StatusOr<int64_t> FoldGateFactors(Model& model, RewriteContext& context) {
+  const AffineFolder folder(model, context);
+  return ApplyRule(model,
+                   [&](GraphEditor& editor, int32_t id) { return folder.PastGate(editor, id); });
 }
 
 }  // namespace tflq

@@ -17,7 +17,7 @@ constexpr GraphRewrite kReshaping[] = {
      "activations such as Mish that became a product with a sigmoid, to within 0.01",
      /*changes_rounding=*/true},
     {"lower missing GELUs", LowerMissingGelus,
-     "GELU operators approximated to within 0.005, since the runtime has none",
+     "GELU operators approximated to within 0.005, since the target has none",
      /*changes_rounding=*/true},
     {"fold pads", FoldPads},
     {"fold the normalization of bytes", FoldByteNormalization, "", /*changes_rounding=*/true},
@@ -47,6 +47,13 @@ constexpr GraphRewrite kForIntegerOnly[] = {
      "DIV and CAST operators that got an integer form"},
 };
 
+constexpr GraphRewrite kForAccelerators[] = {
+    {"spell sums", SpellSums},
+    {"lower global pools", LowerGlobalPools},
+    {"lower L2 norms", LowerL2Norms},
+    {"fold the factors of gates", FoldGateFactors},
+};
+
 constexpr GraphRewrite kRepairs[] = {
     {"unfuse blockwise activations", UnfuseBlockwiseActivations, "", false, /*required=*/true},
 };
@@ -57,6 +64,7 @@ std::span<const GraphRewrite> ReshapingPasses() { return kReshaping; }
 std::span<const GraphRewrite> LiteRtPasses() { return kForLiteRt; }
 std::span<const GraphRewrite> MicroPasses() { return kForMicro; }
 std::span<const GraphRewrite> IntegerOnlyPasses() { return kForIntegerOnly; }
+std::span<const GraphRewrite> AcceleratorPasses() { return kForAccelerators; }
 std::span<const GraphRewrite> RepairPasses() { return kRepairs; }
 
 }  // namespace tflq

@@ -18,6 +18,8 @@ std::span<const GraphRewrite> ReshapingPasses();
 std::span<const GraphRewrite> LiteRtPasses();
 // Spellings of what TFLite Micro lacks.
 std::span<const GraphRewrite> MicroPasses();
+// Those that gain accuracy or time on a GPU or an NPU.
+std::span<const GraphRewrite> AcceleratorPasses();
 
 // Integer forms for operators that would stay in float. They go by RewriteContext::range_of.
 std::span<const GraphRewrite> IntegerOnlyPasses();

@@ -10,7 +10,7 @@
 namespace tflq {
 namespace {
 
-bool SpellPool(GraphEditor& editor, int32_t id, const RewriteContext& context) {
+bool SpellPool(GraphEditor& editor, int32_t id, const RewriteContext& context, bool windows) {
   const Node pool = editor.node(id);
   if (pool.code != OpCode::kAveragePool2D || !IsInteger(context.request->Of(pool).precision))
     return false;
@@ -39,7 +39,7 @@ bool SpellPool(GraphEditor& editor, int32_t id, const RewriteContext& context) {
                  .assumed_axes = ~0U});
     return true;
   }
-  if (!CanAddLayer(context, pool) || rows * columns > kMostFastTaps) return false;
+  if (!windows || !CanAddLayer(context, pool) || rows * columns > kMostFastTaps) return false;
   const float share = 1 / static_cast<float>(rows * columns);
   Node conv =
       DepthwiseNode(with, pool.inputs[0],
@@ -55,8 +55,15 @@ bool SpellPool(GraphEditor& editor, int32_t id, const RewriteContext& context) {
 }  // namespace
 
 absl::StatusOr<int64_t> SpellPools(Model& model, RewriteContext& context) {
-  return ApplyRule(model,
-                   [&](GraphEditor& editor, int32_t id) { return SpellPool(editor, id, context); });
+  return ApplyRule(model, [&](GraphEditor& editor, int32_t id) {
+    return SpellPool(editor, id, context, /*windows=*/true);
+  });
+}
+
+absl::StatusOr<int64_t> LowerGlobalPools(Model& model, RewriteContext& context) {
+  return ApplyRule(model, [&](GraphEditor& editor, int32_t id) {
+    return SpellPool(editor, id, context, /*windows=*/false);
+  });
 }
 
 }  // namespace tflq

@@ -32,31 +32,30 @@ absl::Status CheckEthosU(const Model& quantized, const RuntimeOptions& options) 
   });
 }
 
-TargetReport ReportEthosU(const Model&, const Model& quantized, const RuntimeOptions&) {
-  TargetReport report;
+void ReportEthosU(const Model& quantized, const RuntimeOptions&, TargetReport& report) {
   std::set<std::string> calls;
-  for (int32_t index = 0; index < std::ssize(quantized.subgraphs); ++index) {
-    const Subgraph& graph = quantized.subgraphs[index];
-    for (const Node& node : graph.nodes) {
-      std::string reason = CpuFallbackReason(graph, node);
-      calls.insert(reason.empty() ? "AddEthosU" : ResolverCall(node));
-      if (reason.empty()) continue;
-      const std::string name = node.outputs.empty() ? "" : graph.tensors[node.outputs[0]].name;
-      report.cpu_fallbacks.push_back({index, OpName(node), name, std::move(reason)});
-    }
+  for (const Subgraph& graph : quantized.subgraphs) {
+    for (const Node& node : graph.nodes)
+      calls.insert(CpuFallbackReason(graph, node).empty() ? "AddEthosU" : ResolverCall(node));
   }
   report.resolver_calls.assign(calls.begin(), calls.end());
-  return report;
 }
+
+constexpr const Accelerator* kEthosUAlone[] = {&kEthosU};
 
 }  // namespace
 
-const TargetDescription kEthosUTarget = {.runtime = Runtime::kMicro,
+const Accelerator kEthosU = {"Ethos-U55 and U65, Vela 5.2", CpuFallbackReason};
+
+const TargetDescription kEthosUTarget = {.name = "ethos-u",
+                                         .runtime = Runtime::kMicro,
                                          .static_shapes = true,
+                                         .fuses_lstms = true,
                                          .lowers_all = true,
                                          .avoids_float = true,
                                          .integer_only = true,
                                          .float_alternative = TFLQ_OPTION(target) " micro",
+                                         .accelerators = kEthosUAlone,
                                          .obstacle = EthosUObstacle,
                                          .check = CheckEthosU,
                                          .report = ReportEthosU,

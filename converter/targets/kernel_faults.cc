@@ -118,7 +118,7 @@ bool BorrowsMemory(const GraphEditor& editor, int32_t tensor) {
 
 // LiteRT lets a reshape share its input's memory, and lets these operators overwrite an input. It
 // counts the readers of that input and of the first tensor in the shared memory, but not those of
-// the tensors in between. A TRANSPOSE that moves nothing gives the operator a copy of its own.
+// the tensors in between. So the operator gets a copy of its own.
 void CopyBeforeOverwriting(GraphEditor& editor, int32_t id, const RepairOptions&) {
   const Node& node = editor.node(id);
   for (int i = 0; i < std::min<int>(2, static_cast<int>(node.inputs.size())); ++i) {
@@ -131,22 +131,7 @@ void CopyBeforeOverwriting(GraphEditor& editor, int32_t id, const RepairOptions&
            IsView(editor.node(editor.producer(alias)).code))
       alias = editor.node(editor.producer(alias)).inputs[0];
     if (alias == input || editor.HasOneUse(alias) || !BorrowsMemory(editor, alias)) continue;
-    const Tensor shared = editor.tensor(input);
-    if (shared.shape.empty()) continue;
-    std::vector<int32_t> order(shared.shape.size());
-    std::iota(order.begin(), order.end(), 0);
-    const Shape rank = {static_cast<int32_t>(order.size())};
-    const int32_t axes = AddTensor(
-        editor.graph(), ConstantTensor(shared.name + "/order", DType::kInt32, rank, order));
-    const int32_t copy = AddTensor(
-        editor.graph(), TensorLike(shared, shared.name + "/copy", shared.type, shared.quant));
-    editor.InsertBefore(id, {.code = OpCode::kTranspose,
-                             .version = order.size() > 5   ? 6
-                                        : order.size() > 4 ? 4
-                                                           : 1,
-                             .inputs = {input, axes},
-                             .outputs = {copy}});
-    editor.SetInput(id, i, copy);
+    CopyOperand(editor, id, i);
   }
 }
 
@@ -167,6 +152,26 @@ std::vector<KernelFault> CommonFaults() {
 }
 
 }  // namespace
+
+void CopyOperand(GraphEditor& editor, int32_t id, int operand) {
+  const int32_t input = editor.node(id).inputs[operand];
+  const Tensor shared = editor.tensor(input);
+  if (shared.shape.empty()) return;
+  std::vector<int32_t> order(shared.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  const Shape rank = {static_cast<int32_t>(order.size())};
+  const int32_t axes =
+      AddTensor(editor.graph(), ConstantTensor(shared.name + "/order", DType::kInt32, rank, order));
+  const int32_t copy = AddTensor(
+      editor.graph(), TensorLike(shared, shared.name + "/copy", shared.type, shared.quant));
+  editor.InsertBefore(id, {.code = OpCode::kTranspose,
+                           .version = order.size() > 5   ? 6
+                                      : order.size() > 4 ? 4
+                                                         : 1,
+                           .inputs = {input, axes},
+                           .outputs = {copy}});
+  editor.SetInput(id, operand, copy);
+}
 
 KernelFaults MicroFaults() {
   static const std::vector<KernelFault> faults = CommonFaults();
@@ -190,10 +195,13 @@ KernelFaults LiteRtFaults() {
 
 void RepairKernelFaults(KernelFaults faults, const RepairOptions& options, Model& quantized) {
   for (Subgraph& graph : quantized.subgraphs) {
+    for (const KernelFault& fault : faults) {
+      if (fault.repair_graph != nullptr) fault.repair_graph(graph, options);
+    }
     GraphEditor editor(graph);
     for (const int32_t id : editor.Nodes()) {
       for (const KernelFault& fault : faults) {
-        if (fault.repair != nullptr && fault.Concerns(editor.node(id)))
+        if (fault.repair != nullptr && !editor.erased(id) && fault.Concerns(editor.node(id)))
           fault.repair(editor, id, options);
       }
     }

@@ -34,6 +34,8 @@ struct KernelFault {
   bool rules_out_int16 = false;
   // Respells a node of the quantized graph if it has the form.
   void (*repair)(GraphEditor&, int32_t id, const RepairOptions&) = nullptr;
+  // For a fault that no single node has.
+  void (*repair_graph)(Subgraph&, const RepairOptions&) = nullptr;
 
   bool Concerns(const Node& node) const { return std::ranges::count(codes, node.code) > 0; }
 };
@@ -41,6 +43,19 @@ using KernelFaults = std::span<const KernelFault>;
 
 KernelFaults LiteRtFaults();
 KernelFaults MicroFaults();
+KernelFaults GpuFaults();
+// Rows for forms that an accelerator merely refuses.
+KernelFaults GpuLowerings();
+KernelFaults HexagonLowerings();
+KernelFaults NpuLowerings();
+
+// Lets a node read a copy of an operand, which a TRANSPOSE that moves nothing makes.
+void CopyOperand(GraphEditor& editor, int32_t id, int operand);
+
+// A computed tensor whose integers stand for values that float16 cannot hold, or null.
+const Tensor* FirstPastFloat16(const Subgraph& graph);
+// Scales all such tensors down without changing any integer, or else leaves the graph as it is.
+void ShrinkToHalfPrecision(Subgraph& graph, const RepairOptions& options);
 
 void RepairKernelFaults(KernelFaults faults, const RepairOptions& options, Model& quantized);
 

@@ -4,18 +4,12 @@
 #include "absl/strings/str_join.h"
 #include "converter/core/request.h"
 #include "converter/reshape/reshape.h"
-#include "converter/targets/kernel_support.h"
 #include "converter/targets/target.h"
 #include "converter/targets/xnnpack.h"
 #include "graph/query.h"
 
 namespace tflq {
 namespace {
-
-std::string LiteRtObstacle(const Subgraph& graph, const Node& node, const OpDef& def,
-                           const Choice& choice) {
-  return RuntimeObstacle(Runtime::kLiteRt, graph, node, def, choice);
-}
 
 // XNNPACK has no dynamic depthwise kernel, and widens 8-bit weights when it loads them.
 bool PrefersWeightOnly(const OpDef& def, const Choice& choice) {
@@ -63,8 +57,35 @@ std::set<int32_t> ReadOutsideXnnpack(const Subgraph& graph) {
   return tensors;
 }
 
-TargetReport ReportLiteRt(const Model&, const Model& quantized, const RuntimeOptions&) {
-  TargetReport report;
+void ReportRelease(const Model& quantized, TargetReport& report) {
+  const ReleaseNeed need = OldestRelease(quantized);
+  report.oldest_runtime = ReleaseName(need.release);
+  report.notes.push_back(Cat("It runs on ", ReleaseName(need.release), " and later",
+                             need.cause.empty() ? "" : Cat("; ", need.cause, " needs that release"),
+                             "."));
+}
+
+// Why the GPU would give wrong results despite the repairs, or "".
+std::string GpuHazard(const Model& quantized) {
+  for (const Subgraph& graph : quantized.subgraphs) {
+    if (const Tensor* large = FirstPastFloat16(graph)) {
+      return Cat("'", large->name, "' passes 65504, so LiteRT's GPU needs its option for float32.");
+    }
+    const UseIndex uses(graph);
+    for (const Node& node : graph.nodes) {
+      const int32_t source =
+          node.code == OpCode::kFullyConnected ? uses.producer[node.inputs[1]] : -1;
+      if (source < 0 || graph.nodes[source].code != OpCode::kDequantize) continue;
+      const Tensor& stored = graph.tensors[graph.nodes[source].inputs[0]];
+      if (stored.is_constant() && stored.quant.quantized())
+        return "LiteRT's GPU computes weight-only dense layers wrongly; " TFLQ_OPTION(
+            mode) " dynamic is right there.";
+    }
+  }
+  return "";
+}
+
+void ReportLiteRt(const Model& quantized, const RuntimeOptions&, TargetReport& report) {
   for (int32_t s = 0; s < std::ssize(quantized.subgraphs); ++s) {
     const Subgraph& graph = quantized.subgraphs[s];
     const std::set<int32_t> read_outside = ReadOutsideXnnpack(graph);
@@ -80,30 +101,38 @@ TargetReport ReportLiteRt(const Model&, const Model& quantized, const RuntimeOpt
             {s, OpName(node), graph.tensors[node.outputs[0]].name, obstacle});
     }
   }
-  const ReleaseNeed need = OldestRelease(quantized);
-  report.oldest_runtime = ReleaseName(need.release);
-  report.notes.push_back(Cat("It runs on ", ReleaseName(need.release), " and later",
-                             need.cause.empty() ? "" : Cat("; ", need.cause, " needs that release"),
-                             "."));
+  ReportRelease(quantized, report);
+  report.notes.push_back(
+      "It is spelled for CPUs; for others, use " TFLQ_OPTION(target) " gpu, qualcomm or npu.");
+  if (std::string hazard = GpuHazard(quantized); !hazard.empty())
+    report.notes.push_back(std::move(hazard));
 
   if (!report.not_delegated.empty()) {
     report.notes.push_back(
         Cat("XNNPACK leaves these to slower kernels: ", CountsByType(report.not_delegated), "."));
   }
-  return report;
 }
 
 }  // namespace
 
+void ReportGpu(const Model& quantized, const RuntimeOptions&, TargetReport& report) {
+  ReportRelease(quantized, report);
+  if (std::string hazard = GpuHazard(quantized); !hazard.empty())
+    report.warnings.push_back(std::move(hazard));
+}
+
 const TargetDescription kLiteRtTarget = {
+    .name = "litert",
     .rewrites = LiteRtPasses,
-    .obstacle = LiteRtObstacle,
     .report = ReportLiteRt,
     .prefers_weight_only = PrefersWeightOnly,
     .prefer_faster = PreferFasterOnCpu,
     .faults = LiteRtFaults,
+    // Apps turn the GPU on with one line, and these cost a CPU next to nothing.
+    .lowerings = GpuFaults,
     .costs = LiteRtCosts,
     .costs_without_dot_products = LiteRtCostsWithoutDotProducts,
+    .has_dynamic_range = true,
     .wider_mode = TFLQ_OPTION(mode) " dynamic",
     .has_releases = true};
 

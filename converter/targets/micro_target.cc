@@ -3,17 +3,11 @@
 #include "converter/core/roles.h"
 #include "converter/reshape/reshape.h"
 #include "converter/targets/footprint.h"
-#include "converter/targets/kernel_support.h"
 #include "converter/targets/micro.h"
 #include "converter/targets/target.h"
 
 namespace tflq {
 namespace {
-
-std::string MicroObstacle(const Subgraph& graph, const Node& node, const OpDef& def,
-                          const Choice& choice) {
-  return RuntimeObstacle(Runtime::kMicro, graph, node, def, choice);
-}
 
 // Boards run TFLite Micro with CMSIS-NN or Espressif's kernels in place of its own integer ones.
 std::string VendorFault(const Subgraph& graph, const Node& node, const Choice& choice) {
@@ -54,25 +48,26 @@ absl::Status CheckMicro(const Model& quantized, const RuntimeOptions& options) {
   return CheckForMicro(quantized, options, [](const Subgraph&, const Node&) { return true; });
 }
 
-TargetReport ReportMicro(const Model&, const Model& quantized, const RuntimeOptions& options) {
+void ReportMicro(const Model& quantized, const RuntimeOptions& options, TargetReport& report) {
   std::set<std::string> calls;
   for (const Subgraph& graph : quantized.subgraphs) {
     for (const Node& node : graph.nodes) calls.insert(ResolverCall(node));
   }
-  return {{.resolver_calls = {calls.begin(), calls.end()},
-           .arena_bytes = EstimateArena(quantized, options, /*with_cmsis=*/true),
-           .reference_arena_bytes = EstimateArena(quantized, options, /*with_cmsis=*/false)}};
+  report.resolver_calls.assign(calls.begin(), calls.end());
+  report.arena_bytes = EstimateArena(quantized, options, /*with_cmsis=*/true);
+  report.reference_arena_bytes = EstimateArena(quantized, options, /*with_cmsis=*/false);
 }
 
 }  // namespace
 
-const TargetDescription kMicroTarget = {.runtime = Runtime::kMicro,
+const TargetDescription kMicroTarget = {.name = "micro",
+                                        .runtime = Runtime::kMicro,
                                         .static_shapes = true,
+                                        .fuses_lstms = true,
                                         .lowers_all = true,
                                         .avoids_float = true,
                                         .runs_in_loop = RunsInMicroLoop,
                                         .rewrites = MicroPasses,
-                                        .obstacle = MicroObstacle,
                                         .check = CheckMicro,
                                         .report = ReportMicro,
                                         .vendor_fault = VendorFault,

@@ -128,14 +128,12 @@ Release OldestRelease(const Subgraph& graph, const Node& node) {
   return std::max(FirstWithVersion(node.code, node.version), FirstCorrect(graph, node));
 }
 
-// The rules look at types and shapes alone, so a sketch of the quantized node is enough.
-Release OldestRelease(const Subgraph& graph, const Node& node, const OpDef& def,
+Subgraph SketchInForm(const Subgraph& graph, const Node& node, const OpDef& def,
                       const Choice& choice) {
   const DType activation = ActivationType(choice.precision);
   const QuantParams scaled = IsInteger(choice.precision) ? QuantParams::Of({1, 0}) : QuantParams();
   Subgraph sketch;
   Node quantized = node;
-  Release oldest = Release::kTflite2_7;
   for (int i = 0; i < node.inputs.size(); ++i) {
     if (node.inputs[i] == kNoTensor) continue;
     Tensor operand = graph.tensors[node.inputs[i]];
@@ -145,9 +143,6 @@ Release OldestRelease(const Subgraph& graph, const Node& node, const OpDef& def,
                                def.weights.layout == WeightLayout::kMatrix;
       operand.type = int8_matrix && IsInteger(choice.precision) ? DType::kInt8 : activation;
       operand.quant = scaled;
-    } else if (role == Role::kWeights && choice.precision == Precision::kWeightOnly) {
-      if (choice.weight_bits < 8)
-        oldest = FirstWithVersion(OpCode::kDequantize, choice.weight_bits == 4 ? 6 : 7);
     } else if ((role == Role::kWeights || role == Role::kPrivate) &&
                (IsInteger(choice.precision) || choice.precision == Precision::kDynamic)) {
       SketchWeights(def, choice, operand);
@@ -162,7 +157,19 @@ Release OldestRelease(const Subgraph& graph, const Node& node, const OpDef& def,
   if (def.adjust_options != nullptr && choice.precision == Precision::kDynamic)
     def.adjust_options(sketch, quantized);
   quantized.version = VersionOf(sketch, quantized, def);
-  return std::max(oldest, OldestRelease(sketch, quantized));
+  sketch.nodes = {std::move(quantized)};
+  return sketch;
+}
+
+Release OldestRelease(const Subgraph& graph, const Node& node, const OpDef& def,
+                      const Choice& choice) {
+  const Subgraph sketch = SketchInForm(graph, node, def, choice);
+  const Release oldest = OldestRelease(sketch, sketch.nodes[0]);
+  if (choice.precision != Precision::kWeightOnly || choice.weight_bits >= 8 ||
+      def.weights.input < 0 ||
+      RoleOf(graph, node, def, def.weights.input, choice.precision) != Role::kWeights)
+    return oldest;
+  return std::max(oldest, FirstWithVersion(OpCode::kDequantize, choice.weight_bits == 4 ? 6 : 7));
 }
 
 ReleaseNeed OldestRelease(const Model& finished) {

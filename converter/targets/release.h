@@ -40,6 +40,11 @@ absl::StatusOr<Release> ParseRelease(std::string_view name);
 // The first release that loads this version of an operator.
 Release FirstWithVersion(OpCode code, int version);
 
+// A graph of one node, with the types, shapes and version that a float node would have in a form.
+// Its scales and constants mean nothing, and it lacks the DEQUANTIZE of stored weights.
+Subgraph SketchInForm(const Subgraph& graph, const Node& node, const OpDef& def,
+                      const Choice& choice);
+
 // The oldest release from which on a node, with its version set, runs correctly.
 Release OldestRelease(const Subgraph& graph, const Node& node);
 // The same for what a float node would become.

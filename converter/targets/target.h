@@ -10,6 +10,7 @@
 #include "converter/core/choice.h"
 #include "converter/core/graph_rewrite.h"
 #include "converter/core/options.h"
+#include "converter/targets/accelerator.h"
 #include "converter/targets/cost_model.h"
 #include "converter/targets/kernel_faults.h"
 #include "converter/targets/release.h"
@@ -20,9 +21,6 @@
 
 namespace tflq {
 
-// The accelerator and the compiler that TargetReport::cpu_fallbacks holds for.
-inline constexpr std::string_view kEthosUDescription = "Ethos-U55 and U65, Vela 5.2";
-
 struct TargetReport : TargetRecord {
   // Whole sentences. `too_slow` is empty unless a result of the default settings is predicted to
   // take much longer than the float model.
@@ -31,12 +29,23 @@ struct TargetReport : TargetRecord {
   std::vector<std::string> warnings;
 };
 
-// All that the converter knows of a target. Each is defined in a file of its own.
+struct RefusedMode {
+  Mode mode;
+  std::string_view reason;
+  // The modes to use in its place.
+  std::string_view others;
+};
+
+// All that the converter knows of a target.
 struct TargetDescription {
+  // As the option has it.
+  std::string_view name;
   // Whose kernels it has, and whose arithmetic.
   Runtime runtime = Runtime::kLiteRt;
   // Memory is planned from the shapes in the file, so extents cannot change.
   bool static_shapes = false;
+  // A loop that is an LSTM becomes the builtin operator.
+  bool fuses_lstms = false;
   // Operators without an integer form are rewritten even where they could stay in float.
   bool lowers_all = false;
   // An operator that lacks int16 becomes int8, and not float.
@@ -51,13 +60,15 @@ struct TargetDescription {
   // Rewrites for this target alone, or null.
   std::span<const GraphRewrite> (*rewrites)() = nullptr;
 
-  // Why it cannot run this float node in this form at all, or "". Precision::kFloat asks whether it
-  // runs in float.
+  // Those that are to run its operators. What one of them leaves out falls back to the runtime.
+  std::span<const Accelerator* const> accelerators;
+  std::span<const RefusedMode> refused_modes;
+  // Stands in for the runtime's table in Obstacle(), or null.
   std::string (*obstacle)(const Subgraph&, const Node&, const OpDef&, const Choice&) = nullptr;
   // The last check of a converted model, or null. The error names the operator and the way out.
   absl::Status (*check)(const Model& quantized, const RuntimeOptions&) = nullptr;
-  TargetReport (*report)(const Model& original, const Model& quantized,
-                         const RuntimeOptions&) = nullptr;
+  // Adds to a report that has the fallbacks from accelerators. May be null.
+  void (*report)(const Model& quantized, const RuntimeOptions&, TargetReport&) = nullptr;
   // What a vendor's kernels get wrong in this form, or "". Such forms are avoided where the options
   // allow it, and get a warning otherwise. May be null.
   std::string (*vendor_fault)(const Subgraph&, const Node&, const Choice&) = nullptr;
@@ -69,11 +80,18 @@ struct TargetDescription {
 
   // What its own kernels get wrong, or null.
   KernelFaults (*faults)() = nullptr;
+  KernelFaults (*accelerator_faults)() = nullptr;
+  // Repairs that are left out with the other rewrites, or null.
+  KernelFaults (*lowerings)() = nullptr;
 
-  // What its operators cost. Null for a target on which nothing can be widened.
+  // What its operators cost. Where that is null, all cost the same.
   CostTable (*costs)() = nullptr;
   // The same on a processor without int8 dot products, or null if that makes no difference.
   CostTable (*costs_without_dot_products)() = nullptr;
+  // Some form is wider than int8 and runs as well.
+  bool widens = true;
+  // It has layers with float activations and integer weights, and composite operators.
+  bool has_dynamic_range = false;
   // Int16 kernels are about as fast as int8 ones, so widening prefers them. Otherwise it prefers
   // float activations beside 8-bit weights.
   bool has_fast_int16 = false;
@@ -84,6 +102,16 @@ struct TargetDescription {
   // A language model's caches pass between its signatures as integers, as LiteRT-LM's executor for
   // NPUs has them.
   bool integer_caches = false;
+
+  // Why it cannot run this float node in this form at all, or "". Precision::kFloat asks whether it
+  // runs in float.
+  std::string Obstacle(const Subgraph& graph, const Node& node, const OpDef& def,
+                       const Choice& choice) const;
+  // Why one of its accelerators would leave out this float node in this form, or "".
+  std::string Fallback(const Subgraph& graph, const Node& node, const OpDef& def,
+                       const Choice& choice) const;
+  // Null if it has the mode.
+  const RefusedMode* RefusalOf(Mode mode) const;
 
   // The rows of its faults that concern a node.
   std::vector<const KernelFault*> FaultsOf(const Node& node) const {
@@ -98,6 +126,9 @@ struct TargetDescription {
 extern const TargetDescription kLiteRtTarget;
 extern const TargetDescription kMicroTarget;
 extern const TargetDescription kEthosUTarget;
+extern const TargetDescription kGpuTarget;
+extern const TargetDescription kQualcommTarget;
+extern const TargetDescription kNpuTarget;
 
 const TargetDescription& DescriptionOf(Target target);
 std::span<const TargetDescription* const> AllTargets();
@@ -105,8 +136,9 @@ std::span<const TargetDescription* const> AllTargets();
 CostTable CostsOf(const ConverterOptions& options);
 
 // For a model that passed the target's check.
-TargetReport DescribeTarget(Target target, const Model& original, const Model& quantized,
-                            const RuntimeOptions& options);
+TargetReport DescribeTarget(Target target, const Model& quantized, const RuntimeOptions& options);
+
+void ReportGpu(const Model& quantized, const RuntimeOptions& options, TargetReport& report);
 
 // Adds the predicted time to a report of LiteRT, and says what to do about a slow result. Measured
 // times, where there are any, decide whether it is slow.

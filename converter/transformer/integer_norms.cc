@@ -8,6 +8,9 @@
 // orders of magnitude. Here the squares are summed inside a matrix product. Where the rows' lengths
 // differ much, a first stage brings them close together, however coarsely. The next stage measures
 // the rows that really came out of it, and so cancels its error.
+//
+// For an accelerator the squares are rounded after all. In a rotated row none stands out, and their
+// errors average out over its width.
 
 namespace tflq {
 namespace {
@@ -25,16 +28,6 @@ constexpr float kNegligibleShare = 1e-4f;
 constexpr int kMostStages = 4;
 // In float, a row of zeros would give NaN without it.
 constexpr float kLeastMeanSquare = 1e-12f;
-
-int32_t AddRowMean(GraphEditor& editor, Replacement& with, std::string_view step, int32_t input) {
-  const Shape shape = editor.tensor(input).open_shape();
-  const int32_t axis = with.Ints(Cat(step, "_axis"), {static_cast<int32_t>(shape.size()) - 1});
-  return with.Add(step,
-                  {.code = OpCode::kMean,
-                   .inputs = {input, axis},
-                   .options = Attributes("ReducerOptions").Set("keep_dims", 1)},
-                  WithWidth(shape, 1));
-}
 
 int32_t AddCentring(GraphEditor& editor, Replacement& with, int32_t input) {
   return with.Add("centred",
@@ -75,7 +68,8 @@ MeanSquares MeanSquaresOf(const RowSurvey& seen, const Norm& norm, int32_t width
   return squares;
 }
 
-void SpellInStages(GraphEditor& editor, const Norm& norm, const MeanSquares& squares) {
+void SpellInStages(GraphEditor& editor, const Norm& norm, const MeanSquares& squares,
+                   bool rounds_squares) {
   Replacement with(editor, norm.nodes.back());
   const int32_t input = squares.is_centred ? norm.input : AddCentring(editor, with, norm.input);
   const float share = 1 / static_cast<float>(WidthOf(editor.tensor(input)));
@@ -92,8 +86,11 @@ void SpellInStages(GraphEditor& editor, const Norm& norm, const MeanSquares& squ
     const auto constant = [&](std::string_view step, float value) {
       return with.Scalar(Cat(step, stage), value);
     };
-    const int32_t sum = AddSumOfSquares(editor, with, Cat("sum", stage), rows);
-    int32_t square = add("mean_square", OpCode::kMul, {sum, constant("share", share)});
+    int32_t square = rounds_squares
+                         ? AddMeanOfSquares(editor, with, Cat("mean_square", stage), rows)
+                         : add("mean_square", OpCode::kMul,
+                               {AddSumOfSquares(editor, with, Cat("sum", stage), rows),
+                                constant("share", share)});
     const bool is_last = range.hi <= kRatioOfOneStage * range.lo || stage == kMostStages;
     if (!is_last) {
       const float floor = kFloorShare * range.hi + (stage == 1 ? norm.epsilon : 0);
@@ -157,7 +154,7 @@ int64_t SpellIntegerNorms(Model& model, const TransformerContext& context) {
         return IsInteger(context.request.Of(editor.node(id)).precision);
       };
       if (squares.range.empty() || !std::ranges::all_of(norm.nodes, is_integer)) continue;
-      SpellInStages(editor, norm, squares);
+      SpellInStages(editor, norm, squares, context.has_accelerator);
       ++spelled;
     }
     return spelled;

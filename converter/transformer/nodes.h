@@ -57,6 +57,10 @@ Node MatrixProductNode(int32_t left, int32_t right, bool transposes_right);
 // The tensor itself if it has that shape.
 int32_t AddReshape(GraphEditor& editor, Replacement& with, std::string_view step, int32_t input,
                    const Shape& shape);
+// Each row's mean, and the mean of its squares, in a row of width 1.
+int32_t AddRowMean(GraphEditor& editor, Replacement& with, std::string_view step, int32_t input);
+int32_t AddMeanOfSquares(GraphEditor& editor, Replacement& with, std::string_view step,
+                         int32_t input);
 // Each row's sum of squares, in a row of width 1. It is a product of the row with itself, so the
 // squares are summed in 32 bits and never rounded.
 int32_t AddSumOfSquares(GraphEditor& editor, Replacement& with, std::string_view step,

@@ -27,6 +27,12 @@ struct TransformerContext {
   Survey survey = {};
   // No operator may stay in float.
   bool integer_only = false;
+  // Whether no accelerator leaves such an operator to the CPU.
+  std::function<bool(OpCode)> accelerates = nullptr;
+  // Accelerators launch each matrix of a batch by itself, so a product for each token is slow.
+  bool has_accelerator = false;
+  // Asks for a node in a wider form that the accelerator has. Null where there is none.
+  std::function<void(const Node&)> widen = nullptr;
 
   // For a rewrite that takes the place of float operators. Where those may stay, it is not worth
   // fixing a length that apps could change.
@@ -43,6 +49,7 @@ int64_t RotateStreams(Model& model, const TransformerContext& context);
 int64_t CentreKeys(Model& model, const TransformerContext& context);
 int64_t BalanceValues(Model& model, const TransformerContext& context);
 int64_t SplitSoftmaxes(Model& model, const TransformerContext& context);
+int64_t KeepSmallShares(Model& model, const TransformerContext& context);
 int64_t GroupNeurons(Model& model, const TransformerContext& context);
 int64_t ShrinkMassiveTokens(Model& model, const TransformerContext& context);
 int64_t SpellIntegerNorms(Model& model, const TransformerContext& context);

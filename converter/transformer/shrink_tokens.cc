@@ -90,15 +90,18 @@ class ShrunkSum {
   }
 
   // Multiplies all by min(1, length / |sum|), with the sum taken in a few directions only.
-  void Shrink(const Directions& directions, float length) {
-    const Directions scaled = directions / length;
+  void Shrink(const Directions& directions, float length, bool rounds_squares) {
+    // A mean of squares is their sum if each is as many times too large as there are terms.
+    const auto terms = static_cast<float>(rounds_squares ? directions.rows() : 1);
+    const Directions scaled = directions / (length / std::sqrt(terms));
     int32_t reach = rest_ == kNoTensor ? kNoTensor : Dense(rest_, scaled);
     for (const LargeTerm& term : large_) {
       const Eigen::Map<const Directions> matrix(term.weights.Row(0).data(), term.weights.units,
                                                 term.weights.depth);
       reach = Plus(reach, Dense(term.input, scaled.lazyProduct(matrix)));
     }
-    const int32_t squares = AddSumOfSquares(editor_, with_, NextStep(), reach);
+    const int32_t squares =
+        (rounds_squares ? AddMeanOfSquares : AddSumOfSquares)(editor_, with_, NextStep(), reach);
     const int32_t root = Add(OpCode::kRsqrt, {squares});
     const int32_t factor = Add(OpCode::kMinimum, {root, with_.Scalar(NextStep(), 1)});
     if (rest_ != kNoTensor) rest_ = Times(rest_, factor);
@@ -283,7 +286,7 @@ class TokenShrinker {
     const float shrunk = kShrunkLength * median;
     for (float length = longest; directions.size() > 0 && length > shrunk;) {
       length = std::max(shrunk, length / kMostShrinkPerStage);
-      sum.Shrink(directions, length);
+      sum.Shrink(directions, length, context_.has_accelerator);
     }
     for (size_t r = 0; r < seen.lengths.size() && directions.size() > 0; ++r)
       gain.values[r] = std::min(gain.values[r], shrunk / seen.lengths[r]);

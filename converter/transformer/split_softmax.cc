@@ -7,6 +7,9 @@
 // Their logarithms are not. Each share p is therefore taken from LOG_SOFTMAX in two parts, min(p,
 // c) with steps of c/255, and max(p - c, 0). Each part is mixed with the values, and the results
 // are added.
+//
+// Most accelerators lack those operators in int8. There the shares stay in float, or, where nothing
+// may, the values are centred so that a lost share matters less.
 
 namespace tflq {
 namespace {
@@ -54,13 +57,43 @@ bool SplitSoftmaxOf(GraphEditor& editor, const Attention& attention) {
   return true;
 }
 
-}  // namespace
-
-int64_t SplitSoftmaxes(Model& model, const TransformerContext& context) {
-  if (context.precision != Precision::kInt8 || !context.has_operator(OpCode::kLogSoftmax) ||
-      !context.has_operator(OpCode::kExp)) {
-    return 0;
+// A row's shares add up to 1, so pV = p(V - m) + m. With m the mean of this sample's values, the
+// shares that are rounded to zero count as if their keys had that mean.
+bool CentreValuesOf(GraphEditor& editor, const Attention& attention) {
+  Node mix = editor.node(attention.mix);
+  if (attention.values_operand != 1) return false;
+  const int32_t values = mix.inputs[1];
+  const bool transposed = mix.code != OpCode::kBatchMatmul || mix.options.Int("adj_y") != 0;
+  Shape shape = editor.tensor(values).open_shape();
+  const auto axis = static_cast<int32_t>(shape.size()) - (transposed ? 1 : 2);
+  shape[axis] = 1;
+  Replacement with(editor, attention.mix);
+  int32_t mean = with.Add("mean_value",
+                          {.code = OpCode::kMean,
+                           .inputs = {values, with.Ints("keys_axis", {axis})},
+                           .options = Attributes("ReducerOptions").Set("keep_dims", 1)},
+                          shape);
+  mix.inputs[1] = with.Add("centred_values", MakeNode(OpCode::kSub, {values, mean}));
+  if (transposed) {
+    std::swap(shape.back(), shape.end()[-2]);
+    mean = AddReshape(editor, with, "mean_row", mean, shape);
   }
+  const Shape result = editor.tensor(mix.outputs[0]).open_shape();
+  with.Finish(MakeNode(OpCode::kAdd, {with.Add("centred_mix", std::move(mix), result), mean}),
+              "mix");
+  return true;
+}
+
+// An Ethos-U's host runs the LOG_SOFTMAX, in integers. Other accelerators would be split in two.
+bool CanSplit(const TransformerContext& context) {
+  const auto& has =
+      context.runtime.rounding == Runtime::kMicro ? context.has_operator : context.accelerates;
+  return has(OpCode::kLogSoftmax) && has(OpCode::kExp);
+}
+
+int64_t ForEachLongAttention(Model& model, const TransformerContext& context,
+                             const std::function<bool(GraphEditor&, const Attention&)>& rewrite) {
+  if (context.precision != Precision::kInt8) return 0;
   return ForEachGraph(model, [&](GraphEditor& editor, int32_t subgraph) {
     return std::ranges::count_if(
         FindAttentions(editor, context.runtime), [&](const Attention& attention) {
@@ -69,8 +102,24 @@ int64_t SplitSoftmaxes(Model& model, const TransformerContext& context) {
           return context.request.Of(softmax).precision == Precision::kInt8 &&
                  mix.input(2) == kNoTensor && FusedActivation(mix) == Activation::kNone &&
                  context.survey[{subgraph, softmax.outputs[0]}].lost_share > kLeastLostShare &&
-                 SplitSoftmaxOf(editor, attention);
+                 rewrite(editor, attention);
         });
+  });
+}
+
+}  // namespace
+
+int64_t SplitSoftmaxes(Model& model, const TransformerContext& context) {
+  return CanSplit(context) ? ForEachLongAttention(model, context, SplitSoftmaxOf) : 0;
+}
+
+int64_t KeepSmallShares(Model& model, const TransformerContext& context) {
+  if (CanSplit(context) || !context.has_accelerator) return 0;
+  if (!context.widen) return ForEachLongAttention(model, context, CentreValuesOf);
+  return ForEachLongAttention(model, context, [&](GraphEditor& editor, const Attention& attention) {
+    for (const int32_t id : attention.after_softmax) context.widen(editor.node(id));
+    for (const int32_t id : {attention.softmax, attention.mix}) context.widen(editor.node(id));
+    return true;
   });
 }
 

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
+import xnnpack_probes
 from net import convert
 from operator_catalog import LAYERS, OTHERS, model_of, side_by_side
 from oracle import ROOT, TOOL, delegate_leaves
-from xnnpack_probes import is_taken, table
 
 PLAIN = ["--effort", "fast", "--no-rescue", "--no-graph-rewrites"]
 
@@ -18,7 +18,7 @@ def converted(net, tmp_path, *flags):
     return result, json.loads((tmp_path / "r.json").read_text())
 
 
-def test_the_table_and_its_reader_agree_with_the_delegate_on_every_probe(tmp_path):
+def assert_table_and_reader_agree(name, table, is_taken, tmp_path):
     verdicts = {}
 
     def probe(net):
@@ -28,13 +28,19 @@ def test_the_table_and_its_reader_agree_with_the_delegate_on_every_probe(tmp_pat
 
     assert (
         list(table(probe))
-        == (ROOT / "converter/targets/xnnpack_table.inc").read_text().splitlines()
+        == (ROOT / f"converter/targets/{name}_table.inc").read_text().splitlines()
     )
-    lines = subprocess.check_output([TOOL.with_name("xnnpack_obstacles"), *verdicts], text=True)
+    lines = subprocess.check_output([TOOL.with_name("table_obstacles"), name, *verdicts], text=True)
     expected = [not obstacle for obstacle in lines.splitlines()]
     assert [
         f for (f, taken), ours in zip(verdicts.items(), expected, strict=True) if taken != ours
     ] == []
+
+
+def test_the_table_and_its_reader_agree_with_the_delegate_on_every_probe(tmp_path):
+    assert_table_and_reader_agree(
+        "xnnpack", xnnpack_probes.table, xnnpack_probes.is_taken, tmp_path
+    )
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
     python tests/oracle/xnnpack_probes.py > converter/targets/xnnpack_table.inc
 
 Each operator is tried in each form. Then one quantity at a time goes through a ladder of values, and
-the table gets the interval that is taken. xnnpack.cc measures the same quantities on a node.
+the table gets the interval that is taken. probed_tables.cc measures the same quantities on a node.
 """
 
 from collections.abc import Callable, Iterator
@@ -37,7 +37,7 @@ def _halved(name: str, n: Net, x: int) -> Any:
     return n.op(name, [x], Spec(shape), block_size=2)
 
 
-def _split(n: Net, parts: int) -> Any:
+def split(n: Net, parts: int) -> Any:
     x = image(n, 2, 840)
     return n.op(
         "SPLIT", [np.int32(3), x], [Spec((1, 2, 2, 840 // parts))] * parts, num_splits=parts
@@ -53,7 +53,7 @@ STEPS: dict[str, Any] = {
     **{name: partial(_unary, name) for name in ["CEIL", "COS", "NEG", "ROUND", "SQUARE"]},
     **{name: partial(_unary, name) for name in ["QUANTIZE", "DEQUANTIZE"]},
     **{name: partial(_halved, name) for name in ["SPACE_TO_DEPTH", "DEPTH_TO_SPACE"]},
-    "SPLIT": lambda n, x: _split(n, 2),
+    "SPLIT": lambda n, x: split(n, 2),
 }
 
 
@@ -112,14 +112,14 @@ def _right_zero_point(n: Net, op: Any, zero: int) -> None:
     n.graph.tensors[op.inputs[1]].quantization.zeroPoint = [zero]
 
 
-def _wide_indices(n: Net, op: Any, bits: int) -> None:
+def wide_indices(n: Net, op: Any, bits: int) -> None:
     for tensor in (n.graph.tensors[t] for t in op.inputs if bits == 64):
         if tensor.type == schema.TensorType.INT32:
             tensor.type, buffer = schema.TensorType.INT64, n.model.buffers[tensor.buffer]
             buffer.data = buffer.data.view(np.int32).astype(np.int64).view(np.uint8)
 
 
-def _computed(n: Net, op: Any, count: int) -> None:
+def computed(n: Net, op: Any, count: int) -> None:
     if count == 2:
         n.graph.tensors[op.inputs[1]].buffer = 0
         n.graph.inputs.append(op.inputs[1])
@@ -136,7 +136,7 @@ def _stated_rank(n: Net, op: Any, rank: int) -> None:
     n.graph.tensors[op.outputs[0]].shape = n.graph.tensors[op.outputs[0]].shape[:rank]
 
 
-def _ranked(kind: str, rank: int, n: Net, x: int) -> Any:
+def ranked(kind: str, rank: int, n: Net, x: int) -> Any:
     x = n.feed("ranked", [2] * rank)
     if kind == "TRANSPOSE":
         return n.transpose(x, *range(1, rank), 0)
@@ -145,11 +145,11 @@ def _ranked(kind: str, rank: int, n: Net, x: int) -> Any:
     return n.zip(kind, x, n.feed("other", [2] * rank))
 
 
-def _sliced(kind: str, size: int, n: Net, x: int) -> Any:
+def sliced(kind: str, size: int, n: Net, x: int) -> Any:
     return n.op(kind, [x, [0, 0, 0, 31], [1, 8, 8, size]], Spec((1, 8, 8, 1)))
 
 
-def _strided(stride: int, shrinks: int, n: Net, x: int) -> Any:
+def strided(stride: int, shrinks: int, n: Net, x: int) -> Any:
     ends = [0, 8] if stride > 0 else [8, 0]
     more = [[0, 0, 0, ends[0]], [1, 8, 8, ends[1]], [1, 1, 1, stride]]
     shape = (1, 8, 8, 8 // abs(stride))[shrinks:]
@@ -163,7 +163,7 @@ def _spare_bits(kind: str, form: str, bits: int) -> Net:
     return plain(kind, form, step, "int2")
 
 
-def _weight_bits(kind: str, form: str, bits: int) -> Net:
+def weight_bits(kind: str, form: str, bits: int) -> Net:
     n = plain(kind, form, weights=f"int{bits}")
     if bits == 16:
         weights = n.graph.tensors[n.graph.operators[0].inputs[0]]
@@ -177,7 +177,7 @@ def _weight_scales(kind: str, form: str, scales: int) -> Net:
     return n
 
 
-def _blocks(kind: str, form: str, remainder: int) -> Net:
+def blocks(kind: str, form: str, remainder: int) -> Net:
     size = 32 + remainder
     n = plain(kind, form, lambda n, x: n.dense(n.feed("rows", (4, 2 * size)), 8), "int4")
     scales = n.tensor(const(np.full((8, 2), STEP), "float16"))
@@ -210,16 +210,16 @@ _INDEXED = "PAD SLICE STRIDED_SLICE MEAN SUM REDUCE_MAX REDUCE_MIN RESHAPE"
 _NARROW = ("kInt8", "kDynamic")
 PROBES = [
     Probe("kInputs", "CONCATENATION", range(1, 9), stepped(lambda _, v, n, x: n.concat([x] * v))),
-    Probe("kOutputs", "SPLIT", range(1, 9), stepped(lambda _, v, n, x: _split(n, v))),
-    Probe("kRank", "ADD SUB MUL TRANSPOSE RESHAPE", range(2, 9), stepped(_ranked)),
+    Probe("kOutputs", "SPLIT", range(1, 9), stepped(lambda _, v, n, x: split(n, v))),
+    Probe("kRank", "ADD SUB MUL TRANSPOSE RESHAPE", range(2, 9), stepped(ranked)),
     Probe("kRank", "CONV_2D DEPTHWISE_CONV_2D", [0, 4], edited(_stated_rank)),
     Probe(
         "kComputedInputs",
         f"{_WEIGHTED} {_INDEXED} PRELU RESIZE_BILINEAR TRANSPOSE",
         [1, 2],
-        edited(_computed),
+        edited(computed),
     ),
-    Probe("kIndexBits", _INDEXED, [32, 64], edited(_wide_indices)),
+    Probe("kIndexBits", _INDEXED, [32, 64], edited(wide_indices)),
     Probe(
         "kActivation",
         f"ADD SUB MUL DIV CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED {_POOLS}",
@@ -233,14 +233,14 @@ PROBES = [
     Probe("kChangesType", "QUANTIZE", [0, 1], edited(_other_sign), EIGHT_BITS),
     Probe("kRightZeroPoint", "BATCH_MATMUL", [-1, 0, 1], edited(_right_zero_point), ["kInt8"]),
     Probe("kWeightScales", "BATCH_MATMUL", [1, 64], _weight_scales, _NARROW),
-    Probe("kWeightBits", f"{_WEIGHTED}", [2, 4, 8], _weight_bits, _NARROW),
-    Probe("kWeightBits", "DEQUANTIZE", [2, 4, 8, 16], _weight_bits, ["kStored"]),
+    Probe("kWeightBits", f"{_WEIGHTED}", [2, 4, 8], weight_bits, _NARROW),
+    Probe("kWeightBits", "DEQUANTIZE", [2, 4, 8, 16], weight_bits, ["kStored"]),
     Probe("kSpareBits", "FULLY_CONNECTED", [0, 2, 4, 6], _spare_bits, _NARROW),
-    Probe("kBlockRemainder", "FULLY_CONNECTED", [0, 16], _blocks, ["kDynamic"]),
+    Probe("kBlockRemainder", "FULLY_CONNECTED", [0, 16], blocks, ["kDynamic"]),
     Probe("kGap", _POOLS, [-1, 0, 1], stepped(lambda kind, v, n, x: n.pool(kind, x, 2, 2 + v))),
-    Probe("kSliceSize", "SLICE", [-1, 1], stepped(_sliced)),
-    Probe("kStride", "STRIDED_SLICE", [-1, 1, 2], stepped(lambda _, v, n, x: _strided(v, 0, n, x))),
-    Probe("kAxisMasks", "STRIDED_SLICE", [0, 1], stepped(lambda _, v, n, x: _strided(1, v, n, x))),
+    Probe("kSliceSize", "SLICE", [-1, 1], stepped(sliced)),
+    Probe("kStride", "STRIDED_SLICE", [-1, 1, 2], stepped(lambda _, v, n, x: strided(v, 0, n, x))),
+    Probe("kAxisMasks", "STRIDED_SLICE", [0, 1], stepped(lambda _, v, n, x: strided(1, v, n, x))),
     Probe(
         "kFlattens",
         "RESHAPE",
@@ -258,24 +258,32 @@ def is_taken(n: Net) -> bool:
 
 
 def code_of(kind: str) -> str:
-    return "OpCode::k" + "".join(word.title() for word in kind.split("_"))
+    return "OpCode::k" + "".join(word.title() for word in kind.split("_")).replace("Padv2", "PadV2")
 
 
 def table(taken: Callable[[Net], bool] = is_taken) -> Iterator[str]:
     yield "// The output of tests/oracle/xnnpack_probes.py."
-    yield "constexpr Taken kTaken[] = {"
     forms = {kind: [f for f in forms_of(kind) if taken(plain(kind, f))] for kind in sorted(STEPS)}
+    yield from rows(forms, PROBES, taken)
+
+
+def rows(
+    forms: dict[str, list[str]], probes: list[Probe], taken: Callable[[Net], bool]
+) -> Iterator[str]:
+    """`forms` has those in which each type of operator is taken."""
+    yield "constexpr Taken kTaken[] = {"
     yield from (
         f"    {{{code_of(k)}, {' | '.join(found)}}}," for k, found in forms.items() if found
     )
     yield "};"
     yield "constexpr Limit kLimits[] = {"
-    for probe in PROBES:
+    for probe in probes:
         for kind in probe.kinds.split():
             limits: dict[str, list[str]] = {}
             for form in (form for form in forms[kind] if form in probe.forms):
                 values = list(probe.values)
                 good = [v for v in values if taken(probe.build(kind, form, v))]
+                assert good, (kind, form, probe)
                 assert good == [v for v in values if good[0] <= v <= good[-1]], (kind, form, probe)
                 if good != values:
                     least = "-kAny" if good[0] == values[0] else f"{good[0]:.9g}"

@@ -32,7 +32,7 @@ class Flags(TypedDict, total=False):
     raw_type: str
     sample_rate: int
     mode: Literal["int8", "int16x8", "dynamic", "weight-only", "float16", "auto"]
-    target: Literal["litert", "micro", "ethos-u"]
+    target: Literal["litert", "micro", "ethos-u", "gpu", "qualcomm", "npu"]
     runtime: str
     no_dot_products: bool
     integer_only: bool
