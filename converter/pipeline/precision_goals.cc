@@ -21,8 +21,8 @@ namespace {
 // Above the second, no task's metric moves any more.
 constexpr double kGoodDb = 20;
 constexpr double kExactEnoughDb = 30;
-// Where the user has chosen the forms, by a recipe or by narrow weights, only a result under this
-// is widened.
+// Where the user has chosen to give up accuracy, by a recipe, narrow weights or the least effort,
+// only a result under this is widened.
 constexpr double kPoorDb = 14;
 
 // These state preferences. In units of one widened operator: twice the time, twice the size, and
@@ -242,8 +242,8 @@ class GoalSearch {
 
   absl::Status Rescue() {
     const auto is_narrow = [](const auto& item) { return item.second.weight_bits < 8; };
-    const bool chosen =
-        prepared_.options.recipe || std::ranges::any_of(prepared_.request->All(), is_narrow);
+    const bool chosen = prepared_.options.recipe || prepared_.options.effort == Effort::kFast ||
+                        std::ranges::any_of(prepared_.request->All(), is_narrow);
     TFLQ_ASSIGN_OR_RETURN(const Validation first, best_->driver.Validate());
     const WorstOutput before = WorstQuality(first.comparison);
     // On an NPU, a widened operator and its conversions take as long as dozens of int8 ones.
