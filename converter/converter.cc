@@ -169,7 +169,8 @@ absl::StatusOr<Conversion> ConvertToSize(const Model& model, std::span<const Fee
     TFLQ_RETURN_IF_ERROR(Prepare(statistics, state));
     if (!goal.Accepts(state)) continue;
     TFLQ_ASSIGN_OR_RETURN(const auto attempt, MeetPrecisionGoal(std::move(state), {Fit, Polish}));
-    if (!goal.Accepts(attempt->state)) continue;
+    // Fitting moves the size by a few bytes, which matter only to a limit of the user's.
+    if (options.max_size && !goal.Accepts(attempt->state)) continue;
     TFLQ_ASSIGN_OR_RETURN(Conversion conversion, Finish(*attempt));
     goal.Record(conversion.record);
     return conversion;

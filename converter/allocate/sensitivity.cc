@@ -81,9 +81,10 @@ struct InputMeans {
 // The sensitivities of one entry's subgraph.
 class EntryProbe {
  public:
-  EntryProbe(const Workbench& bench, const Plan& plan, const Evaluator& evaluator, Entry entry)
+  EntryProbe(const Workbench& bench, const Model& model, const Plan& plan,
+             const Evaluator& evaluator, Entry entry)
       : bench_(bench),
-        model_(evaluator.reference()),
+        model_(model),
         entry_(std::move(entry)),
         graph_(model_.subgraphs[entry_.subgraph]),
         plan_(plan[entry_.subgraph]),
@@ -283,15 +284,16 @@ absl::StatusOr<Sensitivities> SensitivitiesByGradient(const Workbench& bench, co
                                                       std::span<const Feed> probes) {
   // About what 4 bits do to weights.
   constexpr double kFourBitError = 0.01;
+  // The plan's scales are for the equalized model, which the validator's is not.
+  const Model model = validator.Exposed(bench.model);
   double explained = 0;
   Sensitivities table;
   for (const GraphPlan& graph : plan) table.emplace_back(graph.nodes.size());
   for (const Feed& feed : probes) {
-    TFLQ_ASSIGN_OR_RETURN(const Entry entry,
-                          FindEntry(validator.evaluator().reference(), feed.signature));
+    TFLQ_ASSIGN_OR_RETURN(const Entry entry, FindEntry(model, feed.signature));
     TFLQ_ASSIGN_OR_RETURN(
         GraphSums sums,
-        EntryProbe(bench, plan, validator.evaluator(), entry).Measure(measured, feed));
+        EntryProbe(bench, model, plan, validator.evaluator(), entry).Measure(measured, feed));
     for (const NodeSensitivity& node : sums.nodes)
       explained += node.own + node.dynamic_input + node.weights * kFourBitError +
                    std::reduce(node.inputs.begin(), node.inputs.end());

@@ -235,7 +235,7 @@ absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Gain::Prior prio
 absl::Status Driver::MeasureHeldOut() {
   if (!state_.validator) {
     TFLQ_ASSIGN_OR_RETURN(Validator validator,
-                          Validator::Create(state_.bench, state_.samples->HeldOut()));
+                          Validator::Create(plain(), state_.samples->HeldOut()));
     state_.validator = std::make_shared<const Validator>(std::move(validator));
   }
   if (!held_out_) {
@@ -258,7 +258,7 @@ absl::StatusOr<Validation> Driver::Validate(std::shared_ptr<const Validator> sam
     std::vector<Feed> feeds = samples.Some(joining);
     for (size_t i = 0; i < feeds.size(); ++i)
       feeds[i].samples = JoinedSource({feeds[i].samples, held_out[i].samples});
-    TFLQ_ASSIGN_OR_RETURN(Validator validator, Validator::Create(state_.bench, std::move(feeds)));
+    TFLQ_ASSIGN_OR_RETURN(Validator validator, Validator::Create(plain(), std::move(feeds)));
     same = std::make_shared<const Validator>(std::move(validator));
   }
   TFLQ_ASSIGN_OR_RETURN(Comparison comparison, same->Measure(state_.draft.model));
@@ -270,7 +270,7 @@ absl::StatusOr<Validation> Driver::Validate(std::shared_ptr<const Validator> sam
 }
 
 bool Driver::HeldOutSamplesMatter() const {
-  const Statistics& fitted = (plain_ ? *plain_ : state_.bench).statistics;
+  const Statistics& fitted = plain().statistics;
   const Statistics& all = *state_.all_statistics;
   if (kept_.empty() || fitted.samples < kEnoughSamples || state_.samples->in_order() ||
       fitted.entered != all.entered)
@@ -289,7 +289,7 @@ absl::StatusOr<bool> Driver::Refit(const std::function<bool(const Draft&)>& acce
   if (state_.stored || !state_.all_statistics) return false;
   const SampleSets split = *state_.samples;
   state_.samples->Release();
-  Workbench bench = plain_.value_or(state_.bench);
+  Workbench bench = plain();
   bench.statistics = *state_.all_statistics;
   bench.feeds = state_.samples->Some(kMostFittingSamples);
   bench.fit_options.unfitted = state_.bench.fit_options.unfitted;
@@ -314,7 +314,7 @@ bool Driver::HoldsUp(const Draft& refitted) {
   if (!joined_) {
     const int64_t count = kFewHeldOut + kJoiningSamples;
     absl::StatusOr<Validator> validator = Validator::Create(
-        state_.bench, SomeSamples(state_.samples->all(), count, state_.samples->in_order()));
+        plain(), SomeSamples(state_.samples->all(), count, state_.samples->in_order()));
     if (!validator.ok()) return true;
     absl::StatusOr<Comparison> before = validator->Measure(state_.draft.model);
     if (!before.ok()) return true;

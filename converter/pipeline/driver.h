@@ -75,6 +75,7 @@ class Driver {
  private:
   enum class Verdict { kIdle, kKept, kUndone };
 
+  const Workbench& plain() const { return plain_ ? *plain_ : state_.bench; }
   absl::Status RewriteOnce(const GraphRewrite& rewrite);
   // Returns the names of those that applied.
   absl::StatusOr<std::vector<std::string>> Apply(std::span<const Method> methods,

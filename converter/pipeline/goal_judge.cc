@@ -36,14 +36,14 @@ double BitsOfMargin(double value, double first, double limit) {
 
 }  // namespace
 
-absl::StatusOr<GoalJudge> GoalJudge::Create(const PrecisionGoal& goal, const PipelineState& first) {
+absl::StatusOr<GoalJudge> GoalJudge::Create(const PrecisionGoal& goal, const Workbench& plain,
+                                            const PipelineState& first) {
   const bool on_held_out = goal.data.empty() && first.held_out;
   const std::vector<Feed>& feeds = on_held_out         ? first.held_out->feeds
                                    : goal.data.empty() ? first.samples->all()
                                                        : goal.data;
-  TFLQ_ASSIGN_OR_RETURN(
-      Validator validator,
-      Validator::ForGate(first.bench, feeds, goal.max_drop ? goal.metric : nullptr));
+  TFLQ_ASSIGN_OR_RETURN(Validator validator,
+                        Validator::ForGate(plain, feeds, goal.max_drop ? goal.metric : nullptr));
   GoalJudge judge(goal, std::move(validator), on_held_out);
   TFLQ_ASSIGN_OR_RETURN(judge.first_, judge.Measure(first));
   return judge;

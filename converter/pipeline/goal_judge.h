@@ -10,8 +10,10 @@ namespace tflq {
 // Holds the attempts of one conversion against the user's goal, as its gates will.
 class GoalJudge {
  public:
-  // Measures the first attempt.
-  static absl::StatusOr<GoalJudge> Create(const PrecisionGoal& goal, const PipelineState& first);
+  // Measures the first attempt. `plain` is from before the methods, since equalization can make a
+  // RELU6 clip other data earlier.
+  static absl::StatusOr<GoalJudge> Create(const PrecisionGoal& goal, const Workbench& plain,
+                                          const PipelineState& first);
 
   const Validator& validator() const { return validator_; }
   const Comparison& first() const { return first_; }

@@ -305,7 +305,8 @@ class GoalSearch {
   }
 
   absl::Status ReachGoal(const PrecisionGoal& goal) {
-    TFLQ_ASSIGN_OR_RETURN(const GoalJudge judge, GoalJudge::Create(goal, best_->state));
+    TFLQ_ASSIGN_OR_RETURN(const GoalJudge judge,
+                          GoalJudge::Create(goal, prepared_.bench, best_->state));
     Comparison after = judge.first();
     if (judge.MarginDb(after) < 0 && !prepared_.bench.plan_options.integer_only)
       TFLQ_RETURN_IF_ERROR(Widen(judge, after));

@@ -31,13 +31,16 @@ absl::StatusOr<Validator> Validator::ForGate(const Workbench& bench, std::vector
                                                                 .metric = std::move(metric),
                                                                 .meanings = bench.meanings}));
   TFLQ_RETURN_IF_ERROR(evaluator.KeepOutputs(bench.run.job.memory_budget / kKeptShare));
-  return Validator(std::move(evaluator), bench, {});
+  Validator validator(std::move(evaluator), bench, {});
+  validator.finishes_ = !HasSequenceEntry(bench.model);
+  return validator;
 }
 
 absl::StatusOr<Comparison> Validator::Measure(const Model& candidate,
                                               std::string_view stage) const {
-  absl::StatusOr<Comparison> comparison =
-      evaluator_.Evaluate(WithSelectionInputs(candidate, float_model_, selections_), stage);
+  Model judged = Exposed(candidate);
+  if (finishes_) FinishForTarget(judged, plan_options_);
+  absl::StatusOr<Comparison> comparison = evaluator_.Evaluate(judged, stage);
   if (absl::IsCancelled(comparison.status())) return comparison;
   if (!comparison.ok()) return Comparison::OfFailure();
   const MetricPtr& metric = evaluator_.options().metric;

@@ -19,7 +19,8 @@ class Validator {
   static absl::StatusOr<Validator> Create(const Workbench& bench, std::vector<Feed> feeds,
                                           std::optional<int64_t> most_bytes = {},
                                           const Evaluator::FloatPass& pass = nullptr);
-  // Judges the outputs themselves, as gates do. `metric` is for the first feed, and may be null.
+  // Judges the outputs themselves of the finished model, as gates do. `metric` is for the first
+  // feed, and may be null.
   static absl::StatusOr<Validator> ForGate(const Workbench& bench, std::vector<Feed> feeds,
                                            MetricPtr metric);
 
@@ -28,6 +29,10 @@ class Validator {
                                      std::string_view stage = "scoring") const;
 
   const Evaluator& evaluator() const { return evaluator_; }
+  // The model with the outputs that are judged.
+  Model Exposed(const Model& model) const {
+    return WithSelectionInputs(model, float_model_, selections_);
+  }
 
  private:
   Validator(Evaluator evaluator, const Workbench& bench, Selections selections)
@@ -40,6 +45,7 @@ class Validator {
   Model float_model_;
   PlanOptions plan_options_;
   Selections selections_;
+  bool finishes_ = false;
 };
 
 }  // namespace tflq
