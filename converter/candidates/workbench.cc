@@ -79,8 +79,10 @@ void FinishForTarget(Model& model, const PlanOptions& options) {
   // These need the open extents, which guarding restores to the declared ones.
   if (target.accelerator_faults != nullptr)
     RepairKernelFaults(target.accelerator_faults(), repairs, model);
-  if (options.uses_faster_forms && target.lowerings != nullptr)
+  if (options.uses_faster_forms && target.lowerings != nullptr) {
     RepairKernelFaults(target.lowerings(), repairs, model);
+    MergeAddedReshapes(options.runtime, model);
+  }
   // A guard can itself be overwritten, and a repair can assume an extent.
   for (int round = 0; round < 2; ++round) {
     if (!target.static_shapes) GuardAssumedExtents(model, options.runtime);

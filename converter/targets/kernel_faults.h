@@ -58,6 +58,8 @@ const Tensor* FirstPastFloat16(const Subgraph& graph);
 void ShrinkToHalfPrecision(Subgraph& graph, const RepairOptions& options);
 
 void RepairKernelFaults(KernelFaults faults, const RepairOptions& options, Model& quantized);
+// Each repair sees one node, and puts reshapes around it. This merges them with their neighbours.
+void MergeAddedReshapes(const RuntimeOptions& runtime, Model& quantized);
 
 }  // namespace tflq
 

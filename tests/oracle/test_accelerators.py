@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import accelerator_probes
-from builder import Spec
+from builder import Spec, parse
 from net import RELU6, Net, convert, decibels, integers, normal
 from operator_catalog import LAYERS, OTHERS, side_by_side
 from oracle import RuntimeFailure, run_real
@@ -319,3 +319,22 @@ def test_random_graphs_lose_little_on_the_gpu(seed):
         # Float16 cannot hold every range that these graphs draw, in the float model either.
         bound = min(decibels(want[name], floats[name]), decibels(want[name], on_cpu[name]), 30)
         assert not decibels(want[name], placed[name]) < bound - 8
+
+
+def test_the_reshapes_of_the_gpu_s_cures_merge_with_their_neighbours():
+    n = Net()
+    rows = n.map("TANH", n.reshape(n.dense(n.feed("x", (1, 32)), 96), 1, 6, 16))
+
+    def flattening():
+        return n.op("FULLY_CONNECTED", [rows, n.weights(8, 16), n.weights(8)], Spec((6, 8)))
+
+    n.out(y=n.zip("ADD", flattening(), flattening()))
+    plain, result = (convert(n, *FAST, *more) for more in (["--no-graph-rewrites"], []))
+    assert result.ops == plain.ops
+    graph = parse(result.model).subgraphs[0]
+    assert list(graph.tensors[graph.operators[result.ops.index("TANH")].outputs[0]].shape) == [
+        6,
+        16,
+    ]
+    data = n.data(4, 2)
+    np.testing.assert_array_equal(result.run(data)["y"], plain.run(data)["y"])
