@@ -181,11 +181,11 @@ def test_a_microcontroller_does_not_pay_for_a_few_decibels_with_its_ram(tmp_path
 def test_a_goal_is_held_against_the_model_before_equalization(tmp_path):
     """Equalized for quiet data, the channels under a RELU6 clip the louder evaluation data."""
     n = Net()
-    weights = np.random.default_rng(0).normal(size=(32, 16)) * np.geomspace(0.02, 0.5, 32)[:, None]
-    inputs = [n.feed("x", (1, 16)), n.floats(weights), n.floats(np.zeros(32))]
-    hidden = n.op("FULLY_CONNECTED", inputs, Spec((1, 32)), fused_activation_function=3)
-    n.out(y=n.dense(n.dense(hidden, 32), 8))
-    np.savez(tmp_path / "loud.npz", x=8 * n.data(64, 5)["x"])
+    sizes = np.geomspace(0.05, 1, 16).reshape(-1, 1, 1, 1)
+    weights = n.floats(np.random.default_rng(0).normal(size=(16, 1, 1, 4)) * sizes)
+    hidden = n.conv(n.feed("x", (1, 8, 8, 4)), 16, 1, act=3, w=weights, bias=n.floats(np.zeros(16)))
+    n.out(y=n.conv(n.conv(hidden, None), 8))
+    np.savez(tmp_path / "loud.npz", x=4 * n.data(16, 5)["x"])
     goal = "--auto-precision", "--min-sqnr", 35, "--eval", tmp_path / "loud.npz"
     assert "equalization" in convert(n, calib=128).text
     assert "cannot meet" not in convert(n, *goal, calib=128).text
