@@ -99,9 +99,11 @@ void Run(const Model& model, std::mt19937& random) {
 ConverterOptions DrawOptions(std::mt19937& random) {
   const auto one_in = [&](unsigned count) { return random() % count == 0; };
   ConverterOptions options;
-  if (one_in(2)) options.mode = static_cast<Mode>(random() % 5);
+  if (one_in(2)) options.mode = static_cast<Mode>(random() % 6);
   options.effort = one_in(2) ? Effort::kFast : one_in(8) ? Effort::kBest : Effort::kNormal;
-  if (one_in(4)) options.target = static_cast<tflq::Target>(random() % 3);
+  if (one_in(2)) options.target = static_cast<tflq::Target>(random() % AllTargets().size());
+  options.integer_only = options.mode == Mode::kInt8 && one_in(3);
+  if (options.target == tflq::Target::kMicro && one_in(2)) options.max_arena = 0;
   if (one_in(4)) options.io_type = one_in(2) ? DType::kInt8 : DType::kUint8;
   if (one_in(8)) options.weight_bits = 4;
   options.run.runtime = {.rounding = DescriptionOf(options.target).runtime, .limits = kLimits};
