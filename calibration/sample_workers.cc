@@ -47,7 +47,7 @@ void ReturnMemoryAfter(int64_t freed_bytes, const Job& job) {
 SampleWorkers::SampleWorkers(std::span<const std::shared_ptr<const Program>> programs,
                              const Job& job, int64_t other_bytes)
     : programs_(programs), job_(job), other_bytes_(other_bytes) {
-  // A conversion holds up to four quantized drafts, which together are as large as the float model.
+  // A conversion holds up to four quantized candidates, together as large as the float model.
   const int64_t weights = BytesOfWeights(*programs[0]);
   job_.memory_budget = std::max(job.memory_budget - weights, job.memory_budget / 4);
   // The stage before may have replaced many of them.

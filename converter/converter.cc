@@ -51,7 +51,7 @@ constexpr Step kCalibration[] = {
     {"trained reach", ReachAsFarAsTraining},
     {"box decoding", WidenBoxDecoding},
     {"state copies", WidenStateCopies},
-    {"plain draft", BuildPlainDraft},
+    {"plain candidate", BuildPlainCandidate},
 };
 
 constexpr Method kMethods[] = {
@@ -71,7 +71,7 @@ constexpr Method kRangeSearch[] = {{"range search", UseRangeSearch}};
 constexpr Step kEnding[] = {
 
     {"dismiss sequences", DismissSequences},
-    {"finish", FinishDraft},
+    {"finish", FinishCandidate},
 };
 
 // The float model with every lowering, and then these groups of rewrites, as for int8.
@@ -114,7 +114,7 @@ absl::Status ReadStatisticsFiles(std::span<const StatisticsFile> files, Pipeline
   return absl::OkStatus();
 }
 
-// All passes up to the plain draft.
+// All passes up to the plain candidate.
 absl::Status Prepare(std::span<const StatisticsFile> statistics, PipelineState& state) {
   const ConverterOptions& options = state.options;
   Driver driver(state);
@@ -145,12 +145,15 @@ absl::StatusOr<Conversion> Finish(Attempt& attempt) {
   PipelineState& state = attempt.state;
   std::optional<Model> unbanded;
   if (const auto limit = state.options.max_arena) {
-    unbanded = state.draft.model;
-    state.draft.model = FitArena(*unbanded, *limit, state.options.run.runtime, state.record);
+    unbanded = state.candidate.model;
+    state.candidate.model = FitArena(*unbanded, *limit, state.options.run.runtime, state.record);
   }
-  return Conversion{std::move(state.draft.model), std::move(state.bench.model),
-                    std::move(state.record),      SaveRecipe(state.original, *state.request),
-                    std::move(state.held_out),    std::move(state.bench.meanings),
+  return Conversion{std::move(state.candidate.model),
+                    std::move(state.bench.model),
+                    std::move(state.record),
+                    SaveRecipe(state.original, *state.request),
+                    std::move(state.held_out),
+                    std::move(state.bench.meanings),
                     std::move(unbanded)};
 }
 
@@ -194,7 +197,7 @@ absl::StatusOr<Conversion> Convert(const Model& model, std::span<const Feed> cal
     PipelineState state(model, calibration, options);
     TFLQ_RETURN_IF_ERROR(Prepare(statistics, state));
     if (!SizeGoal::AppliesTo(model, options) ||
-        FinishedSize(state.draft.model, state.bench.plan_options) <= *options.max_size) {
+        FinishedSize(state.candidate.model, state.bench.plan_options) <= *options.max_size) {
       TFLQ_ASSIGN_OR_RETURN(const auto attempt, MeetPrecisionGoal(std::move(state), {Fit, Polish}));
       return Finish(*attempt);
     }

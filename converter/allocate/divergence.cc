@@ -114,12 +114,12 @@ class OutputJudge {
   double sum_ = 0;
 };
 
-// The float model's tensors for a set's weights, with the draft's values.
+// The float model's tensors for a set's weights, with the candidate's values.
 absl::StatusOr<std::vector<std::pair<TensorId, Tensor>>> RoundedTensors(const Workbench& bench,
-                                                                        const Draft& draft,
+                                                                        const Candidate& candidate,
                                                                         const WeightSet& set) {
   const auto [subgraph, first] = set.readers[0];
-  const Subgraph& graph = draft.model.subgraphs[subgraph];
+  const Subgraph& graph = candidate.model.subgraphs[subgraph];
   const Node& node = *std::ranges::find(graph.nodes, first, &Node::float_node);
   int32_t stored = node.inputs[WeightsOperand(*FindOp(node, bench.run.runtime))];
   if (!graph.tensors[stored].is_constant())
@@ -178,7 +178,8 @@ absl::StatusOr<std::vector<Feed>> FewProbes(const Workbench& bench, std::span<co
 
 }  // namespace
 
-absl::StatusOr<std::vector<double>> MeasureDivergences(const Workbench& bench, const Draft& draft,
+absl::StatusOr<std::vector<double>> MeasureDivergences(const Workbench& bench,
+                                                       const Candidate& candidate,
                                                        std::span<const WeightSet> sets,
                                                        std::span<const Feed> all_probes) {
   TFLQ_ASSIGN_OR_RETURN(const std::vector<Feed> probes, FewProbes(bench, all_probes));
@@ -207,7 +208,7 @@ absl::StatusOr<std::vector<double>> MeasureDivergences(const Workbench& bench, c
   int64_t done = 0;
   const auto measure_set = [&](size_t set, bool from_front) -> absl::Status {
     TFLQ_RETURN_IF_ERROR(bench.run.job.Report("ranking layers", done++, std::ssize(sets)));
-    TFLQ_ASSIGN_OR_RETURN(const auto changes, RoundedTensors(bench, draft, sets[set]));
+    TFLQ_ASSIGN_OR_RETURN(const auto changes, RoundedTensors(bench, candidate, sets[set]));
     TFLQ_ASSIGN_OR_RETURN(divergences[set], measure(changes, from_front));
     return absl::OkStatus();
   };

@@ -10,12 +10,13 @@
 namespace tflq {
 
 // For each set of weights: how far the outputs move from the float model's on the probes, when this
-// set alone has the values that `draft` gives it.
+// set alone has the values that `candidate` gives it.
 //
 // For scores of tokens or classes, that is the mean KL divergence in nats. Any other output is
 // taken as the mean of a normal distribution whose variance is the output's own power, so that its
 // KL divergence is half the squared error over that power.
-absl::StatusOr<std::vector<double>> MeasureDivergences(const Workbench& bench, const Draft& draft,
+absl::StatusOr<std::vector<double>> MeasureDivergences(const Workbench& bench,
+                                                       const Candidate& candidate,
                                                        std::span<const WeightSet> sets,
                                                        std::span<const Feed> probes);
 

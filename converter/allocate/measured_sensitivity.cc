@@ -86,8 +86,8 @@ absl::StatusOr<Sensitivities> SensitivitiesByMeasurement(const Workbench& bench,
     Choices some = all_float;
     for (const auto [s, n] : std::span(nodes).subspan(begin, end - begin))
       some[s][n] = choices[s][n];
-    TFLQ_ASSIGN_OR_RETURN(const Draft draft, probing.Build(some));
-    TFLQ_ASSIGN_OR_RETURN(const Comparison comparison, validator.Measure(draft.model, ""));
+    TFLQ_ASSIGN_OR_RETURN(const Candidate candidate, probing.Build(some));
+    TFLQ_ASSIGN_OR_RETURN(const Comparison comparison, validator.Measure(candidate.model, ""));
     open.push({std::pow(10.0, -WorstQuality(comparison).db / 10), begin, end});
     // A loss above 1 is ruin, whatever its size, and hides nothing that is smaller.
     worst = std::clamp(open.top().loss, worst, 1.0);

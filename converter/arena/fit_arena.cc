@@ -137,10 +137,10 @@ Model FitArena(const Model& finished, int64_t limit, const RuntimeOptions& runti
   return std::move(fitted.model);
 }
 
-bool ShrinkToArena(Model& draft, int64_t limit, const PlanOptions& options) {
-  FinishForTarget(draft, options);
-  Arrangement fitted = ArenaFitter(draft, limit, options.runtime).Run(/*least=*/false);
-  draft = std::move(fitted.model);
+bool ShrinkToArena(Model& candidate, int64_t limit, const PlanOptions& options) {
+  FinishForTarget(candidate, options);
+  Arrangement fitted = ArenaFitter(candidate, limit, options.runtime).Run(/*least=*/false);
+  candidate = std::move(fitted.model);
   return fitted.arena <= limit;
 }
 

@@ -14,9 +14,9 @@ namespace tflq {
 Model FitArena(const Model& finished, int64_t limit, const RuntimeOptions& runtime,
                ConversionRecord& record);
 
-// Whether a draft's model can meet the limit. If so, it becomes what would be written, so that
+// Whether a candidate's model can meet the limit. If so, it becomes what would be written, so that
 // other limits can be held against that.
-bool ShrinkToArena(Model& draft, int64_t limit, const PlanOptions& options);
+bool ShrinkToArena(Model& candidate, int64_t limit, const PlanOptions& options);
 
 }  // namespace tflq
 

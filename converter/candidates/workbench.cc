@@ -110,21 +110,22 @@ Workbench Workbench::ForTrials() const {
   return copy;
 }
 
-absl::StatusOr<Draft> Workbench::Build(const Choices& choices) const {
-  Draft draft;
+absl::StatusOr<Candidate> Workbench::Build(const Choices& choices) const {
+  Candidate candidate;
   RangeOptions own = range_options;
   if (follows_widening && range_options.use_saturation)
     own.widened = WidenedSaturatingNodes(model, choices, run.runtime);
   std::optional<Ranges> wider;
   if (!own.widened.empty()) wider = ChooseRanges(model, statistics, own, run.runtime);
-  TFLQ_ASSIGN_OR_RETURN(
-      draft.plan, MakePlan({model, statistics, wider ? *wider : ranges}, choices, plan_options));
-  draft.model = ApplyPlan(model, draft.plan, run.runtime, rounding.get());
+  TFLQ_ASSIGN_OR_RETURN(candidate.plan, MakePlan({model, statistics, wider ? *wider : ranges},
+                                                 choices, plan_options));
+  candidate.model = ApplyPlan(model, candidate.plan, run.runtime, rounding.get());
   const Model aim = own.overrides_clip ? Clipped(model, own.overrides) : model;
   FitOptions fit = fit_options;
   fit.unfitted.merge(MostlyIgnoredLayers(model, wider ? *wider : ranges, own, run.runtime));
-  TFLQ_ASSIGN_OR_RETURN(draft.fitted, Refine(aim, draft.plan, feeds, fit, run, draft.model));
-  return draft;
+  TFLQ_ASSIGN_OR_RETURN(candidate.fitted,
+                        Refine(aim, candidate.plan, feeds, fit, run, candidate.model));
+  return candidate;
 }
 
 }  // namespace tflq

@@ -15,18 +15,18 @@ namespace tflq {
 inline constexpr int64_t kMostFittingSamples = 256;
 
 // One way to quantize a model.
-struct Draft {
+struct Candidate {
   Plan plan;
   Model model;
   FitCounts fitted;
 };
 
-// Makes a draft's model what is written: with the guards and repairs that the target needs.
+// Makes a candidate's model what is written: with the guards and repairs that the target needs.
 void FinishForTarget(Model& model, const PlanOptions& options);
-// An upper bound on the bytes of the file that a draft's model becomes.
+// An upper bound on the bytes of the file that a candidate's model becomes.
 int64_t FinishedSize(Model model, const PlanOptions& options);
 
-// A float model and all that is known of it: what drafts are made from.
+// A float model and all that is known of it: what candidates are made from.
 struct Workbench {
   Model model;
   Statistics statistics;
@@ -37,9 +37,9 @@ struct Workbench {
   // What layers are fitted on.
   std::vector<Feed> feeds;
   RunSettings run;
-  // Choose the ranges anew for each draft that widens an operator with a window.
+  // Choose the ranges anew for each candidate that widens an operator with a window.
   bool follows_widening = true;
-  // Set where drafts are not fitted, as for the trials of a search.
+  // Set where candidates are not fitted, as for the trials of a search.
   std::shared_ptr<NearestRounding> rounding = nullptr;
   // What equalization has done to the model.
   ChannelFactors channel_factors = {};
@@ -48,11 +48,11 @@ struct Workbench {
   CalibratedModel calibrated() const { return {model, statistics, ranges}; }
   void UpdateRanges() { ranges = ChooseRanges(model, statistics, range_options, run.runtime); }
 
-  // A copy for a search. Its drafts are rounded to nearest, and each set of weights only once.
+  // A copy for a search. Its candidates are rounded to nearest, and each set of weights only once.
   Workbench ForTrials() const;
 
   // Plan, rewrite, refine.
-  absl::StatusOr<Draft> Build(const Choices& choices) const;
+  absl::StatusOr<Candidate> Build(const Choices& choices) const;
 };
 
 }  // namespace tflq

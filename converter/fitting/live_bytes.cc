@@ -54,10 +54,10 @@ int64_t BytesBesideLayers(const Subgraph& graph, const RuntimeOptions& runtime,
   return most;
 }
 
-std::map<int32_t, int64_t> LayersToPreview(const Subgraph& graph, const RuntimeOptions& runtime,
-                                           std::span<const int64_t> sizes, int64_t samples) {
+std::map<int32_t, int64_t> LayersToRecompute(const Subgraph& graph, const RuntimeOptions& runtime,
+                                             std::span<const int64_t> sizes, int64_t samples) {
   const std::vector<int64_t> live = LiveBytes(graph, UseIndex(graph), sizes);
-  std::map<int32_t, int64_t> previewed;
+  std::map<int32_t, int64_t> recomputed;
   // Of the stops where the samples have to be held: the largest, the last, and the work since that.
   int64_t most = kCheapBytes / std::max<int64_t>(samples, 1), last = 0, work = 0;
   for (int32_t n = 0; n < graph.nodes.size(); ++n) {
@@ -68,7 +68,7 @@ std::map<int32_t, int64_t> LayersToPreview(const Subgraph& graph, const RuntimeO
       const bool convolves = layer && (layer->layout == WeightLayout::kConvolution ||
                                        layer->layout == WeightLayout::kDepthwise);
       if (convolves && live[n] > most && work < kWorkOfHeldByte * (live[n] - last)) {
-        previewed[n] = samples * sizes[layer->input];
+        recomputed[n] = samples * sizes[layer->input];
       } else {
         most = std::max(most, last = live[n]);
         work = 0;
@@ -79,7 +79,7 @@ std::map<int32_t, int64_t> LayersToPreview(const Subgraph& graph, const RuntimeO
               (layer ? layer->taps() * layer->group_channels() : kWorkOfElement);
     }
   }
-  return previewed;
+  return recomputed;
 }
 
 }  // namespace tflq

@@ -20,8 +20,8 @@ int64_t BytesBesideLayers(const Subgraph& graph, const RuntimeOptions& runtime,
 // few patches that the fit takes, and again on the way past the layer. The widest tensors of a
 // mobile network are several times as large as those just before them, and cheap to compute.
 // Each comes with the bytes of its input on all samples.
-std::map<int32_t, int64_t> LayersToPreview(const Subgraph& graph, const RuntimeOptions& runtime,
-                                           std::span<const int64_t> sizes, int64_t samples);
+std::map<int32_t, int64_t> LayersToRecompute(const Subgraph& graph, const RuntimeOptions& runtime,
+                                             std::span<const int64_t> sizes, int64_t samples);
 
 }  // namespace tflq
 

@@ -52,7 +52,8 @@ class SweepFit {
     const int64_t count = std::ssize(stops_);
     for (int64_t i = 0; i < count; ++i) {
       TFLQ_RETURN_IF_ERROR(settings_.job.Report(kStage, i, count));
-      TFLQ_RETURN_IF_ERROR(IsPreviewed(stops_[i]) ? FitOnPreview(stops_[i]) : FitAt(stops_[i]));
+      TFLQ_RETURN_IF_ERROR(IsRecomputed(stops_[i]) ? FitByRecomputing(stops_[i])
+                                                   : FitAt(stops_[i]));
       for (const TensorId id : fitter_.TakeChanges())
         actual_.ReplaceConstant(id, quantized_.subgraphs[id.subgraph].tensors[id.tensor]);
     }
@@ -121,12 +122,12 @@ class SweepFit {
     }
   }
 
-  bool IsPreviewed(const SweepStop& stop) const {
+  bool IsRecomputed(const SweepStop& stop) const {
     if (fitter_.sites(stop.set).size() > 1 || stop.visits.size() > 1) return false;
     const Site& site = SiteOf(stop, stop.visits[0]);
-    const std::map<int32_t, int64_t>& previewed = streams_[stop.visits[0].stream].previewed;
-    const auto found = previewed.find(site.id.node);
-    if (found == previewed.end()) return false;
+    const std::map<int32_t, int64_t>& recomputed = streams_[stop.visits[0].stream].recomputed;
+    const auto found = recomputed.find(site.id.node);
+    if (found == recomputed.end()) return false;
     // Patches overlap, so many of them are larger than the input.
     const int64_t patch_bytes =
         ByteSize(DType::kFloat32, site.layer->taps() * site.layer->in_channels);
@@ -134,7 +135,7 @@ class SweepFit {
   }
 
   // Fits a set with a lone reader, and leaves the wavefronts where they are.
-  absl::Status FitOnPreview(const SweepStop& stop) {
+  absl::Status FitByRecomputing(const SweepStop& stop) {
     const size_t stream = stop.visits[0].stream;
     const Site& site = SiteOf(stop, stop.visits[0]);
     const Subgraph& graph = model_.subgraphs[site.id.subgraph];
@@ -153,8 +154,8 @@ class SweepFit {
         view = {input.tensor, patches.type, patches.shape, patches.bytes.data()};
       };
     };
-    TFLQ_RETURN_IF_ERROR(exact_.Preview(stream, site.id.node, site.layer->input, into(exact)));
-    TFLQ_RETURN_IF_ERROR(actual_.Preview(stream, site.node, site.input, into(actual)));
+    TFLQ_RETURN_IF_ERROR(exact_.RunAhead(stream, site.id.node, site.layer->input, into(exact)));
+    TFLQ_RETURN_IF_ERROR(actual_.RunAhead(stream, site.node, site.input, into(actual)));
     std::vector<InputPair> pairs;
     for (int64_t k = 0; k < samples; ++k) {
       if (exact[k].view.tensor != nullptr && actual[k].view.tensor != nullptr)

@@ -106,8 +106,8 @@ absl::StatusOr<std::vector<SampleStream>> MakeStreams(const Model& model,
     stream.offered = feed.samples->size();
     TFLQ_RETURN_IF_ERROR(FindPadding(PaddingFinder(model, entry, runtime), stream));
     if (stream.present.empty())
-      stream.previewed =
-          LayersToPreview(graph, runtime, sizes[entry.subgraph], stream.samples->size());
+      stream.recomputed =
+          LayersToRecompute(graph, runtime, sizes[entry.subgraph], stream.samples->size());
   }
   return streams;
 }

@@ -22,8 +22,8 @@ struct SampleStream {
   std::optional<DecoderCall> decode = {};
   // For each sample and position, whether it holds a real token. Empty where all do.
   std::vector<std::vector<bool>> present = {};
-  // See LayersToPreview.
-  std::map<int32_t, int64_t> previewed = {};
+  // See LayersToRecompute.
+  std::map<int32_t, int64_t> recomputed = {};
   // How many tokens or samples it has, and how many the feed had.
   int64_t taken = 0;
   int64_t offered = 0;

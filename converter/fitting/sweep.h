@@ -25,8 +25,8 @@ class Sweep {
   absl::Status AdvanceTo(size_t stream, NodeId layer);
   absl::Status Finish(size_t stream);
   // For a stream that is no decoder's.
-  absl::Status Preview(size_t stream, int32_t end, int32_t tensor, const Wavefront::Look& look) {
-    return fronts_[stream].wavefront->Preview(end, tensor, look);
+  absl::Status RunAhead(size_t stream, int32_t end, int32_t tensor, const Wavefront::Look& look) {
+    return fronts_[stream].wavefront->RunAhead(end, tensor, look);
   }
   // A live tensor, for each sample of the stream. A sequence's tokens are along the first axis.
   // They last until the next call for that stream.

@@ -185,7 +185,7 @@ Wavefront::Wavefront(const Wavefront& other)
       wideners_(other.wideners_),
       samples_(other.samples_),
       front_(other.front_),
-      previewed_(other.previewed_),
+      recomputed_up_to_(other.recomputed_up_to_),
       unread_(other.unread_),
       first_input_bytes_(other.first_input_bytes_) {
   StartWorkers();
@@ -244,7 +244,7 @@ absl::Status Wavefront::ReadInputs(int64_t sample, Worker& worker, Live& live) {
 }
 
 // Kernels hold a packed copy of their weights, so each stretch has only one layer, beside those
-// that a preview has run.
+// that RunAhead has run.
 absl::Status Wavefront::AdvanceTo(int32_t end) {
   const auto is_layer = [&](int32_t n) {
     const Node& node = graph().nodes[n];
@@ -260,8 +260,8 @@ absl::Status Wavefront::AdvanceTo(int32_t end) {
     return RunOnStackedRows(
         front_, worker, std::span(samples_).subspan(first, std::min(kStackedRows, count - first)));
   };
-  // After a preview the inputs are not held, but read on the way.
-  if (unread_ != nullptr && (previewed_ < 0 || end == 0)) {
+  // After RunAhead the inputs are not held, but read on the way.
+  if (unread_ != nullptr && (recomputed_up_to_ < 0 || end == 0)) {
     TFLQ_RETURN_IF_ERROR(RunStretch(0, count, [&](Worker& worker, int64_t sample) {
       return ReadInputs(sample, worker, samples_[sample]);
     }));
@@ -273,7 +273,7 @@ absl::Status Wavefront::AdvanceTo(int32_t end) {
       TFLQ_RETURN_IF_ERROR(
           RunStretch(stop, (count + kStackedRows - 1) / kStackedRows, run_stacked));
     } else {
-      while (stop < end && (stop <= previewed_ || !is_layer(stop))) ++stop;
+      while (stop < end && (stop <= recomputed_up_to_ || !is_layer(stop))) ++stop;
       TFLQ_RETURN_IF_ERROR(RunStretch(stop, count, [&](Worker& worker, int64_t sample) {
         return RunNodes(stop, sample, worker, samples_[sample]);
       }));
@@ -284,8 +284,8 @@ absl::Status Wavefront::AdvanceTo(int32_t end) {
   return absl::OkStatus();
 }
 
-absl::Status Wavefront::Preview(int32_t end, int32_t tensor, const Look& look) {
-  previewed_ = end;
+absl::Status Wavefront::RunAhead(int32_t end, int32_t tensor, const Look& look) {
+  recomputed_up_to_ = end;
   return RunStretch(end, std::ssize(samples_), [&](Worker& worker, int64_t sample) -> absl::Status {
     Live live = samples_[sample];
     TFLQ_RETURN_IF_ERROR(RunNodes(end, sample, worker, live));

@@ -31,7 +31,7 @@ class Wavefront {
   // Runs the same nodes, and shows a tensor that is live at `end` to `look`, on any thread. The
   // front stays where it is, and will not stop again before it has passed `end`.
   using Look = std::function<void(int64_t sample, const TensorView&)>;
-  absl::Status Preview(int32_t end, int32_t tensor, const Look& look);
+  absl::Status RunAhead(int32_t end, int32_t tensor, const Look& look);
 
   std::vector<int32_t> LiveTensors() const;
   // A live tensor, for each sample.
@@ -75,7 +75,7 @@ class Wavefront {
   std::vector<std::unique_ptr<Worker>> workers_;
   std::vector<Live> samples_;
   int32_t front_ = 0;
-  int32_t previewed_ = -1;
+  int32_t recomputed_up_to_ = -1;
   // Null once the samples hold their inputs.
   SourcePtr unread_;
   int64_t first_input_bytes_ = 0;

@@ -43,7 +43,7 @@ Tensor FloatTwinOf(const Tensor& stored, std::string name) {
   return twin;
 }
 
-absl::Status SpellInFloat(GraphEditor& editor, int32_t id, const OpDef& def) {
+absl::Status LowerInFloat(GraphEditor& editor, int32_t id, const OpDef& def) {
   Subgraph& graph = editor.graph();
   const Node node = editor.node(id);
   const auto conversion = [&](OpCode code, int32_t from, int32_t to, const std::string& step) {
@@ -91,7 +91,7 @@ RewriteCount LiftIntegerParts(Model& model, RewriteContext& context) {
       const OpDef& def = *FindOp(editor.node(id), context.runtime);
       if (!HasFloatTwin(editor.node(id), def)) continue;
       const std::string described = Describe(graph, editor.node(id));
-      TFLQ_RETURN_IF_ERROR(Annotate(SpellInFloat(editor, id, def), described));
+      TFLQ_RETURN_IF_ERROR(Annotate(LowerInFloat(editor, id, def), described));
       ++lifted;
     }
   }

@@ -80,8 +80,9 @@ Driver::Driver(PipelineState& state)
 absl::Status Driver::Run(std::span<const Step> steps) {
   for (const Step& step : steps) {
     TFLQ_RETURN_IF_ERROR(step.run(state_));
-    const bool drafted = !state_.draft.model.subgraphs.empty();
-    TFLQ_RETURN_IF_ERROR(Show(step.name, drafted ? state_.draft.model : state_.bench.model));
+    const bool has_candidate = !state_.candidate.model.subgraphs.empty();
+    TFLQ_RETURN_IF_ERROR(
+        Show(step.name, has_candidate ? state_.candidate.model : state_.bench.model));
   }
   return absl::OkStatus();
 }
@@ -188,8 +189,8 @@ absl::StatusOr<Driver::Verdict> Driver::TryTogether(std::span<const Method> meth
   // The fitting needs their memory.
   state_.kept_values->clear();
   if (applied.empty()) return Verdict::kIdle;
-  TFLQ_ASSIGN_OR_RETURN(Draft draft, BuildWithoutLosingFits(bench));
-  TFLQ_ASSIGN_OR_RETURN(const bool keep, IsWorthKeeping(draft, prior));
+  TFLQ_ASSIGN_OR_RETURN(Candidate candidate, BuildWithoutLosingFits(bench));
+  TFLQ_ASSIGN_OR_RETURN(const bool keep, IsWorthKeeping(candidate, prior));
   if (!keep) return Verdict::kUndone;
   for (const Method& method : methods) {
     if (method.rewrites && std::ranges::count(applied, method.name) > 0) {
@@ -199,33 +200,34 @@ absl::StatusOr<Driver::Verdict> Driver::TryTogether(std::span<const Method> meth
   }
   if (!plain_) plain_ = std::move(state_.bench);
   state_.bench = std::move(bench);
-  state_.draft = std::move(draft);
+  state_.candidate = std::move(candidate);
   state_.record.methods.insert(state_.record.methods.end(), applied.begin(), applied.end());
   kept_.insert(kept_.end(), methods.begin(), methods.end());
   return Verdict::kKept;
 }
 
-absl::StatusOr<Draft> Driver::BuildWithoutLosingFits(Workbench& bench) const {
-  TFLQ_ASSIGN_OR_RETURN(Draft draft, bench.Build(state_.choices));
+absl::StatusOr<Candidate> Driver::BuildWithoutLosingFits(Workbench& bench) const {
+  TFLQ_ASSIGN_OR_RETURN(Candidate candidate, bench.Build(state_.choices));
   FitOptions& fit = bench.fit_options;
-  if (!state_.samples->holds_out() || !(fit.weight_rounding || fit.bias_correction)) return draft;
+  if (!state_.samples->holds_out() || !(fit.weight_rounding || fit.bias_correction))
+    return candidate;
   const std::vector<Feed> some = SomeSamples(state_.samples->HeldOut(/*only=*/true),
                                              kLayerTrialSamples, state_.samples->in_order());
-  TFLQ_ASSIGN_OR_RETURN(const std::set<NodeId> losing, FindLosingFits(bench, draft, some));
-  if (losing.empty()) return draft;
+  TFLQ_ASSIGN_OR_RETURN(const std::set<NodeId> losing, FindLosingFits(bench, candidate, some));
+  if (losing.empty()) return candidate;
   // The layers after these were fitted to the errors that these made.
   fit.unfitted.insert(losing.begin(), losing.end());
   return bench.Build(state_.choices);
 }
 
-absl::StatusOr<bool> Driver::IsWorthKeeping(const Draft& draft, Gain::Prior prior) {
+absl::StatusOr<bool> Driver::IsWorthKeeping(const Candidate& candidate, Gain::Prior prior) {
   const bool named_by_user =
       state_.options.ranges && *state_.options.ranges != RangeMethod::kMinMax;
   const bool needs_no_proof = named_by_user || IsNarrowLanguageModel(state_);
   if (state_.samples->empty() || (needs_no_proof && prior == Gain::Prior::kUsuallyHelps))
     return true;
   TFLQ_RETURN_IF_ERROR(MeasureHeldOut());
-  TFLQ_ASSIGN_OR_RETURN(Comparison after, state_.validator->Measure(draft.model));
+  TFLQ_ASSIGN_OR_RETURN(Comparison after, state_.validator->Measure(candidate.model));
   if (!Gain::Between(*held_out_, after).Favours(prior)) return false;
   held_out_ = std::move(after);
   joined_.reset();
@@ -239,7 +241,7 @@ absl::Status Driver::MeasureHeldOut() {
     state_.validator = std::make_shared<const Validator>(std::move(validator));
   }
   if (!held_out_) {
-    TFLQ_ASSIGN_OR_RETURN(held_out_, state_.validator->Measure(state_.draft.model));
+    TFLQ_ASSIGN_OR_RETURN(held_out_, state_.validator->Measure(state_.candidate.model));
   }
   return absl::OkStatus();
 }
@@ -261,7 +263,7 @@ absl::StatusOr<Validation> Driver::Validate(std::shared_ptr<const Validator> sam
     TFLQ_ASSIGN_OR_RETURN(Validator validator, Validator::Create(plain(), std::move(feeds)));
     same = std::make_shared<const Validator>(std::move(validator));
   }
-  TFLQ_ASSIGN_OR_RETURN(Comparison comparison, same->Measure(state_.draft.model));
+  TFLQ_ASSIGN_OR_RETURN(Comparison comparison, same->Measure(state_.candidate.model));
   joined_ = {same, comparison};
   // Fitted samples may reveal harm, but must not hide it.
   TFLQ_RETURN_IF_ERROR(MeasureHeldOut());
@@ -285,7 +287,7 @@ bool Driver::HeldOutSamplesMatter() const {
   return false;
 }
 
-absl::StatusOr<bool> Driver::Refit(const std::function<bool(const Draft&)>& accept) {
+absl::StatusOr<bool> Driver::Refit(const std::function<bool(const Candidate&)>& accept) {
   if (state_.stored || !state_.all_statistics) return false;
   const SampleSets split = *state_.samples;
   state_.samples->Release();
@@ -295,8 +297,8 @@ absl::StatusOr<bool> Driver::Refit(const std::function<bool(const Draft&)>& acce
   bench.fit_options.unfitted = state_.bench.fit_options.unfitted;
   bench.UpdateRanges();
   TFLQ_RETURN_IF_ERROR(Apply(kept_, bench).status());
-  TFLQ_ASSIGN_OR_RETURN(Draft draft, bench.Build(state_.choices));
-  if (!accept(draft)) {
+  TFLQ_ASSIGN_OR_RETURN(Candidate candidate, bench.Build(state_.choices));
+  if (!accept(candidate)) {
     state_.samples = split;
     return false;
   }
@@ -305,18 +307,18 @@ absl::StatusOr<bool> Driver::Refit(const std::function<bool(const Draft&)>& acce
   held_out_.reset();
   joined_.reset();
   state_.bench = std::move(bench);
-  state_.draft = std::move(draft);
+  state_.candidate = std::move(candidate);
   return true;
 }
 
 // A new fit draws all rounding errors anew, which can cost more than a few samples add.
-bool Driver::HoldsUp(const Draft& refitted) {
+bool Driver::HoldsUp(const Candidate& refitted) {
   if (!joined_) {
     const int64_t count = kFewHeldOut + kJoiningSamples;
     absl::StatusOr<Validator> validator = Validator::Create(
         plain(), SomeSamples(state_.samples->all(), count, state_.samples->in_order()));
     if (!validator.ok()) return true;
-    absl::StatusOr<Comparison> before = validator->Measure(state_.draft.model);
+    absl::StatusOr<Comparison> before = validator->Measure(state_.candidate.model);
     if (!before.ok()) return true;
     joined_ = {std::make_shared<const Validator>(*std::move(validator)), *std::move(before)};
   }
@@ -329,9 +331,9 @@ absl::Status Driver::RefitOnAllSamples() {
   if (state_.stored || !state_.samples->holds_out()) return absl::OkStatus();
   HeldOutTrial trial = {state_.samples->HeldOut()};
   if (state_.all_statistics && HeldOutSamplesMatter()) {
-    Model earlier = state_.draft.model;
-    TFLQ_ASSIGN_OR_RETURN(const bool refitted, Refit([&](const Draft& draft) {
-                            return kept_.empty() || HoldsUp(draft);
+    Model earlier = state_.candidate.model;
+    TFLQ_ASSIGN_OR_RETURN(const bool refitted, Refit([&](const Candidate& candidate) {
+                            return kept_.empty() || HoldsUp(candidate);
                           }));
     if (refitted) trial.stand_in = std::move(earlier);
   }

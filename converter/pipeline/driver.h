@@ -26,7 +26,7 @@ struct Method {
   bool rewrites = false;
 };
 
-// Fitting a draft takes most of a conversion's time, so methods are first judged in groups.
+// Fitting a candidate takes most of a conversion's time, so methods are first judged in groups.
 struct MethodGroup {
   std::span<const Method> methods;
   Gain::Prior prior = Gain::Prior::kUnproven;
@@ -54,18 +54,18 @@ class Driver {
   // The same, but leaves out each rewrite that fails a RewriteProbe.
   absl::Status RewriteAndProbe(std::span<const GraphRewrite> rewrites);
 
-  // Applies the methods, builds a draft, undoes the fit of each layer that loses on held-out
-  // samples, and scores the draft against the current one there. If it loses, each method is tried
-  // alone.
+  // Applies the methods, builds a candidate, undoes the fit of each layer that loses on held-out
+  // samples, and scores the candidate against the current one there. If it loses, each method is
+  // tried alone.
   absl::Status Try(const MethodGroup& group);
 
-  // Measures the draft on the held-out samples. A few of them easily miss a failure that is rare,
-  // so then fitted samples join them. `same` is the validator of an earlier attempt, or null.
+  // Measures the candidate on the held-out samples. A few of them easily miss a failure that is
+  // rare, so then fitted samples join them. `same` is the validator of an earlier attempt, or null.
   absl::StatusOr<Validation> Validate(std::shared_ptr<const Validator> same = nullptr);
 
-  // Applies the methods that were kept to all samples. Changes nothing unless the draft is
+  // Applies the methods that were kept to all samples. Changes nothing unless the candidate is
   // accepted.
-  absl::StatusOr<bool> Refit(const std::function<bool(const Draft&)>& accept);
+  absl::StatusOr<bool> Refit(const std::function<bool(const Candidate&)>& accept);
 
   // Once all is decided, applies the methods that were kept again, now to all samples. That doubles
   // their time, so it is left out where the held-out samples would add little. The
@@ -81,11 +81,11 @@ class Driver {
   absl::StatusOr<std::vector<std::string>> Apply(std::span<const Method> methods,
                                                  Workbench& bench) const;
   absl::StatusOr<Verdict> TryTogether(std::span<const Method> methods, Gain::Prior prior);
-  absl::StatusOr<Draft> BuildWithoutLosingFits(Workbench& bench) const;
-  absl::StatusOr<bool> IsWorthKeeping(const Draft& draft, Gain::Prior prior);
+  absl::StatusOr<Candidate> BuildWithoutLosingFits(Workbench& bench) const;
+  absl::StatusOr<bool> IsWorthKeeping(const Candidate& candidate, Gain::Prior prior);
   absl::Status MeasureHeldOut();
   bool HeldOutSamplesMatter() const;
-  bool HoldsUp(const Draft& refitted);
+  bool HoldsUp(const Candidate& refitted);
   absl::Status Show(std::string_view pass, const Model& model) const;
 
   PipelineState& state_;
@@ -96,7 +96,7 @@ class Driver {
   // The workbench before the first method, and the methods that have been kept since.
   std::optional<Workbench> plain_;
   std::vector<Method> kept_;
-  // Of the current draft by the state's validator, where it has been measured.
+  // Of the current candidate by the state's validator, where it has been measured.
   std::optional<Comparison> held_out_;
   // The same on fitted samples as well.
   std::optional<Validation> joined_;

@@ -51,7 +51,7 @@ absl::StatusOr<GoalJudge> GoalJudge::Create(const PrecisionGoal& goal, const Wor
 
 absl::StatusOr<Comparison> GoalJudge::Measure(const PipelineState& state) const {
   const bool has_stand_in = on_held_out_ && state.held_out->stand_in;
-  return validator_.Measure(has_stand_in ? *state.held_out->stand_in : state.draft.model,
+  return validator_.Measure(has_stand_in ? *state.held_out->stand_in : state.candidate.model,
                             "widening operators");
 }
 

@@ -77,7 +77,7 @@ absl::Status LowerSensitiveHardSwishes(PipelineState& state) {
     chosen.Set(node.origin, state.request->Of(node));
   }
   RewriteContext context = {.runtime = bench.run.runtime, .request = &chosen};
-  TFLQ_ASSIGN_OR_RETURN(const int64_t lowered, SpellActivations(bench.model, context));
+  TFLQ_ASSIGN_OR_RETURN(const int64_t lowered, LowerActivations(bench.model, context));
   if (lowered > 0) {
     state.record.notes.push_back(Cat("To let channels be equalized, ",
                                      Counted(lowered, "HARD_SWISH operator"),

@@ -5,8 +5,8 @@
 #include "base/option_mention.h"
 #include "converter/allocate/divergence.h"
 #include "converter/core/roles.h"
+#include "converter/narrow/lower_lookups.h"
 #include "converter/narrow/rotate_layers.h"
-#include "converter/narrow/spell_lookups.h"
 #include "converter/normalize/normalize.h"
 #include "converter/recipe/recipe.h"
 #include "converter/targets/release.h"
@@ -77,8 +77,8 @@ absl::Status AdmitSequences(PipelineState& state) {
 absl::Status DismissSequences(PipelineState& state) {
   if (!HasSequenceEntry(state.bench.model)) return absl::OkStatus();
   RemoveSequenceEntry(state.bench.model);
-  RemoveSequenceEntry(state.draft.model);
-  state.draft.plan.pop_back();
+  RemoveSequenceEntry(state.candidate.model);
+  state.candidate.plan.pop_back();
   state.choices.pop_back();
   return absl::OkStatus();
 }
@@ -97,7 +97,7 @@ absl::Status PrepareNarrowWeights(PipelineState& state) {
   Model& model = state.bench.model;
   const RuntimeOptions& runtime = state.options.run.runtime;
   if (state.options.graph_rewrites && request.integer_tables && !state.stored)
-    SpellLookups(model, request, runtime);
+    LowerLookups(model, request, runtime);
   const bool where_it_pays = state.options.graph_rewrites && state.options.effort != Effort::kFast;
   if (const int64_t rotated = RotateLayers(model, request, where_it_pays, runtime); rotated > 0) {
     record.methods.emplace_back("rotation");

@@ -93,10 +93,10 @@ Applied UseRangeSearch(const PipelineState& state, Workbench& bench) {
   if (!state.calibrates || state.options.ranges || state.samples->empty()) return false;
   TFLQ_ASSIGN_OR_RETURN(const Validator validator,
                         Validator::Create(bench, state.samples->Some(kWeighingSamples)));
-  TFLQ_ASSIGN_OR_RETURN(const Comparison measured, validator.Measure(state.draft.model));
+  TFLQ_ASSIGN_OR_RETURN(const Comparison measured, validator.Measure(state.candidate.model));
   if (measured.samples == 0) return false;
   bench.UpdateRanges();
-  TFLQ_ASSIGN_OR_RETURN(auto found, SearchRanges(bench, state.draft, measured));
+  TFLQ_ASSIGN_OR_RETURN(auto found, SearchRanges(bench, state.candidate, measured));
   if (found == bench.range_options.overrides) return false;
   bench.range_options.overrides = std::move(found);
   return bench.range_options.overrides_clip = true;

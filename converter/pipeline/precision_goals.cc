@@ -60,7 +60,7 @@ double Merit(double quality_db, double price) {
 
 bool FitsLimits(const PipelineState& state) {
   const ConverterOptions& options = state.options;
-  Model model = state.draft.model;
+  Model model = state.candidate.model;
   RemoveSequenceEntry(model);
   if (options.max_arena && !ShrinkToArena(model, *options.max_arena, state.bench.plan_options))
     return false;
@@ -96,7 +96,7 @@ class GoalSearch {
   absl::StatusOr<std::unique_ptr<Attempt>> Run() {
     best_ = std::make_unique<Attempt>(prepared_);
 
-    prepared_.draft = {};
+    prepared_.candidate = {};
     TFLQ_RETURN_IF_ERROR(passes_.fit(*best_));
     const ConverterOptions& options = prepared_.options;
     if (options.auto_precision) {
@@ -123,25 +123,26 @@ class GoalSearch {
           state.samples->in_order());
     };
     absl::StatusOr<Sensitivities> sensitivities = SensitivitiesByGradient(
-        bench, state.draft.plan, validator, measured,
+        bench, state.candidate.plan, validator, measured,
         probes(std::min(AffordableProbes(bench),
                         state.options.auto_precision ? INT64_MAX : kMostRescueProbes)));
     if (!sensitivities.ok() && !absl::IsCancelled(sensitivities.status()))
       sensitivities = SensitivitiesByMeasurement(
-          bench, state.draft.plan, probes(std::min<int64_t>(AffordableProbes(bench), 8)));
+          bench, state.candidate.plan, probes(std::min<int64_t>(AffordableProbes(bench), 8)));
     TFLQ_RETURN_IF_ERROR(sensitivities.status());
     const std::optional<int64_t> most_floats = state.options.max_float_ops;
     TFLQ_ASSIGN_OR_RETURN(
-        table_, ListForms(bench, state.draft.plan, *sensitivities,
+        table_, ListForms(bench, state.candidate.plan, *sensitivities,
                           {.widens = true,
                            .allows_float_operators = most_floats != 0 && state.target.widens,
                            .reason = std::move(reason)}));
-    first_plan_ = state.draft.plan;
+    first_plan_ = state.candidate.plan;
 
     const Costs planned = PlannedAllocation(table_).costs;
-    const double size = static_cast<double>(FinishedSize(state.draft.model, bench.plan_options));
+    const double size =
+        static_cast<double>(FinishedSize(state.candidate.model, bench.plan_options));
     const double time =
-        1 + Nanoseconds(bench.plan_options.costs, state.draft.model, bench.run.runtime);
+        1 + Nanoseconds(bench.plan_options.costs, state.candidate.model, bench.run.runtime);
     const Prices prices = {
         .nanosecond = (FastestWithin() ? kPriceOfTwiceTheTimeInHaste : kPriceOfTwiceTheTime) /
                       (time + kUnnoticedNanoseconds),
@@ -172,7 +173,7 @@ class GoalSearch {
     };
     if (state.options.auto_precision && frontier.size() > 1 && !quantizes(frontier.back()))
       frontier.pop_back();
-    const auto floats = static_cast<double>(TakeCensus(state.draft.model).FloatOperators());
+    const auto floats = static_cast<double>(TakeCensus(state.candidate.model).FloatOperators());
     const auto past_limit =
         std::find_if(frontier.begin() + 1, frontier.end(), [&](const Allocation& allocation) {
           const Costs& costs = allocation.costs;
@@ -207,7 +208,7 @@ class GoalSearch {
       state.bench.statistics = Statistics(state.bench.model);
       state.bench.UpdateRanges();
     }
-    TFLQ_ASSIGN_OR_RETURN(state.draft, state.bench.Build(state.choices));
+    TFLQ_ASSIGN_OR_RETURN(state.candidate, state.bench.Build(state.choices));
     if (!FitsLimits(state)) return nullptr;
     TFLQ_RETURN_IF_ERROR(passes_.fit(*attempt));
     if (polishes) TFLQ_RETURN_IF_ERROR(passes_.polish(*attempt));
@@ -226,7 +227,7 @@ class GoalSearch {
     // At this standard error, one sample has half of all the noise.
     constexpr double kOneSampleDb = 1.75;
     if (prepared_.samples->in_order() || before.standard_error < kOneSampleDb) return false;
-    TFLQ_ASSIGN_OR_RETURN(const bool covered, best_->driver.Refit([&](const Draft& wider) {
+    TFLQ_ASSIGN_OR_RETURN(const bool covered, best_->driver.Refit([&](const Candidate& wider) {
       const absl::StatusOr<Comparison> after = validator.Measure(wider.model);
       return after.ok() && WorstQuality(*after).db >= std::midpoint(kGoodDb, kExactEnoughDb);
     }));
@@ -286,7 +287,7 @@ class GoalSearch {
     const std::string_view wider_mode = prepared_.target.wider_mode;
     if (taken > 0) {
       record.notes.push_back(
-          Cat(start, "Widening ", WideningText(first_plan_, best_->state.draft.plan),
+          Cat(start, "Widening ", WideningText(first_plan_, best_->state.candidate.plan),
               " brought it to ", Decibels(after.db),
               " or more; " TFLQ_OPTION(no_rescue) " turns this off.", LimitText(search)));
     } else if (before.db < kPoorDb) {
@@ -337,7 +338,7 @@ class GoalSearch {
     }
 
     ConversionRecord& record = best_->state.record;
-    const std::string widened = WideningText(first_plan_, best_->state.draft.plan);
+    const std::string widened = WideningText(first_plan_, best_->state.candidate.plan);
     if (judge.MarginDb(after) >= 0) {
       record.notes.push_back(Cat(asker, " widened ", widened, ", from ",
                                  judge.Figures(judge.first()), " to ", judge.Figures(after),
@@ -357,7 +358,7 @@ class GoalSearch {
     return goal ? goal->fastest_within_nanoseconds : std::nullopt;
   }
 
-  // Without its draft.
+  // Without its candidate.
   PipelineState prepared_;
   const AttemptPasses& passes_;
   std::unique_ptr<Attempt> best_;

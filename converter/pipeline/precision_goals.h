@@ -7,7 +7,7 @@
 
 namespace tflq {
 
-// A conversion from its plain draft on. The allocator's choices are tried by running all these
+// A conversion from its plain candidate on. The allocator's choices are tried by running all these
 // passes again, so that a recipe of those choices later leads to the very same file.
 struct Attempt {
   explicit Attempt(PipelineState from) : state(std::move(from)), driver(state) {}

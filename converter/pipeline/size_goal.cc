@@ -25,14 +25,15 @@ absl::StatusOr<Sensitivities> SensitivitiesByDivergence(const PipelineState& sta
                                                         std::span<const Feed> probes,
                                                         Sensitivities table) {
   const Workbench& bench = state.bench;
-  std::vector<WeightSet> sets = FindWeightSets(bench.model, state.draft.plan, bench.run.runtime);
+  std::vector<WeightSet> sets =
+      FindWeightSets(bench.model, state.candidate.plan, bench.run.runtime);
   std::erase_if(sets, [](const WeightSet& set) { return set.grouping.bits == 8; });
   Workbench alone = bench;
   alone.fit_options = {
       .bias_correction = false,
       .weight_rounding = state.options.weight_rounding && state.options.effort != Effort::kFast,
       .noise_regression = false};
-  TFLQ_ASSIGN_OR_RETURN(const Draft fitted, alone.Build(state.choices));
+  TFLQ_ASSIGN_OR_RETURN(const Candidate fitted, alone.Build(state.choices));
   TFLQ_ASSIGN_OR_RETURN(const std::vector<double> divergences,
                         MeasureDivergences(bench, fitted, sets, probes));
   for (size_t i = 0; i < sets.size(); ++i) {
@@ -40,7 +41,7 @@ absl::StatusOr<Sensitivities> SensitivitiesByDivergence(const PipelineState& sta
       const WeightRule& rule =
           FindOp(bench.model.subgraphs[s].nodes[n], bench.run.runtime)->weights;
       const double error =
-          RelativeWeightError(*sets[i].weights, rule, state.draft.plan[s].nodes[n].choice);
+          RelativeWeightError(*sets[i].weights, rule, state.candidate.plan[s].nodes[n].choice);
       table[s][n].weights =
           divergences[i] / std::max(error, 1e-12) / static_cast<double>(sets[i].readers.size());
     }
@@ -52,7 +53,7 @@ absl::StatusOr<Sensitivities> SensitivitiesByDivergence(const PipelineState& sta
 absl::StatusOr<Sensitivities> WeightSensitivities(const PipelineState& state,
                                                   std::span<const Feed> feeds, bool may_measure) {
   Sensitivities alike;
-  for (const GraphPlan& graph : state.draft.plan)
+  for (const GraphPlan& graph : state.candidate.plan)
     alike.emplace_back(graph.nodes.size(), NodeSensitivity{.weights = 1});
   if (feeds.empty()) return alike;
   // A language model is judged by its KL divergence, which its few likely tokens decide.
@@ -60,9 +61,9 @@ absl::StatusOr<Sensitivities> WeightSensitivities(const PipelineState& state,
     const std::vector<Feed> probes =
         SomeSamples(feeds, AffordableProbes(state.bench), state.samples->in_order());
     TFLQ_ASSIGN_OR_RETURN(const Validator validator, Validator::Create(state.bench, probes));
-    TFLQ_ASSIGN_OR_RETURN(const Comparison measured, validator.Measure(state.draft.model));
+    TFLQ_ASSIGN_OR_RETURN(const Comparison measured, validator.Measure(state.candidate.model));
     absl::StatusOr<Sensitivities> table =
-        SensitivitiesByGradient(state.bench, state.draft.plan, validator, measured, probes);
+        SensitivitiesByGradient(state.bench, state.candidate.plan, validator, measured, probes);
     if (table.ok() || absl::IsCancelled(table.status())) return table;
   }
   if (!may_measure) return alike;
@@ -94,9 +95,9 @@ absl::Status SizeGoal::Measure(const PipelineState& state) {
   TFLQ_ASSIGN_OR_RETURN(const Sensitivities sensitivities,
                         WeightSensitivities(state, feeds, is_users_));
   const auto planned =
-      static_cast<double>(FinishedSize(state.draft.model, state.bench.plan_options));
+      static_cast<double>(FinishedSize(state.candidate.model, state.bench.plan_options));
   TFLQ_ASSIGN_OR_RETURN(table_,
-                        ListForms(state.bench, state.draft.plan, sensitivities,
+                        ListForms(state.bench, state.candidate.plan, sensitivities,
                                   {.widths = is_users_ ? std::vector{2, 4, 8} : std::vector{8}}));
   other_bytes_ = planned - PlannedAllocation(table_).costs.bytes;
   limit_ = options_.max_size.value_or(INT64_MAX);
@@ -132,7 +133,7 @@ void SizeGoal::ChooseWidths(const Model& original) {
 }
 
 bool SizeGoal::Accepts(const PipelineState& state) {
-  bytes_ = FinishedSize(state.draft.model, state.bench.plan_options);
+  bytes_ = FinishedSize(state.candidate.model, state.bench.plan_options);
   const auto estimate = static_cast<int64_t>(other_bytes_ + allocation_.costs.bytes);
   const int64_t excess = bytes_ - limit_;
   // Wider layers may lose their rotations, which may leave room worth another choice.

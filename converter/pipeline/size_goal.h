@@ -23,7 +23,7 @@ class SizeGoal {
 
   const ConverterOptions& options() const { return options_; }
 
-  // The state is that of the first conversion, with its plain draft.
+  // The state is that of the first conversion, with its plain candidate.
   absl::Status Measure(const PipelineState& state);
   // Makes the options ask for widths that should fit.
   void ChooseWidths(const Model& original);

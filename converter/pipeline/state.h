@@ -52,7 +52,7 @@ struct PipelineState {
   // The request for each node, once the graph has its final shape. Searches widen it.
   Choices choices;
   // The best quantized model so far.
-  Draft draft;
+  Candidate candidate;
   ConversionRecord record;
   // Of the fitted and the held-out samples together. The workbench has those of the fitted ones.
   std::optional<Statistics> all_statistics;

@@ -94,7 +94,7 @@ absl::Status CalibrateOnRest(PipelineState& state, const std::vector<Feed>& rest
     if (!samples.in_order()) state.all_statistics->Merge(state.bench.statistics);
     return absl::OkStatus();
   };
-  // Drafts are also scored on the feeds that are too short to hold any sample out.
+  // Candidates are also scored on the feeds that are too short to hold any sample out.
   if (samples.in_order() || rest.size() != samples.all().size())
     return calibrate(state.bench.model, nullptr);
   TFLQ_ASSIGN_OR_RETURN(
@@ -245,34 +245,34 @@ absl::Status GatherStatistics(PipelineState& state) {
   }
 }
 
-absl::Status BuildPlainDraft(PipelineState& state) {
+absl::Status BuildPlainCandidate(PipelineState& state) {
   Workbench& bench = state.bench;
   state.choices = state.request->For(bench.model);
   if (state.options.effort == Effort::kFast) {
     bench.range_options.method = state.range_method();
-    // Nothing is fitted, so the draft for all samples has the same weights.
+    // Nothing is fitted, so the candidate for all samples has the same weights.
     bench.rounding = std::make_shared<NearestRounding>();
   }
   bench.feeds = state.samples->Some(kMostFittingSamples);
   bench.UpdateRanges();
-  TFLQ_ASSIGN_OR_RETURN(state.draft, bench.Build(state.choices));
+  TFLQ_ASSIGN_OR_RETURN(state.candidate, bench.Build(state.choices));
   return absl::OkStatus();
 }
 
-absl::Status FinishDraft(PipelineState& state) {
+absl::Status FinishCandidate(PipelineState& state) {
   const Workbench& bench = state.bench;
-  FinishForTarget(state.draft.model, bench.plan_options);
+  FinishForTarget(state.candidate.model, bench.plan_options);
   if (state.held_out && state.held_out->stand_in)
     FinishForTarget(*state.held_out->stand_in, bench.plan_options);
   if (state.target.check != nullptr)
-    TFLQ_RETURN_IF_ERROR(state.target.check(state.draft.model, bench.run.runtime));
+    TFLQ_RETURN_IF_ERROR(state.target.check(state.candidate.model, bench.run.runtime));
   if (state.target.has_releases)
-    TFLQ_RETURN_IF_ERROR(StampOldestRelease(bench.plan_options.release, state.draft.model));
+    TFLQ_RETURN_IF_ERROR(StampOldestRelease(bench.plan_options.release, state.candidate.model));
   state.record.calibration_samples =
       state.all_statistics ? state.all_statistics->samples : bench.statistics.samples;
-  RecordPlan(state.original, bench.calibrated(), state.draft.plan, bench.plan_options,
+  RecordPlan(state.original, bench.calibrated(), state.candidate.plan, bench.plan_options,
              state.record);
-  RecordFitting(state.draft.fitted, state.record);
+  RecordFitting(state.candidate.fitted, state.record);
   if (state.stored && state.samples->empty() && state.options.effort != Effort::kFast) {
     state.record.notes.emplace_back(
         "Bias correction and weight rounding need samples; add " TFLQ_OPTION(

@@ -22,10 +22,11 @@ absl::Status GatherStatistics(PipelineState& state);
 
 // Quantizes with the ranges as they were seen, and weights rounded to nearest. This is the result
 // at the least effort, and otherwise what the accuracy methods have to beat.
-absl::Status BuildPlainDraft(PipelineState& state);
+absl::Status BuildPlainCandidate(PipelineState& state);
 
-// Makes the draft ready to be written, checks it against the target, and records what was decided.
-absl::Status FinishDraft(PipelineState& state);
+// Makes the candidate ready to be written, checks it against the target, and records what was
+// decided.
+absl::Status FinishCandidate(PipelineState& state);
 
 }  // namespace tflq
 

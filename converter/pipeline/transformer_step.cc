@@ -34,8 +34,8 @@ struct TransformerRewrite {
   int64_t surveyed_tokens = 0;
 };
 
-constexpr TransformerRewrite kRespellings[] = {
-    {"plain layers", SpellPlainLayers},
+constexpr TransformerRewrite kPlainForms[] = {
+    {"plain layers", LowerPlainLayers},
 };
 
 constexpr TransformerRewrite kIntegerEnds[] = {
@@ -51,7 +51,7 @@ constexpr TransformerRewrite kForIntegers[] = {
     {"keep small shares", KeepSmallShares, "long attention", "widened or centred"},
     {"group neurons", GroupNeurons, "block", "split by neurons"},
     {"shrink tokens", ShrinkMassiveTokens, "sum", "with massive tokens shrunk", kTokensForLengths},
-    {"integer norms", SpellIntegerNorms, "norm", "respelled", kTokensForLengths},
+    {"integer norms", LowerIntegerNorms, "norm", "respelled", kTokensForLengths},
 };
 
 // A float model, and what has been done to it.
@@ -125,7 +125,7 @@ absl::Status RotateForNarrowWeights(PipelineState& state) {
   const RunSettings& run = state.options.run;
   const TransformerContext context = {run.runtime, *state.request, Precision::kFloat};
   Model model = state.bench.model;
-  SpellPlainLayers(model, context);
+  LowerPlainLayers(model, context);
   SweepDeadNodes(model, run.runtime);
   const int64_t streams = RotateStreams(model, context);
   if (streams == 0) return absl::OkStatus();
@@ -185,7 +185,7 @@ class TransformerStep {
     MeasureRows(marked);
     TFLQ_ASSIGN_OR_RETURN(probe_, RewriteProbe::Of(plain.model, state_.samples->all(), run_));
 
-    TFLQ_RETURN_IF_ERROR(ApplyChecked(kRespellings, plain));
+    TFLQ_RETURN_IF_ERROR(ApplyChecked(kPlainForms, plain));
     const PartCounts parts = MarkTransformerRegions(plain.model, run_.runtime);
     TFLQ_RETURN_IF_ERROR(ApplyChecked(kIntegerEnds, plain));
     RewrittenModel rewritten = plain;
@@ -301,12 +301,12 @@ class TransformerStep {
         state_.options.bias_correction && state_.options.effort != Effort::kFast;
     bench.feeds = feeds;
     const Choices choices = Request(model, {.precision = context_.precision}).For(model);
-    absl::StatusOr<Draft> draft = bench.Build(choices);
-    if (!draft.ok()) {
+    absl::StatusOr<Candidate> candidate = bench.Build(choices);
+    if (!candidate.ok()) {
       bench.plan_options.integer_only = false;
-      draft = bench.Build(choices);
+      candidate = bench.Build(choices);
     }
-    return draft.ok() ? validator.Measure(draft->model) : Comparison::OfFailure();
+    return candidate.ok() ? validator.Measure(candidate->model) : Comparison::OfFailure();
   }
 
   absl::StatusOr<bool> Gains(const Model& plain, const Model& rewritten) const {

@@ -12,7 +12,7 @@ namespace tflq {
 // For each node of a subgraph: its integer weights, or null.
 using NodeWeights = std::vector<std::shared_ptr<const StoredWeights>>;
 
-// Rounds weights to nearest, and remembers the results. The drafts of a search differ in a few
+// Rounds weights to nearest, and remembers the results. The candidates of a search differ in a few
 // operators, so those that come from one of these share all their other weights. It is for one
 // thread at a time.
 class NearestRounding {

@@ -13,7 +13,7 @@
 namespace tflq {
 
 // The passes. Each file describes its own.
-absl::StatusOr<int64_t> SpellArgmaxPools(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> LowerArgmaxPools(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> LowerConv3Ds(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> DequantizeByteInputs(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> FoldByteNormalization(Model& model, RewriteContext& context);
@@ -28,15 +28,15 @@ absl::StatusOr<int64_t> SinkReshapes(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> FoldPads(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> FoldAffine(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> FuseActivations(Model& model, RewriteContext& context);
-absl::StatusOr<int64_t> SpellSums(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> LowerSums(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> SplitLargeWindows(Model& model, RewriteContext& context);
-absl::StatusOr<int64_t> SpellPools(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> LowerPools(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> FoldGateFactors(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> LowerL2Norms(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> LowerGlobalPools(Model& model, RewriteContext& context);
-absl::StatusOr<int64_t> SpellActivations(Model& model, RewriteContext& context);
-absl::StatusOr<int64_t> SpellGelus(Model& model, RewriteContext& context);
-absl::StatusOr<int64_t> SpellReshapes(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> LowerActivations(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> LowerGelus(Model& model, RewriteContext& context);
+absl::StatusOr<int64_t> LowerReshapes(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> UnfuseBlockwiseActivations(Model& model, RewriteContext& context);
 
 // What they share.

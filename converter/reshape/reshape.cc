@@ -23,20 +23,20 @@ constexpr GraphRewrite kReshaping[] = {
     {"fold the normalization of bytes", FoldByteNormalization, "", /*changes_rounding=*/true},
     {"fold constant factors and terms", FoldAffine},
     {"fuse activations", FuseActivations},
-    {"spell argmax pools", SpellArgmaxPools,
+    {"spell argmax pools", LowerArgmaxPools,
      "MediaPipe's pools with argmax and their unpooling, spelled in builtin operators"},
 };
 
 constexpr GraphRewrite kForLiteRt[] = {
-    {"spell reshapes", SpellReshapes},
-    {"spell sums", SpellSums},
+    {"spell reshapes", LowerReshapes},
+    {"spell sums", LowerSums},
     {"split large windows", SplitLargeWindows},
-    {"spell pools", SpellPools},
-    {"spell activations", SpellActivations, "activations spelled in operators that XNNPACK takes"},
+    {"spell pools", LowerPools},
+    {"spell activations", LowerActivations, "activations spelled in operators that XNNPACK takes"},
 };
 
 constexpr GraphRewrite kForMicro[] = {
-    {"spell GELUs", SpellGelus,
+    {"spell GELUs", LowerGelus,
      "GELU operators approximated to within 0.005, since TFLite Micro has none",
      /*changes_rounding=*/true},
 };
@@ -48,7 +48,7 @@ constexpr GraphRewrite kForIntegerOnly[] = {
 };
 
 constexpr GraphRewrite kForAccelerators[] = {
-    {"spell sums", SpellSums},
+    {"spell sums", LowerSums},
     {"lower global pools", LowerGlobalPools},
     {"lower L2 norms", LowerL2Norms},
     {"fold the factors of gates", FoldGateFactors},

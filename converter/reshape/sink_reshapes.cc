@@ -85,7 +85,7 @@ absl::StatusOr<int64_t> SinkReshapes(Model& model, RewriteContext&) {
 }
 
 // XNNPACK takes RESHAPE, but neither SQUEEZE nor EXPAND_DIMS.
-absl::StatusOr<int64_t> SpellReshapes(Model& model, RewriteContext&) {
+absl::StatusOr<int64_t> LowerReshapes(Model& model, RewriteContext&) {
   return ApplyRule(model, [](GraphEditor& editor, int32_t id) {
     const Node& node = editor.node(id);
     if (!IsReshape(node.code) || node.code == OpCode::kReshape ||

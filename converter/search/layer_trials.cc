@@ -130,12 +130,12 @@ struct LastNoise : Observer {
 
 }  // namespace
 
-absl::StatusOr<std::set<NodeId>> FindLosingFits(const Workbench& bench, const Draft& draft,
+absl::StatusOr<std::set<NodeId>> FindLosingFits(const Workbench& bench, const Candidate& candidate,
                                                 std::span<const Feed> feeds) {
   std::set<NodeId> losing;
-  Model twinned = draft.model;
+  Model twinned = candidate.model;
   TFLQ_ASSIGN_OR_RETURN(const TensorBytes sizes, TensorBytesOn(bench.model, feeds, bench.run));
-  const std::vector<LayerTrial> trials = AddTwins(bench, sizes, draft.plan, twinned);
+  const std::vector<LayerTrial> trials = AddTwins(bench, sizes, candidate.plan, twinned);
   if (trials.empty()) return losing;
   TFLQ_ASSIGN_OR_RETURN(const auto exact, Program::Create(bench.model, bench.run.runtime));
   TFLQ_ASSIGN_OR_RETURN(const auto both, Program::Create(std::move(twinned), bench.run.runtime));
@@ -155,7 +155,7 @@ absl::StatusOr<std::set<NodeId>> FindLosingFits(const Workbench& bench, const Dr
         noise.wanted[{s, t}] = floats.values[{s, trial.exact}];
     }
     step.sessions[1]->SetObserver(&noise);
-    // A draft that cannot be run loses as a whole, when it is scored.
+    // A candidate that cannot be run loses as a whole, when it is scored.
     if (!step.Run(1).ok()) return absl::OkStatus();
     for (size_t i = 0; i < trials.size(); ++i) {
       const auto fitted = noise.db.find({trials[i].layer.subgraph, trials[i].fitted});

@@ -341,7 +341,7 @@ class RangeSearch {
   const Subgraph& graph_;
   Wavefront front_;
   std::vector<Buffers> buffers_;
-  // For each output, one over its mean squared error in the draft.
+  // For each output, one over its mean squared error in the candidate.
   std::vector<double> importance_;
   int64_t samples_ = 0;
   // For each sample, for each output.
@@ -351,7 +351,8 @@ class RangeSearch {
 
 }  // namespace
 
-absl::StatusOr<std::map<TensorId, Range>> SearchRanges(const Workbench& bench, const Draft& draft,
+absl::StatusOr<std::map<TensorId, Range>> SearchRanges(const Workbench& bench,
+                                                       const Candidate& candidate,
                                                        const Comparison& measured) {
   std::map<TensorId, Range> found = bench.range_options.overrides;
   for (const Feed& feed : bench.feeds) {
@@ -359,8 +360,8 @@ absl::StatusOr<std::map<TensorId, Range>> SearchRanges(const Workbench& bench, c
     const Subgraph& graph = bench.model.subgraphs[entry.subgraph];
     if (feed.signature == kSequenceKey || !IsPlainGraph(bench.model, graph, bench.run.runtime))
       continue;
-    TFLQ_RETURN_IF_ERROR(
-        RangeSearch(bench, entry, measured).Run(feed.samples, draft.plan[entry.subgraph], found));
+    TFLQ_RETURN_IF_ERROR(RangeSearch(bench, entry, measured)
+                             .Run(feed.samples, candidate.plan[entry.subgraph], found));
   }
   return found;
 }

@@ -10,9 +10,10 @@ namespace tflq {
 
 // The ranges that give clearly less error at the model's outputs than those that int8 tensors have.
 // Each is tried alone in the float network, and only what follows it is run again. `measured` is
-// that of `draft`, and says how much each output's error counts. Graphs with state or control flow
-// are left out.
-absl::StatusOr<std::map<TensorId, Range>> SearchRanges(const Workbench& bench, const Draft& draft,
+// that of `candidate`, and says how much each output's error counts. Graphs with state or control
+// flow are left out.
+absl::StatusOr<std::map<TensorId, Range>> SearchRanges(const Workbench& bench,
+                                                       const Candidate& candidate,
                                                        const Comparison& measured);
 
 }  // namespace tflq

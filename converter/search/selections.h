@@ -21,7 +21,7 @@ struct Selections {
 // In the entries of a float model.
 Selections FindSelections(const Model& model, const RuntimeOptions& runtime);
 
-// Makes their computed inputs further outputs, in the float model or in a draft of it.
+// Makes their computed inputs further outputs, in the float model or in a candidate of it.
 Model WithSelectionInputs(Model model, const Model& reference, const Selections& selections);
 
 }  // namespace tflq

@@ -10,7 +10,7 @@ namespace tflq {
 Model WithTransformerRegions(const Model& original, Model normalized,
                              const RuntimeOptions& runtime) {
   const Request request(normalized, {});
-  SpellPlainLayers(normalized, {runtime, request});
+  LowerPlainLayers(normalized, {runtime, request});
   SweepDeadNodes(normalized, runtime);
   MarkTransformerRegions(normalized, runtime);
   Model marked = original;

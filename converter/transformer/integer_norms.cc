@@ -68,7 +68,7 @@ MeanSquares MeanSquaresOf(const RowSurvey& seen, const Norm& norm, int32_t width
   return squares;
 }
 
-void SpellInStages(GraphEditor& editor, const Norm& norm, const MeanSquares& squares,
+void LowerInStages(GraphEditor& editor, const Norm& norm, const MeanSquares& squares,
                    bool rounds_squares) {
   Replacement with(editor, norm.nodes.back());
   const int32_t input = squares.is_centred ? norm.input : AddCentring(editor, with, norm.input);
@@ -142,7 +142,7 @@ int64_t SeparateGains(GraphEditor& editor, const RuntimeOptions& runtime) {
   return separated;
 }
 
-int64_t SpellIntegerNorms(Model& model, const TransformerContext& context) {
+int64_t LowerIntegerNorms(Model& model, const TransformerContext& context) {
   if (!context.has_operator(OpCode::kBatchMatmul) || !context.has_operator(OpCode::kRsqrt))
     return 0;
   return ForEachGraph(model, [&](GraphEditor& editor, int32_t subgraph) {
@@ -154,7 +154,7 @@ int64_t SpellIntegerNorms(Model& model, const TransformerContext& context) {
         return IsInteger(context.request.Of(editor.node(id)).precision);
       };
       if (squares.range.empty() || !std::ranges::all_of(norm.nodes, is_integer)) continue;
-      SpellInStages(editor, norm, squares, context.has_accelerator);
+      LowerInStages(editor, norm, squares, context.has_accelerator);
       ++spelled;
     }
     return spelled;

@@ -16,7 +16,7 @@ constexpr size_t kMostPermutingNodes = 8;
 constexpr int64_t kMostLabelledElements = 1 << 24;
 
 // A product with a constant matrix, as ONNX converters write a dense layer.
-bool SpellAsDense(GraphEditor& editor, int32_t id) {
+bool LowerAsDense(GraphEditor& editor, int32_t id) {
   const Node& node = editor.node(id);
   if (node.code != OpCode::kBatchMatmul || node.options.Bool("adj_x") ||
       ComputedOperands(editor, node) != std::vector{0}) {
@@ -142,13 +142,13 @@ bool CancelPermutations(GraphEditor& editor, int32_t id, const RuntimeOptions& r
 
 }  // namespace
 
-int64_t SpellPlainLayers(Model& model, const TransformerContext& context) {
+int64_t LowerPlainLayers(Model& model, const TransformerContext& context) {
   const std::set<const uint8_t*> shared = SharedConstants(model);
   return ApplyRule(model, [&](GraphEditor& editor, int32_t id) {
     const Node& node = editor.node(id);
     const bool is_shared =
         node.input(1) != kNoTensor && shared.contains(editor.tensor(node.inputs[1]).data.data());
-    return (!is_shared && SpellAsDense(editor, id)) || SkipFlattening(editor, id) ||
+    return (!is_shared && LowerAsDense(editor, id)) || SkipFlattening(editor, id) ||
            FoldIntoDense(editor, id) || CancelPermutations(editor, id, context.runtime);
   });
 }

@@ -42,7 +42,7 @@ struct TransformerContext {
 };
 
 // Each returns how many things it changed, and leaves dead nodes behind.
-int64_t SpellPlainLayers(Model& model, const TransformerContext& context);
+int64_t LowerPlainLayers(Model& model, const TransformerContext& context);
 int64_t LookUpMasks(Model& model, const TransformerContext& context);
 int64_t PoolInIntegers(Model& model, const TransformerContext& context);
 int64_t RotateStreams(Model& model, const TransformerContext& context);
@@ -52,7 +52,7 @@ int64_t SplitSoftmaxes(Model& model, const TransformerContext& context);
 int64_t KeepSmallShares(Model& model, const TransformerContext& context);
 int64_t GroupNeurons(Model& model, const TransformerContext& context);
 int64_t ShrinkMassiveTokens(Model& model, const TransformerContext& context);
-int64_t SpellIntegerNorms(Model& model, const TransformerContext& context);
+int64_t LowerIntegerNorms(Model& model, const TransformerContext& context);
 
 // Whether a node is a layer that RotateStreams has added.
 bool IsBridgeLayer(const Node& node);

@@ -6,7 +6,7 @@
 namespace tflq {
 namespace {
 
-constexpr float kCautions[] = {0, 0.15f, 0.3f, 0.5f, 0.7f, 1};
+constexpr float kShrinkages[] = {0, 0.15f, 0.3f, 0.5f, 0.7f, 1};
 // Only a channel's largest value is known, while several are clipped, and their errors do not
 // cancel as rounding errors do. Tuned on the models of benchmarks/accuracy.py and on
 // EfficientNet-Lite0.
@@ -21,16 +21,16 @@ constexpr float kLeastShare = 1.0f / 64;
 
 }  // namespace
 
-float CautiousExtreme(float own, float whole, float caution) {
-  if (caution == 0 || whole == 0) return own;
-  return whole * std::pow(std::clamp(own / whole, kLeastShare, 1.0f), 1 - caution);
+float ShrunkExtreme(float own, float whole, float shrinkage) {
+  if (shrinkage == 0 || whole == 0) return own;
+  return whole * std::pow(std::clamp(own / whole, kLeastShare, 1.0f), 1 - shrinkage);
 }
 
-float ChooseCaution(const std::array<const TensorStatistics*, 2>& halves, Range whole,
-                    double values_per_channel) {
+float ChooseShrinkage(const std::array<const TensorStatistics*, 2>& halves, Range whole,
+                      double values_per_channel) {
   const size_t channels = halves[0]->channel_lo.size();
   if (halves[1]->channel_lo.size() != channels) return 0;
-  const auto error = [&](float caution) {
+  const auto error = [&](float shrinkage) {
     double sum = 0;
     for (const bool upper : {false, true}) {
       const float end = upper ? whole.hi : whole.lo;
@@ -42,7 +42,7 @@ float ChooseCaution(const std::array<const TensorStatistics*, 2>& halves, Range 
         };
         for (const int half : {0, 1}) {
           const double likely = std::clamp(extreme(half) * kUsualRoom,
-                                           CautiousExtreme(extreme(half), 1, caution), 1.0f);
+                                           ShrunkExtreme(extreme(half), 1, shrinkage), 1.0f);
           const double clipped = std::max(extreme(1 - half) - likely, 0.0);
           sum += end * end *
                  (values_per_channel / 2 * likely * likely / kSquaredStepsOfASide +
@@ -52,9 +52,9 @@ float ChooseCaution(const std::array<const TensorStatistics*, 2>& halves, Range 
     }
     return sum;
   };
-  std::array<double, std::size(kCautions)> errors;
-  std::ranges::transform(kCautions, errors.begin(), error);
-  return kCautions[std::ranges::min_element(errors) - errors.begin()];
+  std::array<double, std::size(kShrinkages)> errors;
+  std::ranges::transform(kShrinkages, errors.begin(), error);
+  return kShrinkages[std::ranges::min_element(errors) - errors.begin()];
 }
 
 }  // namespace tflq

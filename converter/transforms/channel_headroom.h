@@ -13,15 +13,15 @@ namespace tflq {
 // it. Such a channel looks small, grows, and then clips just when it matters. So a channel's likely
 // extreme is taken as
 //
-//   own^(1 - caution) * whole^caution,
+//   own^(1 - shrinkage) * whole^shrinkage,
 //
-// between its own extreme and the tensor's. A caution of 1 undoes equalization for the tensor. It
+// between its own extreme and the tensor's. A shrinkage of 1 undoes equalization for the tensor. It
 // is chosen by cross-validation: ranges from one half of the samples are applied to the other half,
-// and the caution with the least rounding plus clipping error wins.
-float ChooseCaution(const std::array<const TensorStatistics*, 2>& halves, Range whole,
-                    double values_per_channel);
+// and the shrinkage with the least rounding plus clipping error wins.
+float ChooseShrinkage(const std::array<const TensorStatistics*, 2>& halves, Range whole,
+                      double values_per_channel);
 
-float CautiousExtreme(float own, float whole, float caution);
+float ShrunkExtreme(float own, float whole, float shrinkage);
 
 }  // namespace tflq
 

@@ -44,12 +44,12 @@ class Equalizer {
 
   void Run(int32_t subgraph, const std::vector<const GraphStatistics*>& halves,
            ChannelFactors& rescaled) {
-    cautions_.resize(classes_.first.size());
-    for (int32_t t = 0; t < cautions_.size() && !halves.empty(); ++t) {
+    shrinkages_.resize(classes_.first.size());
+    for (int32_t t = 0; t < shrinkages_.size() && !halves.empty(); ++t) {
       const Range whole = WithZero(ranges_.tensors[t]);
       if (classes_.first[t] < 0 || !std::isfinite(whole.width())) continue;
       const Tensor& tensor = graph_.tensors[t];
-      cautions_[t] = ChooseCaution(
+      shrinkages_[t] = ChooseShrinkage(
           {&(*halves[0])[t], &(*halves[1])[t]}, whole,
           static_cast<double>(samples_) * static_cast<double>(tensor.size()) / tensor.shape.back());
     }
@@ -90,10 +90,10 @@ class Equalizer {
     const Range whole = WithZero(ranges_.tensors[tensor]);
     const float growth = kHeadroom + uncertainty;
     const float drift = uncertainty / 4;
-    const float caution = cautions_[tensor];
+    const float shrinkage = shrinkages_[tensor];
     return Hull(
         {own.lo * growth + whole.lo * drift, own.hi * growth + whole.hi * drift},
-        {CautiousExtreme(own.lo, whole.lo, caution), CautiousExtreme(own.hi, whole.hi, caution)});
+        {ShrunkExtreme(own.lo, whole.lo, shrinkage), ShrunkExtreme(own.hi, whole.hi, shrinkage)});
   }
 
   void Limit(int32_t tensor, int64_t channel, float most) {
@@ -220,8 +220,8 @@ class Equalizer {
   ChannelClasses classes_;
   const RuntimeOptions& runtime_;
   std::vector<float> factors_;
-  // For each tensor; see ChooseCaution.
-  std::vector<float> cautions_;
+  // For each tensor; see ChooseShrinkage.
+  std::vector<float> shrinkages_;
 };
 
 }  // namespace

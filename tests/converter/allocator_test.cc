@@ -114,17 +114,17 @@ TEST(Sensitivities, OfAllNodesAddUpToTheMeasuredLoss) {
   bench.UpdateRanges();
   const Validator validator = Must(Validator::Create(bench, bench.feeds));
   for (const int bits : {8, 4}) {
-    const Draft draft = Must(bench.Build({std::vector<Choice>(4, {.weight_bits = bits})}));
-    const Comparison measured = Must(validator.Measure(draft.model));
+    const Candidate candidate = Must(bench.Build({std::vector<Choice>(4, {.weight_bits = bits})}));
+    const Comparison measured = Must(validator.Measure(candidate.model));
     const Sensitivities sensitivities =
-        Must(SensitivitiesByGradient(bench, draft.plan, validator, measured, bench.feeds));
+        Must(SensitivitiesByGradient(bench, candidate.plan, validator, measured, bench.feeds));
     const double loss =
-        PlannedAllocation(Must(ListForms(bench, draft.plan, sensitivities, {}))).costs.loss;
+        PlannedAllocation(Must(ListForms(bench, candidate.plan, sensitivities, {}))).costs.loss;
     EXPECT_NEAR(-10 * std::log10(loss), WorstQuality(measured).db, 2) << bits;
     Workbench frugal = bench;
     frugal.run.job.memory_budget = 4000;
     const Sensitivities in_parts =
-        Must(SensitivitiesByGradient(frugal, draft.plan, validator, measured, bench.feeds));
+        Must(SensitivitiesByGradient(frugal, candidate.plan, validator, measured, bench.feeds));
     EXPECT_EQ(in_parts[0][0].weights, sensitivities[0][0].weights);
   }
 }

@@ -17,10 +17,12 @@ class Driving : public ::testing::Test {
   void SetUp() override {
     Must(driver_.Rewrite(NormalizationPasses()));
     Must(driver_.Run(std::array{Step{"request", ReadRequest}, Step{"calibrate", GatherStatistics},
-                                Step{"draft", BuildPlainDraft}}));
+                                Step{"draft", BuildPlainCandidate}}));
   }
 
-  double DraftDb() const { return Sqnr(model_, state_.draft.model, RandomSamples(model_, 16, 2)); }
+  double CandidateDb() const {
+    return Sqnr(model_, state_.candidate.model, RandomSamples(model_, 16, 2));
+  }
 
   const Model model_ = OneLayer();
   const std::vector<Feed> feeds_ = FeedOf(RandomSamples(model_, 48));
@@ -41,10 +43,10 @@ Applied ClipTheInput(const PipelineState&, Workbench& bench) {
 }
 
 TEST_F(Driving, UndoesAMethodThatLosesOnHeldOutSamples) {
-  const double plain = DraftDb();
+  const double plain = CandidateDb();
   Must(driver_.Try(
       {std::array{Method{"clipping", ClipTheInput}}, Gain::Prior::kUsuallyHelps, "undone"}));
-  EXPECT_EQ(DraftDb(), plain);
+  EXPECT_EQ(CandidateDb(), plain);
   EXPECT_TRUE(state_.bench.range_options.overrides.empty());
   EXPECT_TRUE(state_.record.methods.empty());
   EXPECT_EQ(state_.record.notes, std::vector<std::string>{"undone"});
@@ -56,11 +58,11 @@ Applied FreeTheOutput(const PipelineState&, Workbench& bench) {
 
 TEST_F(Driving, KeepsTheGoodMethodOfAGroupThatLoses) {
   state_.bench.range_options.overrides[{0, model_.subgraphs[0].outputs[0]}] = {-100, 100};
-  Must(driver_.Run(std::array{Step{"draft", BuildPlainDraft}}));
-  const double coarse = DraftDb();
+  Must(driver_.Run(std::array{Step{"draft", BuildPlainCandidate}}));
+  const double coarse = CandidateDb();
   Must(driver_.Try({std::array{Method{"clipping", ClipTheInput}, Method{"freeing", FreeTheOutput}},
                     Gain::Prior::kUsuallyHelps, "undone"}));
-  EXPECT_GT(DraftDb(), coarse + 6);
+  EXPECT_GT(CandidateDb(), coarse + 6);
   EXPECT_EQ(state_.record.methods, std::vector<std::string>{"freeing"});
   EXPECT_TRUE(state_.record.notes.empty());
 }
@@ -81,17 +83,17 @@ TEST_F(Driving, FitsToAllSamplesAtTheEnd) {
 TEST_F(Driving, KeepsTheEarlierFitIfThatToAllSamplesIsWorse) {
   Must(driver_.Try(
       {std::array{Method{"fickle", ClipOnceAllAreFitted<true>}}, Gain::Prior::kUsuallyHelps}));
-  const double earlier = DraftDb();
+  const double earlier = CandidateDb();
   Must(driver_.RefitOnAllSamples());
-  EXPECT_EQ(DraftDb(), earlier);
+  EXPECT_EQ(CandidateDb(), earlier);
   EXPECT_FALSE(state_.held_out->stand_in);
 }
 
 TEST_F(Driving, KeepsAndNamesOnlyTheMethodsThatApplied) {
-  const double plain = DraftDb();
+  const double plain = CandidateDb();
   Must(driver_.Try({std::array{Method{"scales", UseScaleSearch}, Method{"bias", UseBiasCorrection}},
                     Gain::Prior::kUsuallyHelps, "undone"}));
-  EXPECT_NE(DraftDb(), plain);
+  EXPECT_NE(CandidateDb(), plain);
   EXPECT_EQ(state_.record.methods, std::vector<std::string>{"bias"});
   EXPECT_EQ(shown_.size(), NormalizationPasses().size() + 4);
   EXPECT_EQ(shown_.back(), "bias");

@@ -213,9 +213,9 @@ TEST(Methods, RangeSearchClipsAChannelThatTheOutputIgnores) {
   ScaleOperand(b, 1, [](size_t i) { return i == 0 ? 1e-4f : 1; });
   const Model model = b.Build();
   const Workbench bench = BenchOf(model, RandomSamples(model, 64));
-  const Draft draft = Must(bench.Build(AllInt8(model)));
-  const Comparison score = Must(Compare(model, draft.model, bench.feeds, {}));
-  EXPECT_LT(Must(SearchRanges(bench, draft, score)).at({0, uneven}).width(),
+  const Candidate candidate = Must(bench.Build(AllInt8(model)));
+  const Comparison score = Must(Compare(model, candidate.model, bench.feeds, {}));
+  EXPECT_LT(Must(SearchRanges(bench, candidate, score)).at({0, uneven}).width(),
             bench.ranges.int8[0].tensors[uneven].width() / 3);
 }
 
@@ -226,14 +226,14 @@ TEST(Methods, RangeSearchTriesABoundedNumberOfTensorsInADeepModel) {
   b.Output(t, "y");
   const Model model = b.Build();
   Workbench bench = BenchOf(model, RandomSamples(model, 8));
-  const Draft draft = Must(bench.Build(AllInt8(model)));
-  const Comparison score = Must(Compare(model, draft.model, bench.feeds, {}));
+  const Candidate candidate = Must(bench.Build(AllInt8(model)));
+  const Comparison score = Must(Compare(model, candidate.model, bench.feeds, {}));
   int64_t tensors = 0;
   bench.run.job.progress = [&](std::string_view, int64_t, int64_t total) {
     tensors = total;
     return false;
   };
-  EXPECT_TRUE(FailsWith(SearchRanges(bench, draft, score), "cancelled"));
+  EXPECT_TRUE(FailsWith(SearchRanges(bench, candidate, score), "cancelled"));
   EXPECT_GE(tensors, 48);
   EXPECT_LE(tensors, 8 * 48);
 }

@@ -23,19 +23,19 @@ TEST(LayerTrials, FindTheLayerWhoseFitLosesAndLeaveItUnfitted) {
   Workbench bench = CalibratedBench(model, RandomSamples(model, 200));
   const Choices choices = {std::vector<Choice>(2)};
   const std::vector<Feed> fresh = FeedOf(RandomSamples(model, 8, 2));
-  Draft draft = Must(bench.Build(choices));
-  const auto bias = [](Draft& of, int32_t layer) -> Bytes& {
+  Candidate candidate = Must(bench.Build(choices));
+  const auto bias = [](Candidate& of, int32_t layer) -> Bytes& {
     Subgraph& graph = of.model.subgraphs[0];
     return graph.tensors[std::ranges::find(graph.nodes, layer, &Node::float_node)->inputs[2]].data;
   };
-  EXPECT_TRUE(Must(FindLosingFits(bench, draft, fresh)).empty());
-  const Bytes fitted = std::exchange(bias(draft, 1), Bytes::Of(std::vector<int32_t>(64, 3000)));
-  bench.fit_options.unfitted = Must(FindLosingFits(bench, draft, fresh));
+  EXPECT_TRUE(Must(FindLosingFits(bench, candidate, fresh)).empty());
+  const Bytes fitted = std::exchange(bias(candidate, 1), Bytes::Of(std::vector<int32_t>(64, 3000)));
+  bench.fit_options.unfitted = Must(FindLosingFits(bench, candidate, fresh));
   EXPECT_EQ(bench.fit_options.unfitted, (std::set<NodeId>{{0, 1}}));
 
-  Draft partly = Must(bench.Build(choices));
+  Candidate partly = Must(bench.Build(choices));
   bench.fit_options = {.bias_correction = false, .weight_rounding = false};
-  Draft plain = Must(bench.Build(choices));
+  Candidate plain = Must(bench.Build(choices));
   EXPECT_FALSE(std::ranges::equal(fitted.span(), bias(plain, 1).span()));
   EXPECT_TRUE(std::ranges::equal(bias(partly, 1).span(), bias(plain, 1).span()));
   EXPECT_FALSE(std::ranges::equal(bias(partly, 0).span(), bias(plain, 0).span()));
@@ -47,11 +47,11 @@ TEST(LayerTrials, RunNothingForFloatOrNarrowLayers) {
   const Model model = b.Build();
   Workbench bench = CalibratedBench(model, RandomSamples(model, 16));
   const auto runs_samples = [&](const Choice& choice) {
-    const Draft draft = Must(bench.Build({{choice}}));
+    const Candidate candidate = Must(bench.Build({{choice}}));
     Workbench watched = bench;
     bool ran = false;
     watched.run.job.progress = [&](std::string_view, int64_t, int64_t) { return ran = true; };
-    Must(FindLosingFits(watched, draft, bench.feeds));
+    Must(FindLosingFits(watched, candidate, bench.feeds));
     return ran;
   };
   EXPECT_TRUE(runs_samples({.precision = Precision::kDynamic}));
@@ -83,9 +83,9 @@ TEST(Trials, ShareTheWeightsThatStayTheSame) {
   b.Output(b.Dense(b.Dense(b.Input("x", {1, 64}), 64), 64), "y");
   const Model model = b.Build();
   const Workbench bench = CalibratedBench(model, RandomSamples(model, 8)).ForTrials();
-  const auto weights_of = [](const Draft& draft) {
+  const auto weights_of = [](const Candidate& candidate) {
     std::vector<Bytes> all;
-    const Subgraph& graph = draft.model.subgraphs[0];
+    const Subgraph& graph = candidate.model.subgraphs[0];
     for (const Node& node : graph.nodes) {
       if (node.code == OpCode::kFullyConnected) all.push_back(graph.tensors[node.inputs[1]].data);
     }

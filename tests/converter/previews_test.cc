@@ -23,7 +23,7 @@ std::vector<int32_t> Previewed(const Model& model, int64_t samples) {
   for (const Tensor& tensor : model.subgraphs[0].tensors)
     sizes.push_back(ByteSize(tensor.type, tensor.size()));
   std::vector<int32_t> nodes;
-  for (const auto& [node, bytes] : LayersToPreview(model.subgraphs[0], {}, sizes, samples))
+  for (const auto& [node, bytes] : LayersToRecompute(model.subgraphs[0], {}, sizes, samples))
     nodes.push_back(node);
   return nodes;
 }
@@ -48,7 +48,7 @@ TEST(Previews, ShowWhatAdvancingGivesAndHoldNothing) {
     const int32_t input = graph.nodes[node].inputs[0];
     Must(plain.AdvanceTo(node));
     int64_t shown = 0;
-    Must(previewing.Preview(node, input, [&](int64_t sample, const TensorView& view) {
+    Must(previewing.RunAhead(node, input, [&](int64_t sample, const TensorView& view) {
       expect_plain(input, sample, view);
       ++shown;
     }));

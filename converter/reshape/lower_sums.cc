@@ -8,7 +8,7 @@
 namespace tflq {
 namespace {
 
-bool SpellSum(GraphEditor& editor, int32_t id, const RewriteContext& context) {
+bool LowerSum(GraphEditor& editor, int32_t id, const RewriteContext& context) {
   Node sum = editor.node(id);
   if (sum.code != OpCode::kSum || !IsInteger(context.request->Of(sum).precision) ||
       editor.tensor(sum.inputs[0]).type != DType::kFloat32)
@@ -39,9 +39,9 @@ bool SpellSum(GraphEditor& editor, int32_t id, const RewriteContext& context) {
 
 }  // namespace
 
-absl::StatusOr<int64_t> SpellSums(Model& model, RewriteContext& context) {
+absl::StatusOr<int64_t> LowerSums(Model& model, RewriteContext& context) {
   return ApplyRule(model,
-                   [&](GraphEditor& editor, int32_t id) { return SpellSum(editor, id, context); });
+                   [&](GraphEditor& editor, int32_t id) { return LowerSum(editor, id, context); });
 }
 
 }  // namespace tflq

@@ -13,7 +13,7 @@ constexpr float kKnee = 1.175f;
 constexpr float kInnerSlope = 1.67f;
 constexpr float kOuterSlope = 2.2f;
 
-bool SpellGelu(GraphEditor& editor, int32_t id, const RewriteContext& context) {
+bool LowerGelu(GraphEditor& editor, int32_t id, const RewriteContext& context) {
   const Node& gelu = editor.node(id);
   if (gelu.code != OpCode::kGelu || !IsInteger(context.request->Of(gelu).precision)) return false;
   const int32_t x = gelu.inputs[0];
@@ -35,13 +35,13 @@ bool SpellGelu(GraphEditor& editor, int32_t id, const RewriteContext& context) {
 
 }  // namespace
 
-absl::StatusOr<int64_t> SpellGelus(Model& model, RewriteContext& context) {
+absl::StatusOr<int64_t> LowerGelus(Model& model, RewriteContext& context) {
   return ApplyRule(model,
-                   [&](GraphEditor& editor, int32_t id) { return SpellGelu(editor, id, context); });
+                   [&](GraphEditor& editor, int32_t id) { return LowerGelu(editor, id, context); });
 }
 
 absl::StatusOr<int64_t> LowerMissingGelus(Model& model, RewriteContext& context) {
-  return context.has_operator(OpCode::kGelu, Precision::kInt8) ? 0 : SpellGelus(model, context);
+  return context.has_operator(OpCode::kGelu, Precision::kInt8) ? 0 : LowerGelus(model, context);
 }
 
 }  // namespace tflq

@@ -1,4 +1,4 @@
-#include "converter/narrow/spell_lookups.h"
+#include "converter/narrow/lower_lookups.h"
 
 #include <algorithm>
 
@@ -10,7 +10,7 @@
 
 namespace tflq {
 
-int64_t SpellLookups(Model& model, const Request& request, const RuntimeOptions& runtime) {
+int64_t LowerLookups(Model& model, const Request& request, const RuntimeOptions& runtime) {
   std::vector<Tensor> layer_weights;
   int64_t all_weights = 0;
   for (const WeightSet& set : FindWeightSets(model, request.For(model), runtime))

@@ -80,7 +80,7 @@ int32_t AddPlacesOfMaxima(GraphEditor& editor, int32_t id, const Tiling& tiling)
   return places;
 }
 
-void SpellMaxima(GraphEditor& editor, int32_t id, const Tiling& tiling) {
+void LowerMaxima(GraphEditor& editor, int32_t id, const Tiling& tiling) {
   Node pool = MakeNode(OpCode::kMaxPool2D, {editor.node(id).inputs[0]});
   pool.options = Attributes("Pool2DOptions").Set("padding", static_cast<int64_t>(Padding::kValid));
   for (const char* field : {"filter_height", "stride_h"}) pool.options.Set(field, tiling.height);
@@ -119,7 +119,7 @@ int32_t SpreadOverWindows(GraphEditor& editor, Replacement& with, int32_t values
   return spread;
 }
 
-void SpellUnpool(GraphEditor& editor, int32_t id, int32_t places, const Tiling& tiling,
+void LowerUnpool(GraphEditor& editor, int32_t id, int32_t places, const Tiling& tiling,
                  bool has_one_hot) {
   Replacement with(editor, id);
   int32_t x =
@@ -130,7 +130,7 @@ void SpellUnpool(GraphEditor& editor, int32_t id, int32_t places, const Tiling& 
   with.Finish(ReshapeNode(with, "shape", x, tiling.wide()));
 }
 
-bool SpellPoolAndUnpools(GraphEditor& editor, int32_t id, const RewriteContext& context) {
+bool LowerPoolAndUnpools(GraphEditor& editor, int32_t id, const RewriteContext& context) {
   const Node& pool = editor.node(id);
   if (pool.custom_name != kArgmaxPoolingName || editor.is_output(pool.outputs[1])) return false;
   const std::optional<Tiling> tiling = TilingOf(editor, pool);
@@ -144,16 +144,16 @@ bool SpellPoolAndUnpools(GraphEditor& editor, int32_t id, const RewriteContext& 
   if (!tiling || !std::ranges::all_of(readers, undoes_pool)) return false;
   const int32_t places = readers.empty() ? kNoTensor : AddPlacesOfMaxima(editor, id, *tiling);
   for (const Use& use : readers)
-    SpellUnpool(editor, use.node, places, *tiling, /*has_one_hot=*/!context.static_shapes);
-  SpellMaxima(editor, id, *tiling);
+    LowerUnpool(editor, use.node, places, *tiling, /*has_one_hot=*/!context.static_shapes);
+  LowerMaxima(editor, id, *tiling);
   return true;
 }
 
 }  // namespace
 
-absl::StatusOr<int64_t> SpellArgmaxPools(Model& model, RewriteContext& context) {
+absl::StatusOr<int64_t> LowerArgmaxPools(Model& model, RewriteContext& context) {
   return ApplyRule(model, [&](GraphEditor& editor, int32_t id) {
-    return SpellPoolAndUnpools(editor, id, context);
+    return LowerPoolAndUnpools(editor, id, context);
   });
 }
 

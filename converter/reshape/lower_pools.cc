@@ -10,7 +10,7 @@
 namespace tflq {
 namespace {
 
-bool SpellPool(GraphEditor& editor, int32_t id, const RewriteContext& context, bool windows) {
+bool LowerPool(GraphEditor& editor, int32_t id, const RewriteContext& context, bool windows) {
   const Node pool = editor.node(id);
   if (pool.code != OpCode::kAveragePool2D || !IsInteger(context.request->Of(pool).precision))
     return false;
@@ -54,15 +54,15 @@ bool SpellPool(GraphEditor& editor, int32_t id, const RewriteContext& context, b
 
 }  // namespace
 
-absl::StatusOr<int64_t> SpellPools(Model& model, RewriteContext& context) {
+absl::StatusOr<int64_t> LowerPools(Model& model, RewriteContext& context) {
   return ApplyRule(model, [&](GraphEditor& editor, int32_t id) {
-    return SpellPool(editor, id, context, /*windows=*/true);
+    return LowerPool(editor, id, context, /*windows=*/true);
   });
 }
 
 absl::StatusOr<int64_t> LowerGlobalPools(Model& model, RewriteContext& context) {
   return ApplyRule(model, [&](GraphEditor& editor, int32_t id) {
-    return SpellPool(editor, id, context, /*windows=*/false);
+    return LowerPool(editor, id, context, /*windows=*/false);
   });
 }
 

@@ -10,12 +10,12 @@
 namespace tflq {
 namespace {
 
-class ActivationSpeller {
+class ActivationLowering {
  public:
-  ActivationSpeller(const Model& model, const RewriteContext& context)
+  ActivationLowering(const Model& model, const RewriteContext& context)
       : context_(context), shared_(SharedConstants(model)) {}
 
-  bool Spell(GraphEditor& editor, int32_t id) const {
+  bool Lower(GraphEditor& editor, int32_t id) const {
     const Node& node = editor.node(id);
     if (node.inputs.empty() || node.outputs.size() != 1 || node.inputs[0] == kNoTensor ||
         !IsAskedInInt8(context_, node))
@@ -28,17 +28,17 @@ class ActivationSpeller {
       return false;
     switch (node.code) {
       case OpCode::kHardSwish:
-        return SpellSwishAfterLayer(editor, id) || SpellSwish(editor, id);
+        return LowerSwishAfterLayer(editor, id) || LowerSwish(editor, id);
       case OpCode::kPrelu:
-        return SpellPrelu(editor, id);
+        return LowerPrelu(editor, id);
       case OpCode::kAbs:
-        return SpellLeaky(editor, id, -1);
+        return LowerLeaky(editor, id, -1);
       case OpCode::kRelu:
-        return SpellClamp(editor, id, Activation::kRelu);
+        return LowerClamp(editor, id, Activation::kRelu);
       case OpCode::kRelu6:
-        return SpellClamp(editor, id, Activation::kRelu6);
+        return LowerClamp(editor, id, Activation::kRelu6);
       case OpCode::kReluN1To1:
-        return SpellClamp(editor, id, Activation::kReluN1To1);
+        return LowerClamp(editor, id, Activation::kReluN1To1);
       default:
         return false;
     }
@@ -46,7 +46,7 @@ class ActivationSpeller {
 
  private:
   // x * (relu6(x + 3) / 6)
-  static bool SpellSwish(GraphEditor& editor, int32_t id) {
+  static bool LowerSwish(GraphEditor& editor, int32_t id) {
     const int32_t x = editor.node(id).inputs[0];
     Replacement with(editor, id);
     const int32_t ramp =
@@ -60,7 +60,7 @@ class ActivationSpeller {
   // The layer gives u = x / 6, and the result is u * relu6(6u + 3). The second factor is a
   // depthwise 1x1 convolution. That saves an operator, and lets equalization scale the channels of
   // u.
-  bool SpellSwishAfterLayer(GraphEditor& editor, int32_t id) const {
+  bool LowerSwishAfterLayer(GraphEditor& editor, int32_t id) const {
     const int32_t x = editor.node(id).inputs[0];
     const int32_t producer = editor.producer(x);
     std::optional<LayerEditor> layer = LayerEditor::Of(editor, producer, context_, shared_);
@@ -84,14 +84,14 @@ class ActivationSpeller {
   }
 
   // x + sign(1 - a) * relu(-|1 - a| * x). The sign is left out where no slope is above 1.
-  static bool SpellPrelu(GraphEditor& editor, int32_t id) {
+  static bool LowerPrelu(GraphEditor& editor, int32_t id) {
     const int32_t x = editor.node(id).inputs[0];
     const Tensor slopes = editor.tensor(editor.node(id).inputs[1]);
     if (!slopes.is_constant() || slopes.type != DType::kFloat32 || slopes.trained ||
         slopes.shape.size() > editor.tensor(x).shape.size())
       return false;
     const std::optional<float> slope = UniformValue(slopes);
-    if (slope && IsPerChannel(slopes, editor.tensor(x))) return SpellLeaky(editor, id, *slope);
+    if (slope && IsPerChannel(slopes, editor.tensor(x))) return LowerLeaky(editor, id, *slope);
 
     std::vector<float> factors;
     std::vector<float> signs;
@@ -111,13 +111,13 @@ class ActivationSpeller {
     return true;
   }
 
-  static bool SpellLeaky(GraphEditor& editor, int32_t id, float slope) {
+  static bool LowerLeaky(GraphEditor& editor, int32_t id, float slope) {
     Replacement(editor, id).Finish(LeakyNode(editor.node(id).inputs[0], slope), "leaky");
     return true;
   }
 
   // For one that could not be fused into its producer.
-  static bool SpellClamp(GraphEditor& editor, int32_t id, Activation activation) {
+  static bool LowerClamp(GraphEditor& editor, int32_t id, Activation activation) {
     Replacement with(editor, id);
     with.Finish(
         MakeNode(OpCode::kMul, {editor.node(id).inputs[0], with.Scalar("one", 1)}, activation),
@@ -131,10 +131,10 @@ class ActivationSpeller {
 
 }  // namespace
 
-absl::StatusOr<int64_t> SpellActivations(Model& model, RewriteContext& context) {
-  const ActivationSpeller speller(model, context);
+absl::StatusOr<int64_t> LowerActivations(Model& model, RewriteContext& context) {
+  const ActivationLowering lowering(model, context);
   return ApplyRule(model,
-                   [&](GraphEditor& editor, int32_t id) { return speller.Spell(editor, id); });
+                   [&](GraphEditor& editor, int32_t id) { return lowering.Lower(editor, id); });
 }
 
 }  // namespace tflq
