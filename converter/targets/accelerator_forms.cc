@@ -329,15 +329,49 @@ void DropKeptAxes(GraphEditor& editor, int32_t id, const RepairOptions&) {
   at.ReshapeOutput({rows, at.out().shape.back()});
 }
 
-// A QUANTIZE clamps as well, since the integers of a clamp's output end at its bounds or within.
+// Whether a tensor's integers end at these bounds or within, so that writing it clamps.
+bool EndsWithin(const Tensor& tensor, Range bounds) {
+  if (tensor.type != DType::kInt8 || !tensor.quant.quantized()) return false;
+  const auto [scale, zero] = tensor.quant.affine();
+  return std::round(bounds.lo / scale) <= static_cast<float>(INT8_MIN - zero) &&
+         std::round(bounds.hi / scale) >= static_cast<float>(INT8_MAX - zero);
+}
+
 void ClampInQuantize(GraphEditor& editor, int32_t id, const RepairOptions& options) {
   const Around at(editor, id);
-  if (at.out().type != DType::kInt8 || !at.out().quant.quantized()) return;
-  const Range bounds = FindOp(at.node(), options.runtime)->responsive;
-  const auto [scale, zero] = at.out().quant.affine();
-  if (std::round(bounds.lo / scale) <= INT8_MIN - zero &&
-      std::round(bounds.hi / scale) >= INT8_MAX - zero)
+  if (EndsWithin(at.out(), FindOp(at.node(), options.runtime)->responsive))
     editor.Edit(id, [](Node& node) { node.code = OpCode::kQuantize; });
+}
+
+// A fused activation is all that version 4 of TRANSPOSE_CONV adds.
+void DropIdleActivation(GraphEditor& editor, int32_t id, const RepairOptions&) {
+  const Around at(editor, id);
+  if (!EndsWithin(at.out(), ActivationBounds(FusedActivation(at.node())))) return;
+  editor.Edit(id, [](Node& node) {
+    node.options.Set("fused_activation_function", static_cast<int64_t>(Activation::kNone));
+    node.version = std::min(node.version, 3);
+  });
+}
+
+void FlattenScalarIndex(GraphEditor& editor, int32_t id, const RepairOptions& options) {
+  if (Around(editor, id).in(1).shape.empty()) FlattenIndices(editor, id, options);
+}
+
+// Hexagon takes PACK only along some axes.
+void JoinReshapedParts(GraphEditor& editor, int32_t id, const RepairOptions& options) {
+  Around at(editor, id);
+  if (at.node().inputs.size() == 1) return ReshapeInPlaceOfAxes(editor, id, options);
+  Shape part = at.out().shape;
+  int64_t axis = at.node().options.Int("axis");
+  if (axis < 0) axis += std::ssize(part);
+  if (axis < 0 || axis >= std::ssize(part)) return;
+  part[axis] = 1;
+  for (int i = 0; i < at.node().inputs.size(); ++i) at.ReshapeInput(i, part);
+  editor.Edit(id, [&](Node& node) {
+    node.code = OpCode::kConcatenation;
+    node.version = 1;
+    node.options = Attributes("ConcatenationOptions").Set("axis", axis);
+  });
 }
 
 void SliceEachPart(GraphEditor& editor, int32_t id, const RepairOptions&) {
@@ -383,12 +417,13 @@ KernelFaults GpuLowerings() {
        .repair = ReshapeInPlaceOfAxes},
       {.name = "indices of any rank", .codes = {OpCode::kGather}, .repair = FlattenIndices},
       {.name = "dropped axes", .codes = {OpCode::kStridedSlice}, .repair = KeepSlicedAxes},
+      {.name = "activation", .codes = {OpCode::kTransposeConv}, .repair = DropIdleActivation},
       {.name = "RELU_0_TO_1", .codes = {OpCode::kRelu0To1}, .repair = ClampInQuantize},
   };
   return rows;
 }
 
-KernelFaults HexagonLowerings() { return NpuLowerings().first(3); }
+KernelFaults HexagonLowerings() { return NpuLowerings().first(6); }
 
 KernelFaults NpuLowerings() {
   using enum OpCode;
@@ -397,6 +432,9 @@ KernelFaults NpuLowerings() {
       {.name = "changes of axes", .codes = {kSqueeze, kExpandDims}, .repair = ReshapeInPlaceOfAxes},
       {.name = "unequal parts", .codes = {kSplitV}, .repair = SliceEachPart},
       {.name = "int16 products", .codes = {kBatchMatmul}, .repair = TransposeRightOperand},
+      {.name = "activation", .codes = {kTransposeConv}, .repair = DropIdleActivation},
+      {.name = "scalar index", .codes = {kGather}, .repair = FlattenScalarIndex},
+      {.name = "PACK", .codes = {kPack}, .repair = JoinReshapedParts},
       // For Rockchip.
       {.name = "kept axes", .codes = {kFullyConnected}, .repair = DropKeptAxes},
       {.name = "rare clamps", .codes = {kRelu0To1, kReluN1To1}, .repair = ClampInQuantize},

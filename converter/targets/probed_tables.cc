@@ -97,6 +97,7 @@ using Of = const Operands&;
       return Values((n.Option("shrink_axis_mask") | n.Option("new_axis_mask") |
                      n.Option("ellipsis_mask")) != 0); }},
     kVersion = {"version", [](Of n) { return Values(n.node.version); }},
+    kResultBits = {"type of result", [](Of n) { return Values(TypeBits(n.out().type)); }},
     kIndexRank = {"rank of indices", [](Of n) { return Values(n.in(1).shape.size()); }},
     kKeepsAxes = {"keep_num_dims", [](Of n) { return Values(n.Option("keep_num_dims")); }},
     kBlocks = {"kind of scales", [](Of n) { return Values(n.in(1).quant.blocks.has_value()); }},

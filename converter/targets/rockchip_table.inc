@@ -65,6 +65,7 @@ constexpr Limit kLimits[] = {
     {OpCode::kDequantize, kStored, kWeightBits, 8, kAny},
     {OpCode::kFullyConnected, kDynamic, kBlocks, -kAny, 0},
     {OpCode::kFullyConnected, kInt8 | kDynamic, kVersion, -kAny, 9},
+    {OpCode::kPad, kFloat | kInt8, kRank, -kAny, 4},
     {OpCode::kFullyConnected, kFloat | kInt8 | kDynamic, kKeepsAxes, -kAny, 0},
     {OpCode::kConv2D, kInt8 | kDynamic, kWindowStride, -kAny, 4},
     {OpCode::kDepthwiseConv2D, kInt8 | kDynamic, kWindowStride, -kAny, 4},

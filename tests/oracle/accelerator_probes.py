@@ -136,6 +136,18 @@ def varied(step: Callable[[str, Any, Net, int], Any]) -> common.Build:
     return lambda kind, form, value: plain(kind, form, partial(step, kind, value))
 
 
+changed = partial(edited, start=plain)
+
+
+def _wide_result(n: Net, op: Any, bits: int) -> None:
+    kind = schema.TensorType.INT64 if bits == 64 else schema.TensorType.INT32
+    op.builtinOptions.outputType = n.graph.tensors[op.outputs[0]].type = kind
+
+
+def _padded(kind: str, rank: int, n: Net, x: int) -> Any:
+    return n.pad(n.feed("ranked", [2] * rank), [[0, 0]] * (rank - 1) + [[1, 1]])
+
+
 def _window(kind: str, n: Net, size: int = 3, **more: int) -> Any:
     return n.conv(n.feed("large", (1, 24, 24, 32)), 32 if kind == "CONV_2D" else None, size, **more)
 
@@ -194,17 +206,27 @@ PROBES = [
     Probe(
         "kIndexRank",
         "GATHER",
-        [1, 2, 3],
+        [0, 1, 2, 3],
         varied(lambda _, v, n, x: n.gather(n.weights(16, 32), _ids(n, *[2] * v))),
         _REAL,
     ),
-    Probe("kActivation", "MUL CONV_2D", [0, 1, 3, 4], option("fusedActivationFunction"), _REAL),
+    Probe(
+        "kActivation",
+        "MUL CONV_2D TRANSPOSE_CONV",
+        [0, 1, 3, 4],
+        option("fusedActivationFunction"),
+        _REAL,
+    ),
     Probe("kBeta", "SOFTMAX", [0.5, 1, 2], option("beta"), _REAL),
     Probe("kWeightBits", _LAYERS, [2, 4, 8], common.weight_bits, ("kInt8", "kInt16", "kDynamic")),
     Probe("kWeightBits", "DEQUANTIZE", [4, 8, 16], common.weight_bits, ["kStored"]),
     Probe("kBlocks", "FULLY_CONNECTED", [0, 1], _blocks, ["kDynamic"]),
     Probe("kVersion", _CONVOLUTIONS, [3, 6, 7], edited(_version), ("kInt8", "kDynamic")),
     Probe("kVersion", "FULLY_CONNECTED", [9, 12, 13, 14], edited(_version), ("kInt8", "kDynamic")),
+    Probe("kVersion", "TRANSPOSE_CONV", [3, 4], edited(_version), _REAL),
+    Probe("kVersion", "TOPK_V2", [1, 2], changed(_version), _REAL),
+    Probe("kResultBits", "ARG_MAX ARG_MIN", [32, 64], changed(_wide_result), _REAL),
+    Probe("kRank", "PAD", [2, 3, 4, 5, 6], varied(_padded), _REAL),
     Probe("kKeepsAxes", "FULLY_CONNECTED", [0, 1], varied(_dense), _REAL),
     Probe(
         "kGroups",

@@ -140,6 +140,25 @@ def test_dynamic_layers_are_repaired_too(fault):
     assert gpu_against_cpu(result)[1] > 35
 
 
+@GPU
+def test_a_weight_only_layer_among_integers_becomes_a_convolution(tmp_path):
+    n = Net()
+    n.out(y=n.dense(n.named(n.dense(n.feed("x", (6, 64)), 64, act=1), "wide"), 32))
+    weights = {"weight_tensor_config": {"num_bits": 8, "granularity": "CHANNELWISE"}}
+    static = {"activation_tensor_config": {"num_bits": 8, "symmetric": False}}
+    configs = {
+        ".*": weights | static | {"compute_precision": "INTEGER"},
+        "wide": weights | {"compute_precision": "FLOAT", "explicit_dequantize": True},
+    }
+    rule = {"operation": "FULLY_CONNECTED", "algorithm_key": "min_max_uniform_quantize"}
+    rules = [rule | {"regex": regex, "op_config": config} for regex, config in configs.items()]
+    (recipe := tmp_path / "recipe.json").write_text(json.dumps(rules))
+    plain = convert(n, *FAST, "--recipe", recipe, "--no-graph-rewrites")
+    result = convert(n, *FAST, "--recipe", recipe)
+    assert "CONV_2D" in result.ops and result.sqnr() > plain.sqnr() - 0.1
+    assert gpu_against_cpu(result)[1] > 30
+
+
 def test_an_overflow_that_cannot_be_undone_is_named():
     net = one(lambda n: squared(n, n.feed("x", (1, 64), normal(150))))
     assert "warning: 'y_int8' passes 65504" in convert(net, *FAST, "--target", "gpu").text
@@ -228,7 +247,17 @@ def mobile_block(n):
     return n.conv(n.zip("MUL", x, n.zip("MUL", gate, 1 / 6)), 8, 1)
 
 
+def packed_and_enlarged(n):
+    a, b = (n.dense(n.feed(name, (1, 4, 8)), 8) for name in "ab")
+    packed = n.op("PACK", [a, b], Spec((1, 4, 8, 2)), values_count=2, axis=-1)
+    operands = [[1, 8, 16, 4], n.weights(4, 2, 2, 2), packed]
+    options = {"stride_h": 2, "stride_w": 2, "fused_activation_function": RELU6}
+    large = n.op("TRANSPOSE_CONV", operands, Spec((1, 8, 16, 4)), 4, **options)
+    return n.op("GATHER", [large, np.int32(3)], Spec((1, 16, 4)), axis=1)
+
+
 WHOLE = {
+    "packed and enlarged": lambda: one(packed_and_enlarged),
     "axes and parts": lambda: one(with_axes_and_parts),
     "mobile block": lambda: one(mobile_block),
     "encoder": lambda: Transformer(Layout()),

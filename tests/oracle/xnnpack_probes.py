@@ -85,9 +85,9 @@ def stepped(step: Callable[[str, Any, Net, int], Any]) -> Build:
     return lambda kind, form, value: plain(kind, form, partial(step, kind, value))
 
 
-def edited(edit: Callable[[Net, Any, Any], Any]) -> Build:
+def edited(edit: Callable[[Net, Any, Any], Any], start: Callable[[str, str], Net] = plain) -> Build:
     def build(kind: str, form: str, value: Any) -> Net:
-        n = plain(kind, form)
+        n = start(kind, form)
         edit(n, n.graph.operators[-1], value)
         return n
 
