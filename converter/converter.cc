@@ -114,8 +114,7 @@ absl::Status ReadStatisticsFiles(std::span<const StatisticsFile> files, Pipeline
   return absl::OkStatus();
 }
 
-// All passes up to the plain candidate.
-absl::Status Prepare(std::span<const StatisticsFile> statistics, PipelineState& state) {
+absl::Status RunToPlainCandidate(std::span<const StatisticsFile> statistics, PipelineState& state) {
   const ConverterOptions& options = state.options;
   Driver driver(state);
   TFLQ_RETURN_IF_ERROR(driver.Rewrite(NormalizationPasses()));
@@ -125,6 +124,21 @@ absl::Status Prepare(std::span<const StatisticsFile> statistics, PipelineState& 
   TFLQ_RETURN_IF_ERROR(ReshapeForTarget(driver, state));
   TFLQ_RETURN_IF_ERROR(driver.Run(kCalibration));
   return absl::OkStatus();
+}
+
+// A file gives 1 for an extent that it leaves open, at which a model may not run at all.
+absl::Status Prepare(std::span<const StatisticsFile> statistics, PipelineState& state) {
+  const absl::Status status = RunToPlainCandidate(statistics, state);
+  if (!absl::IsInvalidArgument(status) || !state.target.static_shapes) return status;
+  const Subgraph& graph = state.original.subgraphs[0];
+  for (const int32_t input : graph.inputs) {
+    const Shape& open = graph.tensors[input].shape_signature;
+    if (open.size() > 1 && std::count(open.begin() + 1, open.end(), -1) > 0)
+      return Invalid(std::string(status.message()), ". The target fixes the open extents of '",
+                     graph.tensors[input].name,
+                     "' at the file's values; export the model with the real ones");
+  }
+  return status;
 }
 
 absl::Status Fit(Attempt& attempt) {

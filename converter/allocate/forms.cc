@@ -141,7 +141,9 @@ class FormLister {
     Costs costs = {.float_operators = IsInteger(precision) ? 0.0 : 1.0};
     if (precision != Planned(id).precision)
       costs.widened = def.flow == Flow::kCopy ? kCopyShare : in_float ? 1 : kIntegerKernelShare;
-    if (IsInteger(precision) && precision == Planned(id).precision) costs.loss = sensitivity.own;
+    // Int16 has about 64 times the steps: 256 times, less its headroom and its symmetry.
+    if (IsInteger(precision))
+      costs.loss = sensitivity.own / (precision == Planned(id).precision ? 1 : 64 * 64);
     if (precision == Precision::kDynamic) costs.loss = sensitivity.dynamic_input;
 
     // The cost model reads the types of a node's operands.

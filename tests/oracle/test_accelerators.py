@@ -367,3 +367,12 @@ def test_the_reshapes_of_the_gpu_s_cures_merge_with_their_neighbours():
     ]
     data = n.data(4, 2)
     np.testing.assert_array_equal(result.run(data)["y"], plain.run(data)["y"])
+
+
+@pytest.mark.parametrize("target", ["gpu", "micro"])
+def test_a_model_that_cannot_run_at_its_stated_extents_is_told_the_way_out(target):
+    n = Net()
+    inputs = [n.feed("x", (1, -1, 1, 1)), n.weights(4, 8, 1, 1), n.weights(4)]
+    n.out(y=n.op("CONV_2D", inputs, Spec((1, -1, 1, 4)), padding=1, stride_h=1, stride_w=1))
+    data = {None: {"x": np.ones((8, 1, 32, 1, 1), "f")}}
+    assert "with the real ones" in convert(n, "--target", target, calib=data, status=3).text
