@@ -54,7 +54,8 @@ absl::StatusOr<Conversion> ConvertToFastest(
   const auto time = [&](const Model& of) {
     return options.measure_seconds ? options.measure_seconds(of) : predict(of);
   };
-  TFLQ_ASSIGN_OR_RETURN(const double float_time, time(model));
+  // Taken once a conversion has shown that the model is well formed.
+  double float_time = 0;
 
   ConverterOptions own = options;
   own.float_where_faster = true;
@@ -78,6 +79,9 @@ absl::StatusOr<Conversion> ConvertToFastest(
     if (!conversion.ok()) {
       failure.Update(conversion.status());
       continue;
+    }
+    if (candidates.empty()) {
+      TFLQ_ASSIGN_OR_RETURN(float_time, time(model));
     }
     const Census census = TakeCensus(conversion->quantized);
     TFLQ_ASSIGN_OR_RETURN(const double own_time, time(conversion->quantized));

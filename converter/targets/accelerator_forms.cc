@@ -380,13 +380,16 @@ void SliceEachPart(GraphEditor& editor, int32_t id, const RepairOptions&) {
   const Node split = at.node();
   Shape begin(at.in(0).shape.size());
   const int32_t axis = at.in(2).data.As<int32_t>()[0];
+  const size_t along = axis < 0 ? axis + begin.size() : axis;
+  // A file need not state the shapes of computed tensors.
+  const auto has_rank = [&](int32_t t) { return editor.tensor(t).shape.size() == begin.size(); };
+  if (along >= begin.size() || !std::ranges::all_of(split.outputs, has_rank)) return;
   for (size_t i = 0; i < split.outputs.size(); ++i) {
     const Shape size = editor.tensor(split.outputs[i]).shape;
     Node slice = MakeNode(OpCode::kSlice, {split.inputs[0], at.Ints(Cat("begin", i), begin),
                                            at.Ints(Cat("size", i), size)});
     slice.outputs = {split.outputs[i]};
     i == 0 ? editor.Replace(id, std::move(slice)) : void(editor.InsertAfter(id, std::move(slice)));
-    const size_t along = axis < 0 ? axis + size.size() : axis;
     begin[along] += size[along];
   }
 }

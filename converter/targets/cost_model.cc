@@ -200,7 +200,8 @@ double Nanoseconds(CostTable costs, const Subgraph& graph, const Node& node,
   // Stored weights are widened once, when the model is loaded or first run.
   if (def == nullptr || node.outputs.empty() || def->flow == Flow::kShapeOnly ||
       def->flow == Flow::kCall ||
-      (def->flow == Flow::kConversion && graph.tensors[node.inputs[0]].is_constant())) {
+      (def->flow == Flow::kConversion &&
+       (node.input(0) == kNoTensor || graph.tensors[node.inputs[0]].is_constant()))) {
     return 0;
   }
   const Work work = WorkOf(graph, node, *def);

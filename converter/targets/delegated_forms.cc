@@ -51,7 +51,9 @@ bool SliceToTheEnd(Proposal& p) {
 // PyTorch's exporters pad with the lowest value before a max pool. After a RELU zeros do the same,
 // and in integers the lowest value already is zero.
 bool PadWithZeros(Proposal& p) {
-  if (p.node.code != OpCode::kPadV2 || !p.in(2).is_constant() || p.in(2).size() != 1) return false;
+  if (p.node.code != OpCode::kPadV2 || p.node.input(2) == kNoTensor || !p.in(2).is_constant() ||
+      p.in(2).size() != 1)
+    return false;
   const std::vector<float> value = RealValues(p.graph, p.in(2)).value_or(std::vector<float>{1});
   const auto sees_the_image = [&](const Use& use) {
     const Node& pool = p.graph.nodes[use.node];

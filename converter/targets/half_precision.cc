@@ -22,10 +22,10 @@ constexpr float kShrunkMagnitude = kLargestFloat16 / 4;
 // A larger factor, or its reciprocal, is not a normal float16 itself.
 constexpr int kLargestShift = 14;
 
-float LargestReal(const Tensor& tensor) {
+double LargestReal(const Tensor& tensor) {
   if (tensor.type != DType::kInt8 || !tensor.quant.quantized()) return 0;
   const auto [scale, zero] = tensor.quant.affine();
-  return scale * static_cast<float>(std::max(INT8_MAX - zero, zero - INT8_MIN));
+  return scale * static_cast<double>(std::max(INT8_MAX - zero, zero - INT8_MIN));
 }
 
 int NeededShift(const Tensor& tensor) {

@@ -189,3 +189,10 @@ def test_a_float_row_times_itself_becomes_a_sum_of_squares():
     result = convert(n.out(y=n.matmul(rows, rows, adj_y=True)), "--mode", "dynamic", calib=0)
     assert result.ops[-2:] == ["MUL", "SUM"] and delegate_leaves(result.model) == []
     assert result.sqnr() > 40
+
+
+def test_a_padv2_without_a_value_converts():
+    amounts, padded = [[0, 0], [1, 1], [1, 1], [0, 0]], Spec((1, 34, 34, 16))
+    assert (
+        convert(around(lambda n, x: n.op("PADV2", [x, amounts, None], padded)), calib=8).sqnr() > 25
+    )
