@@ -78,8 +78,11 @@ bool SizeGoal::AppliesTo(const Model& model, const ConverterOptions& options) {
   const auto scores_tokens = [](const Subgraph& graph) {
     return std::ranges::any_of(graph.outputs, [&](int32_t t) { return ScoresTokens(graph, t); });
   };
-  return options.weight_bits < 8 && options.rescue && !options.recipe &&
-         !HasDecodeSignature(model) && std::ranges::none_of(model.subgraphs, scores_tokens);
+  if (options.weight_bits >= 8 || !options.rescue || options.recipe) return false;
+  // A language model's layers are alike: on SmolLM2-135M the wider ones gained nothing.
+  if (!HasDecodeSignature(model)) return std::ranges::none_of(model.subgraphs, scores_tokens);
+  const absl::StatusOr<Decoder> decoder = FindDecoder(model);
+  return decoder.ok() && decoder->encoder;
 }
 
 SizeGoal::SizeGoal(const ConverterOptions& options)
