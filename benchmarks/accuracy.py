@@ -51,6 +51,8 @@ class Ours:
                 del data[:2]  # --calib and its path
             flags = [*self.flags, *data, *models.state_flags(case)]
             flags += corpus.int8_flags(case) if self.with_corpus_flags else []
+            # A gate takes the place of the verdict, so that a poor result is measured too.
+            flags += [] if "--min-sqnr" in flags else [f"--min-sqnr={-MOST_DB}"]
             try:
                 output_of([self.tool, *flags, "-o", folder / f"{case.name}.tflite", case.model])
             except Failure as failure:

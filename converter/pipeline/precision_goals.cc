@@ -243,15 +243,17 @@ class GoalSearch {
 
   absl::Status Rescue() {
     const auto is_narrow = [](const auto& item) { return item.second.weight_bits < 8; };
-    const bool chosen = prepared_.options.recipe || prepared_.options.effort == Effort::kFast ||
-                        std::ranges::any_of(prepared_.request->All(), is_narrow);
+    const bool chosen =
+        prepared_.options.recipe || std::ranges::any_of(prepared_.request->All(), is_narrow);
     TFLQ_ASSIGN_OR_RETURN(const Validation first, best_->driver.Validate());
     const WorstOutput before = WorstQuality(first.comparison);
     // On an NPU, a widened operator and its conversions take as long as dozens of int8 ones.
     const bool on_npu =
         !prepared_.target.accelerators.empty() && !prepared_.target.has_dynamic_range;
     if (on_npu && before.db >= kRuinedDb) return absl::OkStatus();
-    if (before.db >= (chosen ? kPoorDb : kGoodDb) && (chosen || before.assured_db() >= kPoorDb))
+    const double enough_db =
+        chosen || prepared_.options.effort == Effort::kFast ? kPoorDb : kGoodDb;
+    if (before.db >= enough_db && (chosen || before.assured_db() >= kPoorDb))
       return absl::OkStatus();
     TFLQ_ASSIGN_OR_RETURN(const bool covered, CoverStraySample(*first.validator, before));
     if (covered) return absl::OkStatus();
