@@ -206,8 +206,12 @@ absl::StatusOr<Conversion> ConvertFile(const Blob& file, const OpenedModel& open
       return SecondsInLiteRt(opened.runnable, finished, inputs.tried(), options, settings);
     };
   }
-  absl::StatusOr<Conversion> conversion = Convert(
-      opened.whole, JoinFeeds(inputs.calibration, inputs.generated).feeds, statistics, converter);
+  absl::StatusOr<Conversion> conversion;
+  // Inside a loop, the kernels of steps that have no loop of their own find the idle threads.
+  TFLQ_RETURN_IF_ERROR(ParallelFor(settings.job, "", 1, [&](int, int64_t) {
+    conversion = Convert(opened.whole, JoinFeeds(inputs.calibration, inputs.generated).feeds, statistics, converter);
+    return absl::OkStatus();
+  }));
   if (!conversion.ok()) return Annotate(conversion.status(), NameOf(file));
   return conversion;
 }

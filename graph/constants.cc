@@ -145,7 +145,12 @@ std::vector<uint8_t> PackSubByte(DType type, std::span<const int8_t> values) {
   const int bits = TypeBits(type);
   std::vector<uint8_t> packed(ByteSize(type, static_cast<int64_t>(values.size())));
   const int8_t* next = values.data();
-  for (uint8_t& byte : packed) {
+  const size_t pairs = bits == 4 ? values.size() / 2 : 0;
+  for (uint8_t& byte : std::span(packed).first(pairs)) {
+    byte = static_cast<uint8_t>((next[0] & 15) | (next[1] & 15) << 4);
+    next += 2;
+  }
+  for (uint8_t& byte : std::span(packed).subspan(pairs)) {
     int fields = 0;
     for (int shift = 0; shift < 8 && next != values.data() + values.size(); shift += bits)
       fields |= (*next++ & ((1 << bits) - 1)) << shift;

@@ -27,6 +27,7 @@ class InOrder {
 
   // Once all have been added.
   const Tally& total() const { return total_; }
+  Tally& total() { return total_; }
 
  private:
   std::mutex mutex_;

@@ -109,8 +109,12 @@ Interval PairedScore::DropInterval() const {
 }
 
 int64_t TopClass(std::span<const float> scores) {
-  const auto lower = [](float a, float b) { return Orderable(a) < Orderable(b); };
-  return std::max_element(scores.begin(), scores.end(), lower) - scores.begin();
+  int64_t top = 0;
+  float highest = -kInfinity;
+  for (int64_t i = 0; i < std::ssize(scores); ++i) {
+    if (scores[i] > highest) [[unlikely]] std::tie(top, highest) = std::pair(i, scores[i]);
+  }
+  return top;
 }
 
 int64_t PredictedClass(std::span<const float> scores) {

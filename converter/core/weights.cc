@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/idle_threads.h"
 #include "graph/constants.h"
 #include "graph/edit.h"
 #include "kernels/quantize.h"
@@ -31,6 +32,31 @@ void ClampAll(std::span<int8_t> values, int8_t least, int8_t largest) {
   };
   for (; values.size() >= kBlock; values = values.subspan(kBlock)) clamp(values.first<kBlock>());
   clamp(values);
+}
+
+float LargestFinite(std::span<const float> run) {
+  // Blocks and depthwise layers have short runs, for which calling a kernel takes longer than this.
+  constexpr size_t kLongestShortRun = 64;
+  if (run.size() > kLongestShortRun) return FindExtent(run).finite.magnitude();
+  float largest = 0;
+  for (const float weight : run) {
+    if (std::abs(weight) < kInfinity) largest = std::max(largest, std::abs(weight));
+  }
+  return largest;
+}
+
+// Calls body(at, scale) for each run of weights. Runs with a scale of their own go to idle threads.
+template <typename Body>
+void ForEachRun(int64_t weights, const WeightGrouping& grouping, const Body& body) {
+  constexpr int64_t kWorkOfWeight = 16;
+  const int64_t runs = weights / std::max<int64_t>(grouping.run, 1);
+  SplitAmongIdleThreads(
+      runs, runs == grouping.scales ? kWorkOfWeight * weights : 0, [&](int64_t first, int64_t end) {
+        for (int64_t run = first, scale = first % grouping.scales; run < end; ++run) {
+          body(run * grouping.run, scale);
+          if (++scale == grouping.scales) scale = 0;
+        }
+      });
 }
 
 template <typename T>
@@ -93,13 +119,9 @@ std::optional<std::vector<float>> TrainedScales(const Tensor& weights,
 
 std::vector<float> MinMaxScales(std::span<const float> weights, const WeightGrouping& grouping) {
   std::vector<float> scales(grouping.scales);
-  for (int64_t at = 0; at < weights.size(); at += grouping.run) {
-    float& largest = scales[grouping.ScaleOf(at)];
-    largest =
-        std::max(largest, grouping.run == 1
-                              ? std::abs(weights[at])
-                              : FindExtent(weights.subspan(at, grouping.run)).finite.magnitude());
-  }
+  ForEachRun(std::ssize(weights), grouping, [&](int64_t at, int64_t scale) {
+    scales[scale] = std::max(scales[scale], LargestFinite(weights.subspan(at, grouping.run)));
+  });
   const float overall = *std::ranges::max_element(scales);
   const float floor = overall > 0 ? overall * kLeastRelativeScale : 1e-6f;
   for (float& scale : scales) {
@@ -153,25 +175,25 @@ std::vector<int8_t> RoundWeights(std::span<const float> weights, const WeightGro
                                  std::span<const float> scales) {
   std::vector<int8_t> values(weights.size());
   const auto largest = static_cast<int8_t>(LargestWeight(grouping.bits));
-  for (int64_t at = 0; at < weights.size(); at += grouping.run) {
+  ForEachRun(std::ssize(weights), grouping, [&](int64_t at, int64_t scale) {
     const std::span<const float> run = weights.subspan(at, grouping.run);
     // A depthwise layer's runs are single weights, for which a vector takes several times as long.
     if (run.size() == 1) {
-      reference::Quantize(run, scales[grouping.ScaleOf(at)], 0, &values[at]);
+      reference::Quantize(run, scales[scale], 0, &values[at]);
     } else {
-      Quantize(run, scales[grouping.ScaleOf(at)], 0, &values[at]);
+      Quantize(run, scales[scale], 0, &values[at]);
     }
-  }
+  });
   ClampAll(values, static_cast<int8_t>(grouping.least), largest);
   return values;
 }
 
 std::vector<float> RealWeights(const QuantizedWeights& weights, const WeightGrouping& grouping) {
   std::vector<float> real(weights.values.size());
-  for (int64_t at = 0; at < real.size(); at += grouping.run) {
-    Dequantize(std::span(weights.values).subspan(at, grouping.run),
-               weights.scales[grouping.ScaleOf(at)], 0, &real[at]);
-  }
+  ForEachRun(std::ssize(real), grouping, [&](int64_t at, int64_t scale) {
+    Dequantize(std::span(weights.values).subspan(at, grouping.run), weights.scales[scale], 0,
+               &real[at]);
+  });
   return real;
 }
 

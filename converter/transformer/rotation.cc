@@ -6,11 +6,16 @@
 #include <numbers>
 #include <random>
 
+#include "base/idle_threads.h"
+
 namespace tflq {
 namespace {
 
 using FloatRow = Eigen::Map<Eigen::VectorXf>;
 using ConstFloatRow = Eigen::Map<const Eigen::VectorXf>;
+
+// In multiplications of a matrix product that take as long.
+constexpr int64_t kWorkOfValue = 64;
 
 // Without the factor that would make it orthogonal. `row` holds whole blocks.
 void HadamardInBlocks(std::span<float> row, size_t block) {
@@ -58,14 +63,16 @@ Rotation::Rotation(int32_t width, uint64_t seed, bool keeps_mean)
 }
 
 void Rotation::ApplyToRows(std::span<float> matrix) const {
+  const int64_t rows = std::ssize(matrix) / width();
+  SplitAmongIdleThreads(rows, kWorkOfValue * std::ssize(matrix), [&](int64_t first, int64_t end) {
   std::vector<float> scratch(width());
-  for (size_t at = 0; at < matrix.size(); at += width()) {
+  for (int64_t at = first * width(); at < end * width(); at += width()) {
     Spread(matrix.subspan(at, width()), scratch);
     if (mirror_.empty()) continue;
     FloatRow row(&matrix[at], width());
     const ConstFloatRow normal(mirror_.data(), width());
     row -= 2 * row.dot(normal) * normal;
-  }
+  }});
 }
 
 void Rotation::Spread(std::span<float> row, std::vector<float>& scratch) const {

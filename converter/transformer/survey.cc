@@ -168,8 +168,8 @@ absl::StatusOr<Survey> Survey::Of(const Model& model, std::span<const Feed> feed
   };
   TFLQ_RETURN_IF_ERROR(ForEachSample({&program, 1}, feeds, settings, "surveying tokens", observe));
 
-  RowTallies total;
-  for (InOrder<RowTallies>& feed : tallies) total.Merge(feed.total());
+  RowTallies total = std::move(tallies[0].total());
+  for (size_t feed = 1; feed < tallies.size(); ++feed) total.Merge(tallies[feed].total());
   Survey survey;
   const auto is_finite = [](float value) { return std::isfinite(value); };
   for (auto& [id, tally] : total.tensors) {

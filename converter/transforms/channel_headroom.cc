@@ -1,5 +1,6 @@
 #include "converter/transforms/channel_headroom.h"
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
 
@@ -28,32 +29,28 @@ float ShrunkExtreme(float own, float whole, float shrinkage) {
 
 float ChooseShrinkage(const std::array<const TensorStatistics*, 2>& halves, Range whole,
                       double values_per_channel) {
-  const size_t channels = halves[0]->channel_lo.size();
-  if (halves[1]->channel_lo.size() != channels) return 0;
-  const auto error = [&](float shrinkage) {
-    double sum = 0;
-    for (const bool upper : {false, true}) {
-      const float end = upper ? whole.hi : whole.lo;
-      for (size_t c = 0; c < channels && end != 0; ++c) {
-        const auto extreme = [&](int half) {
-          return std::clamp(
-              (upper ? halves[half]->channel_hi[c] : halves[half]->channel_lo[c]) / end, 0.0f,
-              1.0f);
-        };
-        for (const int half : {0, 1}) {
-          const double likely = std::clamp(extreme(half) * kUsualRoom,
-                                           ShrunkExtreme(extreme(half), 1, shrinkage), 1.0f);
-          const double clipped = std::max(extreme(1 - half) - likely, 0.0);
-          sum += end * end *
-                 (values_per_channel / 2 * likely * likely / kSquaredStepsOfASide +
-                  kClippingWeight * clipped * clipped);
-        }
+  if (halves[1]->channel_lo.size() != halves[0]->channel_lo.size()) return 0;
+  std::array<double, std::size(kShrinkages)> errors = {};
+  for (const bool upper : {false, true}) {
+    const float end = upper ? whole.hi : whole.lo;
+    if (end == 0) continue;
+    const auto extremes = [&](int half) -> Eigen::ArrayXf {
+      const std::vector<float>& seen = upper ? halves[half]->channel_hi : halves[half]->channel_lo;
+      return (Eigen::Map<const Eigen::ArrayXf>(seen.data(), std::ssize(seen)) / end).max(0).min(1);
+    };
+    for (const int half : {0, 1}) {
+      const Eigen::ArrayXf own = extremes(half), other = extremes(1 - half);
+      const Eigen::ArrayXf logs = own.max(kLeastShare).log();
+      for (size_t i = 0; i < errors.size(); ++i) {
+        Eigen::ArrayXf likely = (own * kUsualRoom).min(1);
+        // As in ShrunkExtreme.
+        if (kShrinkages[i] > 0) likely = likely.max((logs * (1 - kShrinkages[i])).exp());
+        errors[i] += double{end} * end *
+                     (values_per_channel / 2 / kSquaredStepsOfASide * likely.square().sum() +
+                      kClippingWeight * (other - likely).max(0).square().sum());
       }
     }
-    return sum;
-  };
-  std::array<double, std::size(kShrinkages)> errors;
-  std::ranges::transform(kShrinkages, errors.begin(), error);
+  }
   return kShrinkages[std::ranges::min_element(errors) - errors.begin()];
 }
 

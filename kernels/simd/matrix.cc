@@ -1,6 +1,7 @@
 #include "kernels/matrix.h"
 
 #include <algorithm>
+#include <cstring>
 #include <memory>
 
 #undef HWY_TARGET_INCLUDE
@@ -38,34 +39,43 @@ HWY_INLINE hn::Vec<D> LoadBlocks(D d, const float* from, int64_t pitch) {
   }
 }
 
-// From four values of each of kLanes rows to four rows of kLanes values.
-HWY_INLINE void TransposeFour(const float* from, int64_t from_pitch, float* to, int64_t to_pitch) {
-  const Floats d;
+// From four values of each of a vector's rows to four rows of a vector's width.
+template <typename D>
+HWY_INLINE void TransposeFour(D d, const float* from, int64_t from_pitch, float* to,
+                              int64_t to_pitch) {
   const auto load = [&](int row)
                         HWY_ATTR { return LoadBlocks(d, from + row * from_pitch, 4 * from_pitch); };
-  const Vector a = load(0), b = load(1), c = load(2), e = load(3);
-  const Vector low_ac = hn::InterleaveLower(d, a, c), low_be = hn::InterleaveLower(d, b, e);
-  const Vector high_ac = hn::InterleaveUpper(d, a, c), high_be = hn::InterleaveUpper(d, b, e);
+  const auto a = load(0), b = load(1), c = load(2), e = load(3);
+  const auto low_ac = hn::InterleaveLower(d, a, c), low_be = hn::InterleaveLower(d, b, e);
+  const auto high_ac = hn::InterleaveUpper(d, a, c), high_be = hn::InterleaveUpper(d, b, e);
   hn::StoreU(hn::InterleaveLower(d, low_ac, low_be), d, to);
   hn::StoreU(hn::InterleaveUpper(d, low_ac, low_be), d, to + to_pitch);
   hn::StoreU(hn::InterleaveLower(d, high_ac, high_be), d, to + 2 * to_pitch);
   hn::StoreU(hn::InterleaveUpper(d, high_ac, high_be), d, to + 3 * to_pitch);
 }
+
+// With the widest vectors that a row of `to` holds.
+template <typename D>
+void TransposeMatrix(D d, ConstMatrix from, MutableMatrix to) {
+  constexpr int64_t kWidth = hn::MaxLanes(D());
+  if constexpr (kWidth > 4) {
+    if (to.columns < kWidth) return TransposeMatrix(hn::Half<D>(), from, to);
+  }
+  // The last tile of each axis overlaps the one before it.
+  for (int64_t next_row = 0; next_row < to.rows; next_row += 4) {
+    const int64_t row = std::min(next_row, to.rows - 4);
+    for (int64_t next_column = 0; next_column < to.columns; next_column += kWidth) {
+      const int64_t column = std::min(next_column, to.columns - kWidth);
+      TransposeFour(d, &from(row, column), from.column_stride, &to(row, column), to.row_stride);
+    }
+  }
+}
 #endif
 
 void TunedCopyMatrix(ConstMatrix from, MutableMatrix to) {
 #if HWY_TARGET != HWY_SCALAR
-  if (from.row_stride == 1 && to.rows >= 4 && to.columns >= kLanes) {
-    // The last tile of each axis overlaps the one before it.
-    for (int64_t next_row = 0; next_row < to.rows; next_row += 4) {
-      const int64_t row = std::min(next_row, to.rows - 4);
-      for (int64_t next_column = 0; next_column < to.columns; next_column += kLanes) {
-        const int64_t column = std::min(next_column, to.columns - kLanes);
-        TransposeFour(&from(row, column), from.column_stride, &to(row, column), to.row_stride);
-      }
-    }
-    return;
-  }
+  if (from.row_stride == 1 && to.rows >= 4 && to.columns >= 4)
+    return TransposeMatrix(Floats(), from, to);
 #endif
   reference::CopyMatrix(from, to);
 }
@@ -80,6 +90,9 @@ void PackPanels(ConstMatrix b, float* packed) {
         hn::Store(hn::LoadU(d, &b(k, first)), d, packed + k * kTileColumns);
         hn::Store(hn::LoadU(d, &b(k, first) + kLanes), d, packed + k * kTileColumns + kLanes);
       }
+    } else if (width == kLanes && b.column_stride == 1) {
+      for (int64_t k = 0; k < b.rows; ++k)
+        hn::Store(hn::LoadU(d, &b(k, first)), d, packed + k * kTileColumns);
     } else {
       if (width < kTileColumns) std::fill_n(packed, b.rows * kTileColumns, 0.0f);
       TunedCopyMatrix(b.Columns(first, width), {packed, b.rows, width, kTileColumns});
@@ -88,8 +101,8 @@ void PackPanels(ConstMatrix b, float* packed) {
   }
 }
 
-// `a` has adjacent columns, and it and `sum` have at most a tile's size.
-template <bool kBothHalves>
+// `a` has this column stride, and it and `sum` have at most a tile's size.
+template <bool kBothHalves, int kStride>
 HWY_NOINLINE void AddTile(float factor, const ConstMatrix& a, const float* panel,
                           const MutableMatrix& sum) {
   const Floats d;
@@ -104,7 +117,7 @@ HWY_NOINLINE void AddTile(float factor, const ConstMatrix& a, const float* panel
     const Vector first = hn::Load(d, panel), second = hn::Load(d, panel + kLanes);
 #pragma GCC unroll 8
     for (int r = 0; r < kTileRows; ++r) {
-      const Vector value = hn::Set(d, rows[r][k]);
+      const Vector value = hn::Set(d, rows[r][k * kStride]);
       left[r] = hn::MulAdd(value, first, left[r]);
       if constexpr (kBothHalves) right[r] = hn::MulAdd(value, second, right[r]);
     }
@@ -124,20 +137,39 @@ HWY_NOINLINE void AddTile(float factor, const ConstMatrix& a, const float* panel
   }
 }
 
+template <int kStride>
+void AddStrip(float factor, ConstMatrix a, const float* packed, MutableMatrix sum) {
+  for (int64_t c = 0; c < sum.columns; c += kTileColumns) {
+    const int64_t width = std::min(kTileColumns, sum.columns - c);
+    const auto add_tile = width > kLanes ? AddTile<true, kStride> : AddTile<false, kStride>;
+    add_tile(factor, a, packed + c * a.columns, sum.Columns(c, width));
+  }
+}
+
 void AddBlock(float factor, ConstMatrix a, const float* packed, MutableMatrix sum) {
-  float strip[kTileRows * kBlockDepth];
-  for (int64_t row = 0; row < sum.rows; row += kTileRows) {
+  // A transposed matrix is gathered for several strips at once, so that whole cache lines are used.
+  constexpr int kStrips = 8;
+  float strips[kStrips][kBlockDepth * kTileRows];
+  int64_t row = 0;
+  while (a.row_stride == 1 && a.column_stride != 1 && sum.rows - row >= kTileRows) {
+    const int64_t count = std::min<int64_t>(kStrips, (sum.rows - row) / kTileRows);
+    for (int64_t k = 0; k < a.columns; ++k) {
+      for (int64_t s = 0; s < count; ++s)
+        std::memcpy(&strips[s][k * kTileRows], &a(row + s * kTileRows, k),
+                    kTileRows * sizeof(float));
+    }
+    for (int64_t s = 0; s < count; ++s, row += kTileRows)
+      AddStrip<kTileRows>(factor, {strips[s], kTileRows, a.columns, 1, kTileRows}, packed,
+                          sum.Rows(row, kTileRows));
+  }
+  for (; row < sum.rows; row += kTileRows) {
     const int64_t rows = std::min<int64_t>(kTileRows, sum.rows - row);
     ConstMatrix part = a.Rows(row, rows);
     if (part.column_stride != 1) {
-      TunedCopyMatrix(part, {strip, rows, part.columns});
-      part = {strip, rows, part.columns};
+      TunedCopyMatrix(part, {strips[0], rows, part.columns});
+      part = {strips[0], rows, part.columns};
     }
-    for (int64_t c = 0; c < sum.columns; c += kTileColumns) {
-      const int64_t width = std::min(kTileColumns, sum.columns - c);
-      const auto add_tile = width > kLanes ? AddTile<true> : AddTile<false>;
-      add_tile(factor, part, packed + c * a.columns, sum.Rows(row, rows).Columns(c, width));
-    }
+    AddStrip<1>(factor, part, packed, sum.Rows(row, rows));
   }
 }
 
