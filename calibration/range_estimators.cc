@@ -50,6 +50,25 @@ std::vector<Cut> Cuts(const std::vector<Histogram::Bin>& bins, double end) {
   return cuts;
 }
 
+// `rounded` is the number of values whose rounding counts.
+Range BestCuts(const std::vector<Cut>& lows, const std::vector<Cut>& highs, double rounded) {
+  Range best = {static_cast<float>(lows[0].at), static_cast<float>(highs[0].at)};
+  double least = kInfinity;
+  for (const Cut& low : lows) {
+    for (const Cut& high : highs) {
+      const double clipping = kClippingWeight * (low.error + high.error);
+      // The cuts further in clip still more.
+      if (clipping >= least) break;
+      const double step = (high.at - low.at) / kSteps;
+      const double error = rounded * step * step / 12 + clipping;
+      if (error >= least) continue;
+      least = error;
+      best = {static_cast<float>(low.at), static_cast<float>(high.at)};
+    }
+  }
+  return best;
+}
+
 double Divergence(const std::vector<double>& counts, int first, int last) {
   std::vector<double> clipped(counts.begin() + first, counts.begin() + last);
   clipped.front() += std::accumulate(counts.begin(), counts.begin() + first, 0.0);
@@ -94,7 +113,7 @@ Range PercentileRange(const Histogram& histogram, Range whole) {
   return range.magnitude() > 0 ? range : whole;
 }
 
-Range MseRange(const Histogram& histogram, Range whole) {
+Range MseRange(const Histogram& histogram, Range whole, double heeded_share) {
   if (!CanJudge(histogram, whole)) return whole;
   std::vector<Histogram::Bin> bins = histogram.Bins(whole);
   double rounded = 0;
@@ -105,19 +124,35 @@ Range MseRange(const Histogram& histogram, Range whole) {
   bins.push_back({{whole.hi, whole.hi}, kCountOfExtreme});
 
   whole = WithZero(whole);
-  const std::vector<Cut> highs = Cuts(bins, whole.hi);
-  Range best = whole;
-  double least = kInfinity;
-  for (const Cut& low : Cuts(bins, whole.lo)) {
-    for (const Cut& high : highs) {
-      const double step = (high.at - low.at) / kSteps;
-      const double error = rounded * step * step / 12 + kClippingWeight * (low.error + high.error);
-      if (error >= least) continue;
-      least = error;
-      best = {static_cast<float>(low.at), static_cast<float>(high.at)};
-    }
+  return BestCuts(Cuts(bins, whole.lo), Cuts(bins, whole.hi), heeded_share * rounded);
+}
+
+Range MseRangeThrough(double (*function)(double), const Histogram& histogram, Range whole,
+                      double heeded_share) {
+  if (!CanJudge(histogram, whole)) return whole;
+  struct Point {
+    double count = 0, x = 0, y = 0;
+  };
+  std::vector<Point> points = {{kCountOfExtreme, whole.hi, function(whole.hi)}};
+  double rounded = 0;
+  for (const Histogram::Bin& bin : histogram.Bins(whole)) {
+    const double x = std::midpoint(bin.range.lo, bin.range.hi), dx = 1e-4 * whole.magnitude();
+    const Point& point = points.emplace_back(Point{bin.count, x, function(x)});
+    rounded += bin.count * std::pow((function(x + dx) - point.y) / dx, 2);
   }
-  return best;
+  const auto cuts = [&](double end) {
+    std::vector<Cut> all = Cuts({}, end);
+    for (Cut& cut : all) {
+      const double held = function(cut.at);
+      for (const auto& [count, x, y] : points) {
+        if (x * end > 0 && std::abs(x) > std::abs(cut.at))
+          cut.error += count * (y - held) * (y - held);
+      }
+    }
+    return all;
+  };
+  whole = WithZero(whole);
+  return BestCuts(cuts(whole.lo), cuts(whole.hi), heeded_share * rounded);
 }
 
 Range KlRange(const Histogram& histogram, Range whole) {

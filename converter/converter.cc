@@ -12,7 +12,6 @@
 #include "converter/pipeline/caches.h"
 #include "converter/pipeline/caller_interface.h"
 #include "converter/pipeline/driver.h"
-#include "converter/pipeline/hard_swishes.h"
 #include "converter/pipeline/integer_only.h"
 #include "converter/pipeline/language_models.h"
 #include "converter/pipeline/methods.h"
@@ -20,6 +19,7 @@
 #include "converter/pipeline/size_goal.h"
 #include "converter/pipeline/state_parts.h"
 #include "converter/pipeline/steps.h"
+#include "converter/pipeline/swishes.h"
 #include "converter/pipeline/transformer_step.h"
 #include "converter/recipe/recipe.h"
 #include "converter/reshape/reshape.h"
@@ -40,18 +40,12 @@ constexpr Step kRequest[] = {
 };
 
 constexpr Step kCalibration[] = {
-    {"output kinds", FindMeanings},
-    {"skip padding", SkipInertPadding},
-    {"hard swishes", LowerSensitiveHardSwishes},
-    {"transformer", RewriteTransformer},
-    {"integer only", LowerForIntegerOnly},
-    {"narrow weights", PrepareNarrowWeights},
-    {"integer attention", QuantizeAttention},
-    {"calibrate", GatherStatistics},
-    {"trained reach", ReachAsFarAsTraining},
-    {"box decoding", WidenBoxDecoding},
-    {"state copies", WidenStateCopies},
-    {"plain candidate", BuildPlainCandidate},
+    {"output kinds", FindMeanings},           {"skip padding", SkipInertPadding},
+    {"swishes", OpenSensitiveSwishes},        {"transformer", RewriteTransformer},
+    {"integer only", LowerForIntegerOnly},    {"narrow weights", PrepareNarrowWeights},
+    {"integer attention", QuantizeAttention}, {"calibrate", GatherStatistics},
+    {"trained reach", ReachAsFarAsTraining},  {"box decoding", WidenBoxDecoding},
+    {"state copies", WidenStateCopies},       {"plain candidate", BuildPlainCandidate},
 };
 
 constexpr Method kMethods[] = {
@@ -66,7 +60,6 @@ constexpr std::string_view kMethodsUndone =
     "instead.";
 
 constexpr Method kLongerFitting[] = {{"longer fitting", UseLongerFitting}};
-constexpr Method kRangeSearch[] = {{"range search", UseRangeSearch}};
 
 constexpr Step kEnding[] = {
 
@@ -147,10 +140,8 @@ absl::Status Fit(Attempt& attempt) {
 }
 
 absl::Status Polish(Attempt& attempt) {
-  if (attempt.state.options.effort >= Effort::kBest) {
+  if (attempt.state.options.effort >= Effort::kBest)
     TFLQ_RETURN_IF_ERROR(attempt.driver.Try({kLongerFitting}));
-    TFLQ_RETURN_IF_ERROR(attempt.driver.Try({kRangeSearch}));
-  }
   return attempt.driver.RefitOnAllSamples();
 }
 

@@ -129,13 +129,20 @@ int64_t ApplyRule(GraphEditor& editor, const std::function<bool(int32_t id)>& ru
   return applied;
 }
 
-int64_t ApplyRule(Model& model, const std::function<bool(GraphEditor&, int32_t id)>& rule) {
-  int64_t applied = 0;
-  for (Subgraph& graph : model.subgraphs) {
-    GraphEditor editor(graph);
-    applied += ApplyRule(editor, [&](int32_t id) { return rule(editor, id); });
+int64_t ForEachGraph(Model& model,
+                     const std::function<int64_t(GraphEditor&, int32_t subgraph)>& rewrite) {
+  int64_t changes = 0;
+  for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
+    GraphEditor editor(model.subgraphs[s]);
+    changes += rewrite(editor, s);
   }
-  return applied;
+  return changes;
+}
+
+int64_t ApplyRule(Model& model, const std::function<bool(GraphEditor&, int32_t id)>& rule) {
+  return ForEachGraph(model, [&](GraphEditor& editor, int32_t) {
+    return ApplyRule(editor, [&](int32_t id) { return rule(editor, id); });
+  });
 }
 
 }  // namespace tflq

@@ -85,6 +85,10 @@ class GraphEditor {
   std::vector<Links> links_;
 };
 
+// Gives each subgraph a new editor and adds up what `rewrite` returns.
+int64_t ForEachGraph(Model& model,
+                     const std::function<int64_t(GraphEditor&, int32_t subgraph)>& rewrite);
+
 // Tries a rule on each node that the graph has at the start, in order, unless an earlier
 // application erased it. The rule returns whether it applied. Returns how often it did.
 int64_t ApplyRule(GraphEditor& editor, const std::function<bool(int32_t id)>& rule);

@@ -11,14 +11,11 @@
 #include "converter/targets/target.h"
 #include "graph/query.h"
 #include "runtime/registry.h"
+#include "converter/allocate/preferences.h"
 
 namespace tflq {
 namespace {
 
-// These state preferences, and were not measured: what counts as one widened operator.
-constexpr double kCopyShare = 0.1;
-constexpr double kConversionShare = 0.25;
-constexpr double kIntegerKernelShare = 0.75;
 // What a file spends on an added operator with its named output, on a tensor's parameters, and on
 // each scale with its zero point.
 constexpr double kConversionBytes = 200;

@@ -1,7 +1,5 @@
 #include "converter/candidates/workbench.h"
 
-#include <cmath>
-
 #include "converter/extents/extents.h"
 #include "converter/fitting/refine.h"
 #include "converter/normalize/normalize.h"
@@ -28,19 +26,6 @@ std::set<NodeId> WidenedSaturatingNodes(const Model& model, const Choices& choic
     }
   }
   return nodes;
-}
-
-// The interpreter rounds a tensor to its trained grid, and a grid of 16 bits does little but clip.
-Model Clipped(Model model, const std::map<TensorId, Range>& ranges) {
-  for (const auto& [id, range] : ranges) {
-    const Range kept = WithZero(range);
-    const float scale = kept.width() / UINT16_MAX;
-    if (!std::isnormal(scale)) continue;
-    model.subgraphs[id.subgraph].tensors[id.tensor].trained = {
-        DType::kInt16,
-        {.scale = {scale}, .zero_point = {INT16_MIN - std::lround(kept.lo / scale)}}};
-  }
-  return model;
 }
 
 // A fit does not see what follows a layer, and so serves mostly the values that do not count where
@@ -120,11 +105,11 @@ absl::StatusOr<Candidate> Workbench::Build(const Choices& choices) const {
   TFLQ_ASSIGN_OR_RETURN(candidate.plan, MakePlan({model, statistics, wider ? *wider : ranges},
                                                  choices, plan_options));
   candidate.model = ApplyPlan(model, candidate.plan, run.runtime, rounding.get());
-  const Model aim = own.overrides_clip ? Clipped(model, own.overrides) : model;
+
   FitOptions fit = fit_options;
   fit.unfitted.merge(MostlyIgnoredLayers(model, wider ? *wider : ranges, own, run.runtime));
   TFLQ_ASSIGN_OR_RETURN(candidate.fitted,
-                        Refine(aim, candidate.plan, feeds, fit, run, candidate.model));
+                        Refine(model, candidate.plan, feeds, fit, run, candidate.model));
   return candidate;
 }
 

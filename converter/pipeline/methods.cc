@@ -7,14 +7,10 @@
 #include "converter/ranges/cross_validation.h"
 #include "converter/ranges/trained_reach.h"
 #include "converter/search/input_grid.h"
-#include "converter/search/range_search.h"
 #include "converter/transforms/equalize.h"
 
 namespace tflq {
 namespace {
-
-// Only to weigh the outputs against each other.
-constexpr int64_t kWeighingSamples = 64;
 
 bool CanFit(const PipelineState& state) {
   return !state.samples->empty() && state.options.mode != Mode::kFloat16;
@@ -52,13 +48,12 @@ Applied UseRangeSelection(const PipelineState& state, Workbench& bench) {
   std::vector<Statistics> halves = state.halves;
   TFLQ_RETURN_IF_ERROR(RestoreHistograms(state, bench, halves));
   bench.range_options.use_saturation = true;
-  if (!state.options.ranges) {
-    bench.UpdateRanges();
-    bench.range_options.unselected = FindLosingRanges(state.range_method(), bench.ranges, halves);
-  }
-  bench.range_options.method = state.range_method();
+  if (!state.options.ranges) bench.UpdateRanges();
+  RangeOptions& options = bench.range_options;
+  options.method = state.range_method();
+  if (!state.options.ranges) options.unselected = FindLosingRanges(options, bench.ranges, halves);
   if (state.range_method() == RangeMethod::kMse) {
-    TFLQ_ASSIGN_OR_RETURN(bench.range_options.overrides, FitInputGrids(bench));
+    TFLQ_ASSIGN_OR_RETURN(options.overrides, FitInputGrids(bench));
   }
   return true;
 }
@@ -87,19 +82,6 @@ Applied UseLongerFitting(const PipelineState& state, Workbench& bench) {
   bench.fit_options.thoroughness = 2;
   bench.feeds = state.samples->Some(kMostFittingSamples * bench.fit_options.thoroughness);
   return true;
-}
-
-Applied UseRangeSearch(const PipelineState& state, Workbench& bench) {
-  if (!state.calibrates || state.options.ranges || state.samples->empty()) return false;
-  TFLQ_ASSIGN_OR_RETURN(const Validator validator,
-                        Validator::Create(bench, state.samples->Some(kWeighingSamples)));
-  TFLQ_ASSIGN_OR_RETURN(const Comparison measured, validator.Measure(state.candidate.model));
-  if (measured.samples == 0) return false;
-  bench.UpdateRanges();
-  TFLQ_ASSIGN_OR_RETURN(auto found, SearchRanges(bench, state.candidate, measured));
-  if (found == bench.range_options.overrides) return false;
-  bench.range_options.overrides = std::move(found);
-  return bench.range_options.overrides_clip = true;
 }
 
 }  // namespace tflq

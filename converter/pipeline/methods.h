@@ -20,7 +20,6 @@ Applied UseScaleSearch(const PipelineState& state, Workbench& bench);
 Applied UseWeightRounding(const PipelineState& state, Workbench& bench);
 Applied UseBiasCorrection(const PipelineState& state, Workbench& bench);
 Applied UseLongerFitting(const PipelineState& state, Workbench& bench);
-Applied UseRangeSearch(const PipelineState& state, Workbench& bench);
 
 }  // namespace tflq
 

@@ -13,30 +13,10 @@
 #include "runtime/decoder.h"
 #include "verification/census.h"
 #include "verification/wording.h"
+#include "converter/allocate/preferences.h"
 
 namespace tflq {
 namespace {
-
-// By default nothing is widened from the first quality on, where an embedding's cosine is 0.995.
-// Above the second, no task's metric moves any more.
-constexpr double kGoodDb = 20;
-constexpr double kExactEnoughDb = 30;
-// Where the user has chosen to give up accuracy, by a recipe, narrow weights or the least effort,
-// only a result under this is widened.
-constexpr double kPoorDb = 14;
-
-// These state preferences. In units of one widened operator: twice the time, twice the size, and
-// widening all operators.
-constexpr double kPriceOfTwiceTheTime = 10;
-constexpr double kPriceOfTwiceTheSize = 100;
-constexpr double kMostPriceOfAllOperators = 60;
-// Where the fastest file is asked for, the other two only break ties.
-constexpr double kPriceOfTwiceTheTimeInHaste = 1000;
-
-// Twice the time or the size of a model far smaller than this is not noticed.
-constexpr double kUnnoticedNanoseconds = 20e3;
-constexpr double kUnnoticedBytes = 64e3;
-constexpr double kUnnoticedArenaBytes = kUnnoticedBytes / 4;
 
 // One takes about ten float runs, so a conversion that nobody asked to search takes few.
 constexpr int64_t kMostRescueProbes = 12;
@@ -44,19 +24,6 @@ constexpr int64_t kMostRescueProbes = 12;
 // Each costs as much as the first fit.
 constexpr int kMostRescueAttempts = 3;
 constexpr int kMostGoalAttempts = 10;
-
-// The loss of a model of 20 dB is worth this many widened operators. So a decibel is worth about
-// 6 of them at 14 dB, and half of one at 25 dB.
-constexpr double kPriceOfGoodLoss = 7;
-
-// Short of that quality, each decibel is worth this many more.
-constexpr double kPriceOfShortfall = 3;
-
-double Merit(double quality_db, double price) {
-  const double shortfall_db = kGoodDb - std::clamp(quality_db, -kPoorDb, kExactEnoughDb);
-  return -kPriceOfGoodLoss * std::pow(10.0, shortfall_db / 10) -
-         kPriceOfShortfall * std::max(shortfall_db, 0.0) - price;
-}
 
 bool FitsLimits(const PipelineState& state) {
   const ConverterOptions& options = state.options;
@@ -104,7 +71,7 @@ class GoalSearch {
       TFLQ_RETURN_IF_ERROR(ReachGoal(*options.auto_precision));
       return std::move(best_);
     }
-    if (options.rescue && prepared_.target.widens && !prepared_.bench.plan_options.integer_only &&
+    if (prepared_.may_rescue() &&
         !prepared_.samples->empty() && !IsNarrowLanguageModel(prepared_))
       TFLQ_RETURN_IF_ERROR(Rescue());
     TFLQ_RETURN_IF_ERROR(passes_.polish(*best_));
@@ -148,7 +115,7 @@ class GoalSearch {
                       (time + kUnnoticedNanoseconds),
         .byte = kPriceOfTwiceTheSize / (size + kUnnoticedBytes),
         .widened =
-            std::min(1.0, kMostPriceOfAllOperators / static_cast<double>(table_.groups.size())),
+            PriceOfOneAmong(table_.groups.size()),
         // A microcontroller has even less RAM than flash.
         .arena_byte = state.target.runtime == Runtime::kMicro
                           ? kPriceOfTwiceTheSize / (planned.live_bytes + kUnnoticedArenaBytes)

@@ -25,6 +25,9 @@ constexpr int kMostOutliers = 3;
 // A validator that lasts through the fitting holds at most one part in so many of the memory
 // budget.
 constexpr int64_t kLastingShare = 32;
+// A detector's scores rest on the positions of its objects, which also have the strongest features.
+// On two detectors, shares from this to a sixth did equally well: about 1 dB better than 1.
+constexpr double kShareOfObjects = 1.0 / 16;
 
 absl::StatusOr<PlanOptions> PlanOptionsFor(const ConverterOptions& options,
                                            const Request& request) {
@@ -208,6 +211,8 @@ absl::Status FindMeanings(PipelineState& state) {
   for (const Entry& entry : Entries(bench.model)) {
     const std::vector<OutputMeaning>& meanings = bench.meanings[entry.key];
     for (size_t i = 0; i < meanings.size(); ++i) {
+      if (std::ranges::count(meanings[i].parts, ErrorScale::kProbability, &OutputPart::scale) > 0)
+        bench.range_options.heeded_share = kShareOfObjects;
       if (meanings[i].significant == kAllReals || !state.calibrates) continue;
       bench.range_options.output_windows[{entry.subgraph, entry.outputs[i].tensor}] =
           meanings[i].significant;

@@ -11,7 +11,7 @@ namespace tflq {
 // The tensors whose range should not be clipped. The method picks a range on each half of the
 // samples, which then rounds and clips the values of the other half. It loses where the
 // whole range gives a clearly smaller squared error, both ways round.
-std::set<TensorId> FindLosingRanges(RangeMethod method, const Ranges& ranges,
+std::set<TensorId> FindLosingRanges(const RangeOptions& options, const Ranges& ranges,
                                     std::span<const Statistics> halves);
 
 }  // namespace tflq

@@ -1,6 +1,7 @@
 #include "converter/ranges/ranges.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "calibration/range_estimators.h"
 #include "converter/core/encoding.h"
@@ -148,12 +149,31 @@ class RangeChooser {
     if (const auto found = options_.overrides.find({subgraph_, t});
         found != options_.overrides.end() && !demand.is_logit) {
       range = found->second;
+    } else if (const Activated activated = SoleActivation(t);
+               activated && options_.method == RangeMethod::kMse) {
+      range = MseRangeThrough(activated, statistics_[t].histogram, range, options_.heeded_share);
     } else if (!demand.keep_extremes && !demand.is_logit &&
                !options_.unselected.contains({subgraph_, t})) {
-      range = EstimateRange(options_.method, statistics_[t].histogram, range);
+      range = EstimateRange(options_, statistics_[t].histogram, range);
     }
     if (options_.method == RangeMethod::kMse && !options_.overrides.contains({subgraph_, t}))
       AddHeadroom(t, window, range);
+  }
+
+  // The swish or GELU that is all that is made of a tensor, or null. Half of its values lie where
+  // these are nearly flat, so their own error says little.
+  using Activated = double (*)(double);
+  Activated SoleActivation(int32_t x) const {
+    const std::vector<Use>& uses = uses_.consumers[x];
+    if (uses.empty() || demands_[x].keep_extremes || demands_[x].is_logit) return nullptr;
+    const Node &first = graph_.nodes[uses[0].node], &last = graph_.nodes[uses.back().node];
+    if (uses.size() == 1 && first.code == OpCode::kGelu)
+      return [](double v) { return v * std::erfc(-v / std::numbers::sqrt2) / 2; };
+    if (uses.size() == 2 && first.code == OpCode::kLogistic && last.code == OpCode::kMul &&
+        last.inputs[1 - uses[1].operand] == first.outputs[0] &&
+        uses_.consumers[first.outputs[0]].size() == 1)
+      return [](double v) { return v / (1 + std::exp(-v)); };
+    return nullptr;
   }
 
   // Only an end that has not been clipped on purpose can need more room.
@@ -279,21 +299,28 @@ class RangeChooser {
         graph_.tensors[node.inputs[1]].is_constant()) {
       return -Observed(node.inputs[1]).hi;
     }
+    return LevelCrossing(node, 0);
+  }
+
+  // For a depthwise 1x1 convolution with positive weights: the x below which it is under `level`.
+  std::optional<float> LevelCrossing(const Node& node, float level) const {
+    const OpDef& def = *FindOp(node, runtime_);
     if (def.weights.layout != WeightLayout::kDepthwise) return std::nullopt;
     const std::optional<WeightedLayer> layer = LayerOf(graph_, node, def);
     if (!layer || layer->taps() != 1 || layer->bias == nullptr ||
         layer->outputs != layer->in_channels)
       return std::nullopt;
+
     float start = kInfinity;
     for (int64_t c = 0; c < layer->outputs; ++c) {
       const float slope = layer->weights->data.As<float>()[c];
       if (!(slope > 0)) return std::nullopt;
-      start = std::min(start, -layer->bias->data.As<float>()[c] / slope);
+      start = std::min(start, (level - layer->bias->data.As<float>()[c]) / slope);
     }
     return start;
   }
 
-  // For sigmoid(a x), with a constant a > 0: the x below which it rounds to zero.
+  // For sigmoid(a x + b), with constants a > 0 and b: the x below which it rounds to zero.
   std::optional<float> SigmoidStart(const Node& node, int32_t x) const {
     if (node.code != OpCode::kLogistic) return std::nullopt;
     const float start = FindOp(node, runtime_)->responsive.lo;
@@ -301,7 +328,7 @@ class RangeChooser {
     const Node* scaling = Producer(node.inputs[0]);
     if (scaling == nullptr || scaling->input(0) != x) return std::nullopt;
     const float factor = PlainFactor(*scaling, *FindOp(*scaling, runtime_), 0).value_or(0);
-    return factor > 0 ? std::optional(start / factor) : std::nullopt;
+    return factor > 0 ? start / factor : LevelCrossing(*scaling, start);
   }
 
   const Node* Producer(int32_t t) const {
@@ -313,6 +340,10 @@ class RangeChooser {
   Range GateWindow(const Node& node, const OpDef& def, int operand) const {
     const int32_t x = node.inputs[operand];
     std::optional<float> start = RampStart(node, x);
+    if (def.flow == Flow::kDotProduct && uses_.consumers[node.outputs[0]].size() == 1 && !start &&
+        std::ranges::count(graph_.outputs, node.outputs[0]) == 0)
+      start = SigmoidStart(graph_.nodes[uses_.consumers[node.outputs[0]][0].node], x);
+
     if (def.flow == Flow::kProduct && node.inputs.size() == 2) {
       const Node* gate = Producer(node.inputs[1 - operand]);
       if (gate != nullptr && PlainFactor(*gate, *FindOp(*gate, runtime_), 0))
@@ -400,12 +431,12 @@ class RangeChooser {
 
 }  // namespace
 
-Range EstimateRange(RangeMethod method, const Histogram& histogram, Range whole) {
-  switch (method) {
+Range EstimateRange(const RangeOptions& options, const Histogram& histogram, Range whole) {
+  switch (options.method) {
     case RangeMethod::kPercentile:
       return PercentileRange(histogram, whole);
     case RangeMethod::kMse:
-      return MseRange(histogram, whole);
+      return MseRange(histogram, whole, options.heeded_share);
     case RangeMethod::kKl:
       return KlRange(histogram, whole);
     case RangeMethod::kMinMax:

@@ -43,10 +43,8 @@ struct RangeOptions {
   RangeMethod method = RangeMethod::kMinMax;
   // Leave out where a consumer is only nearly flat, even if that gains little.
   bool use_saturation = false;
-  // Found by search; they take the place of the estimate.
+  // For inputs on a grid; they take the place of the estimate.
   std::map<TensorId, Range> overrides;
-  // The overrides clip what the outputs do not need, so fitting must not make up for it.
-  bool overrides_clip = false;
   // Nodes that are not int8. They tell apart values for which an int8 result would be the same.
   std::set<NodeId> widened;
   // Real data is known to go this many times as far as the calibration data; see trained_reach.h.
@@ -55,10 +53,12 @@ struct RangeOptions {
   std::set<TensorId> unselected;
   // Outputs whose values mean nothing beyond a range.
   std::map<TensorId, Range> output_windows;
+  // The share of a tensor's values on which the outputs depend; see MseRange.
+  double heeded_share = 1;
 };
 
 // The part of `whole` that a method keeps.
-Range EstimateRange(RangeMethod method, const Histogram& histogram, Range whole);
+Range EstimateRange(const RangeOptions& options, const Histogram& histogram, Range whole);
 
 Ranges ChooseRanges(const Model& model, const Statistics& statistics, const RangeOptions& options,
                     const RuntimeOptions& runtime);

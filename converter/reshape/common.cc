@@ -62,17 +62,32 @@ bool CanAddLayer(const RewriteContext& context, const Node& node) {
   return choice.precision == Precision::kInt8 && choice.weight_bits == 8 && choice.per_channel;
 }
 
-Node DepthwiseNode(Replacement& with, int32_t input, const Shape& filter, float weight, float bias,
-                   Activation activation) {
-  Node node =
-      MakeNode(OpCode::kDepthwiseConv2D,
-               {input, with.Floats("weights", filter, std::vector(NumElements(filter), weight)),
-                with.Floats("bias", {filter[3]}, std::vector(filter[3], bias))});
+Node DepthwiseNode(std::vector<int32_t> inputs) {
+  Node node = MakeNode(OpCode::kDepthwiseConv2D, std::move(inputs));
   node.options =
       Attributes("DepthwiseConv2DOptions").Set("padding", static_cast<int64_t>(Padding::kValid));
   for (const char* field : {"stride_h", "stride_w", "depth_multiplier"}) node.options.Set(field, 1);
+  return node;
+}
+
+Node DepthwiseNode(Replacement& with, int32_t input, const Shape& filter, float weight, float bias,
+                   Activation activation) {
+  Node node = DepthwiseNode(
+      {input, with.Floats("weights", filter, std::vector(NumElements(filter), weight)),
+       with.Floats("bias", {filter[3]}, std::vector(filter[3], bias))});
   SetActivation(node, activation);
   return node;
+}
+
+int32_t AddRowMean(GraphEditor& editor, Replacement& with, std::string_view step, int32_t input) {
+  Shape shape = editor.tensor(input).open_shape();
+  shape.back() = 1;
+  const int32_t axis = with.Ints(Cat(step, "_axis"), {static_cast<int32_t>(shape.size()) - 1});
+  return with.Add(step,
+                  {.code = OpCode::kMean,
+                   .inputs = {input, axis},
+                   .options = Attributes("ReducerOptions").Set("keep_dims", 1)},
+                  shape);
 }
 
 Node LeakyNode(int32_t input, float slope) {

@@ -28,7 +28,7 @@ class ActivationLowering {
       return false;
     switch (node.code) {
       case OpCode::kHardSwish:
-        return LowerSwishAfterLayer(editor, id) || LowerSwish(editor, id);
+        return SwishAt(editor, id) ? Open(editor, id) : LowerSwish(editor, id);
       case OpCode::kPrelu:
         return LowerPrelu(editor, id);
       case OpCode::kAbs:
@@ -44,6 +44,44 @@ class ActivationLowering {
     }
   }
 
+   // The subgraph is not filled in.
+  std::optional<Swish> SwishAt(GraphEditor& editor, int32_t id) const {
+    const Node& gate = editor.node(id);
+    if (gate.code != OpCode::kHardSwish && gate.code != OpCode::kLogistic) return std::nullopt;
+    const int32_t x = gate.inputs[0], shares = gate.outputs[0];
+    Swish swish = {.layer = editor.producer(x), .gate = id, .product = id};
+    if (gate.code == OpCode::kLogistic) {
+      if (!editor.HasOneUse(shares)) return std::nullopt;
+      swish.product = editor.uses(shares)[0].node;
+      const Node& product = editor.node(swish.product);
+      if (product.code != OpCode::kMul || std::ranges::count(product.inputs, x) == 0) return std::nullopt;
+    }
+    const bool opens = LayerEditor::Of(editor, swish.layer, context_, shared_) &&
+        IsReadOnlyBy(editor, x, std::array{id, swish.product}) && editor.tensor(x).shape.size() == 4 &&
+        !editor.tensor(x).trained && !editor.tensor(shares).trained && CanAddLayer(context_, gate) &&
+        FusedActivation(editor.node(swish.layer)) == Activation::kNone;
+    return opens ? std::optional(swish) : std::nullopt;
+  }
+
+  // Before a HARD_SWISH the layer then gives u = x / 6, and the result is u * relu6(6u + 3). That is
+  // one operator fewer than the plain form has.
+  bool Open(GraphEditor& editor, int32_t id) const {
+    const int32_t x = editor.node(id).inputs[0];
+    const Shape shape = editor.tensor(x).open_shape();
+    const Shape filter = {1, 1, 1, editor.tensor(x).shape[3]};
+    Replacement with(editor, id);
+    if (editor.node(id).code == OpCode::kLogistic) {
+      const int32_t logit = with.Add("logit", DepthwiseNode(with, x, filter, 1, 0, Activation::kNone), shape);
+      with.Finish(MakeNode(OpCode::kLogistic, {logit}), "gate");
+      return true;
+    }
+    LayerEditor::Of(editor, editor.producer(x), context_, shared_)->ScaleOutputs(std::array{1.0f / 6});
+    MarkChanged(editor.tensor(x), "sixth");
+    const int32_t gate = with.Add("gate", DepthwiseNode(with, x, filter, 6, 3, Activation::kRelu6), shape);
+    with.Finish(MakeNode(OpCode::kMul, {x, gate}), "product");
+    return true;
+  }
+
  private:
   // x * (relu6(x + 3) / 6)
   static bool LowerSwish(GraphEditor& editor, int32_t id) {
@@ -54,32 +92,6 @@ class ActivationLowering {
     const int32_t share =
         with.Add("share", MakeNode(OpCode::kMul, {ramp, with.Scalar("factor", 1.0f / 6)}));
     with.Finish(MakeNode(OpCode::kMul, {x, share}), "product");
-    return true;
-  }
-
-  // The layer gives u = x / 6, and the result is u * relu6(6u + 3). The second factor is a
-  // depthwise 1x1 convolution. That saves an operator, and lets equalization scale the channels of
-  // u.
-  bool LowerSwishAfterLayer(GraphEditor& editor, int32_t id) const {
-    const int32_t x = editor.node(id).inputs[0];
-    const int32_t producer = editor.producer(x);
-    std::optional<LayerEditor> layer = LayerEditor::Of(editor, producer, context_, shared_);
-    if (!layer || !editor.HasOneUse(x) || editor.tensor(x).shape.size() != 4 ||
-        !CanAddLayer(context_, editor.node(id)) ||
-        FusedActivation(editor.node(producer)) != Activation::kNone) {
-      return false;
-    }
-    layer->ScaleOutputs(std::array{1.0f / 6});
-    Tensor& sixth = editor.tensor(x);
-    sixth.name += "/sixth";
-    sixth.origin = sixth.origin.Step("sixth");
-    const Shape shape = sixth.open_shape();
-
-    Replacement with(editor, id);
-    const Shape filter = {1, 1, 1, static_cast<int32_t>(layer->outputs())};
-    const int32_t gate =
-        with.Add("gate", DepthwiseNode(with, x, filter, 6, 3, Activation::kRelu6), shape);
-    with.Finish(MakeNode(OpCode::kMul, {x, gate}), "product");
     return true;
   }
 
@@ -135,6 +147,25 @@ absl::StatusOr<int64_t> LowerActivations(Model& model, RewriteContext& context) 
   const ActivationLowering lowering(model, context);
   return ApplyRule(model,
                    [&](GraphEditor& editor, int32_t id) { return lowering.Lower(editor, id); });
+}
+
+std::vector<Swish> FindClosedSwishes(Model& model, const RewriteContext& context) {
+  const ActivationLowering lowering(model, context);
+  std::vector<Swish> swishes;
+  ForEachGraph(model, [&](GraphEditor& editor, int32_t subgraph) {
+    for (const int32_t id : editor.Nodes()) {
+      if (const auto swish = lowering.SwishAt(editor, id)) swishes.emplace_back(*swish).subgraph = subgraph;
+    }
+    return 0;
+  });
+  return swishes;
+}
+
+void OpenSwishes(Model& model, const std::set<NodeId>& gates, const RewriteContext& context) {
+  const ActivationLowering lowering(model, context);
+  ForEachGraph(model, [&](GraphEditor& editor, int32_t subgraph) {
+    return ApplyRule(editor, [&](int32_t id) { return gates.contains({subgraph, id}) && lowering.Open(editor, id); });
+  });
 }
 
 }  // namespace tflq

@@ -19,19 +19,14 @@ bool LowerL2Norm(GraphEditor& editor, int32_t id, const RewriteContext& context)
       context.has_operator(norm.code, context.request->Of(norm).precision))
     return false;
   const int32_t x = norm.inputs[0];
-  Shape shape = editor.tensor(x).open_shape();
+  const Shape shape = editor.tensor(x).open_shape();
   if (shape.empty() || shape.back() <= 0 || editor.tensor(x).type != DType::kFloat32 ||
       editor.tensor(x).trained || editor.tensor(norm.outputs[0]).trained)
     return false;
-  const auto width = static_cast<float>(std::exchange(shape.back(), 1));
+  const auto width = static_cast<float>(shape.back());
   Replacement with(editor, id);
   const int32_t squares = with.Add("squares", MakeNode(OpCode::kMul, {x, x}));
-  const int32_t axis = with.Ints("axis", {static_cast<int32_t>(shape.size()) - 1});
-  const int32_t mean = with.Add("mean_square",
-                                {.code = OpCode::kMean,
-                                 .inputs = {squares, axis},
-                                 .options = Attributes("ReducerOptions").Set("keep_dims", 1)},
-                                shape);
+  const int32_t mean = AddRowMean(editor, with, "mean_square", squares);
   const int32_t floor = with.Scalar("floor", kLeastL2Length * kLeastL2Length / width);
   const int32_t raised = with.Add("raised", MakeNode(OpCode::kAdd, {mean, floor}));
   const int32_t root = with.Add("root", MakeNode(OpCode::kRsqrt, {raised}));

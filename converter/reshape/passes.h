@@ -39,6 +39,19 @@ absl::StatusOr<int64_t> LowerGelus(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> LowerReshapes(Model& model, RewriteContext& context);
 absl::StatusOr<int64_t> UnfuseBlockwiseActivations(Model& model, RewriteContext& context);
 
+// A layer's output times a gate of that output, as nodes of one subgraph. A HARD_SWISH is both the
+// gate and the product.
+struct Swish {
+  int32_t subgraph = 0;
+  int32_t layer = 0;
+  int32_t gate = 0;
+  int32_t product = 0;
+};
+// Those whose gate reads the layer directly, so that no channel can be rescaled.
+std::vector<Swish> FindClosedSwishes(Model& model, const RewriteContext& context);
+// Lets the gates of some of those read through a depthwise 1x1 convolution.
+void OpenSwishes(Model& model, const std::set<NodeId>& gates, const RewriteContext& context);
+
 // What they share.
 
 // Older runtimes broadcast no further in int8.
@@ -68,10 +81,14 @@ Node ReshapeNode(Replacement& with, std::string_view step, int32_t input, const 
 
 // Whether a node's choice suits a small layer in its place: int8, with 8-bit weights per channel.
 bool CanAddLayer(const RewriteContext& context, const Node& node);
-// A VALID depthwise convolution with equal weights and equal biases, as steps of the replacement.
+// A VALID depthwise convolution without strides.
+Node DepthwiseNode(std::vector<int32_t> inputs);
+// One with equal weights and equal biases, as steps of the replacement.
 Node DepthwiseNode(Replacement& with, int32_t input, const Shape& filter, float weight, float bias,
                    Activation activation);
 
+// The MEAN along the last axis, which stays with an extent of 1.
+int32_t AddRowMean(GraphEditor& editor, Replacement& with, std::string_view step, int32_t input);
 Node LeakyNode(int32_t input, float slope);
 // A GATHER from a list of values, which is a step of the replacement.
 Node LookupNode(Replacement& with, std::string_view step, std::vector<float> table,

@@ -45,10 +45,11 @@ absl::StatusOr<Comparison> Validator::Measure(const Model& candidate,
   if (!comparison.ok()) return Comparison::OfFailure();
   const MetricPtr& metric = evaluator_.options().metric;
   if (!metric || metric->input() != MetricInput::kModelFile) return comparison;
-  Model finished = candidate;
-  RemoveSequenceEntry(finished);
-  FinishForTarget(finished, plan_options_);
-  TFLQ_ASSIGN_OR_RETURN(const std::vector<Bytes> pieces, WriteModel(finished));
+  if (!finishes_) {
+    RemoveSequenceEntry(judged);
+    FinishForTarget(judged, plan_options_);
+  }
+  TFLQ_ASSIGN_OR_RETURN(const std::vector<Bytes> pieces, WriteModel(judged));
   TFLQ_ASSIGN_OR_RETURN(const Observations seen, metric->ObserveFile(Join(pieces)));
   TFLQ_ASSIGN_OR_RETURN(comparison->metric, metric->Summarize(seen, Intervals::kSkip));
   return comparison;

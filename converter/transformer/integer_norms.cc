@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "converter/core/roles.h"
+#include "converter/reshape/passes.h"
 #include "converter/transformer/rewrites.h"
 
 // As exporters spell it, a norm rounds each square, and then takes the root of means that differ by

@@ -160,16 +160,6 @@ int32_t AddReshape(GraphEditor& editor, Replacement& with, std::string_view step
   return with.Add(step, ReshapeNode(with, Cat(step, "_shape"), input, shape), shape);
 }
 
-int32_t AddRowMean(GraphEditor& editor, Replacement& with, std::string_view step, int32_t input) {
-  const Shape shape = editor.tensor(input).open_shape();
-  const int32_t axis = with.Ints(Cat(step, "_axis"), {static_cast<int32_t>(shape.size()) - 1});
-  return with.Add(step,
-                  {.code = OpCode::kMean,
-                   .inputs = {input, axis},
-                   .options = Attributes("ReducerOptions").Set("keep_dims", 1)},
-                  WithWidth(shape, 1));
-}
-
 int32_t AddMeanOfSquares(GraphEditor& editor, Replacement& with, std::string_view step,
                          int32_t input) {
   const int32_t squares = with.Add(Cat(step, "_terms"), MakeNode(OpCode::kMul, {input, input}));

@@ -57,8 +57,7 @@ Node MatrixProductNode(int32_t left, int32_t right, bool transposes_right);
 // The tensor itself if it has that shape.
 int32_t AddReshape(GraphEditor& editor, Replacement& with, std::string_view step, int32_t input,
                    const Shape& shape);
-// Each row's mean, and the mean of its squares, in a row of width 1.
-int32_t AddRowMean(GraphEditor& editor, Replacement& with, std::string_view step, int32_t input);
+// Each row's mean square, in a row of width 1.
 int32_t AddMeanOfSquares(GraphEditor& editor, Replacement& with, std::string_view step,
                          int32_t input);
 // Each row's sum of squares, in a row of width 1. It is a product of the row with itself, so the

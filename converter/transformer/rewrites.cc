@@ -6,16 +6,6 @@
 
 namespace tflq {
 
-int64_t ForEachGraph(Model& model,
-                     const std::function<int64_t(GraphEditor&, int32_t subgraph)>& rewrite) {
-  int64_t changes = 0;
-  for (int32_t s = 0; s < model.subgraphs.size(); ++s) {
-    GraphEditor editor(model.subgraphs[s]);
-    changes += rewrite(editor, s);
-  }
-  return changes;
-}
-
 void SweepDeadNodes(Model& model, const RuntimeOptions& runtime) {
   RewriteContext context = {.runtime = runtime};
   RemoveDeadCode(model, context).IgnoreError();

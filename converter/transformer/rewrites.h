@@ -59,9 +59,6 @@ bool IsBridgeLayer(const Node& node);
 
 // What they share.
 
-// Gives each subgraph a new editor and adds up what `rewrite` returns.
-int64_t ForEachGraph(Model& model,
-                     const std::function<int64_t(GraphEditor&, int32_t subgraph)>& rewrite);
 void SweepDeadNodes(Model& model, const RuntimeOptions& runtime);
 // The bytes of all constants that nodes read, with shared ones counted once.
 int64_t BytesOfConstants(const Model& model);

@@ -163,8 +163,14 @@ TEST_P(RangeEstimator, CoversAConstant) {
   EXPECT_EQ(GetParam()(HistogramOf(std::vector<float>(100, 5)), {5, 5}).hi, 5);
 }
 
+Range PlainMseRange(const Histogram& histogram, Range whole) { return MseRange(histogram, whole); }
+Range MseRangeOfIdentity(const Histogram& histogram, Range whole) {
+  return MseRangeThrough([](double x) { return x; }, histogram, whole);
+}
+
 INSTANTIATE_TEST_SUITE_P(All, RangeEstimator,
-                         ::testing::Values(PercentileRange, MseRange, KlRange));
+                         ::testing::Values(PercentileRange, PlainMseRange, MseRangeOfIdentity,
+                                           KlRange));
 
 }  // namespace
 }  // namespace tflq

@@ -251,19 +251,18 @@ TEST(SampleSets, HoldOutWhatIsNotFitted) {
   EXPECT_EQ(sets.HeldOut()[0].samples->size(), 10);
 }
 
-TEST(BestEffort, ClipsWhatTheOutputsDoNotNeed) {
-  // One channel sets the range, and the next layer all but ignores it.
+TEST(Swishes, AreOpenedToEqualizationWhereNothingMayBeWidened) {
   ModelBuilder b;
   const int32_t uneven = UnevenConv(b, b.Input("x", {1, 8, 8, 4}), Activation::kNone);
-  const int32_t bent = b.Op(OpCode::kHardSwish, {uneven}, {1, 8, 8, 8});
-  b.Output(b.Depthwise(bent, 1), "y");
+  ScaleOperand(b, 1, [](size_t i) { return i < 4 ? 4 : 1; });
+  const int32_t gate = b.Op(OpCode::kLogistic, {uneven}, {1, 8, 8, 8});
+  b.Output(b.Depthwise(b.Op(OpCode::kMul, {uneven, gate}, {1, 8, 8, 8}), 1), "y");
+  // One channel sets the range, and the last layer all but ignores it.
   ScaleOperand(b, 1, [](size_t i) { return i == 0 ? 1e-4f : 1; });
   ScaleOperand(b, 2, [](size_t) { return 0; });
-  // Equalization would pass through a hard swish that is spelled out.
-  ConverterOptions options = {.rescue = false, .graph_rewrites = false};
-  const double normal = SqnrWith(b.Build(), options);
-  options.effort = Effort::kBest;
-  EXPECT_GT(SqnrWith(b.Build(), options), normal + 4);
+  const double closed = SqnrWith(b.Build(), {.integer_only = true, .graph_rewrites = false});
+  EXPECT_LT(closed, 14);
+  EXPECT_GT(SqnrWith(b.Build(), {.integer_only = true}), closed + 6);
 }
 
 TEST(BestEffort, CopesWithAFloatInputThatHoldsIndices) {

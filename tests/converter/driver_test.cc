@@ -25,7 +25,7 @@ class Driving : public ::testing::Test {
   }
 
   const Model model_ = OneLayer();
-  const std::vector<Feed> feeds_ = FeedOf(RandomSamples(model_, 48));
+  const std::vector<Feed> feeds_ = FeedOf(RandomSamples(model_, 36));
   std::vector<std::string> shown_;
   const ConverterOptions options_ = {.after_pass =
                                          [this](std::string_view pass, const Model&) {
@@ -76,7 +76,7 @@ TEST_F(Driving, FitsToAllSamplesAtTheEnd) {
   Must(driver_.Try(
       {std::array{Method{"harmless", ClipOnceAllAreFitted<false>}}, Gain::Prior::kUsuallyHelps}));
   Must(driver_.RefitOnAllSamples());
-  EXPECT_EQ(state_.bench.statistics.samples, 48);
+  EXPECT_EQ(state_.bench.statistics.samples, 36);
   EXPECT_TRUE(state_.held_out->stand_in);
 }
 

@@ -7,7 +7,6 @@
 #include "converter/fitting/gptq.h"
 #include "converter/fitting/noise_regression.h"
 #include "converter/search/input_grid.h"
-#include "converter/search/range_search.h"
 #include "converter/transforms/equalize.h"
 #include "runtime/registry.h"
 #include "tests/converter/support.h"
@@ -206,36 +205,41 @@ TEST(Methods, AnInputOnAGridGetsThatGridsStep) {
   EXPECT_EQ(Must(FitInputGrids(bench)).at({0, 0}), (Range{0, 255.0f / 8}));
 }
 
-TEST(Methods, RangeSearchClipsAChannelThatTheOutputIgnores) {
+// A layer with a swish, whose inputs reach far to both sides.
+Model SwishModel(int32_t& x) {
   ModelBuilder b;
-  const int32_t uneven = UnevenConv(b, b.Input("x", {1, 8, 8, 4}), Activation::kNone);
-  b.Output(b.Depthwise(uneven, 1), "y");
-  ScaleOperand(b, 1, [](size_t i) { return i == 0 ? 1e-4f : 1; });
-  const Model model = b.Build();
-  const Workbench bench = BenchOf(model, RandomSamples(model, 64));
-  const Candidate candidate = Must(bench.Build(AllInt8(model)));
-  const Comparison score = Must(Compare(model, candidate.model, bench.feeds, {}));
-  EXPECT_LT(Must(SearchRanges(bench, candidate, score)).at({0, uneven}).width(),
-            bench.ranges.int8[0].tensors[uneven].width() / 3);
+  x = b.Input("x", {1, 4096});
+  const int32_t gate = b.Op(OpCode::kLogistic, {x}, {1, 4096});
+  b.Output(b.Op(OpCode::kMul, {x, gate}, {1, 4096}), "y");
+  return b.Build();
 }
 
-TEST(Methods, RangeSearchTriesABoundedNumberOfTensorsInADeepModel) {
+TEST(Methods, ASwishsInputIsClippedWhereTheSwishIsFlat) {
+  int32_t x = 0;
+  const Model model = SwishModel(x);
+  Workbench bench =
+      BenchOf(model, Mapped(RandomSamples(model, 16), [](float v, size_t) { return 1.5f * v; }));
+  bench.range_options = {.method = RangeMethod::kMse, .use_saturation = true};
+  bench.UpdateRanges();
+  const Range range = bench.ranges.int8[0].tensors[x];
+  // The values themselves are symmetric.
+  EXPECT_LT(-range.lo, 0.8 * range.hi);
+  EXPECT_GT(-range.lo, 3);
+}
+
+TEST(Methods, RangesClipLessWhereFewValuesAreHeeded) {
   ModelBuilder b;
-  int32_t t = b.Input("x", {1, 4});
-  for (int i = 0; i < 1000; ++i) t = b.Op(OpCode::kAdd, {t, b.Random({1, 4}, 0.01f)}, {1, 4});
-  b.Output(t, "y");
+  const int32_t x = b.Input("x", {1, 4096});
+  b.Output(b.Dense(x, 4), "y");
   const Model model = b.Build();
-  Workbench bench = BenchOf(model, RandomSamples(model, 8));
-  const Candidate candidate = Must(bench.Build(AllInt8(model)));
-  const Comparison score = Must(Compare(model, candidate.model, bench.feeds, {}));
-  int64_t tensors = 0;
-  bench.run.job.progress = [&](std::string_view, int64_t, int64_t total) {
-    tensors = total;
-    return false;
-  };
-  EXPECT_TRUE(FailsWith(SearchRanges(bench, candidate, score), "cancelled"));
-  EXPECT_GE(tensors, 48);
-  EXPECT_LE(tensors, 8 * 48);
+  Workbench bench =
+      BenchOf(model, Mapped(RandomSamples(model, 16), [](float v, size_t) { return v * v * v; }));
+  bench.range_options = {.method = RangeMethod::kMse};
+  bench.UpdateRanges();
+  const float usual = bench.ranges.int8[0].tensors[x].width();
+  bench.range_options.heeded_share = 1.0 / 16;
+  bench.UpdateRanges();
+  EXPECT_GT(bench.ranges.int8[0].tensors[x].width(), 1.05 * usual);
 }
 
 }  // namespace

@@ -71,7 +71,8 @@ TEST(RangeCrossValidation, UndoesClippingOnlyWhereItLoses) {
           CalibratedBench(model, Mapped(RandomSamples(model, 8, seed), heavy_tail)).statistics);
     Statistics all = halves[0];
     all.Merge(halves[1]);
-    return FindLosingRanges(method, ChooseRanges(model, all, {}, {}), halves).contains({0, 0});
+    return FindLosingRanges({.method = method}, ChooseRanges(model, all, {}, {}), halves)
+        .contains({0, 0});
   };
   // The divergence does not weigh how far a clipped value lies out.
   EXPECT_TRUE(losing(RangeMethod::kKl));

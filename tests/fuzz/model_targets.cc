@@ -4,10 +4,10 @@
 #include <limits>
 
 #include "calibration/calibrate.h"
-#include "calibration/range_estimators.h"
 #include "calibration/statistics_file.h"
 #include "calibration/statistics_v1.h"
 #include "converter/converter.h"
+#include "converter/ranges/ranges.h"
 #include "converter/recipe/recipe.h"
 #include "converter/targets/target.h"
 #include "data/byte_source.h"
@@ -208,8 +208,8 @@ void ReadStatisticsFile(Input input) {
   WriteStatistics(*statistics, SmallNetwork());
   for (const auto& [origin, tensor] : statistics->tensors) {
     if (tensor.finite.empty()) continue;
-    for (const auto estimate : {PercentileRange, MseRange, KlRange})
-      estimate(tensor.histogram, tensor.finite);
+    for (const RangeMethod method : {RangeMethod::kPercentile, RangeMethod::kMse, RangeMethod::kKl})
+      EstimateRange({.method = method}, tensor.histogram, tensor.finite);
   }
 }
 
