@@ -209,7 +209,8 @@ absl::StatusOr<Conversion> ConvertFile(const Blob& file, const OpenedModel& open
   absl::StatusOr<Conversion> conversion;
   // Inside a loop, the kernels of steps that have no loop of their own find the idle threads.
   TFLQ_RETURN_IF_ERROR(ParallelFor(settings.job, "", 1, [&](int, int64_t) {
-    conversion = Convert(opened.whole, JoinFeeds(inputs.calibration, inputs.generated).feeds, statistics, converter);
+    conversion = Convert(opened.whole, JoinFeeds(inputs.calibration, inputs.generated).feeds,
+                         statistics, converter);
     return absl::OkStatus();
   }));
   if (!conversion.ok()) return Annotate(conversion.status(), NameOf(file));

@@ -112,7 +112,8 @@ int64_t TopClass(std::span<const float> scores) {
   int64_t top = 0;
   float highest = -kInfinity;
   for (int64_t i = 0; i < std::ssize(scores); ++i) {
-    if (scores[i] > highest) [[unlikely]] std::tie(top, highest) = std::pair(i, scores[i]);
+    if (scores[i] > highest) [[unlikely]]
+      std::tie(top, highest) = std::pair(i, scores[i]);
   }
   return top;
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "converter/allocate/preferences.h"
 #include "converter/core/roles.h"
 #include "converter/plan/precisions.h"
 #include "converter/plan/weight_sets.h"
@@ -11,7 +12,6 @@
 #include "converter/targets/target.h"
 #include "graph/query.h"
 #include "runtime/registry.h"
-#include "converter/allocate/preferences.h"
 
 namespace tflq {
 namespace {

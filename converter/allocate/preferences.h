@@ -28,7 +28,8 @@ inline constexpr double kPriceOfTwiceTheSize = 100;
 inline constexpr double kMostPriceOfAllOperators = 60;
 // Where the fastest file is asked for, the other two only break ties.
 inline constexpr double kPriceOfTwiceTheTimeInHaste = 1000;
-// The loss of a model of good quality. So a decibel is worth about 6 operators at 14 dB, and half of one at 25 dB.
+// The loss of a model of good quality. So a decibel is worth about 6 operators at 14 dB, and half
+// of one at 25 dB.
 inline constexpr double kPriceOfGoodLoss = 7;
 // Short of that quality, each decibel is worth this many more.
 inline constexpr double kPriceOfShortfall = 3;

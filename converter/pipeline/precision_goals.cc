@@ -6,6 +6,7 @@
 
 #include "base/option_mention.h"
 #include "converter/allocate/frontier_search.h"
+#include "converter/allocate/preferences.h"
 #include "converter/arena/fit_arena.h"
 #include "converter/core/roles.h"
 #include "converter/pipeline/goal_judge.h"
@@ -13,7 +14,6 @@
 #include "runtime/decoder.h"
 #include "verification/census.h"
 #include "verification/wording.h"
-#include "converter/allocate/preferences.h"
 
 namespace tflq {
 namespace {
@@ -71,8 +71,7 @@ class GoalSearch {
       TFLQ_RETURN_IF_ERROR(ReachGoal(*options.auto_precision));
       return std::move(best_);
     }
-    if (prepared_.may_rescue() &&
-        !prepared_.samples->empty() && !IsNarrowLanguageModel(prepared_))
+    if (prepared_.may_rescue() && !prepared_.samples->empty() && !IsNarrowLanguageModel(prepared_))
       TFLQ_RETURN_IF_ERROR(Rescue());
     TFLQ_RETURN_IF_ERROR(passes_.polish(*best_));
     return std::move(best_);
@@ -114,8 +113,7 @@ class GoalSearch {
         .nanosecond = (FastestWithin() ? kPriceOfTwiceTheTimeInHaste : kPriceOfTwiceTheTime) /
                       (time + kUnnoticedNanoseconds),
         .byte = kPriceOfTwiceTheSize / (size + kUnnoticedBytes),
-        .widened =
-            PriceOfOneAmong(table_.groups.size()),
+        .widened = PriceOfOneAmong(table_.groups.size()),
         // A microcontroller has even less RAM than flash.
         .arena_byte = state.target.runtime == Runtime::kMicro
                           ? kPriceOfTwiceTheSize / (planned.live_bytes + kUnnoticedArenaBytes)

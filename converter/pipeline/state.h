@@ -87,8 +87,10 @@ struct PipelineState {
   }
   // Ranges are estimated from histograms, and not taken as they were seen.
   bool selects_ranges() const { return calibrates && range_method() != RangeMethod::kMinMax; }
-  bool may_rescue() const { return options.rescue && target.widens && !bench.plan_options.integer_only; }
-bool equalizes() const {
+  bool may_rescue() const {
+    return options.rescue && target.widens && !bench.plan_options.integer_only;
+  }
+  bool equalizes() const {
     return calibrates && options.equalization && options.effort != Effort::kFast;
   }
 };

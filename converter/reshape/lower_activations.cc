@@ -44,7 +44,7 @@ class ActivationLowering {
     }
   }
 
-   // The subgraph is not filled in.
+  // The subgraph is not filled in.
   std::optional<Swish> SwishAt(GraphEditor& editor, int32_t id) const {
     const Node& gate = editor.node(id);
     if (gate.code != OpCode::kHardSwish && gate.code != OpCode::kLogistic) return std::nullopt;
@@ -54,30 +54,35 @@ class ActivationLowering {
       if (!editor.HasOneUse(shares)) return std::nullopt;
       swish.product = editor.uses(shares)[0].node;
       const Node& product = editor.node(swish.product);
-      if (product.code != OpCode::kMul || std::ranges::count(product.inputs, x) == 0) return std::nullopt;
+      if (product.code != OpCode::kMul || std::ranges::count(product.inputs, x) == 0)
+        return std::nullopt;
     }
     const bool opens = LayerEditor::Of(editor, swish.layer, context_, shared_) &&
-        IsReadOnlyBy(editor, x, std::array{id, swish.product}) && editor.tensor(x).shape.size() == 4 &&
-        !editor.tensor(x).trained && !editor.tensor(shares).trained && CanAddLayer(context_, gate) &&
-        FusedActivation(editor.node(swish.layer)) == Activation::kNone;
+                       IsReadOnlyBy(editor, x, std::array{id, swish.product}) &&
+                       editor.tensor(x).shape.size() == 4 && !editor.tensor(x).trained &&
+                       !editor.tensor(shares).trained && CanAddLayer(context_, gate) &&
+                       FusedActivation(editor.node(swish.layer)) == Activation::kNone;
     return opens ? std::optional(swish) : std::nullopt;
   }
 
-  // Before a HARD_SWISH the layer then gives u = x / 6, and the result is u * relu6(6u + 3). That is
-  // one operator fewer than the plain form has.
+  // Before a HARD_SWISH the layer then gives u = x / 6, and the result is u * relu6(6u + 3). That
+  // is one operator fewer than the plain form has.
   bool Open(GraphEditor& editor, int32_t id) const {
     const int32_t x = editor.node(id).inputs[0];
     const Shape shape = editor.tensor(x).open_shape();
     const Shape filter = {1, 1, 1, editor.tensor(x).shape[3]};
     Replacement with(editor, id);
     if (editor.node(id).code == OpCode::kLogistic) {
-      const int32_t logit = with.Add("logit", DepthwiseNode(with, x, filter, 1, 0, Activation::kNone), shape);
+      const int32_t logit =
+          with.Add("logit", DepthwiseNode(with, x, filter, 1, 0, Activation::kNone), shape);
       with.Finish(MakeNode(OpCode::kLogistic, {logit}), "gate");
       return true;
     }
-    LayerEditor::Of(editor, editor.producer(x), context_, shared_)->ScaleOutputs(std::array{1.0f / 6});
+    LayerEditor::Of(editor, editor.producer(x), context_, shared_)
+        ->ScaleOutputs(std::array{1.0f / 6});
     MarkChanged(editor.tensor(x), "sixth");
-    const int32_t gate = with.Add("gate", DepthwiseNode(with, x, filter, 6, 3, Activation::kRelu6), shape);
+    const int32_t gate =
+        with.Add("gate", DepthwiseNode(with, x, filter, 6, 3, Activation::kRelu6), shape);
     with.Finish(MakeNode(OpCode::kMul, {x, gate}), "product");
     return true;
   }
@@ -154,7 +159,8 @@ std::vector<Swish> FindClosedSwishes(Model& model, const RewriteContext& context
   std::vector<Swish> swishes;
   ForEachGraph(model, [&](GraphEditor& editor, int32_t subgraph) {
     for (const int32_t id : editor.Nodes()) {
-      if (const auto swish = lowering.SwishAt(editor, id)) swishes.emplace_back(*swish).subgraph = subgraph;
+      if (const auto swish = lowering.SwishAt(editor, id))
+        swishes.emplace_back(*swish).subgraph = subgraph;
     }
     return 0;
   });
@@ -164,7 +170,9 @@ std::vector<Swish> FindClosedSwishes(Model& model, const RewriteContext& context
 void OpenSwishes(Model& model, const std::set<NodeId>& gates, const RewriteContext& context) {
   const ActivationLowering lowering(model, context);
   ForEachGraph(model, [&](GraphEditor& editor, int32_t subgraph) {
-    return ApplyRule(editor, [&](int32_t id) { return gates.contains({subgraph, id}) && lowering.Open(editor, id); });
+    return ApplyRule(editor, [&](int32_t id) {
+      return gates.contains({subgraph, id}) && lowering.Open(editor, id);
+    });
   });
 }
 

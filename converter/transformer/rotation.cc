@@ -65,14 +65,15 @@ Rotation::Rotation(int32_t width, uint64_t seed, bool keeps_mean)
 void Rotation::ApplyToRows(std::span<float> matrix) const {
   const int64_t rows = std::ssize(matrix) / width();
   SplitAmongIdleThreads(rows, kWorkOfValue * std::ssize(matrix), [&](int64_t first, int64_t end) {
-  std::vector<float> scratch(width());
-  for (int64_t at = first * width(); at < end * width(); at += width()) {
-    Spread(matrix.subspan(at, width()), scratch);
-    if (mirror_.empty()) continue;
-    FloatRow row(&matrix[at], width());
-    const ConstFloatRow normal(mirror_.data(), width());
-    row -= 2 * row.dot(normal) * normal;
-  }});
+    std::vector<float> scratch(width());
+    for (int64_t at = first * width(); at < end * width(); at += width()) {
+      Spread(matrix.subspan(at, width()), scratch);
+      if (mirror_.empty()) continue;
+      FloatRow row(&matrix[at], width());
+      const ConstFloatRow normal(mirror_.data(), width());
+      row -= 2 * row.dot(normal) * normal;
+    }
+  });
 }
 
 void Rotation::Spread(std::span<float> row, std::vector<float>& scratch) const {
