@@ -2,11 +2,15 @@
 #include <cstdlib>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "calibration/calibrate.h"
 #include "calibration/statistics_file.h"
 #include "calibration/statistics_v1.h"
 #include "converter/converter.h"
+#include "converter/ends/joined_outputs.h"
+#include "converter/ends/leading_normalization.h"
+#include "converter/normalize/admit.h"
 #include "converter/ranges/ranges.h"
 #include "converter/recipe/recipe.h"
 #include "converter/targets/target.h"
@@ -110,6 +114,63 @@ ConverterOptions DrawOptions(std::mt19937& random) {
   return options;
 }
 
+// Nothing where an input is too large.
+std::optional<std::vector<Feed>> MakeFeeds(const Model& model, std::mt19937& random) {
+  std::vector<Feed> feeds;
+  for (const Entry& entry : Entries(model)) {
+    // From eight samples on, some are held out.
+    std::vector<Sample> samples(random() % 8 == 0 ? 8 : 2);
+    for (Sample& sample : samples) {
+      const bool wild = &sample == &samples.back() && random() % 4 == 0;
+      std::optional<Sample> made = MakeSample(model, entry, wild, random);
+      if (!made) return std::nullopt;
+      sample = *std::move(made);
+    }
+    feeds.push_back({entry.key, InMemorySource(std::move(samples))});
+  }
+  return feeds;
+}
+
+void ConvertAndRun(const Model& model, const std::vector<Feed>& feeds,
+                   const ConverterOptions& options, std::mt19937& random) {
+  const absl::StatusOr<Conversion> conversion = Convert(model, feeds, {}, options);
+  if (!conversion.ok()) return;
+  WriteAndReadBack(conversion->quantized);
+  Run(conversion->quantized, random);
+}
+
+// The first entry's only input as an image, whatever its number of channels.
+std::optional<PixelInput> PixelsOf(const Model& model) {
+  const Entry entry = Entries(model)[0];
+  if (entry.inputs.size() != 1) return std::nullopt;
+  const Tensor& input = model.subgraphs[entry.subgraph].tensors[entry.inputs[0].tensor];
+  const Shape& shape = input.shape;
+  if (input.type != DType::kFloat32 || shape.size() != 4 || NumElements(shape) == 0 ||
+      ByteSize(input.type, NumElements(shape)) > kLimits.tensor_bytes)
+    return std::nullopt;
+  return PixelInput{.shape = shape,
+                    .height = shape[1],
+                    .width = shape[2],
+                    .black = std::vector(shape[3], -1.0F),
+                    .level = std::vector(shape[3], 2.0F / 255)};
+}
+
+void ChangeEnds(Model& model, const std::optional<PixelInput>& pixels,
+                const RuntimeOptions& runtime, std::mt19937& random) {
+  const Entry entry = Entries(model)[0];
+  if (pixels && random() % 4 == 0) {
+    std::vector<float> mean(pixels->shape[3]);
+    std::iota(mean.begin(), mean.end(), 100.0F);
+    MakeInputTakeBytes({entry.key, 0, {1, 1, 1, pixels->shape[3]}, mean, mean}, DType::kUint8,
+                       entry, model);
+  } else if (!entry.inputs.empty() && random() % 2 == 0) {
+    if (const auto found = FindLeadingNormalization(model, entry, 0))
+      RemoveNormalization(*found, model.subgraphs[entry.subgraph]);
+  } else if (!entry.outputs.empty()) {
+    SplitJoinedOutput(entry, entry.outputs[0], runtime, model);
+  }
+}
+
 const Model& SmallNetwork() {
   static const Model* const kModel = [] {
     testing::ModelBuilder builder;
@@ -148,22 +209,30 @@ void ConvertModel(Input input) {
   const absl::StatusOr<Model> model = Parse(input);
   if (!model.ok()) return;
   std::mt19937 random = RandomOf(*model);
-  std::vector<Feed> feeds;
-  for (const Entry& entry : Entries(*model)) {
-    // From eight samples on, some are held out.
-    std::vector<Sample> samples(random() % 8 == 0 ? 8 : 2);
-    for (Sample& sample : samples) {
-      const bool wild = &sample == &samples.back() && random() % 4 == 0;
-      std::optional<Sample> made = MakeSample(*model, entry, wild, random);
-      if (!made) return;
-      sample = *std::move(made);
-    }
-    feeds.push_back({entry.key, InMemorySource(std::move(samples))});
+  const std::optional<std::vector<Feed>> feeds = MakeFeeds(*model, random);
+  if (feeds) ConvertAndRun(*model, *feeds, DrawOptions(random), random);
+}
+
+void ConvertWithExtras(Input input) {
+  absl::StatusOr<Model> model = Parse(input);
+  const RunSettings settings = {.runtime = {.limits = kLimits}};
+  if (!model.ok() || !RunnableModel(*model, {}, settings.runtime).ok()) return;
+  std::mt19937 random = RandomOf(*model);
+  const std::optional<PixelInput> pixels = PixelsOf(*model);
+  ChangeEnds(*model, pixels, settings.runtime, random);
+  std::optional<std::vector<Feed>> feeds = MakeFeeds(*model, random);
+  if (!feeds) return;
+  if (pixels && PixelsOf(*model) && random() % 2 == 0) {
+    const auto made = GenerateImages(
+        *model, {.signature = feeds->front().signature, .input = *pixels, .most_images = 2},
+        settings);
+    if (made.ok()) feeds->front().samples = made->samples;
   }
-  const absl::StatusOr<Conversion> conversion = Convert(*model, feeds, {}, DrawOptions(random));
-  if (!conversion.ok()) return;
-  WriteAndReadBack(conversion->quantized);
-  Run(conversion->quantized, random);
+  ConverterOptions options = DrawOptions(random);
+  if (random() % 2 == 0) options.auto_precision = {.min_sqnr_db = 20 + random() % 40};
+  if (random() % 4 == 0) options.max_size = static_cast<int64_t>(input.size() / (1 + random() % 4));
+  if (random() % 4 == 0) options.max_float_ops = random() % 4;
+  ConvertAndRun(*model, *feeds, options, random);
 }
 
 void ReadRecipe(Input input) {

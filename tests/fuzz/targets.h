@@ -26,6 +26,7 @@ inline constexpr Limits kLimits = {.tensor_bytes = 1 << 17,
 void ReadAndWriteModel(Input input);
 void RunModel(Input input);
 void ConvertModel(Input input);
+void ConvertWithExtras(Input input);
 void ReadContainer(Input input);
 void ReadRecipe(Input input);
 void ReadStatisticsFile(Input input);
@@ -54,6 +55,7 @@ struct Target {
 inline constexpr Target kTargets[] = {{"model", ReadAndWriteModel},
                                       {"run", RunModel, true},
                                       {"convert", ConvertModel, true},
+                                      {"extras", ConvertWithExtras, true},
                                       {"litertlm", ReadContainer},
                                       {"recipe", ReadRecipe},
                                       {"statistics", ReadStatisticsFile},
