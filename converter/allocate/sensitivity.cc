@@ -282,6 +282,7 @@ absl::StatusOr<Sensitivities> SensitivitiesByGradient(const Workbench& bench, co
                                                       const Validator& validator,
                                                       const Comparison& measured,
                                                       std::span<const Feed> probes) {
+  if (measured.samples == 0) return Unsupported("the quantized model does not run");
   // About what 4 bits do to weights.
   constexpr double kFourBitError = 0.01;
   // The plan's scales are for the equalized model, which the validator's is not.
