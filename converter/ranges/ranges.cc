@@ -180,13 +180,33 @@ class RangeChooser {
   void AddHeadroom(int32_t t, Range window, Range& range) const {
     if (graph_.tensors[t].is_constant()) return;
     const Range whole = ranges_.unclipped[t];
-    Range roomy =
-        WithHeadroom(whole, statistics_[t],
-                     static_cast<double>(samples_) * static_cast<double>(graph_.tensors[t].size()));
-    roomy = ClampTo(ClampTo(roomy, window), PossibleValues(t));
+    Range roomy = ClampTo(ClampTo(Roomy(t, whole), window), PossibleValues(t));
+    roomy = ClampTo(roomy, ReachOfTerms(t));
     constexpr float kNearlyWhole = 0.9f;
     if (roomy.lo < whole.lo && range.lo <= kNearlyWhole * whole.lo) range.lo = roomy.lo;
     if (roomy.hi > whole.hi && range.hi >= kNearlyWhole * whole.hi) range.hi = roomy.hi;
+  }
+
+  Range Roomy(int32_t t, Range whole) const {
+    const auto size = static_cast<double>(graph_.tensors[t].size());
+    return WithHeadroom(whole, statistics_[t], static_cast<double>(samples_) * size);
+  }
+
+  // For a mean, or a multiple of one: how far new data can take it. It stays within its terms, of
+  // which far more were seen.
+  Range ReachOfTerms(int32_t t) const {
+    const Node* node = Producer(t);
+    if (node == nullptr) return kAllReals;
+    const std::optional<float> factor = PlainFactor(*node, *FindOp(*node, runtime_), 0);
+    if (factor) node = Producer(node->inputs[0]);
+    if (node == nullptr || !IsMean(*node)) return kAllReals;
+    const int32_t terms = node->inputs[0];
+    const Range seen = Observed(terms);
+    return IsFinite(seen) ? Scaled(Roomy(terms, seen), factor.value_or(1)) : kAllReals;
+  }
+
+  bool IsMean(const Node& node) const {
+    return FindOp(node, runtime_)->flow == Flow::kAverage && node.code != OpCode::kSum;
   }
 
   // What the operator that computes a tensor can give at all.
@@ -198,7 +218,7 @@ class RangeChooser {
       if (def.flow == Flow::kClamp) return def.responsive;
       const std::vector<int> data = DataOperands(graph_, node, def);
       if (FusedActivation(node) != Activation::kNone || data.size() != 1 ||
-          (def.flow != Flow::kCopy && def.flow != Flow::kExtremum && def.flow != Flow::kAverage)) {
+          (def.flow != Flow::kCopy && def.flow != Flow::kExtremum && !IsMean(node))) {
         return ActivationBounds(FusedActivation(node));
       }
       t = node.inputs[data[0]];

@@ -79,6 +79,37 @@ TEST(RangeCrossValidation, UndoesClippingOnlyWhereItLoses) {
   EXPECT_FALSE(losing(RangeMethod::kMse));
 }
 
+TEST(Headroom, OfAMeanEndsWhereThatOfItsTermsDoes) {
+  ModelBuilder b;
+  const int32_t x = b.Input("x", {1, 256});
+  const int32_t mean = b.Op(OpCode::kMean, {x, b.Ints({1}, {1})}, {1});
+  const int32_t total = b.Op(OpCode::kMul, {mean, b.Floats({}, {256})}, {1});
+  b.Output(total, "y");
+  const Model model = b.Build();
+  // The mean of one sample stands out, and none of its terms does.
+  std::vector<Sample> samples;
+  for (int s = 0; s < 24; ++s) {
+    std::vector<float> terms(256, s == 0 ? 0.8f : 0.2f);
+    terms[0] = 1;
+    samples.push_back({FloatArray({1, 256}, terms)});
+  }
+  Workbench bench = CalibratedBench(model, samples);
+  bench.range_options.method = RangeMethod::kMse;
+  bench.UpdateRanges();
+  const std::vector<Range>& ranges = bench.ranges.int8[0].tensors;
+  EXPECT_NEAR(ranges[mean].hi, 1, 0.1);
+  EXPECT_NEAR(ranges[total].hi, 256 * ranges[mean].hi, 0.01);
+}
+
+TEST(Ranges, OfASumPassTheBoundsOfItsTerms) {
+  ModelBuilder b;
+  const int32_t shares = b.Op(OpCode::kLogistic, {b.Input("x", {1, 64})}, {1, 64});
+  const int32_t sum = b.Op(OpCode::kSum, {shares, b.Ints({1}, {1})}, {1});
+  b.Output(b.Op(OpCode::kMul, {sum, b.Floats({}, {3})}, {1}), "y");
+  const Model model = b.Build();
+  EXPECT_GT(CalibratedBench(model, RandomSamples(model, 24)).ranges.int8[0].tensors[sum].hi, 32);
+}
+
 TEST(Trials, ShareTheWeightsThatStayTheSame) {
   ModelBuilder b;
   b.Output(b.Dense(b.Dense(b.Input("x", {1, 64}), 64), 64), "y");
