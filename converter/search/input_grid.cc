@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "graph/query.h"
+
 namespace tflq {
 namespace {
 
@@ -54,6 +56,27 @@ std::optional<Range> GridRange(std::vector<float> values, Range observed) {
   return best;
 }
 
+// Where a tensor is only shifted or scaled by one number, as by a model's own normalization: does
+// that to its values, and returns the result's tensor. Otherwise returns kNoTensor.
+int32_t Normalize(const Subgraph& graph, const UseIndex& uses, int32_t tensor,
+                  std::vector<float>& values) {
+  if (uses.consumers[tensor].size() != 1) return kNoTensor;
+  const Use use = uses.consumers[tensor][0];
+  const Node& node = graph.nodes[use.node];
+  const bool subtracts = node.code == OpCode::kSub && use.operand == 0;
+  if ((node.code != OpCode::kAdd && node.code != OpCode::kMul && !subtracts) ||
+      FusedActivation(node) != Activation::kNone)
+    return kNoTensor;
+  const Tensor& other = graph.tensors[node.inputs[1 - use.operand]];
+  if (!other.is_constant() || other.type != DType::kFloat32 || other.size() != 1) return kNoTensor;
+  const float number = other.data.As<float>()[0];
+  for (float& value : values) {
+    value = node.code == OpCode::kMul ? value * number : value + (subtracts ? -number : number);
+    if (!std::isfinite(value)) return kNoTensor;
+  }
+  return node.outputs[0];
+}
+
 }  // namespace
 
 absl::StatusOr<std::map<TensorId, Range>> FitInputGrids(const Workbench& bench) {
@@ -72,11 +95,16 @@ absl::StatusOr<std::map<TensorId, Range>> FitInputGrids(const Workbench& bench) 
         }
       }
     }
+    const Subgraph& graph = bench.model.subgraphs[entry.subgraph];
+    const UseIndex uses(graph);
     for (size_t i = 0; i < values.size(); ++i) {
-      const TensorId id = {entry.subgraph, entry.inputs[i].tensor};
-      const Range observed = bench.statistics.tensors[id.subgraph][id.tensor].range();
-      if (const std::optional<Range> range = GridRange(std::move(values[i]), observed))
-        ranges[id] = *range;
+      for (int32_t t = entry.inputs[i].tensor; t != kNoTensor;
+           t = Normalize(graph, uses, t, values[i])) {
+        const Range observed = bench.statistics.tensors[entry.subgraph][t].range();
+        const std::optional<Range> range = GridRange(values[i], observed);
+        if (!range) break;
+        ranges[{entry.subgraph, t}] = *range;
+      }
     }
   }
   return ranges;

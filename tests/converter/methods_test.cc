@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 #include "calibration/calibrate.h"
@@ -203,6 +204,25 @@ TEST(Methods, AnInputOnAGridGetsThatGridsStep) {
   };
   const Workbench bench = BenchOf(OneLayer(), Mapped(RandomSamples(OneLayer(), 16), level));
   EXPECT_EQ(Must(FitInputGrids(bench)).at({0, 0}), (Range{0, 255.0f / 8}));
+}
+
+TEST(Methods, PixelsThatAModelCentresMissTheRoundingTies) {
+  ModelBuilder b;
+  const int32_t x = b.Input("x", {1, 256});
+  const int32_t scaled = b.Op(OpCode::kMul, {x, b.Floats({}, {1 / 127.5f})}, {1, 256});
+  const int32_t centred = b.Op(OpCode::kSub, {scaled, b.Floats({}, {1})}, {1, 256});
+  b.Output(b.Dense(centred, 4), "y");
+  const Model model = b.Build();
+  std::vector<float> pixels(256);
+  std::iota(pixels.begin(), pixels.end(), 0.0f);
+  const std::vector<Sample> samples(8, {FloatArray({1, 256}, pixels)});
+  const std::map<TensorId, Range> ranges = Must(FitInputGrids(BenchOf(model, samples)));
+  EXPECT_NEAR(ranges.at({0, scaled}).width(), 2, 1e-5);
+  const float step = ranges.at({0, centred}).width() / 255;
+  const auto is_tie = [&](float pixel) {
+    return std::abs(std::remainder((pixel / 127.5f - 1) / step, 1)) > 0.49;
+  };
+  EXPECT_LT(std::ranges::count_if(pixels, is_tie), 16);
 }
 
 // A layer with a swish, whose inputs reach far to both sides.
