@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/system/processes.h"
 #include "converter/fitting/bias_correction.h"
 #include "converter/fitting/candidate_scales.h"
 #include "converter/fitting/gptq.h"
@@ -43,9 +42,6 @@ absl::StatusOr<LayerFit> FitLayer(const LayerTask& task, const FitOptions& optio
   const WeightedLayer& layer = task.layer;
   LayerFit fit;
   if (layer.taps() > kMostTaps) return fit;
-  // A vocabulary's copies come from the system, on top of all that smaller layers left in the heap.
-  constexpr size_t kLargeWeightBytes = 64 << 20;
-  if (layer.weights->data.size() >= kLargeWeightBytes) sys::ReturnFreedMemory();
   const bool rounds = !task.kept_weights, narrow = rounds && task.grouping.bits < 8;
   const int64_t widest = WidestBlock(narrow, job);
   Patches patches(layer, task.readers, PatchesWanted(layer, narrow, options, job));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/system/processes.h"
 #include "graph/constants.h"
 #include "runtime/registry.h"
 
@@ -109,6 +110,14 @@ int64_t SetFitter::PatchesWantedBy(size_t set, size_t reader) const {
 }
 
 absl::Status SetFitter::Fit(size_t set, Inputs inputs, const std::vector<bool>& current) {
+  // Each layer leaves holes in the heap that later ones do not fill, and a vocabulary's copies come
+  // from the system on top of them.
+  constexpr size_t kWeightBytesBetweenReturns = 64 << 20;
+  bytes_since_return_ += sets_[set].weights->data.size();
+  if (bytes_since_return_ >= kWeightBytesBetweenReturns) {
+    sys::ReturnFreedMemory();
+    bytes_since_return_ = 0;
+  }
   State& state = states_[set];
   std::vector<float> lone_bias;
   if (std::exchange(state.open, false)) {

@@ -90,6 +90,7 @@ class SetFitter {
   Model& quantized_;
   std::vector<WeightSet> sets_;
   std::vector<State> states_;
+  size_t bytes_since_return_ = 0;
   FitCounts counts_;
   std::optional<std::set<int32_t>> reached_;
   std::vector<TensorId> changes_;
