@@ -76,7 +76,7 @@ absl::StatusOr<std::optional<PaddingMark>> FindMissingPadding(const KeyMask& mas
   std::optional<PaddingMark> found;
   for (size_t i = 0; i < sample.size() && !found; ++i) {
     const int64_t tokens = TokensOf(sample[i]);
-    if (tokens < 2 || hides_keys(sample, tokens)) continue;
+    if (tokens < 2 || TypeBits(sample[i].type) < 8 || hides_keys(sample, tokens)) continue;
     for (const float value : {0.0f, 1.0f, 10 * kHidingTerm}) {
       // Only a mask that is added to the scores holds such terms, and it holds zeros of either sign
       // without padding.

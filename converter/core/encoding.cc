@@ -68,6 +68,12 @@ std::optional<Encoding> TrainedEncoding(const Tensor& tensor) {
   return encoding;
 }
 
+bool CanEncode(const Encoding& encoding) {
+  using enum DType;
+  constexpr DType kTypes[] = {kInt8, kUint8, kInt16, kInt32, kInt64};
+  return std::ranges::count(kTypes, encoding.type) > 0 && std::isnormal(encoding.params.scale);
+}
+
 Bytes Encode(std::span<const float> values, const Encoding& encoding) {
   switch (encoding.type) {
     case DType::kUint8:

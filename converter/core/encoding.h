@@ -31,6 +31,8 @@ Encoding AsUint8(Encoding encoding);
 // What training fixed for a tensor, where that is one int8 or int16 scale.
 std::optional<Encoding> TrainedEncoding(const Tensor& tensor);
 
+// A model's own QUANTIZE may lead to a type that no kernel writes, or lack a scale.
+bool CanEncode(const Encoding& encoding);
 // Rounds and saturates.
 Bytes Encode(std::span<const float> values, const Encoding& encoding);
 

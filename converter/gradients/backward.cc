@@ -127,6 +127,12 @@ absl::StatusOr<BackwardPass> BackwardPass::Create(const Model& model, int32_t su
   // Rules run single nodes, and need them without rounding and activation.
   for (Tensor& tensor : graph.tensors) tensor.trained.reset();
   const std::vector<bool> sensitive = FindSensitiveTensors(graph, runtime);
+  const UseIndex uses(graph);
+  // No run shows such a tensor to the tape.
+  const auto is_unwritten = [&](int32_t t) {
+    return t != kNoTensor && uses.producer[t] < 0 && !graph.tensors[t].is_constant() &&
+           std::ranges::count(graph.inputs, t) == 0;
+  };
   std::vector<bool> needed(graph.tensors.size());
   for (const int32_t t : outputs) needed[t] = true;
   for (auto n = static_cast<int32_t>(graph.nodes.size()) - 1; n >= 0; --n) {
@@ -140,6 +146,8 @@ absl::StatusOr<BackwardPass> BackwardPass::Create(const Model& model, int32_t su
     if (holds_steps && !IsOpaque(node, def) && !HasGradient(graph, node, def)) continue;
     if (!HasGradient(graph, node, def))
       return Unsupported(Describe(graph, node), " has no gradient");
+    if (std::ranges::any_of(node.inputs, is_unwritten))
+      return Unsupported(Describe(graph, node), " reads a tensor that nothing writes");
     for (const int32_t t : node.inputs) {
       if (t != kNoTensor) needed[t] = true;
     }

@@ -85,7 +85,7 @@ void MergeConversions(const GraphPlan& plan, GraphEditor& editor) {
     }
     forms.push_back(output);
     const Tensor& source = editor.tensor(input);
-    if (source.is_constant() && source.type == DType::kFloat32) {
+    if (source.is_constant() && source.type == DType::kFloat32 && CanEncode(wanted)) {
       editor.tensor(output).data = Encode(source.data.As<float>(), wanted);
       editor.Erase(id);
     }
