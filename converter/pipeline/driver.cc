@@ -17,9 +17,8 @@ constexpr int64_t kLayerTrialSamples = 8;
 // With no more held-out samples than the first number, up to the second of fitted ones join them.
 constexpr int64_t kFewHeldOut = 8;
 constexpr int64_t kJoiningSamples = 24;
-// From this many fitted samples on, a fifth more changes the result by less than chance does. The
-// mean of 18 models rose by 0.4 dB from 32 samples, and by 0.06 dB from 40.
-constexpr int64_t kEnoughSamples = 40;
+// From this many fitted samples on, a fifth more changes the result by less than chance does.
+constexpr int64_t kEnoughSamples = 48;
 // A held-out sample that reaches this many times as far as all fitted ones, and gets this many
 // times their usual error, is of another kind.
 constexpr float kNewKindStretch = 2;
