@@ -5,6 +5,13 @@
 #include "kernels/fixed_point_functions.h"
 
 namespace tflq {
+namespace {
+
+int BitsPastInt32(int64_t sum) {
+  return std::max(33 - std::countl_zero(static_cast<uint64_t>(sum)), 0);
+}
+
+}  // namespace
 
 SoftmaxTable::SoftmaxTable(double step) {
   const Multiplier to_logit = ToMultiplier(std::min(step * 0x1p26, 0x1p31 - 1));
@@ -30,11 +37,16 @@ template const Int16SoftmaxTables& Int16SoftmaxTables::Get<float>();
 template const Int16SoftmaxTables& Int16SoftmaxTables::Get<double>();
 
 Multiplier SoftmaxNormalizer(int64_t sum, int bits) {
-  const int excess = std::max(33 - std::countl_zero(static_cast<uint64_t>(sum)), 0);
+  const int excess = BitsPastInt32(sum);
   Multiplier normalizer =
       FixedReciprocal(static_cast<int32_t>(sum >> excess), 31 - kSoftmaxSumBits);
   normalizer.exponent += bits - 31 - excess;
   return normalizer;
+}
+
+int32_t LogOfSoftmaxSum(int64_t sum) {
+  const int excess = BitsPastInt32(sum);
+  return FixedLog(static_cast<int32_t>(sum >> excess), 31 - kSoftmaxSumBits + excess, 5);
 }
 
 }  // namespace tflq

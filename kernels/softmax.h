@@ -39,11 +39,14 @@ inline constexpr int kSoftmaxSumBits = 19;
 // What takes a weight to its share of `sum`, with `bits` fraction bits. A sum that overflows in the
 // runtimes still gives the right share here.
 Multiplier SoftmaxNormalizer(int64_t sum, int bits);
+// The logarithm of such a sum, with 5 integer bits.
+int32_t LogOfSoftmaxSum(int64_t sum);
 
 void Softmax(std::span<const float> x, int64_t depth, float beta, float* out);
 // Probabilities span the output's whole type.
 void Softmax(std::span<const int8_t> x, int64_t depth, const SoftmaxTable& table, int8_t* out);
 void LogSoftmax(std::span<const float> x, int64_t depth, float* out);
+void LogSoftmax(std::span<const int8_t> x, int64_t depth, const SoftmaxTable& table, int8_t* out);
 
 namespace reference {
 

@@ -116,9 +116,9 @@ class RowObserver : public PaddingObserver {
     const size_t rows = shares.size() / width;
     const size_t seen = std::min(rows, kSoftmaxRowsSeen);
     for (size_t i = 0; i < seen; ++i) {
-      float steps = 0;
-      for (const float share : shares.subspan(i * rows / seen * width, width))
-        steps += std::nearbyint(256 * share);
+      const Eigen::Map<const Eigen::ArrayXf> row(&shares[i * rows / seen * width],
+                                                 static_cast<int64_t>(width));
+      const float steps = (256 * row).rint().sum();
       sums.lost_share +=
           std::abs(steps / 256 - 1) * static_cast<float>(rows) / static_cast<float>(seen);
     }

@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "kernels/fixed_point_functions.h"
+#include "kernels/fixed_point.h"
 #include "kernels/softmax.h"
 
 namespace tflq::reference {
@@ -57,10 +57,7 @@ void LogSoftmax(std::span<const T> x, int64_t depth, const SoftmaxTable& table, 
   for (size_t start = 0; start < x.size(); start += depth) {
     const std::span<const T> row = x.subspan(start, depth);
     const T top = std::ranges::max(row);
-    const int64_t sum = SumOfWeights(row, top, table);
-    const int excess = std::max(33 - std::countl_zero(static_cast<uint64_t>(sum)), 0);
-    const int64_t log_sum =
-        FixedLog(static_cast<int32_t>(sum >> excess), 31 - kSoftmaxSumBits + excess, 5);
+    const int64_t log_sum = LogOfSoftmaxSum(SumOfWeights(row, top, table));
     for (const T q : row) {
       const int64_t logit = top - q < table.reach ? table.logit[top - q] : INT32_MIN;
       const int32_t sixteenths = RoundingShiftRight(Saturate<int32_t>(logit - log_sum), 22);

@@ -104,21 +104,29 @@ void LookUpBytes(const ByteTable& table, const uint8_t* x, std::span<uint8_t> ou
   reference::Lookup(table, x + i, out.subspan(i));
 }
 
+// Longer rows could overflow a 32-bit sum.
+constexpr int64_t kMaxSoftmaxDepth = (int64_t{1} << (31 - kSoftmaxSumBits)) - 1;
+
+bool SuitsLanes(int64_t depth) {
+  return depth >= static_cast<int64_t>(hn::Lanes(Ints())) && depth <= kMaxSoftmaxDepth;
+}
+
+// Fills in the row's weights, and returns their sum.
+HWY_INLINE int32_t WeighRow(std::span<const int8_t> row, int8_t top, const SoftmaxTable& table,
+                            std::span<int32_t> weights) {
+  for (size_t i = 0; i < row.size(); ++i) weights[i] = table.weight[top - row[i]];
+  return RowSum<int32_t>(weights, [](IntVec weight) HWY_ATTR {
+    return ShiftRightAwayFromZero(weight, 31 - kSoftmaxSumBits);
+  });
+}
+
 void SoftmaxInt8(std::span<const int8_t> x, int64_t depth, const SoftmaxTable& table, int8_t* out) {
-  // Longer rows could overflow a 32-bit sum.
-  constexpr int64_t kMaxDepth = (int64_t{1} << (31 - kSoftmaxSumBits)) - 1;
-  if (depth < static_cast<int64_t>(hn::Lanes(Ints())) || depth > kMaxDepth) {
-    return reference::Softmax(x, depth, table, out);
-  }
-  int32_t buffer[kMaxDepth];
+  if (!SuitsLanes(depth)) return reference::Softmax(x, depth, table, out);
+  int32_t buffer[kMaxSoftmaxDepth];
   const std::span weights(buffer, depth);
   for (size_t start = 0; start < x.size(); start += depth) {
     const std::span<const int8_t> row = x.subspan(start, depth);
-    const int8_t top = RowMaximum(row);
-    for (int64_t i = 0; i < depth; ++i) weights[i] = table.weight[top - row[i]];
-    const int32_t sum = RowSum<int32_t>(weights, [](IntVec weight) HWY_ATTR {
-      return ShiftRightAwayFromZero(weight, 31 - kSoftmaxSumBits);
-    });
+    const int32_t sum = WeighRow(row, RowMaximum(row), table, weights);
     const Multiplier share = SoftmaxNormalizer(sum, 8);
     if (!FitsLanes(share)) {
       reference::Softmax(row, depth, table, out + start);
@@ -126,6 +134,27 @@ void SoftmaxInt8(std::span<const int8_t> x, int64_t depth, const SoftmaxTable& t
     }
     const auto normalize = [=](IntVec w) HWY_ATTR { return hn::Sub(Scale(w, share), Splat(128)); };
     Map(std::span(out + start, depth), normalize, weights.data());
+  }
+}
+
+void LogSoftmaxInt8(std::span<const int8_t> x, int64_t depth, const SoftmaxTable& table,
+                    int8_t* out) {
+  if (!SuitsLanes(depth)) return reference::LogSoftmax(x, depth, table, out);
+  std::array<int32_t, 256> logits = table.logit;
+  std::fill(logits.begin() + table.reach, logits.end(), INT32_MIN);
+  int32_t buffer[kMaxSoftmaxDepth];
+  for (size_t start = 0; start < x.size(); start += depth) {
+    const std::span<const int8_t> row = x.subspan(start, depth);
+    const int8_t top = RowMaximum(row);
+    const int32_t log_sum = LogOfSoftmaxSum(WeighRow(row, top, table, std::span(buffer, depth)));
+    for (int64_t i = 0; i < depth; ++i) buffer[i] = logits[top - row[i]];
+    // Below this the difference would wrap, and the result is the lowest anyway.
+    const int32_t lowest = INT32_MIN + std::max(log_sum, 0);
+    const auto normalize = [=](IntVec logit) HWY_ATTR {
+      const IntVec difference = hn::Sub(hn::Max(logit, Splat(lowest)), Splat(log_sum));
+      return hn::Add(ShiftRightAwayFromZero(difference, 22), Splat(INT8_MAX));
+    };
+    Map(std::span(out + start, depth), normalize, buffer);
   }
 }
 
@@ -143,6 +172,7 @@ HWY_EXPORT(RescaleDown);
 HWY_EXPORT(RescaleWide);
 HWY_EXPORT(LookUpBytes);
 HWY_EXPORT(SoftmaxInt8);
+HWY_EXPORT(LogSoftmaxInt8);
 
 template <typename T>
 void QuantizedBinary(BinaryFunction function, const T* a, const T* b,
@@ -179,6 +209,9 @@ void Lookup(const ByteTable& table, const uint8_t* x, std::span<uint8_t> out) {
 
 void Softmax(std::span<const int8_t> x, int64_t depth, const SoftmaxTable& table, int8_t* out) {
   HWY_DYNAMIC_DISPATCH(SoftmaxInt8)(x, depth, table, out);
+}
+void LogSoftmax(std::span<const int8_t> x, int64_t depth, const SoftmaxTable& table, int8_t* out) {
+  HWY_DYNAMIC_DISPATCH(LogSoftmaxInt8)(x, depth, table, out);
 }
 
 }  // namespace tflq

@@ -284,6 +284,9 @@ TEST_P(TunedMath, Softmax) {
       Softmax(bytes, depth, SoftmaxTable(step), shares[0].data());
       reference::Softmax<int8_t, int8_t>(bytes, depth, SoftmaxTable(step), shares[1].data());
       ASSERT_EQ(shares[0], shares[1]) << depth << " " << step;
+      LogSoftmax(bytes, depth, SoftmaxTable(step), shares[0].data());
+      reference::LogSoftmax<int8_t>(bytes, depth, SoftmaxTable(step), shares[1].data());
+      ASSERT_EQ(shares[0], shares[1]) << depth << " " << step;
     }
   }
 }

@@ -90,7 +90,9 @@ absl::StatusOr<Kernel> PrepareLogSoftmax(PrepareContext& context) {
   const auto top = static_cast<int32_t>(BoundsOf(input.type).hi);
   TFLQ_RETURN_IF_ERROR(CheckFixedOutput(context.output(), {kInt8LogProbability.scale, top}));
   return input.type == DType::kInt8
-             ? WithTable<int8_t, int8_t>(reference::LogSoftmax, params.scale)
+             ? WithTable<int8_t, int8_t>(
+                   Choose<TableKernel<int8_t, int8_t>>(context, LogSoftmax, reference::LogSoftmax),
+                   params.scale)
              : WithTable<uint8_t, uint8_t>(reference::LogSoftmax, params.scale);
 }
 
