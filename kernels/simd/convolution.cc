@@ -182,14 +182,19 @@ class BandedConvolution final : public Convolution {
 };
 
 // A single row uses each weight once, so packing would only cost time and memory.
+bool IsOneRow(const ConvolutionShape& shape) {
+  const WindowGeometry& w = shape.window;
+  return w.batch == 1 && w.in_h == 1 && w.in_w == 1 && w.out_h == 1 && w.out_w == 1 &&
+         w.taps() == 1 && shape.groups == 1 && shape.strides.in == 1;
+}
+
 class RowTimesMatrix final : public Convolution {
  public:
   static bool Suits(const ConvolutionSpec& spec) {
     const ConvolutionShape& shape = spec.shape;
-    const WindowGeometry& w = shape.window;
-    return spec.is_float() && w.batch == 1 && w.in_h == 1 && w.in_w == 1 && w.out_h == 1 &&
-           w.out_w == 1 && w.taps() == 1 && shape.groups == 1 && w.in_c >= 128 &&
-           shape.strides.in == 1 && shape.strides.out == w.in_c;
+    const int32_t depth = shape.window.in_c;
+    return spec.is_float() && IsOneRow(shape) &&
+           (shape.out_c == 1 || (depth >= 128 && shape.strides.out == depth));
   }
 
   RowTimesMatrix(const Microkernels& kernels, ConvolutionSpec spec)
@@ -214,6 +219,34 @@ class RowTimesMatrix final : public Convolution {
   const Microkernels kernels_;
   const ConvolutionSpec spec_;
   const float* weights_ = nullptr;
+};
+
+// One row times one column of bytes, which a transformer's norm takes for each token.
+class ByteDotProduct final : public Convolution {
+ public:
+  static bool Suits(const ConvolutionSpec& spec) {
+    return spec.input.type == Element::kInt8 && spec.weights.type == Element::kInt8 &&
+           IsOneRow(spec.shape) && spec.shape.out_c == 1 &&
+           spec.shape.depth() < kSumLimit / (int64_t{255} * 255);
+  }
+
+  ByteDotProduct(const Microkernels& kernels, ConvolutionSpec spec)
+      : kernels_(kernels), spec_(std::move(spec)), requantizer_(spec_) {}
+
+  void SetWeights(const void* weights) override { weights_ = static_cast<const int8_t*>(weights); }
+
+  void Run(const void* input, void* output, void* /*scratch*/) const override {
+    const int64_t sum =
+        kernels_.dot_bytes(static_cast<const int8_t*>(input), spec_.input.zero_point, weights_,
+                           spec_.weights.zero_point, spec_.shape.depth());
+    requantizer_.WritePixel(&sum, output);
+  }
+
+ private:
+  const Microkernels kernels_;
+  const ConvolutionSpec spec_;
+  const Requantizer requantizer_;
+  const int8_t* weights_ = nullptr;
 };
 
 Word ChooseWord(const Microkernels& kernels, const ConvolutionSpec& spec) {
@@ -247,6 +280,9 @@ std::unique_ptr<Convolution> MakeConvolution(ConvolutionSpec spec, const Microke
     FlattenPointwise(spec.shape.window);
     if (RowTimesMatrix::Suits(spec)) {
       return std::make_unique<RowTimesMatrix>(kernels, std::move(spec));
+    }
+    if (ByteDotProduct::Suits(spec)) {
+      return std::make_unique<ByteDotProduct>(kernels, std::move(spec));
     }
     if (auto layout = LayOutBands(spec.shape, ChooseWord(kernels, spec))) {
       return std::make_unique<BandedConvolution>(kernels, std::move(spec), *std::move(layout));

@@ -125,6 +125,21 @@ void DotRows(const float* vector, const float* matrix, int64_t rows, int64_t dep
   for (; r < rows; ++r) DotFewRows<1>(vector, matrix + r * depth, depth, products + r);
 }
 
+int32_t DotBytes(const int8_t* a, int32_t a_zero, const int8_t* b, int32_t b_zero, int64_t depth) {
+  const hn::ScalableTag<int32_t> d;
+  const auto centred = [&](const int8_t* from, int32_t zero) HWY_ATTR {
+    return hn::Sub(hn::PromoteTo(d, hn::LoadU(hn::Rebind<int8_t, decltype(d)>(), from)),
+                   hn::Set(d, zero));
+  };
+  auto sums = hn::Zero(d);
+  int64_t k = 0;
+  for (; k + kLanes <= depth; k += kLanes)
+    sums = hn::Add(sums, hn::Mul(centred(a + k, a_zero), centred(b + k, b_zero)));
+  int32_t sum = hn::GetLane(hn::SumOfLanes(d, sums));
+  for (; k < depth; ++k) sum += (a[k] - a_zero) * (b[k] - b_zero);
+  return sum;
+}
+
 }  // namespace
 
 void FillMicrokernels(Microkernels& kernels) {
@@ -135,7 +150,8 @@ void FillMicrokernels(Microkernels& kernels) {
              .interleave = Interleave,
              .rescale = Rescale,
              .narrow = Narrow,
-             .dot_rows = DotRows};
+             .dot_rows = DotRows,
+             .dot_bytes = DotBytes};
 }
 #else
 void FillMicrokernels(Microkernels&) {}

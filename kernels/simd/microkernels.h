@@ -111,6 +111,9 @@ struct Microkernels {
   // The products of one vector with each row of a matrix.
   void (*dot_rows)(const float* vector, const float* matrix, int64_t rows, int64_t depth,
                    float* products) = nullptr;
+  // Of the values less their zero points. The sum must fit 32 bits.
+  int32_t (*dot_bytes)(const int8_t* a, int32_t a_zero, const int8_t* b, int32_t b_zero,
+                       int64_t depth) = nullptr;
 };
 
 // For this processor. `choose` is null on one without vectors that they can use.

@@ -94,7 +94,8 @@ std::vector<ConvolutionShape> Shapes(Chance& chance) {
   const WindowGeometry strided = {1, 99, 80, 8, 50, 40, 5, 3, 2, 2, 1, 1, 2, 0};
   std::vector<ConvolutionShape> shapes = {GroupedShape(large, 9, 1),  DepthwiseShape(large, 1),
                                           DepthwiseShape(strided, 1), DenseShape(1, 131, 7),
-                                          DenseShape(700, 5, 33),     DenseShape(9, 2500, 5)};
+                                          DenseShape(700, 5, 33),     DenseShape(9, 2500, 5),
+                                          DenseShape(1, 67, 1),       DenseShape(1, 3, 1)};
   for (int i = 0; i < 40; ++i) {
     shapes.push_back(GroupedShape(RandomWindow(chance, true), chance.OneOf({1, 4, 8, 16, 24, 35}),
                                   chance.OneOf({1, 1, 2})));
