@@ -54,9 +54,9 @@ PackedWeights::PackedWeights(const Microkernels& kernels, const ConvolutionSpec&
     total += RoundUp(rows * kernel.width, kVectorBytes / kWordBytes);
   }
 
-  storage_.resize(total + kVectorBytes / kWordBytes);
-  void* start = storage_.data();
-  size_t space = storage_.size() * kWordBytes;
+  size_t space = total * kWordBytes + kVectorBytes;
+  storage_ = std::make_unique<int32_t[]>(space / kWordBytes);
+  void* start = storage_.get();
   words_ = static_cast<int32_t*>(std::align(kVectorBytes, total * kWordBytes, start, space));
   if (!rescales) return;
   for (Panel& panel : panels_) WriteRescaling(requantizer, panel);

@@ -2,6 +2,7 @@
 #define TFLQ_KERNELS_SIMD_PACKED_WEIGHTS_H_
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -52,7 +53,8 @@ class PackedWeights {
   std::vector<Panel> panels_;
   // For each tap, the place of its first weight among the values of one channel's words.
   std::vector<int64_t> tap_places_;
-  std::vector<int32_t> storage_;
+  // Not a vector, which GCC would fill with zeros word by word.
+  std::unique_ptr<int32_t[]> storage_;
   int32_t* words_ = nullptr;
   int64_t max_magnitude_ = 0;
 };
