@@ -183,8 +183,24 @@ class FormLister {
       if (!tensor.is_constant())
         costs.live_bytes += static_cast<double>(ByteSize(tensor.type, tensor.size()));
     }
-    costs.nanoseconds = Nanoseconds(bench_.plan_options.costs, sketch, node, bench_.run.runtime);
+    const CostTable table = bench_.plan_options.costs;
+    if (!IsFusedPad(table, graph, NodeOf(id)))
+      costs.nanoseconds = Nanoseconds(table, sketch, node, bench_.run.runtime);
+    if (precision == Precision::kDynamic) costs.nanoseconds += UnfusedPadNanoseconds(id);
     return costs;
+  }
+
+  // Whether a pad takes time depends on its reader's form, so the reader pays for it.
+  double UnfusedPadNanoseconds(NodeId reader) const {
+    const Subgraph& graph = GraphOf(reader);
+    const int32_t producer = uses_[reader.subgraph].producer[NodeOf(reader).inputs[0]];
+    const CostTable table = bench_.plan_options.costs;
+    if (producer < 0 || !IsFusedPad(table, graph, graph.nodes[producer])) return 0;
+    const Node& pad = graph.nodes[producer];
+    const Subgraph sketch = {.tensors = {graph.tensors[pad.inputs[0]], graph.tensors[pad.inputs[1]],
+                                         graph.tensors[pad.outputs[0]]}};
+    return Nanoseconds(table, sketch, {.code = OpCode::kPad, .inputs = {0, 1}, .outputs = {2}},
+                       bench_.run.runtime);
   }
 
   double WeightError(const Tensor& weights, const WeightRule& rule, const Choice& choice) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace tflq {
 namespace {
@@ -69,16 +70,16 @@ std::optional<size_t> FrontierSearch::NextWorthwhile(Merit merit) const {
   for (const auto& [point, db] : measured_) {
     if (point < end_) to_beat = std::max(to_beat, merit(db + kLeastPromiseDb, PriceAt(point)));
   }
+  // The first allocation's error comes partly from the very operators that the others widen, so it
+  // may stay or go. Where it was better than predicted, most is due to fitting, which stays.
+  constexpr double kMostLostGainDb = 3;
+  const double error = measured_.at(0) + 10 * std::log10(frontier_[0].costs.loss + 1e-10);
+  const double in_doubt = measured_.size() > 1 ? 0 : std::min(error, kMostLostGainDb);
   std::optional<size_t> next;
   for (size_t point = 1; point < end_; ++point) {
-    // The first allocation's error comes partly from the very operators that the others widen, so
-    // not all of it is expected to stay. Where it was better than predicted, most is due to
-    // fitting.
-    constexpr double kMostLostGainDb = 1.5;
-    const double error = measured_.at(0) + 10 * std::log10(frontier_[0].costs.loss + 1e-10);
-    const double db =
-        PredictedDb(point) - (measured_.size() > 1 ? 0 : std::min(error / 2, kMostLostGainDb));
-    const double promise = merit(db, PriceAt(point));
+    // A decibel that is lost costs more than one that is gained, so the merits are averaged.
+    const double db = PredictedDb(point), price = PriceAt(point);
+    const double promise = std::midpoint(merit(db, price), merit(db - in_doubt, price));
     if (!measured_.contains(point) && promise > to_beat)
       std::tie(to_beat, next) = std::pair(promise, point);
   }

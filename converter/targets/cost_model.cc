@@ -140,28 +140,6 @@ Work WorkOf(const Subgraph& graph, const Node& node, const OpDef& def) {
   return work;
 }
 
-// XNNPACK makes padding around an image a part of the one convolution that reads it, unless that
-// first quantizes its input.
-bool IsFusedPad(const Subgraph& graph, const Node& pad) {
-  if (pad.code != OpCode::kPad) return false;
-  const Shape& before = graph.tensors[pad.inputs[0]].shape;
-  const Shape& after = graph.tensors[pad.outputs[0]].shape;
-  if (before.size() != 4 || after.size() != 4 || before[0] != after[0] || before[3] != after[3])
-    return false;
-  int readers = 0;
-  for (const Node& node : graph.nodes) {
-    if (std::ranges::count(node.inputs, pad.outputs[0]) == 0) continue;
-    if ((node.code != OpCode::kConv2D && node.code != OpCode::kDepthwiseConv2D) ||
-        node.options.Int("padding") != static_cast<int>(Padding::kValid) ||
-        !XnnpackTakes(graph, node) ||
-        graph.tensors[node.inputs[1]].quant.quantized() !=
-            graph.tensors[pad.outputs[0]].quant.quantized())
-      return false;
-    ++readers;
-  }
-  return readers == 1;
-}
-
 // An index into CostRow::forms.
 int FormIndex(const Subgraph& graph, const Node& node, const OpDef& def) {
   const auto has = [&](int bits, bool constant) {
@@ -194,6 +172,26 @@ Price PriceOf(std::span<const CostRow> rows, std::string_view type, const Work& 
 
 }  // namespace
 
+bool IsFusedPad(CostTable costs, const Subgraph& graph, const Node& pad) {
+  if (pad.code != OpCode::kPad || costs.xnnpack.empty() || !XnnpackTakes(graph, pad)) return false;
+  const Shape& before = graph.tensors[pad.inputs[0]].shape;
+  const Shape& after = graph.tensors[pad.outputs[0]].shape;
+  if (before.size() != 4 || after.size() != 4 || before[0] != after[0] || before[3] != after[3])
+    return false;
+  int readers = 0;
+  for (const Node& node : graph.nodes) {
+    if (std::ranges::count(node.inputs, pad.outputs[0]) == 0) continue;
+    if ((node.code != OpCode::kConv2D && node.code != OpCode::kDepthwiseConv2D) ||
+        node.options.Int("padding") != static_cast<int>(Padding::kValid) ||
+        !XnnpackTakes(graph, node) ||
+        graph.tensors[node.inputs[1]].quant.quantized() !=
+            graph.tensors[pad.outputs[0]].quant.quantized())
+      return false;
+    ++readers;
+  }
+  return readers == 1;
+}
+
 double Nanoseconds(CostTable costs, const Subgraph& graph, const Node& node,
                    const RuntimeOptions& runtime) {
   const OpDef* def = FindOp(node, runtime);
@@ -204,9 +202,9 @@ double Nanoseconds(CostTable costs, const Subgraph& graph, const Node& node,
        (node.input(0) == kNoTensor || graph.tensors[node.inputs[0]].is_constant()))) {
     return 0;
   }
+  if (IsFusedPad(costs, graph, node)) return 0;
   const Work work = WorkOf(graph, node, *def);
   const bool delegated = !costs.xnnpack.empty() && XnnpackTakes(graph, node);
-  if (delegated && IsFusedPad(graph, node)) return 0;
   const Price price = PriceOf(delegated ? costs.xnnpack : costs.builtin, OpName(node), work,
                               FormIndex(graph, node, *def));
   return (delegated ? kDelegatedCallNanoseconds : kCallNanoseconds) + work.At(price);

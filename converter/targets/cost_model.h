@@ -69,6 +69,10 @@ double Nanoseconds(CostTable costs, const Subgraph& graph, const Node& node,
 // Each subgraph counts once.
 double Nanoseconds(CostTable costs, const Model& model, const RuntimeOptions& runtime);
 
+// XNNPACK makes padding around an image a part of the one convolution that reads it, unless that
+// first quantizes its input.
+bool IsFusedPad(CostTable costs, const Subgraph& graph, const Node& pad);
+
 }  // namespace tflq
 
 #endif  // TFLQ_CONVERTER_TARGETS_COST_MODEL_H_

@@ -3,6 +3,7 @@
 
 #include "calibration/calibrate.h"
 #include "converter/allocate/frontier_search.h"
+#include "converter/allocate/preferences.h"
 #include "tests/converter/support.h"
 
 namespace tflq::testing {
@@ -99,6 +100,45 @@ TEST(FrontierSearch, ReachesAGoalWhenThePredictionsAreWrong) {
   }
   EXPECT_LE(best, 47);
   EXPECT_LE(builds, 10);
+}
+
+TEST(FrontierSearch, AllowsForAGainThatMayNotArrive) {
+  // The first allocation is 3 dB better than predicted. If the others are
+  // too, the cheaper one is enough; if they are not, it falls short of a good result.
+  const std::vector<Allocation> frontier = {{.costs = {.loss = LossAt(10)}},
+                                            {.costs = {.loss = LossAt(18.4), .widened = 12}},
+                                            {.costs = {.loss = LossAt(19.7), .widened = 15.5}}};
+  EXPECT_GT(Merit(21.4 - 1.5, 12), Merit(22.7 - 1.5, 15.5));
+  EXPECT_EQ(FrontierSearch(frontier, {.widened = 1}, 13).NextWorthwhile(Merit), 2);
+}
+
+TEST(Forms, APadTakesTimeOnlyBeforeADynamicConvolution) {
+  ModelBuilder b;
+  const int32_t padded =
+      b.Op(OpCode::kPad, {b.Input("x", {1, 64, 64, 3}), b.Ints({4, 2}, {0, 0, 1, 1, 1, 1, 0, 0})},
+           {1, 66, 66, 3});
+  b.Output(b.Conv(padded, 16, 1), "y");
+  Workbench bench = {.model = b.Build()};
+  bench.plan_options.costs = LiteRtCosts();
+  bench.model.subgraphs[0].nodes[1].options.Set("padding", static_cast<int64_t>(Padding::kValid));
+  bench.feeds = FeedOf(RandomSamples(bench.model, 4));
+  bench.statistics = Must(Calibrate(bench.model, bench.feeds, {}, {}));
+  bench.UpdateRanges();
+  const auto time_of = [&](const Candidate& candidate) {
+    return Nanoseconds(bench.plan_options.costs, candidate.model, {});
+  };
+  const Candidate integer = Must(bench.Build({std::vector<Choice>(2)}));
+  const Sensitivities none = {std::vector<NodeSensitivity>(2)};
+  const FormTable table = Must(ListForms(bench, integer.plan, none, {.widens = true}));
+  EXPECT_NEAR(PlannedAllocation(table).costs.nanoseconds, time_of(integer), 1);
+
+  const Candidate dynamic =
+      Must(bench.Build({{{.precision = Precision::kFloat}, {.precision = Precision::kDynamic}}}));
+  const std::vector<Form>& forms = table.groups[0].forms;
+  const auto form = std::ranges::find(forms, Precision::kDynamic,
+                                      [](const Form& each) { return each.choices[0].precision; });
+  ASSERT_NE(form, forms.end());
+  EXPECT_NEAR(form->costs.nanoseconds, time_of(dynamic), 1);
 }
 
 TEST(Sensitivities, OfAllNodesAddUpToTheMeasuredLoss) {
