@@ -52,7 +52,9 @@ class Ours:
             flags = [*self.flags, *data, *models.state_flags(case)]
             flags += corpus.int8_flags(case) if self.with_corpus_flags else []
             # A gate takes the place of the verdict, so that a poor result is measured too.
-            flags += [] if "--min-sqnr" in flags else [f"--min-sqnr={-MOST_DB}"]
+            # Generated images get neither.
+            if not {"--min-sqnr", "--synthesize"} & set(flags):
+                flags.append(f"--min-sqnr={-MOST_DB}")
             try:
                 output_of([self.tool, *flags, "-o", folder / f"{case.name}.tflite", case.model])
             except Failure as failure:
