@@ -41,7 +41,8 @@ Seconds = Sequence[float | None]
 
 def quantize_command(tool: Path, case: Case, effort: str, output: Path) -> Command:
     flags = [*case.calibration_flags(), *models.state_flags(case), *corpus.int8_flags(case)]
-    return [tool, *flags, "--effort", effort, "-o", output, case.model]
+    # A gate takes the place of the verdict, so that a poor result is timed too.
+    return [tool, *flags, "--effort", effort, "--min-sqnr=0", "-o", output, case.model]
 
 
 def time_peer(
